@@ -1,0 +1,102 @@
+"""The RBM of eq. 9, given each image's orientation."""
+
+from ..backend import Array, Noise, Workspace
+from ..geometry import Action
+from .parameters import Parameters
+
+
+class Machine:
+    """Conditionals and free energy of upright views.
+
+    ``s`` holds each row's orientation. It may be ``None`` if orientations share all of Θ. Gaussian
+    visible units have unit variance; the estimator standardises the pixels.
+    """
+
+    def __init__(self, action: Action, parameters: Parameters, gaussian: bool) -> None:
+        self.action, self.parameters, self.gaussian = action, parameters, gaussian
+        self.backend = action.backend
+        self.scratch = Workspace(self.backend)
+        _, self.n_hidden, self.n_visible = parameters.layout.weights
+        #: How many rows one visible vector presents to the weights.
+        self.n_pooled = 1
+
+    def expand(self, visible: Array, out: Array) -> Array:
+        """The rows that visible vectors present to the weights."""
+        out[...] = visible
+        return out
+
+    def hidden_input(self, rows: Array, s: Array | None, out: Array | None = None, sign: float = 1) -> Array:
+        """xᵀ W_s + b, times ``sign``."""
+        out = self.backend.zeros(rows.shape[0], self.n_hidden) if out is None else out
+        self._fill(out, self.parameters.hidden_bias, s)
+        return self.project(rows, s, out, to_hidden=True, alpha=sign, beta=sign)
+
+    def hidden_mean(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
+        """Eqs. 6 and 11: p(h = 1 | x, r)."""
+        return self.backend.sigmoid_of_negated(self.hidden_input(rows, s, out, sign=-1))
+
+    def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
+        """Eqs. 7 and 12: the mean of x given h and r."""
+        out = self.backend.zeros(hidden.shape[0], self.n_visible) if out is None else out
+        self._fill(out, self.parameters.visible_bias, s)
+        if self.gaussian:
+            return self.project(hidden, s, out, to_hidden=False, beta=1)
+        self.project(hidden, s, out, to_hidden=False, alpha=-1, beta=-1)
+        return self.backend.sigmoid_of_negated(out)
+
+    def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
+        out = self.backend.zeros(*mean.shape) if out is None else out
+        return self.backend.lib.less(noise.uniform(out), mean, out=out)
+
+    def sample_visible(self, mean: Array, noise: Noise) -> Array:
+        """Overwrite ``mean`` with a sample."""
+        draw = self.scratch("visible noise", *mean.shape)
+        if self.gaussian:
+            mean += noise.normal(draw)
+            return mean
+        return self.backend.lib.less(noise.uniform(draw), mean, out=mean)
+
+    def free_energy(self, visible: Array, s: Array | None) -> Array:
+        """−log Σ_h exp(−E(x, h, r)), for E of eq. 9."""
+        rows = self.expand(visible, self.backend.zeros(visible.shape[0] * self.n_pooled, self.n_visible))
+        inputs = self.hidden_input(rows, s).reshape(visible.shape[0], self.n_pooled, self.n_hidden)
+        return self.visible_energy(visible, s) - self.log_hidden_sum(inputs)
+
+    def visible_energy(self, visible: Array, s: Array | None) -> Array:
+        """The terms of the energy that hold no hidden unit."""
+        bias = self.visible_bias(s)
+        if self.gaussian:
+            return self.backend.squared_norms(visible - bias) / 2
+        return -self.backend.xp.sum(visible * bias, axis=1)
+
+    def visible_bias(self, s: Array | None) -> Array:
+        """c for each row, or one row of it if orientations share it."""
+        bias = self.parameters.visible_bias
+        return bias if bias.shape[0] == 1 else bias[s]
+
+    def log_hidden_sum(self, inputs: Array) -> Array:
+        """log Σ_h exp(hᵀ inputs), for inputs of shape (..., n_pooled, hidden)."""
+        return self.backend.xp.sum(self.backend.softplus(inputs[..., 0, :]), axis=-1)
+
+    def project(
+        self, rows: Array, s: Array | None, out: Array, *, to_hidden: bool, alpha: float = 1, beta: float = 0
+    ) -> Array:
+        """``out = alpha * (rows through their slice of W) + beta * out``, in either direction."""
+        backend = self.backend
+        slices = [weights.T if to_hidden else weights for weights in self.parameters.weights]
+        if len(slices) == 1:
+            return backend.gemm(rows, slices[0], out, alpha, beta)
+        out *= beta
+        for k, weights in enumerate(slices):
+            mine = s == k
+            if not backend.on_host:
+                backend.gemm(rows * mine[:, None], weights, out, alpha, 1)
+            elif mine.any():
+                out[mine] = backend.gemm(rows[mine], weights, out[mine], alpha, 1)
+        return out
+
+    def _fill(self, out: Array, bias: Array, s: Array | None) -> None:
+        if bias.shape[0] == 1:
+            out[...] = bias
+        else:
+            self.backend.take(bias, s, 0, out)

@@ -1,0 +1,76 @@
+"""Θ = {W, b, c}, and sums of gradients with respect to it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backend import Array, Backend, Workspace
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shapes of Θ. Each leading size is 1 if orientations share that part, or else their number."""
+
+    weights: tuple[int, int, int]  # slices, hidden, visible
+    hidden_bias: tuple[int, int]
+    visible_bias: tuple[int, int]
+
+
+class Parameters:
+    """W, b and c as windows on one flat array, so that an update is a single pass."""
+
+    def __init__(self, layout: Layout, backend: Backend) -> None:
+        self.layout, self.backend = layout, backend
+        first = math.prod(layout.weights)
+        second = first + math.prod(layout.hidden_bias)
+        self.flat = backend.zeros(second + math.prod(layout.visible_bias))
+        self.weights = self.flat[:first].reshape(layout.weights)
+        self.hidden_bias = self.flat[first:second].reshape(layout.hidden_bias)
+        self.visible_bias = self.flat[second:].reshape(layout.visible_bias)
+        self.biases = self.flat[first:]
+
+
+def glorot(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
+    """Section VI-A: normal weights of variance 2 / (V + H)."""
+    return rng.normal(0, math.sqrt(2 / (shape[1] + shape[2])), shape).astype(np.float32)
+
+
+class Gradient(Parameters):
+    """A running sum of ascent directions.
+
+    ``s`` gives each row's orientation, and matters only to the parts of Θ that orientations do not share.
+    """
+
+    def __init__(self, layout: Layout, backend: Backend) -> None:
+        super().__init__(layout, backend)
+        self._scale, self._keep = 1.0, 1.0
+        self._scratch = Workspace(backend)
+
+    def begin(self, keep: float, scale: float) -> None:
+        """Keep that share of the old sum, and multiply what is added from now on by ``scale``.
+
+        The weights shrink inside the next ``add_to_weights``, which spares a pass over them.
+        """
+        self._keep, self._scale = keep, scale
+        self.biases *= keep
+
+    def add_to_weights(self, hidden: Array, visible: Array, s: Array | None) -> None:
+        """Add Σ hidden ⊗ visible over the rows."""
+        for k, weights in enumerate(self.weights):
+            left, right = hidden, visible
+            if len(self.weights) > 1:
+                mine = s == k
+                on_host = self.backend.on_host and bool(mine.any())
+                left, right = (hidden[mine], visible[mine]) if on_host else (hidden * mine[:, None], visible)
+            self.backend.gemm(left.T, right, weights, self._scale, self._keep)
+        self._keep = 1.0
+
+    def add_to_bias(self, bias: Array, rows: Array, s: Array | None, weight: float = 1.0) -> None:
+        """Add ``weight`` times the sum of ``rows`` to ``bias``, which is one of this object's two."""
+        members = self._scratch("members", bias.shape[0], rows.shape[0])
+        if bias.shape[0] == 1:
+            members[...] = 1
+        else:
+            members[...] = self.backend.xp.arange(bias.shape[0], device=self.backend.device)[:, None] == s
+        self.backend.gemm(members, rows, bias, weight * self._scale, 1.0)

@@ -1,0 +1,63 @@
+"""The orbit-pooled RBM: TI-RBM of Sohn and Lee (2012), with probabilistic max-pooling."""
+
+from ..backend import Array, Noise
+from ..geometry import Action
+from .machine import Machine
+from .parameters import Parameters
+
+
+class PooledMachine(Machine):
+    """Each hidden unit is off, or on in one orientation of its own choosing.
+
+    The visible vector is the image as it came. Hidden arrays have a row per image and view, image-major.
+    The hidden bias is shared by a unit's orientations, which makes the pooled unit exactly invariant.
+    """
+
+    def __init__(self, action: Action, parameters: Parameters, gaussian: bool) -> None:
+        super().__init__(action, parameters, gaussian)
+        self.n_pooled = action.n_views
+
+    def expand(self, visible: Array, out: Array) -> Array:
+        self.action.views(visible, out.reshape(-1, self.n_pooled, self.n_visible))
+        return out
+
+    def hidden_mean(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
+        """p(h_js = 1 | v) = exp(a_js) / (1 + Σ_t exp(a_jt))."""
+        lib = self.backend.lib
+        out = self.hidden_input(rows, s, out)
+        units = self._by_view(out)
+        peak = lib.amax(units, 1, out=self.scratch("peak", units.shape[0], self.n_hidden))
+        lib.clip(peak, 0, None, out=peak)
+        units -= peak[:, None, :]
+        lib.exp(units, out=units)
+        total = lib.sum(units, 1, out=self.scratch("total", *peak.shape))
+        total += lib.exp(lib.negative(peak, out=peak), out=peak)
+        units /= total[:, None, :]
+        return out
+
+    def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
+        """σ(Σ_js T_sᵀ w_j h_js + c), or its argument for Gaussian units."""
+        upright = self.scratch("upright", hidden.shape[0], self.n_visible)
+        sign = 1 if self.gaussian else -1
+        self.project(hidden, s, upright, to_hidden=False, alpha=sign)
+        out = self.action.adjoint(upright.reshape(-1, self.n_pooled, self.n_visible), out)
+        out += sign * self.parameters.visible_bias
+        return out if self.gaussian else self.backend.sigmoid_of_negated(out)
+
+    def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
+        """Switch on the view, if any, at which the running total of probability passes a uniform draw."""
+        out = self.backend.zeros(*mean.shape) if out is None else out
+        chances, passed = self._by_view(mean), self._by_view(out)
+        remaining = noise.uniform(self.scratch("draw", chances.shape[0], self.n_hidden))
+        for view in range(self.n_pooled):
+            self.backend.lib.less(remaining, chances[:, view], out=passed[:, view])
+            remaining -= chances[:, view]
+        for view in range(self.n_pooled - 1, 0, -1):
+            passed[:, view] -= passed[:, view - 1]
+        return out
+
+    def log_hidden_sum(self, inputs: Array) -> Array:
+        return self.backend.xp.sum(self.backend.softplus(self.backend.logsumexp(inputs, axis=-2)), axis=-1)
+
+    def _by_view(self, hidden: Array) -> Array:
+        return hidden.reshape(-1, self.n_pooled, self.n_hidden)

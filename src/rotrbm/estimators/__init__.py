@@ -1,0 +1,20 @@
+"""The scikit-learn faces of the models: they validate, then delegate."""
+
+from ._files import load
+from ._histogram import DominantRBM, ExplicitRotationRBM, OrientedRBM
+from ._invariant import RotationInvariantRBM
+from ._plain import RBM, AugmentedRBM
+from ._pooled import TransformationInvariantRBM
+from ._pose import Pose
+
+__all__ = [
+    "RBM",
+    "AugmentedRBM",
+    "DominantRBM",
+    "ExplicitRotationRBM",
+    "OrientedRBM",
+    "Pose",
+    "RotationInvariantRBM",
+    "TransformationInvariantRBM",
+    "load",
+]

@@ -1,0 +1,41 @@
+"""TI-RBM."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ..backend import Array
+from ..core.machine import Machine
+from ..core.parameters import Layout
+from ..core.pooled import PooledMachine
+from ._oriented import OrientingRBM
+
+
+@dataclass(eq=False, repr=False)
+class TransformationInvariantRBM(OrientingRBM):
+    """The TI-RBM of Sohn and Lee (2012): each hidden unit pools over its own rotations.
+
+    It takes the settings of ``RBM``, ``n_rotations`` (default 4) and ``reflections`` (default False).
+    The sparsity target applies to the pooled unit. The model gives an image no single orientation, so
+    ``predict_angle`` and ``align`` go by the share of all activation that each orientation gets.
+    """
+
+    _: KW_ONLY
+    reflections: bool = False
+
+    _machine_class: ClassVar[type[Machine]] = PooledMachine
+
+    def _layout(self, n_views: int, n_visible: int, n_inputs: int) -> Layout:
+        return replace(super()._layout(n_views, n_visible, n_inputs), visible_bias=(1, n_inputs))
+
+    def _features(self, machine: Machine, visible: Array, s: Array | None) -> Array:
+        return machine.backend.xp.sum(self._by_view(machine, visible), axis=1)
+
+    def _orientation_proba(self, machine: Machine, images: np.ndarray, rows: Array) -> Array:
+        xp = machine.backend.xp
+        votes = xp.sum(self._by_view(machine, rows), axis=2) + 1e-30
+        return votes / xp.sum(votes, axis=1, keepdims=True)
+
+    def _by_view(self, machine: Machine, visible: Array) -> Array:
+        return self._hidden(machine, visible, None).reshape(-1, machine.n_pooled, machine.n_hidden)

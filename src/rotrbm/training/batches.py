@@ -1,0 +1,50 @@
+"""Mini-batches from data that may be larger than memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backend import Array, Backend, Workspace
+
+_RESIDENT_BYTES = 2**28
+_RESIDENT_BYTES_ON_DEVICE = 2**31
+_BLOCK_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """``n_rows`` flat images. ``load`` returns those at increasing indices, as float32."""
+
+    n_rows: int
+    load: Callable[[np.ndarray], np.ndarray]
+    orientations: np.ndarray | None = None
+
+
+class Batches:
+    """Keeps small data on the device, and streams large data in blocks. The batches are the same."""
+
+    def __init__(self, data: TrainingData, width: int, batch_size: int, backend: Backend) -> None:
+        self._data, self._width, self._batch_size, self._backend = data, width, batch_size, backend
+        self._scratch = Workspace(backend)
+        self._block_rows = max(1, _BLOCK_BYTES // (4 * width * batch_size)) * batch_size
+        self._resident = None
+        if 4 * width * data.n_rows <= (_RESIDENT_BYTES if backend.on_host else _RESIDENT_BYTES_ON_DEVICE):
+            self._resident = backend.zeros(data.n_rows, width)
+            for start in range(0, data.n_rows, self._block_rows):
+                rows = np.arange(start, min(start + self._block_rows, data.n_rows))
+                self._resident[start : start + len(rows)] = backend.asarray(data.load(rows))
+
+    def in_order(self, order: np.ndarray) -> Iterator[tuple[slice, Array]]:
+        """Yield each batch's place in ``order``, and its rows, which are valid until the next batch."""
+        backend = self._backend
+        for start in range(0, len(order), self._block_rows):
+            wanted, block = order[start : start + self._block_rows], self._resident
+            if block is None:
+                stored, wanted = np.unique(wanted, return_inverse=True)
+                block = backend.asarray(self._data.load(stored))
+            indices = backend.indices(wanted)
+            for offset in range(0, len(wanted), self._batch_size):
+                rows = indices[offset : offset + self._batch_size]
+                batch = backend.take(block, rows, 0, self._scratch("batch", len(rows), self._width))
+                yield slice(start + offset, start + offset + len(rows)), batch

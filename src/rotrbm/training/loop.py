@@ -1,0 +1,149 @@
+"""Algorithm 1, for every model of the family."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._errors import DivergenceError
+from ..backend import Array, Noise, Workspace
+from ..core.divergence import add_cd_gradient, run_phases
+from ..core.inference import Search, choose_rows, dominant_orientation, reconstruction_errors
+from ..core.machine import Machine
+from ..core.regularisers import add_error_gradient, add_sparsity, keep_steepest, prior_slopes
+from . import schedules
+from .batches import Batches, TrainingData
+from .history import orientation_record
+from .optimiser import Momentum
+from .settings import Orientation, Settings
+
+# Far past anything that healthy training reaches: a sigmoid saturates at 20, and pixels have unit scale.
+_LARGEST_PARAMETER = 1e3
+_LARGEST_ERROR = 1e2
+
+
+class Trainer:
+    """Trains a machine in place.
+
+    Each epoch draws its order and its noise from streams named by the seed and the epoch's number. What
+    carries over between epochs is therefore only Θ and ``state()``.
+    """
+
+    def __init__(self, machine: Machine, settings: Settings) -> None:
+        self.machine, self.settings, self.backend = machine, settings, machine.backend
+        self.optimiser = Momentum(machine.parameters, settings.weight_decay)
+        self.epoch = 0
+        #: Each training image's orientation in the last epoch.
+        self.orientations: np.ndarray | None = None
+        self._scratch = Workspace(self.backend)
+        n_views = machine.action.n_views
+        self._prior = self.backend.asarray(settings.prior or np.full(n_views, 1 / n_views))
+        # Orientations with parameters of their own have a distribution of their own, so chains of their own.
+        self._chain_sets = machine.parameters.layout.hidden_bias[0] if settings.persistent else 0
+        self._chains = self.backend.zeros(
+            self._chain_sets * settings.batch_size, machine.parameters.layout.visible_bias[1]
+        )
+
+    def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
+        """Run ``count`` more epochs, and yield the record of each."""
+        batches = Batches(data, self.machine.action.n_inputs, self.settings.batch_size, self.backend)
+        for _ in range(count):
+            with np.errstate(all="ignore"):  # divergence is reported once, by _check
+                record = self._run_epoch(data, batches)
+            self._check(record["error"])
+            self.epoch += 1
+            yield record
+
+    def step(self, images: Array, s: Array | None, noise: Noise, infer: bool = False) -> tuple[Array | None, Array]:
+        """Learn from one batch. Return its orientations and its summed squared reconstruction error."""
+        machine, settings, n = self.machine, self.settings, images.shape[0]
+        data, hidden, search = images, None, None
+        if infer:
+            search = reconstruction_errors(machine, images)
+            s = self.choose_orientations(search)
+            data = choose_rows(machine, search.views, s, self._scratch("data", n, machine.n_visible))
+            hidden = choose_rows(machine, search.hidden, s, self._scratch("hidden", n, machine.n_hidden))
+        elif s is not None:
+            data = machine.action.view(images, s, self._scratch("data", n, machine.n_visible))
+
+        slots = self._chain_slots(n, s) if settings.persistent else None
+        chains = None if slots is None else self.backend.take(self._chains, slots, 0, self._scratch("chains", *data.shape))
+        phases = run_phases(machine, data, s, noise, settings.cd_steps, data_hidden=hidden, chains=chains)
+        if slots is not None:
+            self._chains[slots] = phases.fantasy
+
+        rate, momentum = schedules.learning_rate(settings, self.epoch), schedules.momentum(settings, self.epoch)
+        gradient = self.optimiser.begin(rate, momentum, n)
+        add_cd_gradient(machine, phases, gradient)
+        if settings.sparsity_weight:
+            add_sparsity(machine, phases, settings.sparsity_target, settings.sparsity_weight, gradient)
+        if search is not None and settings.kl_weight:
+            slopes = keep_steepest(machine, prior_slopes(machine, search.errors, self._prior))
+            # The optimiser ascends and divides by n; eq. 19 is to be descended and is already a batch's.
+            add_error_gradient(machine, search, slopes * (-settings.kl_weight * n), n, gradient)
+        self.optimiser.apply()
+        return s, phases.squared_error
+
+    def choose_orientations(self, search: Search) -> Array:
+        return dominant_orientation(self.machine, search)
+
+    def state(self) -> dict[str, np.ndarray]:
+        """What, besides Θ, another trainer needs in order to go on from here."""
+        return {
+            "epoch": np.array([self.epoch]),
+            "velocity": self.backend.to_numpy(self.optimiser.velocity.flat).copy(),
+            "chains": self.backend.to_numpy(self._chains).copy(),
+        }
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.epoch = int(state["epoch"][0])
+        for name, array in (("velocity", self.optimiser.velocity.flat), ("chains", self._chains)):
+            if name in state and state[name].shape == tuple(array.shape):
+                array[...] = self.backend.asarray(state[name])
+
+    def _run_epoch(self, data: TrainingData, batches: Batches) -> dict[str, Any]:
+        settings, backend, n_views = self.settings, self.backend, self.machine.action.n_views
+        rng = np.random.default_rng([settings.seed, self.epoch, 0])
+        noise = backend.noise(settings.seed, self.epoch, 1)
+        order = rng.permutation(data.n_rows)
+        before = self.orientations
+        infer = settings.orientation is Orientation.INFERRED and (
+            before is None or schedules.infers_orientations(settings, self.epoch)
+        )
+        known = None
+        if settings.orientation is Orientation.GIVEN:
+            known = data.orientations
+        elif settings.orientation is Orientation.RANDOM:
+            known = rng.integers(n_views, size=data.n_rows)
+        elif settings.orientation is Orientation.INFERRED:
+            known = np.zeros(data.n_rows, np.int64) if before is None else before
+
+        elements = None if known is None else backend.indices(known[order])
+        squared_error = backend.zeros(1)
+        for place, images in batches.in_order(order):
+            s, error = self.step(images, None if elements is None else elements[place], noise, infer)
+            squared_error += error
+            if elements is not None:
+                elements[place] = s
+
+        n_values = data.n_rows * self.machine.parameters.layout.visible_bias[1]
+        record = {"epoch": self.epoch + 1, "error": float(squared_error[0]) / n_values}
+        if elements is not None and settings.orientation is not Orientation.RANDOM:
+            self.orientations = np.empty(data.n_rows, np.int64)
+            self.orientations[order] = backend.to_numpy(elements)
+            record |= orientation_record(before if infer else None, self.orientations, n_views)
+        return record
+
+    def _chain_slots(self, n: int, s: Array | None) -> Array:
+        slots = self.backend.xp.arange(n, device=self.backend.device)
+        return slots if self._chain_sets == 1 or s is None else slots + s * self.settings.batch_size
+
+    def _check(self, error: float) -> None:
+        xp, flat = self.backend.xp, self.machine.parameters.flat
+        largest = max(float(xp.max(flat)), -float(xp.min(flat)))
+        if not (largest < _LARGEST_PARAMETER and error < _LARGEST_ERROR):
+            raise DivergenceError(
+                f"Training diverged in epoch {self.epoch + 1} (largest parameter {largest:.3g}, "
+                f"error {error:.3g}). Lower learning_rate from {self.settings.learning_rate:g}, "
+                "for example tenfold."
+            )
