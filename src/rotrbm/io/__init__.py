@@ -1,0 +1,22 @@
+"""From files to arrays that the models take, and from results back to files."""
+
+from ._messages import ReadingWarning, Skipped
+from ._open import open_images, read_images
+from ._settings import Settings
+from ._stack import Images, ImageStack, Original
+from ._write_image import output_paths, write_image
+from ._write_table import TableWriter
+
+__all__ = [
+    "ImageStack",
+    "Images",
+    "Original",
+    "ReadingWarning",
+    "Settings",
+    "Skipped",
+    "TableWriter",
+    "open_images",
+    "output_paths",
+    "read_images",
+    "write_image",
+]

@@ -1,0 +1,42 @@
+"""Open a file with the decoder that suits it."""
+
+import importlib
+import re
+
+from ._arrays import open_array
+from ._files import File
+from ._pages import Hints, Pages
+from ._pillow import PillowPages
+from ._tiff import TiffPages
+
+# Pictures go by their first bytes, since a JPEG named .png is an everyday thing.
+_TIFF = rb"II[*+]\x00|MM\x00[*+]"
+_PILLOW = {
+    "Png": rb"\x89PNG",
+    "Jpeg": rb"\xff\xd8\xff",
+    "Gif": rb"GIF8",
+    "Bmp": rb"BM",
+    "WebP": rb"RIFF....WEBP",
+    "Ppm": rb"P[1-6f]\s",
+}
+
+
+def open_file(file: File, hints: Hints) -> Pages:
+    """Read the header, and check it against the limits."""
+    if file.format == "spider":
+        return _with_pillow("Spider", file, hints)
+    if file.format != "picture":
+        return open_array(file, hints)
+    with file.open() as stream:
+        start = stream.read(12)
+    if re.match(_TIFF, start):
+        return TiffPages(file, hints)
+    for plugin, magic in _PILLOW.items():
+        if re.match(magic, start, re.DOTALL):
+            return _with_pillow(plugin, file, hints)
+    raise ValueError("it is not in an image format that rotrbm knows" if start else "it is empty")
+
+
+def _with_pillow(plugin: str, file: File, hints: Hints) -> Pages:
+    module = importlib.import_module(f"PIL.{plugin}ImagePlugin")
+    return PillowPages(file, getattr(module, f"{plugin}ImageFile"), hints)

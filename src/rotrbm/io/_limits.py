@@ -1,0 +1,35 @@
+"""Sizes past which a file is refused from its header, before anything is decoded."""
+
+from .._errors import InputError
+
+MAX_PIXELS = 250_000_000
+MAX_CHANNELS = 1024
+MAX_SIZE = 4096
+MAX_UNPACKED_BYTES = 8 * 10**9
+MAX_ARCHIVE_BYTES = 200 * 10**9
+
+
+def check_image(name: str, height: int, width: int, channels: int = 1) -> None:
+    if min(height, width, channels) < 1:
+        raise InputError(f"{name} holds an image with no pixels; remove it.")
+    if height * width > MAX_PIXELS or height * width * channels > 4 * MAX_PIXELS:
+        raise InputError(
+            f"{name} is {width:,} × {height:,} × {channels}, over the limit of {MAX_PIXELS:,} pixels "
+            f"({4 * MAX_PIXELS:,} values) in one image; split it into tiles."
+        )
+
+
+def check_unpacked(name: str, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name} unpacks to {size / 1e9:,.1f} GB, over the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB "
+            "for a file that is unpacked in memory; store it uncompressed, outside any archive."
+        )
+
+
+def check_archive(name: str, size: int) -> None:
+    if size > MAX_ARCHIVE_BYTES:
+        raise InputError(
+            f"{name} unpacks to {size / 1e9:,.0f} GB, over the limit of {MAX_ARCHIVE_BYTES / 1e9:g} GB "
+            "for an archive; unpack it and give the folder."
+        )

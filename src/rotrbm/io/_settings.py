@@ -1,0 +1,145 @@
+"""Everything about reading that is decided once, from the training images."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from ._limits import MAX_CHANNELS, MAX_SIZE
+from ._messages import option
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How files become arrays. Pass it as ``like=`` to read more images in the same way.
+
+    Attributes
+    ----------
+    size : int
+        Side of the arrays, in pixels.
+    crop : int or None
+        Side of the central square that is kept first, in the file's pixels.
+    channels : int
+        1 for grey.
+    grey : bool
+        The user asked for colour and channels to be merged.
+    intensity : dict of str to (float, float)
+        For each dtype met (or ``"all"``), the stored values that become 0 and 1.
+    background : tuple of float, or None
+        The border value that most images share, for each channel, in [0, 1].
+    axes, key : str or None
+        The user's answers about ambiguous files.
+    cutouts : {"masks", "points"} or None
+        How objects were cut out of larger images.
+    box : int or None
+        Side of each cut-out, in the file's pixels; None fits it to the object.
+    shape : (int, int) or None
+        Height and width in place of ``size``, for a model that was fitted on oblong arrays.
+    """
+
+    size: int
+    crop: int | None = None
+    channels: int = 1
+    grey: bool = False
+    intensity: dict[str, tuple[float, float]] = field(default_factory=dict, hash=False)
+    background: tuple[float, ...] | None = None
+    axes: str | None = None
+    key: str | None = None
+    cutouts: str | None = None
+    box: int | None = None
+    shape: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        # Plain Python values throughout, so that a trip through JSON gives an equal object.
+        plain = {
+            "size": whole("size", self.size, MAX_SIZE),
+            "channels": whole("channels", self.channels, MAX_CHANNELS),
+            "crop": None if self.crop is None else whole("crop", self.crop),
+            "box": None if self.box is None else whole("box", self.box, MAX_SIZE),
+            "grey": bool(self.grey),
+            "intensity": {str(kind): interval(ends) for kind, ends in self.intensity.items()},
+            "background": None if self.background is None else tuple(map(float, self.background)),
+            "shape": None if self.shape is None else tuple(whole("size", n, MAX_SIZE) for n in self.shape),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """The shape of one array: ``(s, s)`` or ``(s, s, c)``."""
+        plane = self.shape or (self.size, self.size)
+        return plane if self.channels == 1 else (*plane, self.channels)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings as plain JSON values."""
+        content = {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
+        return content | {"intensity": {kind: list(ends) for kind, ends in self.intensity.items()}}
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Settings":
+        """The inverse of `to_dict`."""
+        if unknown := sorted(set(content) - {entry.name for entry in fields(cls)}):
+            raise InputError(
+                f"The reading settings hold {unknown}, which this release lacks; upgrade rotrbm."
+            )
+        try:
+            return cls(**content)
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"The reading settings are damaged ({error}); fit the model again.") from error
+
+    def describe(self) -> str:
+        """One sentence that says what is done to each image."""
+        steps = []
+        if self.cutouts:
+            box = f" in {self.box} px boxes" if self.box else ""
+            steps.append(f"cut out {'by their masks' if self.cutouts == 'masks' else 'around points'}{box}")
+        if self.crop:
+            steps.append(f"cropped to the central {self.crop} px")
+        kind = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels} channels")
+        steps.append(f"read in {kind} at {self.image_shape[1]} × {self.image_shape[0]} px")
+        spans = dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.intensity.values())
+        scale = f", with values {' or '.join(spans)} scaled to [0, 1]" if spans else ""
+        if self.background is None:
+            return f"Images are {', '.join(steps)}{scale}."
+        level = float(np.mean(self.background))
+        tone = "black" if level < 0.02 else "white" if level > 0.98 else "dark" if level < 0.5 else "light"
+        return f"Images are {', '.join(steps)}{scale}, on a {tone} background."
+
+
+def whole(name: str, value: Any, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
+        bounds = "at least 1" if most == math.inf else f"from 1 to {most}"
+        raise InputError(f"{option(name, value)} must be a whole number, {bounds}.")
+    return int(value)
+
+
+def interval(ends: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, ends)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"{option('intensity')} takes two numbers, black then white, and got {ends!r}.")
+    return low, high
+
+
+def settings_of(like: Any) -> Settings:
+    """The settings that ``like=`` stands for."""
+    if isinstance(like, Settings):
+        return like
+    if isinstance(getattr(like, "settings", None), Settings):
+        return like.settings
+    if stored := like if isinstance(like, Mapping) else getattr(like, "reading_", None):
+        return Settings.from_dict(stored)
+    shape = tuple(getattr(like, "image_shape_", None) or ())
+    if len(shape) not in (2, 3):
+        raise InputError(
+            f"like= takes Settings or a model fitted on images, and this {type(like).__name__} is neither; "
+            "fit the model first."
+        )
+    plane = shape[:2]
+    return Settings(max(plane), channels=(*shape, 1)[2], shape=None if plane[0] == plane[1] else plane)

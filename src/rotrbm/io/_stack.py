@@ -1,0 +1,188 @@
+"""Images in memory, and images that are read as they are asked for."""
+
+import operator
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import InputError
+from .._progress import Advance, progress
+from ._catalog import Catalog
+from ._geometry import border
+from ._intensity import range_for
+from ._messages import Skipped, option, warn
+from ._pages import Batch
+from ._prepare import ChannelError, backgrounds, flatten, prepare, window
+from ._settings import Settings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Images:
+    """What `read_images` returns.
+
+    Attributes
+    ----------
+    images : ndarray of shape (n, s, s) or (n, s, s, c)
+        float32 in [0, 1].
+    ids : ndarray of str, shape (n,)
+        The path relative to the source, then ``#3`` for a page, ``#obj7`` for an object of a mask or
+        ``#pt7`` for a row of a coordinate table.
+    labels : ndarray of str, shape (n,), or None
+        ``""`` for an image without a label.
+    scales : ndarray of shape (n,)
+        Pixels of the file to one pixel of the array.
+    skipped : list of Skipped
+        The files that ``skip_bad`` left out.
+    settings : Settings
+        Pass it as ``like=`` to read more images in the same way.
+    """
+
+    images: np.ndarray
+    ids: np.ndarray
+    labels: np.ndarray | None
+    scales: np.ndarray
+    settings: Settings
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __repr__(self) -> str:
+        return f"Images(shape={self.images.shape}, labelled={self.labels is not None})"
+
+
+class Original(NamedTuple):
+    """One image or cut-out as its file holds it, after EXIF orientation and the crop.
+
+    Attributes
+    ----------
+    pixels : ndarray of shape (h, w) or (h, w, c)
+    background : ndarray of shape () or (c,)
+        In the dtype and units of ``pixels``.
+    alpha : bool
+        The last channel is opacity.
+    """
+
+    pixels: np.ndarray
+    background: np.ndarray
+    alpha: bool
+
+
+class ImageStack:
+    """What `open_images` returns: an array of images that are read as they are indexed.
+
+    An integer, a slice or an array of integers gives float32 in [0, 1]. The stack pickles without its
+    pixels, for any process that sees the same files. ``ids``, ``labels``, ``scales``, ``skipped`` and
+    ``settings`` are those of `Images`.
+    """
+
+    lazy = True
+    dtype = np.dtype(np.float32)
+
+    def __init__(
+        self, catalog: Catalog, settings: Settings, labels: np.ndarray | None, skipped: list[Skipped]
+    ) -> None:
+        self._catalog, self.settings, self.labels, self.skipped = catalog, settings, labels, skipped
+        self._warned: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ImageStack, (self._catalog, self.settings, self.labels, self.skipped)
+
+    def __repr__(self) -> str:
+        return f"ImageStack(shape={self.shape}, labelled={self.labels is not None})"
+
+    def __len__(self) -> int:
+        return len(self._catalog)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.settings.image_shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self._catalog.ids()
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        return np.minimum(self._catalog.sides, window(self.settings) or np.inf) / self.settings.size
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        if isinstance(index, tuple) and index:
+            images = self[index[0]]
+            return images[(slice(None),) * (images.ndim - self.ndim + 1) + index[1:]]
+        rows = self._rows(index)
+        return self._read(rows.ravel()).reshape(rows.shape + self.shape[1:])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def load(self, verbose: bool = False) -> Images:
+        """Read every image into memory, with a progress display if ``verbose``."""
+        with progress("Reading images", len(self), verbose) as advance:
+            images = self._read(np.arange(len(self)), advance)
+        return Images(images, self.ids, self.labels, self.scales, self.settings, self.skipped)
+
+    def original(self, index: int) -> Original:
+        """Image ``index`` at its own resolution, dtype and channels, with its background."""
+        rows = self._rows([operator.index(index)])
+        (batch,) = self._catalog.visit(rows, window(self.settings), lambda _, batch: batch)
+        unit = flatten(batch, self.settings)
+        level = backgrounds(unit, self.settings.background)[0]
+        # The border pixel that looks most like the background has it in the file's own terms.
+        background = border(batch.pixels)[0, np.abs(border(unit)[0] - level).sum(axis=1).argmin()]
+        if not np.isfinite(background).all():
+            low, high = range_for(background.dtype, self.settings.intensity)
+            background = np.where(np.isfinite(background), background, low + level.mean() * (high - low))
+        pixels, background = np.array(batch.pixels[0]), background.astype(batch.pixels.dtype)
+        if pixels.shape[2] == 1:
+            return Original(pixels[..., 0], background.reshape(()), False)
+        return Original(pixels, background, batch.alpha)
+
+    def _rows(self, index: Any) -> np.ndarray:
+        total = len(self)
+        if isinstance(index, slice):
+            return np.arange(*index.indices(total))
+        rows = np.asarray(index)
+        if rows.dtype == bool and rows.shape == (total,):
+            return np.flatnonzero(rows)
+        if rows.size and rows.dtype.kind not in "iu":
+            raise IndexError("Index the images by an integer, a slice, integers, or one boolean an image.")
+        rows = rows.astype(np.int64)
+        if rows.size and not -total <= rows.min() <= rows.max() < total:
+            raise IndexError(f"An index is out of range for {total} images.")
+        return rows % total
+
+    def _read(self, rows: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+        try:
+            images = np.empty((len(rows), *self.shape[1:]), np.float32)
+        except MemoryError:
+            raise InputError(
+                f"{len(rows):,} images of shape {self.shape[1:]} do not fit in memory; "
+                f"lower {option('size')}, or read them in parts with open_images."
+            ) from None
+        complaints: dict[str, tuple[int, str]] = {}
+        lock = threading.Lock()
+
+        def store(positions: np.ndarray, batch: Batch) -> None:
+            def complain(kind: str, image: int, words: str) -> None:
+                found = int(rows[positions[image]]), words
+                with lock:
+                    complaints[kind] = min(found, complaints.get(kind, found))
+
+            try:
+                images[positions] = prepare(batch, self.settings, complain)
+            except ChannelError as error:
+                raise InputError(f"{self._catalog.id(rows[positions[0]])} {error}") from None
+
+        self._catalog.visit(rows, window(self.settings), store, advance)
+        for kind in sorted(complaints.keys() - self._warned):
+            self._warned.add(kind)
+            warn(f"{self._catalog.id(complaints[kind][0])} (and perhaps others) {complaints[kind][1]}")
+        return images

@@ -1,0 +1,137 @@
+"""Text tables as people and spreadsheets save them, and the escape that keeps text from being a formula."""
+
+import codecs
+import csv
+import io
+import itertools
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import InputError
+
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+_SEPARATORS = ",;\t| "
+_TRIAL_ROWS = 2000
+_MOST_BYTES = 2 * 10**9
+
+IMAGE_HEADINGS = (
+    "id",
+    "imageid",
+    "filename",
+    "file",
+    "image",
+    "imagename",
+    "imagefile",
+    "path",
+    "filepath",
+    "imagepath",
+    "img",
+    "name",
+    "micrograph",
+)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def escape(text: str) -> str:
+    """Put ``'`` before text that a spreadsheet would run, and before text that looks escaped already."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def heading(cell: str) -> str:
+    """A column's name without case, spaces, punctuation or a remark in brackets."""
+    return re.sub(
+        r"[\W_]+", "", re.sub(r"[(\[].*[)\]]|\*", "", unicodedata.normalize("NFKC", cell).casefold())
+    )
+
+
+def columns_named(header: Row, names: Collection[str]) -> list[int]:
+    return [column for column, cell in enumerate(header.cells) if heading(cell) in names]
+
+
+def read_rows(path: str | os.PathLike[str], score: Callable[[list[Row]], float]) -> list[Row]:
+    """The rows that are not empty, split by the separator whose first rows score best."""
+    text = _read_text(path)
+    separators = _SEPARATORS
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*\r?\n', text, re.IGNORECASE):
+        separators, text = declared[1], "\n" + text[declared.end() :]
+
+    def merit(separator: str) -> tuple[float, bool]:
+        try:
+            rows = list(itertools.islice(_split(text, separator), _TRIAL_ROWS))
+        except csv.Error:
+            return -1, False
+        several = sum(len(row.cells) > 1 for row in rows) > len(rows) / 2
+        return score(rows), several
+
+    try:
+        rows = list(_split(text, max(separators, key=merit)))
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}); look for a quotation mark left open.") from error
+    if not rows:
+        raise InputError(f"{path} is empty; give a table with a row for each image.")
+    return rows
+
+
+def _split(text: str, separator: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        if (
+            any("\n" in cell and separator in cell.partition("\n")[2] for cell in cells[-1:])
+            and text.count('"') % 2
+        ):
+            raise csv.Error(f"a quoted cell runs on to line {reader.line_num}")
+        cells = [_clean(cell) for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield Row(reader.line_num, cells)
+
+
+def _clean(cell: str) -> str:
+    cell = cell.replace("\u00a0", " ").strip().strip("\ufeff\u200b\x1a").strip()
+    if literal := re.fullmatch(r'="([^"]*)"', cell):  # how exports keep Excel off leading zeros
+        return literal[1]
+    return unescape(cell)
+
+
+def _read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        if Path(path).stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path} is over the limit of 2 GB for a table; keep only the columns needed.")
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); give the path of a CSV file.") from error
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
+        raise InputError(f"{path} is a workbook or another binary table; save it as CSV.")
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif content[:400].count(0) > len(content[:400]) / 4:
+        encoding = "utf-16-be" if content[:400:2].count(0) > content[1:400:2].count(0) else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    for attempt in (encoding, "cp1252"):
+        try:
+            text = content.decode(attempt).rstrip("\0")
+        except UnicodeError:
+            continue
+        if "\0" not in text:
+            return text
+    raise InputError(f'{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as "CSV UTF-8".')

@@ -1,0 +1,226 @@
+"""TIFF through tifffile, which keeps every bit and knows the axes of ImageJ and OME files."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL.TiffImagePlugin import TiffImageFile
+
+from .._errors import MissingExtraError, require
+from ._arrays import in_memory
+from ._axes import ArrayPages, ambiguous, fits_shape, guess_axes
+from ._files import File
+from ._limits import check_unpacked
+from ._pages import Batch, Hints, Pages, look_up, opaque, upright
+from ._pillow import PillowPages
+
+_WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 2, 3, 5, 6, 8
+_PREMULTIPLIED, _ALPHA = 1, 2
+_BUILT_IN_COMPRESSIONS = {1, 8, 32773, 32946, 34925}  # none, Deflate, PackBits, Deflate, LZMA
+_DAMAGE = ("invalid page offset", "invalid offset", "corrupted", "failed to reshape", "missing data")
+_complaints: ContextVar[list[str] | None] = ContextVar("tiff_complaints", default=None)
+
+
+def _intercept(record: logging.LogRecord) -> bool:
+    complaints = _complaints.get()
+    if complaints is not None:
+        complaints.append(record.getMessage())
+    return complaints is None
+
+
+@contextmanager
+def _strictly() -> Iterator[None]:
+    """On a truncated stack, tifffile only logs, and goes on with fewer pages."""
+    logging.getLogger("tifffile").addFilter(_intercept)
+    complaints: list[str] = []
+    token = _complaints.set(complaints)
+    try:
+        yield
+    finally:
+        _complaints.reset(token)
+    if any(sign in complaint for complaint in complaints for sign in _DAMAGE):
+        raise ValueError("it is cut short or damaged")
+
+
+class _LazyPlanes:
+    """TIFF pages as one array, decoded as they are sliced."""
+
+    def __init__(self, planes: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._planes, self.shape, self.dtype = planes, shape, dtype
+        self._lead = next(i for i in range(len(shape)) if math.prod(shape[:i]) == len(planes))
+        self._numbers = np.arange(len(planes)).reshape(shape[: self._lead])
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        numbers = np.asarray(self._numbers[key[: self._lead]])
+        with _strictly():
+            planes = [self._planes[int(i)].asarray(maxworkers=1) for i in numbers.flat]
+        block = np.stack([plane.reshape(self.shape[self._lead :])[key[self._lead :]] for plane in planes])
+        return block.reshape(numbers.shape + block.shape[1:])
+
+
+class TiffPages(Pages):
+    def __init__(self, file: File, hints: Hints) -> None:
+        super().__init__()
+        self._file, self._hints = file, hints
+        self._pillow: PillowPages | None = None
+        with _strictly():
+            source = in_memory(file) if file.archive else file.location
+            self._tiff: Any = self.resources.enter_context(tifffile.TiffFile(source))
+            self._tiff.filehandle.set_lock(True)
+            self._runs = [self._run(*run) for run in self._arrays()]
+        if not self._runs:
+            raise ValueError("it has no pages")
+        counts = [pages.count for pages, _ in self._runs]
+        self._starts = np.cumsum([0, *counts])
+        self.count = sum(counts)
+        self.stacked = self.count > 1
+        self.sides = np.repeat([pages.sides[0] for pages, _ in self._runs], counts)
+        self.signature = " ".join(sorted({f"{run.signature} {page.photometric}" for run, page in self._runs}))
+        self.used_axes = any(pages.used_axes for pages, _ in self._runs)
+        self.mapped = all(pages.mapped for pages, _ in self._runs)
+        self._choose_decoder()
+
+    def _arrays(self) -> Iterator[tuple[Any, str, Any]]:
+        """Runs of like pages: an array, its axes, and the page whose tags describe it."""
+        series = self._tiff.series
+        described = any(
+            run.kind not in ("generic", "uniform") and run.ndim > run.keyframe.ndim for run in series
+        )
+        if described or len(self._tiff.pages) == 1:
+            for run in series:
+                if run is series[0] or not run.keyframe.is_reduced:
+                    yield self._series_array(run), run.axes, run.keyframe
+            return
+        # Without metadata tifffile groups pages by shape, which would change their order.
+        pages = [page.aspage() for page in self._tiff.pages]
+        pages = [page for page in pages if not page.is_reduced] or pages
+        alike = len({(page.shape, page.dtype, page.photometric) for page in pages}) == 1
+        if alike and len(pages) > 1 and pages[0].photometric != _PALETTE:
+            first = pages[0]
+            yield _LazyPlanes(pages, (len(pages), *first.shape), first.dtype), "I" + first.axes, first
+        else:
+            for page in pages:
+                yield _LazyPlanes([page], page.shape, page.dtype), page.axes, page
+
+    def _series_array(self, series: Any) -> Any:
+        if series.dataoffset is not None and self._file.archive is None:
+            dtype = series.dtype.newbyteorder(self._tiff.byteorder)
+            if series.dataoffset + series.nbytes > self._tiff.filehandle.size:
+                raise ValueError("it is cut short")
+            return np.memmap(self._file.location, dtype, "r", series.dataoffset, series.shape)
+        if series.is_truncated:  # one page's tags stand for all of them
+            check_unpacked(self._file.name, series.nbytes)
+            return series.asarray()
+        return _LazyPlanes(series, series.shape, series.dtype)
+
+    def _run(self, array: Any, axes: str, page: Any) -> tuple[ArrayPages, Any]:
+        name, shape, hints = self._file.name, tuple(array.shape), self._hints
+        unnamed = [i for i, letter in enumerate(axes) if letter in "IQ" and shape[i] > 1]
+        plain = axes.endswith("YX") and not {"C", "S"} & set(axes)
+        # The tags fix where rows and columns are, unless the file is just an array that tifffile saved.
+        movable = "Q" in axes
+        if not movable and hints.axes and [hints.axes.find(a) for a in "YX"] != [axes.find(a) for a in "YX"]:
+            hints = replace(hints, axes=None)
+        if unnamed and plain and not fits_shape(hints.axes, shape):
+            if movable:
+                axes = guess_axes(name, shape, hints)
+            elif shape[0] <= 4:
+                raise ambiguous(name, shape, {"NYX": f"{shape[0]} images", "CYX": f"{shape[0]} channels"})
+        pages = ArrayPages(name, array, hints, axes)
+        if self._tiff.is_shaped and _has_alpha(pages, page) and not pages.used_axes:
+            # tifffile tags the last of any four channels as alpha, unless it is told otherwise.
+            last = pages.page(0).pixels[..., -1]
+            solid = last == opaque(last.dtype)
+            if not solid.any() or np.mean(solid | (last == 0)) < 0.5:
+                named = axes.replace("Q", "N").replace("I", "N")
+                raise ambiguous(
+                    name, shape, {named.replace("S", "C"): "channels", named: "colour with alpha"}
+                )
+        return pages, page
+
+    def _choose_decoder(self) -> None:
+        tags = [page for _, page in self._runs]
+        one_page_each = self.count == len(self._tiff.pages)
+        if any(
+            page.photometric == _LAB or (page.photometric == _YCBCR and page.compression != 7)
+            for page in tags
+        ):
+            if not (one_page_each and all(map(_pillow_is_lossless, tags))):
+                raise ValueError("Lab and YCbCr colour are read only at 8 bits")
+        elif not any(map(_needs_codecs, tags)):
+            return
+        else:
+            try:
+                require("imagecodecs", "formats", f"Reading the compression of {self._file.name}")
+                return
+            except MissingExtraError:
+                if not (one_page_each and all(map(_pillow_is_lossless, tags))):
+                    raise
+        self._pillow, self.mapped = PillowPages(self._file, TiffImageFile, self._hints), False
+
+    def read(self, pages: np.ndarray) -> Iterator[Batch]:
+        if self._pillow is not None:
+            yield from self._pillow.read(pages)
+            return
+        runs = np.searchsorted(self._starts, pages, side="right") - 1
+        for group in np.split(np.arange(len(pages)), np.flatnonzero(np.diff(runs)) + 1):
+            number = runs[group[0]]
+            run, page = self._runs[number]
+            for batch in run.read(pages[group] - self._starts[number]):
+                pixels = batch.pixels if self._hints.indices else self._colours(batch.pixels, run, page)
+                orientation = int(page.tags.valueof("Orientation", 1))
+                yield Batch(upright(pixels, orientation), _has_alpha(run, page))
+
+    def _colours(self, pixels: np.ndarray, run: ArrayPages, page: Any) -> np.ndarray:
+        """Stored samples as grey or RGB, with zero for black."""
+        if page.photometric == _PALETTE and pixels.shape[3] == 1 and not self._tiff.is_imagej:
+            palette = page.colormap.T
+            if palette.max() < 256:
+                palette = palette.astype(np.uint8)
+            elif np.all((palette % 257 == 0) | (palette % 256 == 0)):  # 8-bit colours, widened
+                palette = (palette >> 8).astype(np.uint8)
+            return look_up(pixels[..., 0].astype(np.intp), palette)
+        bits, dtype = page.bitspersample, pixels.dtype
+        if dtype == np.uint8 and isinstance(bits, int) and bits < 8:
+            pixels = np.rint(pixels * (255 / (2**bits - 1))).astype(np.uint8)
+        alpha = _has_alpha(run, page)
+        colour, white = (pixels[..., :-1] if alpha else pixels), opaque(dtype)
+        if page.photometric == _WHITE_IS_ZERO and dtype.kind != "f":
+            colour = ~colour if dtype.kind != "u" or bits <= 8 else dtype.type(2**bits - 1) - colour
+        elif page.photometric == _CMYK and colour.shape[3] == 4 and "S" in run.axes:
+            colour = _cast((white - colour[..., :3]) * (1 - colour[..., 3:] / white), dtype)
+        if not alpha:
+            return colour
+        if page.extrasamples[0] == _PREMULTIPLIED:
+            opacity = pixels[..., -1:] / white
+            colour = _cast(np.minimum(colour / np.where(opacity > 0, opacity, 1), white), dtype)
+        return np.concatenate([colour, pixels[..., -1:]], axis=3)
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype)
+
+
+def _has_alpha(run: ArrayPages, page: Any) -> bool:
+    tagged = tuple(page.extrasamples) in ((_PREMULTIPLIED,), (_ALPHA,))
+    return tagged and "S" in run.axes and "C" not in run.axes
+
+
+def _needs_codecs(page: Any) -> bool:
+    packed = page.bitspersample not in (1, 8, 16, 32, 64)
+    return packed or page.compression not in _BUILT_IN_COMPRESSIONS or page.predictor not in (1, 2)
+
+
+def _pillow_is_lossless(page: Any) -> bool:
+    if page.dtype in (np.uint8, bool):
+        colours = {_RGB: 3, _YCBCR: 3, _LAB: 3, _CMYK: 4}.get(page.photometric, 1)
+        return page.samplesperpixel == colours + (tuple(page.extrasamples) == (_ALPHA,))
+    native = page.parent.byteorder == "<"
+    deep = page.dtype == np.uint16 or (native and page.dtype in (np.int16, np.int32, np.float32))
+    return deep and page.samplesperpixel == 1 and page.photometric == 1
