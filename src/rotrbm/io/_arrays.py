@@ -154,16 +154,14 @@ def _mrc(file: File) -> np.ndarray:
         content = stream.read(1024)
         if len(content) < 1024:
             raise ValueError("it is cut short")
-        layout = mrcfile.dtypes.HEADER_DTYPE.newbyteorder("<")
-        header = np.frombuffer(content, layout).view(np.recarray)[0]
-        if not 0 <= header.mode < 256 or header.machst[0] == 0x11:
-            header = np.frombuffer(content, layout.newbyteorder(">")).view(np.recarray)[0]
-        shape = (int(header.nz), int(header.ny), int(header.nx))
-        if min(shape) < 1 or header.nsymbt < 0:
+        little = np.frombuffer(content, mrcfile.dtypes.HEADER_DTYPE.newbyteorder("<"))[0]
+        order = ">" if little["machst"][0] == 0x11 or not 0 <= little["mode"] < 256 else "<"
+        header = np.frombuffer(content, mrcfile.dtypes.HEADER_DTYPE.newbyteorder(order))[0]
+        shape = (int(header["nz"]), int(header["ny"]), int(header["nx"]))
+        if min(shape) < 1 or header["nsymbt"] < 0:
             raise ValueError("not an MRC file")
-        big_endian = content[:4] != struct.pack("<i", shape[2]) or header.machst[0] == 0x11
-        dtype = mrcfile.utils.dtype_from_mode(int(header.mode)).newbyteorder(">" if big_endian else "<")
-        stream.seek(1024 + int(header.nsymbt))
+        dtype = mrcfile.utils.dtype_from_mode(int(header["mode"])).newbyteorder(order)
+        stream.seek(1024 + int(header["nsymbt"]))
         array = _raw(file.name, stream, shape, dtype, False, _mappable(file) if stream is packed else None)
     return array[0] if len(array) == 1 and not file.name.lower().endswith(".mrcs") else array
 

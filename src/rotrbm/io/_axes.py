@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from ._limits import MAX_CHANNELS, check_image
+from ._limits import MAX_CHANNELS, MAX_IMAGES, check_image
 from ._messages import option
 from ._pages import Batch, Hints, Pages
 
@@ -94,6 +94,10 @@ class ArrayPages(Pages):
         self.count = math.prod(self._page_shape)
         if self.count == 0:
             raise InputError(f"{name} has shape {shape}, so it holds no images; remove it.")
+        if self.count > MAX_IMAGES:
+            raise InputError(
+                f"{name} holds {self.count:,} images, over the limit of {MAX_IMAGES:,}; split it."
+            )
         if channels > MAX_CHANNELS:
             raise InputError(
                 f"{name}, read as {axes}, has {channels:,} channels, over the limit of {MAX_CHANNELS:,}; "

@@ -28,7 +28,8 @@ _TASK_PIXELS = 1 << 22
 class Cutter(Protocol):
     """The objects to cut out of one file."""
 
-    sides: np.ndarray
+    @property
+    def sides(self) -> np.ndarray: ...
 
     def suffix(self, row: int) -> str: ...
 

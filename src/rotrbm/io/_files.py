@@ -88,7 +88,9 @@ def find_files(source: str | os.PathLike[str]) -> list[File]:
     else:
         return [File(_printable(path.name), str(path.resolve()))]
     found.sort(key=lambda file: file.name)
-    files = [file for file in found if _SUFFIX.search(file.name)]
+    # A feature table that was written among the images is a matrix, but no image.
+    tables = {file.name.removesuffix("ids.csv") + "npy" for file in found if file.name.endswith(".ids.csv")}
+    files = [file for file in found if _SUFFIX.search(file.name) and file.name not in tables]
     if not files:
         only = f", only {some([file.name for file in found])}" if found else ""
         raise InputError(

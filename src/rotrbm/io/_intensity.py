@@ -6,7 +6,7 @@ import numpy as np
 
 Range = tuple[float, float]
 
-_CAMERA_BITS = (8, 10, 12, 14, 16)
+_CAMERA_BITS = (2, 4, 5, 6, 8, 10, 12, 14, 16)  # the small ones are for class codes and photon counts
 _OUTLIER_SPANS = 20
 
 
@@ -76,7 +76,7 @@ def to_unit(pixels: np.ndarray, ends: Range) -> np.ndarray:
     """A new float32 array, not yet clipped, with NaN wherever a value is not finite."""
     low, high = ends
     exact_in_float32 = pixels.dtype.itemsize <= 2 or (pixels.dtype == np.float32 and high - low < 1e38)
-    unit = pixels.astype(np.float32 if exact_in_float32 else np.float64)
+    unit: np.ndarray = pixels.astype(np.float32 if exact_in_float32 else np.float64)
     if pixels.dtype.kind == "f":
         unit[np.isinf(unit)] = np.nan
     with np.errstate(over="ignore"):

@@ -12,13 +12,15 @@ from ._catalog import Catalog
 from ._messages import option, some, warn
 from ._names import Match, Names
 from ._points import PointCutter, Points
-from ._table import IMAGE_HEADINGS, Row, columns_named, heading, read_rows
+from ._table import IMAGE_HEADINGS, SUMMARY_HEADINGS, Row, columns_named, heading, read_rows
 
 _LABEL_HEADINGS = (
     ("label", "labels"),
     ("class", "classname", "classlabel", "labelname", "category", "classification"),
     ("type", "celltype", "species", "taxon", "phenotype", "kind", "target", "annotation"),
 )
+_ALL_LABEL_HEADINGS = {name for group in _LABEL_HEADINGS for name in group}
+_REMARK_HEADINGS = ("remark", "remarks", "note", "notes", "comment", "comments", "date", "time")
 _OBJECT_HEADINGS = ("object", "objectnumber", "objectid", "obj")
 _INDEX_HEADINGS = ("index", "page", "row")
 _MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"}
@@ -48,7 +50,7 @@ class _Finder:
         if not suffix:
             return list(range(start, start + part.count))
         if file not in self._rows:
-            self._rows[file] = table = {}
+            table = self._rows.setdefault(file, {})
             for row in range(part.count):
                 own = part.suffix(row)
                 for form in {own, own.rpartition("#")[0]} - {""}:  # a page stands for all its objects
@@ -90,7 +92,7 @@ def labels_from_table(path: Path, column: str | None, catalog: Catalog) -> np.nd
         cell, value = row.cell(names), _label(row, label)
         match = finder.match(cell)
         if match is None:
-            if value:
+            if value and heading(cell) not in SUMMARY_HEADINGS:
                 strangers.append(cell or f"line {row.line}")
             continue
         if len(match.files) > 1:
@@ -118,51 +120,63 @@ def labels_from_table(path: Path, column: str | None, catalog: Catalog) -> np.nd
         raise InputError(f"{path} gives no image a label; its ids should be like {catalog.id(0)!r}.")
     if strangers:
         warn(f"{len(strangers):,} of the rows of {path} match no image: {some(strangers)}.")
+    _check_spelling(path, labels)
     return np.array(labels)
 
 
 def labels_from_points(points: Points, column: str | None, catalog: Catalog) -> np.ndarray:
     """The labels that stand beside the coordinates."""
     label = _label_column(Path(points.path), points.header, points.rows, set(), column)
-    cutters = [part.cutter for part in catalog.parts if isinstance(part.cutter, PointCutter)]
-    return np.array([_label(points.rows[n - 1], label) for cutter in cutters for n in cutter.boxes[:, 1]])
+    cutters = (part.cutter for part in catalog.parts)
+    numbers = np.concatenate([cutter.boxes[:, 1] for cutter in cutters if isinstance(cutter, PointCutter)])
+    labels = [_label(points.rows[number - 1], label) for number in numbers]
+    _check_spelling(points.path, labels)
+    return np.array(labels)
+
+
+def _check_spelling(path: object, labels: list[str]) -> None:
+    """Two spellings may be two classes (A and a), so they are kept apart, and pointed out."""
+    seen: dict[object, str] = {}
+    for label in sorted(set(labels)):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        numeric = re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", plain)
+        if (other := seen.setdefault(float(plain) if numeric else plain, label)) != label:
+            warn(
+                f"{path} has the labels {other!r} and {label!r}, which count as two; "
+                "spell them alike if they are one."
+            )
+            return
 
 
 def _label(row: Row, column: int) -> str:
     return "" if row.cell(column) in _MISSING else unicodedata.normalize("NFC", row.cell(column))
 
 
+def _header(above: list[Row], names: int) -> Row:
+    """The header among the rows above the first image, or an empty row at line 0."""
+    above = [row for row in above if len(row.cells) > 1]
+    known = {*IMAGE_HEADINGS, *_ALL_LABEL_HEADINGS}
+    if titled := [row for row in above if columns_named(row, known)]:
+        return max(reversed(titled), key=lambda row: len(columns_named(row, known)))
+    # Rows for images that are not here look like file names; a header in any language does not.
+    wordy = [row for row in above if not re.search(r"\.\w{2,5}$|\d", row.cell(names))]
+    return wordy[-1] if wordy else Row(0, [])
+
+
 def _header_and_name_column(
     path: Path, rows: list[Row], scores: Counter[int], finder: _Finder
 ) -> tuple[Row, int]:
-    """The header (empty, at line 0, if there is none) and the column that names the images."""
+    """The header and the column that names the images."""
     names = scores.most_common(1)[0][0]
     first = next(
-        i
-        for i, row in enumerate(rows)
-        if len(row.cells) > 1 and finder.match(row.cell(names)) or i == len(rows) - 1
+        (i for i, row in enumerate(rows) if len(row.cells) > 1 and finder.match(row.cell(names))), -1
     )
-    above = [
-        row
-        for row in rows[:first]
-        if sum(map(bool, row.cells)) > 1 or (len(row.cells) > 1 and not row.cells[0])
-    ]
-    known = {*IMAGE_HEADINGS, *(name for group in _LABEL_HEADINGS for name in group)}
-    titled = [row for row in above if columns_named(row, known)]
-    # Rows for images that are not here look like file names; a header in any language does not.
-    unknown = [row for row in above if not re.search(r"\.\w{2,5}$|\d", row.cell(names))]
-    header = (
-        max(reversed(titled), key=lambda row: len(columns_named(row, known)))
-        if titled
-        else unknown[-1]
-        if unknown
-        else Row(0, [])
-    )
+    header = _header(rows[:first], names)
     match = finder.match(rows[first].cell(names))
     if match is None or match.quality > 1:
         return header, names
     # Bare numbers: a running count or a numbered class would match as well as the names do.
-    labelled = columns_named(header, known - set(IMAGE_HEADINGS))
+    labelled = columns_named(header, _ALL_LABEL_HEADINGS)
     candidates = [column for column in scores if column not in labelled]
     for headings in (IMAGE_HEADINGS[2:], IMAGE_HEADINGS, _INDEX_HEADINGS + _OBJECT_HEADINGS):
         if len(found := set(columns_named(header, headings)) & set(candidates)) == 1:
@@ -192,17 +206,19 @@ def _label_column(path: Path, header: Row, rows: list[Row], taken: set[int], ask
             filled = found
             break
     else:
-        # The running count that pandas and R write, under an empty heading, is no label.
-        counts = [c for c in filled if heading(header.cell(c)) in ("", "unnamed0", *_INDEX_HEADINGS)]
-        filled = [
-            c
-            for c in filled
-            if not (header.cells and c in counts and all(row.cell(c).isdecimal() for row in rows))
-        ]
+        filled = [column for column in filled if not _is_aside(header, rows, column)]
     if not filled:
         raise InputError(f"{path} names images but gives no labels; add a column named label.")
     if len(filled) > 1:
         raise InputError(
-            f"{path} has several columns that could be labels ({choices}); choose with {option('label_column')}."
+            f"{path} has several columns that could be labels ({choices}); "
+            f"choose with {option('label_column')}."
         )
     return filled[0]
+
+
+def _is_aside(header: Row, rows: list[Row], column: int) -> bool:
+    """A column of remarks, or the running count that pandas and R write under an empty heading."""
+    name = heading(header.cell(column))
+    counts = bool(header.cells) and name in ("", "unnamed0", *_INDEX_HEADINGS)
+    return name in _REMARK_HEADINGS or (counts and all(row.cell(column).isdecimal() for row in rows))

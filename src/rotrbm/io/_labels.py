@@ -55,7 +55,9 @@ def _from_names(how: str, names: list[str]) -> list[str]:
         return [path[-1] if path else "" for path in folders]
     if how == "folders":
         # Folders that wrap the whole set, as in most zip archives, name no class.
-        depth = min(len(os.path.commonprefix(folders)), max(0, max(map(len, folders)) - 1))
+        depth, deepest = 0, max(map(len, folders))
+        while depth < deepest - 1 and len({tuple(path[: depth + 1]) for path in folders}) == 1:
+            depth += 1
         return [path[depth] if len(path) > depth else "" for path in folders]
     bases = [name.rpartition("/")[2] for name in names]
     if how == "prefix":
@@ -88,10 +90,5 @@ def _from_file(path: Path, column: str | None, catalog: Catalog, points: Points 
             f"{path} has shape {values.shape}, for {len(catalog):,} images; give one label an image."
         )
     kinds, which = np.unique(values.ravel(), return_inverse=True)
-    return np.array(
-        [
-            "" if kind != kind else kind
-            for kind in kinds.astype(str if kinds.dtype.kind == "S" else kinds.dtype).tolist()
-        ],
-        object,
-    ).astype(str)[which]
+    names = np.array(kinds.astype(str).tolist())
+    return np.where(kinds != kinds, "", names)[which]  # NaN is no label

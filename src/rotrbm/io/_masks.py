@@ -39,6 +39,15 @@ def _beside(files: list[File], ending: re.Pattern[str]) -> list[File]:
     ]
 
 
+def _owners(name: str, loosely: bool) -> list[str]:
+    """What the image of a mask may be called. CellProfiler appends any word, with or without a separator."""
+    if not loosely:
+        return [name, _MASK.sub("", name)]
+    if _BY_PRODUCT.search(name):
+        return []
+    return [name[:end] for end in range(len(name) - 1, 0, -1) if re.fullmatch(r"[-_. a-z]+", name[end:])]
+
+
 def without_masks(files: list[File], quietly: bool) -> list[File]:
     """Leave out what a segmentation program wrote beside the images."""
     masks = _beside(files, _SURELY_MASK)
@@ -81,28 +90,21 @@ class Masks:
         by_name = defaultdict(list)
         for image in self.images:
             by_name[_stem(image).rpartition("/")[2]].append(image)
-        for mask in masks:
-            folder, _, name = _stem(mask).rpartition("/")
-            if name not in by_name and _BY_PRODUCT.search(name):
-                continue
-            # The longest image name that the mask's name starts with: a10_Nuclei is of a10, not of a1.
-            ends = [
-                end
-                for end in range(len(name), 0, -1)
-                if not (name[end - 1 : end + 1].isdigit() and name[end:])
-            ]
-            images = next((by_name[name[:end]] for end in ends if name[:end] in by_name), [])
-            if len(images) > 1:
-                images = [image for image in images if _stem(image).rpartition("/")[0] == folder]
-            for image in images:
-                self._by_image[image].append(mask)
+        for loosely in (False, True):
+            for mask in masks:
+                folder, _, name = _stem(mask).rpartition("/")
+                images = next((by_name[owner] for owner in _owners(name, loosely) if owner in by_name), [])
+                if len(images) > 1:
+                    images = [image for image in images if _stem(image).rpartition("/")[0] == folder]
+                for image in images:
+                    self._by_image[image].append(mask)
+            if self._by_image:
+                return
 
     def _mask_of(self, image: File) -> File:
         masks = self._by_image.get(image, [])
         # Cellpose writes a pickle beside the mask that it exports.
         masks = [mask for mask in masks if not mask.name.endswith("_seg.npy")] or masks
-        name = _stem(image).rpartition("/")[2]
-        masks = [mask for mask in masks if _MASK.sub("", _stem(mask).rpartition("/")[2]) == name] or masks
         if not masks:
             raise InputError(
                 f"{image.name} has no mask in {self._source}; name the mask after the image, "
@@ -144,7 +146,7 @@ class Masks:
         return MaskCutter(mask, hints, pages.stacked, np.array(windows, np.int64).reshape(-1, 6))
 
     def _window(self, rows: slice, columns: slice) -> tuple[int, int, int, int]:
-        """Top, left, height and width. Margins are equal on opposite sides, so one side may be a pixel longer."""
+        """Top, left, height and width. Opposite margins are equal, so one side may be a pixel longer."""
         height, width = rows.stop - rows.start, columns.stop - columns.start
         side = self._box or max(height, width) + 2 * max(2, round(_MARGIN * max(height, width)))
         above, before = -((height - side) // 2), -((width - side) // 2)
@@ -155,7 +157,7 @@ def _labels(mask: File, planes: Pages, page: int, bottom_up: bool) -> np.ndarray
     """One page of a mask as whole numbers, the same way up as its image."""
     from scipy.ndimage import label
 
-    last = planes.last_field
+    last = planes.last_field  # a mask is kept decoded as its labels
     if last is not None and last[0] == page:
         return last[1].pixels
     with blame(mask.name):

@@ -72,7 +72,7 @@ class PillowPages(Pages):
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
     def _png16(self) -> np.ndarray:
-        """Pillow keeps the first byte of each 16-bit colour sample. Told the other order, it keeps the second."""
+        """Pillow keeps the first byte of a 16-bit colour sample; told the other order, the second."""
         if self.stacked:
             raise InputError(f"{self._file.name} is an animated PNG with 16-bit colour; save it as a TIFF.")
 

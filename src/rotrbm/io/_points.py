@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ._geometry import border
 from ._messages import some, warn
 from ._names import Names
 from ._pages import Batch, Pages
-from ._table import IMAGE_HEADINGS, Row, columns_named, heading, read_rows
+from ._table import IMAGE_HEADINGS, SUMMARY_HEADINGS, Row, columns_named, heading, read_rows
 
 # The headings of x and y, best first: plain, Fiji, CellProfiler, QuPath, photutils, scikit-image, napari...
 _PAIRS = [
@@ -36,6 +37,7 @@ _PAIRS = [
     ("column", "row"),
 ]
 _LENGTH_UNIT = re.compile(r"(?<![a-z])([µμunmc]m|microns?|deg|arcsec|å)(?![a-z])", re.IGNORECASE)
+_PIXEL_UNIT = re.compile(r"[(\[]?(px|pix|pixels?|-)[)\]]?", re.IGNORECASE)
 _GROUPING = re.compile(r"(?<=\d)[ '’\u202f](?=\d{3})")
 
 
@@ -85,15 +87,18 @@ class Points:
         self.images = [file for file in files if file in self._by_file]
 
     def _is_point(self, row: Row, x: int, y: int) -> bool:
-        """Not a comment, a total, a note under the table or the header again."""
+        """Not a comment, a row of units, a total, a note under the table or the header again."""
         if row.cells == self.header.cells or row.cells[0].startswith("# "):
             return False
-        if heading(row.cells[0]) in ("total", "sum", "mean", "average"):
+        if heading(row.cells[0]) in SUMMARY_HEADINGS:
+            return False
+        if row.line == self.header.line + 1 and all(_PIXEL_UNIT.fullmatch(row.cell(c)) for c in (x, y)):
             return False
         return sum(map(bool, row.cells)) > 1 or bool(re.fullmatch(r"[\d.,+-]+", row.cell(x) + row.cell(y)))
 
     def _numbers(self, columns: list[int]) -> np.ndarray:
-        cells = [_GROUPING.sub("", row.cell(c)).replace("−", "-") for row in self.rows for c in columns]
+        cells = [unicodedata.normalize("NFKC", row.cell(column)) for row in self.rows for column in columns]
+        cells = [_GROUPING.sub("", cell).replace("−", "-") for cell in cells]
         # 1,234 and 1.234 settle nothing. Any other number with a mark in it shows the table's habit.
         unclear = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
         marks = {
@@ -126,7 +131,8 @@ class Points:
         for row in self.rows:
             if len(row.cells) > len(self.header.cells) and row.cell(len(self.header.cells)).isdecimal():
                 raise InputError(
-                    f"{self.path}, line {row.line} has more cells than the header; write decimals with a point."
+                    f"{self.path}, line {row.line} has more cells than the header; "
+                    "write decimals with a point."
                 )
         names = Names([file.name for file in files])
         titled = columns_named(self.header, set(IMAGE_HEADINGS) - {"id", "name"})
@@ -163,9 +169,8 @@ class Points:
                 self._pages[index] = int(page[1])
             by_file[files[match.files[0]]].append(index)
         if strangers:
-            warn(
-                f"{len(strangers):,} of the rows of {self.path} match no image: {some(list(dict.fromkeys(strangers)))}."
-            )
+            examples = some(list(dict.fromkeys(strangers)))
+            warn(f"{len(strangers):,} of the rows of {self.path} match no image: {examples}.")
         return by_file
 
     def __call__(self, image: File, pages: Pages) -> "PointCutter":

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import itertools
+import math
 import os
 import re
 import unicodedata
@@ -20,20 +21,10 @@ _TRIAL_ROWS = 2000
 _MOST_BYTES = 2 * 10**9
 
 IMAGE_HEADINGS = (
-    "id",
-    "imageid",
-    "filename",
-    "file",
-    "image",
-    "imagename",
-    "imagefile",
-    "path",
-    "filepath",
-    "imagepath",
-    "img",
-    "name",
-    "micrograph",
+    *("id", "imageid", "filename", "file", "image", "imagename", "imagefile", "img"),
+    *("path", "filepath", "imagepath", "name", "micrograph"),
 )
+SUMMARY_HEADINGS = ("total", "sum", "mean", "average")
 
 
 class Row(NamedTuple):
@@ -75,7 +66,7 @@ def read_rows(path: str | os.PathLike[str], score: Callable[[list[Row]], float])
         try:
             rows = list(itertools.islice(_split(text, separator), _TRIAL_ROWS))
         except csv.Error:
-            return -1, False
+            return math.inf, False  # the cause is reported below
         several = sum(len(row.cells) > 1 for row in rows) > len(rows) / 2
         return score(rows), several
 
@@ -90,11 +81,9 @@ def read_rows(path: str | os.PathLike[str], score: Callable[[list[Row]], float])
 
 def _split(text: str, separator: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    unpaired_quote = text.count('"') % 2
     for cells in reader:
-        if (
-            any("\n" in cell and separator in cell.partition("\n")[2] for cell in cells[-1:])
-            and text.count('"') % 2
-        ):
+        if unpaired_quote and any("\n" in cell.rstrip() for cell in cells):
             raise csv.Error(f"a quoted cell runs on to line {reader.line_num}")
         cells = [_clean(cell) for cell in cells]
         while cells and not cells[-1]:

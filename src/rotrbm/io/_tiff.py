@@ -22,6 +22,7 @@ from ._pillow import PillowPages
 
 _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 2, 3, 5, 6, 8
 _PREMULTIPLIED, _ALPHA = 1, 2
+_JPEG = 7
 _BUILT_IN_COMPRESSIONS = {1, 8, 32773, 32946, 34925}  # none, Deflate, PackBits, Deflate, LZMA
 _DAMAGE = ("invalid page offset", "invalid offset", "corrupted", "failed to reshape", "missing data")
 _complaints: ContextVar[list[str] | None] = ContextVar("tiff_complaints", default=None)
@@ -73,7 +74,8 @@ class TiffPages(Pages):
             source = in_memory(file) if file.archive else file.location
             self._tiff: Any = self.resources.enter_context(tifffile.TiffFile(source))
             self._tiff.filehandle.set_lock(True)
-            self._runs = [self._run(*run) for run in self._arrays()]
+            arrays = list(self._arrays())
+        self._runs = [self._run(*run) for run in arrays]
         if not self._runs:
             raise ValueError("it has no pages")
         counts = [pages.count for pages, _ in self._runs]
@@ -145,23 +147,20 @@ class TiffPages(Pages):
         return pages, page
 
     def _choose_decoder(self) -> None:
+        """Use Pillow where tifffile lacks a colour space or a codec, if that loses nothing."""
         tags = [page for _, page in self._runs]
-        one_page_each = self.count == len(self._tiff.pages)
-        if any(
-            page.photometric == _LAB or (page.photometric == _YCBCR and page.compression != 7)
-            for page in tags
-        ):
-            if not (one_page_each and all(map(_pillow_is_lossless, tags))):
-                raise ValueError("Lab and YCbCr colour are read only at 8 bits")
-        elif not any(map(_needs_codecs, tags)):
-            return
-        else:
+        refusal: Exception | None = None
+        if any(p.photometric == _LAB or (p.photometric == _YCBCR and p.compression != _JPEG) for p in tags):
+            refusal = ValueError("Lab and YCbCr colour are read only at 8 bits")
+        elif any(map(_needs_codecs, tags)):
             try:
                 require("imagecodecs", "formats", f"Reading the compression of {self._file.name}")
-                return
-            except MissingExtraError:
-                if not (one_page_each and all(map(_pillow_is_lossless, tags))):
-                    raise
+            except MissingExtraError as error:
+                refusal = error
+        if refusal is None:
+            return
+        if self.count != len(self._tiff.pages) or not all(map(_pillow_is_lossless, tags)):
+            raise refusal
         self._pillow, self.mapped = PillowPages(self._file, TiffImageFile, self._hints), False
 
     def read(self, pages: np.ndarray) -> Iterator[Batch]:

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+from rotrbm import InputError
+from rotrbm.io import ReadingWarning, open_images
+
+BLANK = np.zeros((8, 8), np.uint8)
+
+
+@pytest.fixture
+def labelled_by(save, tmp_path):
+    for name in ("0042.png", "a/café.png", "a/x.png", "b/x.png"):
+        save(f"in/{name}", BLANK)
+    return lambda table, **options: open_images(
+        tmp_path / "in", labels=save("t.csv", table), **options
+    ).labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        (None, ["cat", "dog"]),
+        ("parent", ["day1", "dog"]),
+        ("prefix", ["sea-snake", "Bone"]),
+        (r"[-_](\d+)\.", ["1", "20"]),
+    ],
+)
+def test_labels_from_names(save, tmp_path, how, expected):
+    save("wrapper/cat/day1/sea-snake-1.png", BLANK)
+    save("wrapper/dog/Bone_20.png", BLANK)
+    assert open_images(tmp_path, labels=how).labels.tolist() == expected
+    assert open_images(tmp_path, labels="none").labels is None
+    assert open_images(tmp_path / "wrapper/dog").labels is None
+
+
+PLAIN = 'id,label\n0042.png,"larva, early"\na/café.png,Rädertier\nb/x.png,none\n'
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        PLAIN,
+        PLAIN.encode("utf-16"),
+        PLAIN.encode("cp1252"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.partition("\n")[2],
+        PLAIN + "a/x.png,NA\n\nTotal,3\nExported on Monday\n",
+        "\ufeffsep=;\r\nMy labels;\r\n;\r\nDatei;Sorte\r\n"
+        "42;larva, early\r\nCAFÉ; Rädertier \r\nb\\x.png;none\r\n",
+        "Class\tScore\tFile name\n"
+        "larva, early\t1\t/old/in/0042.png\nRädertier\t2\tcafe\u0301.png\nnone\t3\t./b/x.png",
+        ',file,sort,Remarks\n0,0042.png,"larva, early",\n1,café.png,Rädertier,sure\n2,b/x,none,\n',
+    ],
+)
+def test_tables_as_spreadsheets_save_them(labelled_by, table):
+    assert labelled_by(table) == ["larva, early", "Rädertier", "", "none"]
+
+
+def test_what_looks_wrong_in_a_table_is_pointed_out(labelled_by):
+    with pytest.warns(ReadingWarning, match=r"1 of the rows.*match no image: gone\.png"):
+        assert labelled_by("gone.png,p\na/x.png,q\n") == ["", "", "q", ""]
+    with pytest.warns(ReadingWarning, match="'Cell' and 'cell'"):
+        labelled_by("a/x.png,cell\nb/x.png,Cell\n")
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("id,label\nx.png,p\n", "line 2.*a/x.png, b/x.png"),
+        ("id,label\na/x.png,p\na/x.png,q\n", "line 3.*earlier line"),
+        ("id,label\nnope.png,p\n", "names none of the images"),
+        ("id,genus,site\na/x.png,p,q\n", "genus, site.*--label-column"),
+        ("id,date\na/x.png,2024-01-02\n", "gives no labels"),
+        ("id,label\na/x.png,larva, early\n", "more cells than the header"),
+        ('id,label\na/x.png,"p\nb/x.png,q\n', "quotation mark"),
+        (b"PK\x03\x04", "save it as CSV"),
+        ("", "is empty"),
+    ],
+)
+def test_tables_that_cannot_be_trusted(labelled_by, table, words):
+    with pytest.raises(InputError, match=words):
+        labelled_by(table)
+
+
+def test_label_column(labelled_by):
+    assert labelled_by("id,label,Site\na/x.png,p,q\n", label_column="site") == ["", "", "q", ""]
+
+
+def test_numbered_files_are_not_confused_with_a_running_count(save, tmp_path):
+    for number in range(3):
+        save(f"in/{number}.png", BLANK)
+    table = save("t.csv", ",label,image\n0,1,2\n1,2,0\n2,0,1\n")
+    assert open_images(tmp_path / "in", labels=table).labels.tolist() == ["2", "0", "1"]
+
+
+def test_labels_of_pages_and_objects(save):
+    stack = save("s.npy", np.zeros((5, 8, 8)))
+    for table in ("id,label\ns.npy#3,p\n", "index,label\n3,p\n", "file,page,label\ns.npy,3,p\n"):
+        assert open_images(stack, labels=save("t.csv", table)).labels.tolist() == ["", "", "", "p", ""]
+    assert open_images(stack, labels=save("y.npy", np.arange(8, 13))).labels.tolist() == [
+        "8",
+        "9",
+        "10",
+        "11",
+        "12",
+    ]
+    with pytest.raises(InputError, match="one label an image"):
+        open_images(stack, labels=save("y.npy", np.arange(4)))
+    image, mask = save("a.png", BLANK), save("m.png", np.diag(np.uint8([0, 2, 0, 0, 5, 0, 0, 0])))
+    for table in ("id,label\na.png#obj5,p\n", "image,ObjectNumber,class\na.png,5,p\n", "object,class\n5,p\n"):
+        assert open_images(image, masks=mask, labels=save("t.csv", table)).labels.tolist() == ["", "p"]
+
+
+def test_mnist_with_its_label_file(real_data):
+    folder = real_data("mnist")
+    stack = open_images(folder / "t10k-images-idx3-ubyte.gz", labels=folder / "t10k-labels-idx1-ubyte.gz")
+    assert (stack.shape, stack.labels[:4].tolist()) == ((10_000, 28, 28), ["7", "2", "1", "0"])
+
+
+@pytest.mark.parametrize("how", ["lables.csv", "(", r"(\d{9})"])
+def test_labels_that_mean_nothing(save, how):
+    with pytest.raises(InputError, match="--labels"):
+        open_images(save("a.png", BLANK), labels=how)

@@ -1,0 +1,105 @@
+import csv
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from rotrbm import InputError
+from rotrbm._errors import MissingExtraError
+from rotrbm.io import TableWriter, open_images, output_paths, write_image
+
+
+def csv_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npy"])
+def test_every_float32_comes_back(tmp_path, suffix):
+    parquet = pytest.importorskip("pyarrow.parquet") if suffix == ".parquet" else None
+    features = np.random.default_rng(0).integers(0, 2**32, (3000, 12), np.uint32).view(np.float32)
+    features[np.isnan(features)] = np.nan
+    features[0] = [0, -0.0, 1, 0.1, 1e-45, 3.4028235e38, np.inf, -np.inf, np.nan, 1e10, 9.999999e-5, 100]
+    ids, angles = [f'é,"{i}"\n.png' for i in range(3000)], np.arange(3000, dtype=np.float32) / 7
+    path = tmp_path / f"t{suffix}"
+    with TableWriter(path) as table:
+        for rows in (np.s_[:0], np.s_[:10], np.s_[10:]):
+            table.write({"id": np.array(ids)[rows], "angle": angles[rows]}, features[rows])
+    if parquet:
+        columns = parquet.read_table(path).to_pydict()
+    else:
+        header, *rows = csv_rows(table.paths[-1])
+        columns = dict(zip(header, zip(*rows, strict=True), strict=True))
+    if suffix == ".npy":
+        assert table.paths[1].name == "t.ids.csv"
+        columns |= {f"f{i}": column for i, column in enumerate(np.load(path).T)}
+    assert list(columns) == ["id", "angle", *(f"f{i}" for i in range(12))]
+    assert list(columns.pop("id")) == ids
+    assert_array_equal(np.array(list(columns.values()), np.float32).T, np.column_stack([angles, features]))
+
+
+def test_formulas_stay_text_and_ids_join_back(save, tmp_path):
+    names = ["'=x.png", "'plain.png", "+a.png", "-b.png", "=1+1.png", "@c.png"]
+    labels = ["=1+1", "'=1+1", "-1", "<script>", "a;=1", "'tis"]
+    for name in names:
+        save(f"in/{name}", np.zeros((8, 8), np.uint8))
+    with TableWriter(tmp_path / "t.csv") as table:
+        table.write({"id": names, "label": labels, "shift": np.full(6, -2)})
+    rows = csv_rows(tmp_path / "t.csv")[1:]
+    assert [row[0] for row in rows] == [
+        "''=x.png",
+        "'plain.png",
+        "'+a.png",
+        "'-b.png",
+        "'=1+1.png",
+        "'@c.png",
+    ]
+    assert rows[0][1:] == ["'=1+1", "-2"]
+    assert open_images(tmp_path / "in", labels=tmp_path / "t.csv").labels.tolist() == labels
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.npy", "t.parquet"])
+def test_an_interrupted_table_leaves_the_old_file(save, tmp_path, name):
+    if name.endswith("parquet"):
+        pytest.importorskip("pyarrow")
+    path = save(name, "old")
+    with pytest.raises(KeyboardInterrupt), TableWriter(path) as table:
+        table.write({"id": ["a"]}, [[1.0]])
+        raise KeyboardInterrupt
+    with pytest.raises(InputError, match="began with"), TableWriter(path) as table:
+        table.write({"id": ["a"]}, [[1.0]])
+        table.write({"id": ["a"]}, [[1.0, 2.0]])
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "old"
+
+
+def test_tables_are_refused_before_any_work(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"\.csv, \.parquet or \.npy"):
+        TableWriter(tmp_path / "t.xlsx")
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(MissingExtraError, match="formats"):
+        TableWriter(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "alpha", "suffix"),
+    [
+        *(("bool", (), False, ".png"), ("uint8", (3,), False, ".png"), ("uint16", (), False, ".png")),
+        *(("uint8", (2,), True, ".png"), ("uint8", (4,), False, ".tif"), ("uint16", (3,), False, ".tif")),
+        *(("uint16", (4,), True, ".tif"), ("int16", (), False, ".tif"), ("float64", (5,), False, ".tif")),
+    ],
+)
+def test_images_keep_their_dtype_and_channels(tmp_path, dtype, channels, alpha, suffix):
+    array = np.random.default_rng(0).integers(-999, 999, (9, 11, *channels)).astype(dtype)
+    path = write_image(tmp_path / "new/a.b.png", array, alpha=alpha)
+    assert path == tmp_path / f"new/a.b{suffix}"
+    original = open_images(path).original(0)
+    assert_array_equal(original.pixels, array, strict=True)
+    assert original.alpha == alpha
+
+
+def test_output_paths_are_safe_and_distinct():
+    ids = ["a/x.jpg", "A/X.png", "a/x-2.gif", "../../up.png", "/abs.png", "C:\\n?.png", "con.png", "s.npy#3"]
+    expected = ["a/x", "A/X-2", "a/x-2-2", "_/_/up", "_/abs", "C__n_", "_con", "s_3"]
+    assert [path.as_posix() for path in output_paths(ids)] == [f"{name}.png" for name in expected]
