@@ -15,3 +15,19 @@ def real_data():
         return Path(root) / name
 
     return find
+
+
+@pytest.fixture(params=[None, "cpu"], ids=["numpy", "torch"])
+def device(request):
+    """Runs a test on each back end."""
+    if request.param:
+        pytest.importorskip("torch")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """The embedded set: 1,198 training and 599 test digits at random angles."""
+    from rotrbm.datasets import load_digits_rot
+
+    return load_digits_rot(copies=1)

@@ -52,7 +52,9 @@ def gamma_score(
         return np.asarray(transform(batch), np.float64).reshape(len(batch), -1)
 
     given = features(images)
-    mean = sum(features(_turn_like(images, angle)) if angle % 360 else given for angle in angles) / len(angles)
+    mean = sum(features(_turn_like(images, angle)) if angle % 360 else given for angle in angles) / len(
+        angles
+    )
     variance = given.var(axis=0)
     alive = np.sqrt(variance) > 1e-6 * np.abs(given).max(axis=0)  # more than float32 rounding
     return np.divide(np.var(mean, axis=0), variance, out=np.full(len(variance), np.nan), where=alive)
@@ -80,7 +82,9 @@ def transition_matrix(before: ArrayLike, after: ArrayLike, n_rotations: int) -> 
     return _count_transitions(first, second, n_rotations)
 
 
-def orientation_accuracy(true: ArrayLike, predicted: ArrayLike, n_rotations: int, groups: Any = None) -> float:
+def orientation_accuracy(
+    true: ArrayLike, predicted: ArrayLike, n_rotations: int, groups: Any = None
+) -> float:
     """The share of predictions within half a step of the true angle, up to the model's own upright.
 
     An unsupervised model picks its own upright, so the one offset that fits best is taken off first.
@@ -99,7 +103,9 @@ def orientation_consistency(true: ArrayLike, predicted: ArrayLike, groups: Any =
 
     With ``groups`` each group has an offset of its own.
     """
-    lengths = (abs(np.exp(1j * np.radians(errors)).sum()) for errors in _errors_by_group(true, predicted, groups))
+    lengths = (
+        abs(np.exp(1j * np.radians(errors)).sum()) for errors in _errors_by_group(true, predicted, groups)
+    )
     return float(sum(lengths) / np.size(true))
 
 
@@ -110,7 +116,9 @@ def _wrap(degrees: np.ndarray) -> np.ndarray:
 def _paired(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     a, b = np.asarray(first, float), np.asarray(second, float)
     if a.ndim != 1 or a.shape != b.shape or not a.size or not np.isfinite(a + b).all():
-        raise InputError(f"Expected two equally long lists of finite angles; got shapes {a.shape} and {b.shape}.")
+        raise InputError(
+            f"Expected two equally long lists of finite angles; got shapes {a.shape} and {b.shape}."
+        )
     return a, b
 
 
@@ -126,7 +134,9 @@ def _turn_like(images: np.ndarray, angles: ArrayLike) -> np.ndarray:
     if images.ndim == 2:
         shape = (math.isqrt(shape[0]),) * 2
     if images.ndim not in (2, 3, 4) or math.prod(shape) != math.prod(images.shape[1:]):
-        raise InputError(f"Cannot turn images of shape {images.shape}. Reshape them to (n, h, w[, channels]).")
+        raise InputError(
+            f"Cannot turn images of shape {images.shape}. Reshape them to (n, h, w[, channels])."
+        )
     stack = images.reshape(len(images), *shape[:2], -1).astype(np.result_type(images.dtype, np.float32))
     turned = undo_padding(turn(pad_to_square(stack), angles), *shape[:2]).reshape(images.shape)
     return turned if images.dtype.kind in "fb" else np.rint(turned).astype(images.dtype)

@@ -39,7 +39,9 @@ def keep_steepest(machine: Machine, slopes: Array) -> Array:
     return slopes * xp.astype(size >= xp.sort(size.reshape(-1))[-slopes.shape[0]], xp.float32)
 
 
-def add_error_gradient(machine: Machine, search: Search, slopes: Array, count: int, gradient: Gradient) -> None:
+def add_error_gradient(
+    machine: Machine, search: Search, slopes: Array, count: int, gradient: Gradient
+) -> None:
     """Add the gradient of Σ slopes · errors, back-propagated from the ``count`` steepest views."""
     backend, scratch = machine.backend, machine.scratch
     slopes = slopes.reshape(-1)
@@ -58,7 +60,9 @@ def add_error_gradient(machine: Machine, search: Search, slopes: Array, count: i
     visible_delta *= 2 * slopes[chosen][:, None]
     _times_sigmoid_slope(machine, machine.project(visible_delta, s, hidden_delta, to_hidden=True), hidden)
 
-    gradient.add_to_weights(left.reshape(2 * count, -1), right.reshape(2 * count, -1), backend.xp.concat([s, s]))
+    gradient.add_to_weights(
+        left.reshape(2 * count, -1), right.reshape(2 * count, -1), backend.xp.concat([s, s])
+    )
     gradient.add_to_bias(gradient.hidden_bias, hidden_delta, s)
     gradient.add_to_bias(gradient.visible_bias, visible_delta, s)
 

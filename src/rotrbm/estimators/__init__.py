@@ -18,3 +18,14 @@ __all__ = [
     "TransformationInvariantRBM",
     "load",
 ]
+
+#: The models by their names on the command line.
+MODELS = {
+    "iri": RotationInvariantRBM,
+    "ti": TransformationInvariantRBM,
+    "eri": ExplicitRotationRBM,
+    "oriented": OrientedRBM,
+    "dominant": DominantRBM,
+    "augmented": AugmentedRBM,
+    "rbm": RBM,
+}

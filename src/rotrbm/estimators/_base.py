@@ -7,7 +7,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._errors import InputError
 from .._progress import progress
@@ -19,12 +18,12 @@ from ..geometry import Action, Group, pixel_action, undo_padding
 from ..training import Orientation, Settings, Trainer, TrainingData
 from ..training.schedules import SCHEDULES
 from ._checks import check_angles, check_choice, check_count, check_number, draw_seed
-from ._images import ImageEstimator
+from ._images import ImageTransformer
 
 _PAPER_SETTINGS = {
     "n_components": 500,
     "n_iter": 100,
-    "batch_size": 100,
+    "batch_size": 200,  # not given; chosen on validation data
     "learning_rate": 0.003,
     "schedule": "constant",
     "momentum": 0.9,
@@ -40,7 +39,7 @@ _VALUES_PER_CHUNK = 2**20
 
 
 @dataclass(eq=False, repr=False)
-class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
+class BaseRBM(ImageTransformer):
     """A model is this class plus three choices: ``_orientation``, ``_layout`` and ``_machine_class``.
 
     ``RBM`` documents the settings.
@@ -120,7 +119,11 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         """
 
         def score(machine: Machine, visible: Array, s: Array | None) -> Array:
-            return -machine.free_energy(visible, s) if machine.gaussian else pseudo_likelihood(machine, visible, s)
+            return (
+                -machine.free_energy(visible, s)
+                if machine.gaussian
+                else pseudo_likelihood(machine, visible, s)
+            )
 
         return self._apply(self._check_images(X), score)
 
@@ -175,8 +178,11 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
 
     def _settings(self, n_images: int, n_visible: int, angles_known: bool) -> Settings:
         batch_size = min(100, max(10, n_images // 50)) if self.batch_size == "auto" else self.batch_size
-        # A step moves a unit's input in proportion to the number of pixels.
-        rate = (0.002 if self.visible == "gaussian" else 0.02) * min(1.0, math.sqrt(784 / n_visible))
+        # Features classify best well before reconstruction stops improving, so longer runs step more gently.
+        steps = max(self.n_iter, 1) * math.ceil(n_images / int(batch_size))
+        rate = min(0.03, max(0.0015, 1500 / (steps * math.sqrt(n_images))))
+        # A step moves a unit's input further the more pixels there are, and the wider their range.
+        rate *= min(1.0, math.sqrt(784 / n_visible)) * (0.1 if self.visible == "gaussian" else 1)
         return Settings(
             orientation=Orientation.GIVEN if angles_known else self._orientation,
             n_epochs=self.n_iter,
@@ -204,7 +210,9 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
                 self.history_: list[dict[str, Any]] = []
                 self._measure_pixels(X)
             machine = self._initial_machine() if fresh else self._machine()
-            trainer = self._trainer_class(machine, self._settings(len(X), machine.n_visible, angles is not None))
+            trainer = self._trainer_class(
+                machine, self._settings(len(X), machine.n_visible, angles is not None)
+            )
             if not fresh:
                 trainer.restore(getattr(self, "_trainer_state", {"epoch": np.array([len(self.history_)])}))
             if angles is None:

@@ -57,14 +57,18 @@ def load(path: str | os.PathLike[str], *, device: Any = None) -> Any:
             f"{path} holds a model or a setting that this rotrbm does not know ({error}). Upgrade rotrbm."
         ) from error
     if device is not None:
-        model.set_params(**{name: device for name in model.get_params() if name.rpartition("__")[2] == "device"})
+        model.set_params(
+            **{name: device for name in model.get_params() if name.rpartition("__")[2] == "device"}
+        )
     return model
 
 
 def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> None:
     version = metadata.get("format_version", "")
     if metadata.get("format") != "rotrbm" or not version.isdecimal():
-        raise ModelFileError(f"{path} is a safetensors file, but not a rotrbm model. Give a file that rotrbm saved.")
+        raise ModelFileError(
+            f"{path} is a safetensors file, but not a rotrbm model. Give a file that rotrbm saved."
+        )
     if int(version) > FORMAT_VERSION:
         raise ModelFileError(
             f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this rotrbm reads. "
@@ -92,7 +96,11 @@ def _known_classes() -> dict[str, type[ImageEstimator]]:
     from .. import estimators
 
     exported = {name: getattr(estimators, name) for name in estimators.__all__}
-    return {name: cls for name, cls in exported.items() if isinstance(cls, type) and issubclass(cls, ImageEstimator)}
+    return {
+        name: cls
+        for name, cls in exported.items()
+        if isinstance(cls, type) and issubclass(cls, ImageEstimator)
+    }
 
 
 def _encode(value: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:

@@ -42,7 +42,9 @@ class ExplicitRotationRBM(OrientedRBM):
     """
 
     def _layout(self, n_views: int, n_visible: int, n_inputs: int) -> Layout:
-        return replace(super()._layout(n_views, n_visible, n_inputs), hidden_bias=(n_views, self.n_components))
+        return replace(
+            super()._layout(n_views, n_visible, n_inputs), hidden_bias=(n_views, self.n_components)
+        )
 
 
 class DominantRBM(_HistogramRBM):

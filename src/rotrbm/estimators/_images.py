@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -37,8 +37,6 @@ class ImageEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
-        if tags.transformer_tags is not None:
-            tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
     def _check_images(self, X: Any, *, reset: bool = False) -> Any:
@@ -140,7 +138,11 @@ class ImageEstimator(BaseEstimator):
             yield rows, self._load(X, rows)
 
     def _map(
-        self, X: Any, function: Callable[[slice, np.ndarray], np.ndarray], size: int | None = None, label: str = ""
+        self,
+        X: Any,
+        function: Callable[[slice, np.ndarray], np.ndarray],
+        size: int | None = None,
+        label: str = "",
     ) -> np.ndarray:
         """Gather ``function(rows, conformed images)`` over the chunks of a checked ``X``."""
         result = np.empty(0)
@@ -160,3 +162,12 @@ class ImageEstimator(BaseEstimator):
         if len(self.image_shape_) == 1:
             return images.reshape(len(images), *X.shape[1:])
         return images[..., 0] if X.ndim == 3 else images
+
+
+class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
+    """An estimator that turns images into float32 features."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

@@ -82,7 +82,11 @@ class RotationInvariantRBM(OneOrientationRBM):
         check_choice("share_gradients", self.share_gradients, (True, False))
 
     def _extra_settings(self) -> dict[str, Any]:
-        return {"kl_weight": float(self.kl_weight), "prior": self._prior(), "lazy_inference": self.inference == "lazy"}
+        return {
+            "kl_weight": float(self.kl_weight),
+            "prior": self._prior(),
+            "lazy_inference": self.inference == "lazy",
+        }
 
     def _prior(self) -> tuple[float, ...] | None:
         if self.orientation_prior is None:
@@ -91,5 +95,7 @@ class RotationInvariantRBM(OneOrientationRBM):
         if prior.shape != (size,) or not (prior.min() >= 0 and 0 < prior.sum() < np.inf):
             raise InputError(f"orientation_prior must be {size} weights, none negative and not all zero.")
         if not self.kl_weight:
-            raise InputError("orientation_prior has no effect while kl_weight is 0. Set kl_weight, say to 10.")
+            raise InputError(
+                "orientation_prior has no effect while kl_weight is 0. Set kl_weight, say to 10."
+            )
         return tuple(prior / prior.sum())

@@ -25,7 +25,8 @@ class RBM(BaseRBM):
     batch_size : int or "auto", default="auto"
         "auto" is a fiftieth of the images, between 10 and 100.
     learning_rate : float or "auto", default="auto"
-        η of eq. 8, applied to the batch's mean gradient. "auto" follows the kind and number of pixels.
+        η of eq. 8, applied to the batch's mean gradient. "auto" is 0.0015 for 100 epochs of 10,000
+        images of 28 × 28, more for shorter runs, and less for larger images or Gaussian units.
     schedule : {"constant", "linear", "cosine"}, default="constant"
         How the learning rate falls to zero over ``n_iter`` epochs, if at all.
     momentum, initial_momentum : float, default=0.9 and 0.5

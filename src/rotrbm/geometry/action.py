@@ -119,7 +119,9 @@ def _pixel_plan(group: Group, shape: tuple[int, int, int]) -> ViewPlan:
     interpolation = None
     if not group.exact:
         turns = sparse.vstack([_turn_back(inside, angle) for angle in group.angles[: group.period]])
-        interpolation = sparse.csr_array(sparse.kron(turns, sparse.eye_array(channels), "csr"), dtype=np.float32)
+        interpolation = sparse.csr_array(
+            sparse.kron(turns, sparse.eye_array(channels), "csr"), dtype=np.float32
+        )
     return ViewPlan(height * width * channels, np.flatnonzero(kept), interpolation, np.stack(gather))
 
 

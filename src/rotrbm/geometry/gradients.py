@@ -6,7 +6,9 @@ from scipy import ndimage
 from .frame import centred_grid, disc
 from .group import Group
 
-_SMOOTHING = 1 / 5  # of the side; the best of 1/28 to 1/5 on the validation splits of mnist-rot and fashion-rot
+_SMOOTHING = (
+    1 / 5
+)  # of the side; the best of 1/28 to 1/5 on the validation splits of mnist-rot and fashion-rot
 
 
 def gradient_histogram(images: np.ndarray, group: Group) -> np.ndarray:
@@ -22,7 +24,9 @@ def gradient_histogram(images: np.ndarray, group: Group) -> np.ndarray:
     right = ndimage.gaussian_filter(grey, sigma, order=(0, 1), axes=(1, 2), mode="nearest")[:, inside]
     up = -ndimage.gaussian_filter(grey, sigma, order=(1, 0), axes=(1, 2), mode="nearest")[:, inside]
     magnitude = np.hypot(right, up)
-    position = np.arctan2(up, right) * (n_bins / (2 * np.pi))
+    # Mirroring is left to right, so with reflections the upright direction must be one that it keeps.
+    zero = np.pi / 2 if group.reflections else 0.0
+    position = (np.arctan2(up, right) - zero) * (n_bins / (2 * np.pi))
     below = np.floor(position)
     histogram = np.full(n * n_bins, 1e-12)  # a blank image gets a flat histogram
     for step, share in enumerate((1 - (position - below), position - below)):
@@ -33,6 +37,6 @@ def gradient_histogram(images: np.ndarray, group: Group) -> np.ndarray:
     if not group.reflections:
         return shares
     # A third moment, because the first is zero for an object centred on its centroid.
-    across = (centred_grid(side)[inside, None] * np.exp(-1j * np.radians(group.angles[:n_bins]))).imag
-    mirrored = magnitude @ across**3 < 0
+    across = (centred_grid(side)[inside, None] * np.exp(-1j * np.radians(group.angles[:n_bins]))).real
+    mirrored = magnitude @ across**3 > 0
     return np.concatenate([shares * ~mirrored, shares * mirrored], axis=1)

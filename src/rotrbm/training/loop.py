@@ -54,7 +54,9 @@ class Trainer:
             self.epoch += 1
             yield record
 
-    def step(self, images: Array, s: Array | None, noise: Noise, infer: bool = False) -> tuple[Array | None, Array]:
+    def step(
+        self, images: Array, s: Array | None, noise: Noise, infer: bool = False
+    ) -> tuple[Array | None, Array]:
         """Learn from one batch. Return its orientations and its summed squared reconstruction error."""
         machine, settings, n = self.machine, self.settings, images.shape[0]
         data, hidden, search = images, None, None
@@ -67,12 +69,19 @@ class Trainer:
             data = machine.action.view(images, s, self._scratch("data", n, machine.n_visible))
 
         slots = self._chain_slots(n, s) if settings.persistent else None
-        chains = None if slots is None else self.backend.take(self._chains, slots, 0, self._scratch("chains", *data.shape))
+        chains = (
+            None
+            if slots is None
+            else self.backend.take(self._chains, slots, 0, self._scratch("chains", *data.shape))
+        )
         phases = run_phases(machine, data, s, noise, settings.cd_steps, data_hidden=hidden, chains=chains)
         if slots is not None:
             self._chains[slots] = phases.fantasy
 
-        rate, momentum = schedules.learning_rate(settings, self.epoch), schedules.momentum(settings, self.epoch)
+        rate, momentum = (
+            schedules.learning_rate(settings, self.epoch),
+            schedules.momentum(settings, self.epoch),
+        )
         gradient = self.optimiser.begin(rate, momentum, n)
         add_cd_gradient(machine, phases, gradient)
         if settings.sparsity_weight:

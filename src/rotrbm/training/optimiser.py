@@ -22,5 +22,7 @@ class Momentum:
     def apply(self) -> None:
         backend = self._parameters.backend
         if self._weight_decay:
-            backend.axpy(-self._learning_rate * self._weight_decay, self._parameters.weights, self.velocity.weights)
+            backend.axpy(
+                -self._learning_rate * self._weight_decay, self._parameters.weights, self.velocity.weights
+            )
         backend.axpy(1, self.velocity.flat, self._parameters.flat)

@@ -1,0 +1,72 @@
+"""The unit of work, and the folder that keeps finished ones so that a stopped run resumes."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import datasets
+from .._atomic import atomic_path
+from ..datasets import Dataset
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method, trained once on one data set.
+
+    ``protocol`` is "journal" or "poster" for that paper's settings, or "tuned" for rotrbm's.
+    """
+
+    dataset: str
+    method: str
+    seed: int = 0
+    n_rotations: int = 4
+    protocol: str = "journal"
+
+    @property
+    def name(self) -> str:
+        return f"{self.protocol}_{self.dataset}_{self.method}_S{self.n_rotations}_seed{self.seed}"
+
+
+@dataclass
+class Study:
+    """A run's folder, its scale and its data. Runs that differ in either keep their cells apart."""
+
+    folder: Path
+    quick: bool = False
+    original: bool = False
+    _loaded: dict[str, Dataset] = field(default_factory=dict, repr=False)
+
+    @property
+    def seeds(self) -> range:
+        return range(2 if self.quick else 5)
+
+    def has(self, cell: Cell) -> bool:
+        return self._path(cell).exists()
+
+    def __getitem__(self, cell: Cell) -> dict[str, Any]:
+        return json.loads(self._path(cell).read_text(encoding="utf-8"))
+
+    def __setitem__(self, cell: Cell, result: dict[str, Any]) -> None:
+        with atomic_path(self._path(cell)) as temporary:
+            temporary.write_text(json.dumps(result), encoding="utf-8")
+
+    def data(self, name: str) -> Dataset:
+        if name not in self._loaded:
+            full = self._load(name)
+            if self.quick and full.validation is not None:
+                full = Dataset(full.name, full.train[:1_000], full.validation[:500], full.test[:1_000])
+            self._loaded[name] = full
+        return self._loaded[name]
+
+    def _load(self, name: str) -> Dataset:
+        if name == "fashion-mnist":  # as many training images as the rotated sets have
+            upright = datasets.load_fashion_mnist()
+            return Dataset(name, upright.train[:10_000], upright.train[10_000:12_000], upright.test)
+        if name == "mnist-rot":
+            return datasets.load_mnist_rot(original=self.original)
+        return datasets.load_mpeg7() if name == "mpeg7" else datasets.load_fashion_rot()
+
+    def _path(self, cell: Cell) -> Path:
+        data = "_original" if self.original and cell.dataset == "mnist-rot" else ""
+        return self.folder / ("quick-cells" if self.quick else "cells") / f"{cell.name}{data}.json"

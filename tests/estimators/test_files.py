@@ -1,0 +1,90 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from samples import blobs
+
+import rotrbm
+from rotrbm import ModelFileError
+from rotrbm.estimators import MODELS
+
+X = blobs(30, 16, 2)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "model.rotrbm"
+    rotrbm.RotationInvariantRBM(4, n_iter=1, random_state=0).fit(X).save(path)
+    return path
+
+
+@pytest.mark.parametrize("cls", [MODELS[name] for name in MODELS if name != "encoder"])
+def test_a_model_comes_back_whole(cls, tmp_path):
+    model = cls(4, n_iter=2, visible="gaussian", random_state=3).fit(X)
+    model.reading_ = {"size": 16, "range": [0, 4095]}
+    model.save(tmp_path / "new" / "model.rotrbm")
+    loaded = rotrbm.load(tmp_path / "new" / "model.rotrbm")
+    assert (type(loaded), loaded.get_params(), loaded.reading_) == (cls, model.get_params(), model.reading_)
+    assert json.dumps(loaded.history_) == json.dumps(model.history_)
+    assert_array_equal(loaded.transform(X), model.transform(X))
+    assert len(loaded.partial_fit(X).history_) == 3
+
+
+def test_numpy_settings_can_be_saved(tmp_path):
+    settings = {
+        "kl_weight": np.float32(1),
+        "orientation_prior": np.ones(4),
+        "random_state": np.random.default_rng(0),
+    }
+    rotrbm.RotationInvariantRBM(np.int64(3), n_iter=1, **settings).fit(X).save(tmp_path / "m")
+    assert rotrbm.load(tmp_path / "m").orientation_prior.tolist() == [1, 1, 1, 1]
+
+
+def test_every_truncation_is_refused(saved):
+    whole = saved.read_bytes()
+    for length in (0, 5, 100, len(whole) // 2, len(whole) - 1):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(ModelFileError, match=r"model\.rotrbm is truncated"):
+            rotrbm.load(saved)
+
+
+def test_a_changed_byte_is_noticed(saved):
+    saved.write_bytes(saved.read_bytes()[:-4] + b"\x01\x02\x03\x04")
+    with pytest.raises(ModelFileError, match="checksum"):
+        rotrbm.load(saved)
+
+
+def test_foreign_missing_and_newer_files_are_told_apart(saved):
+    tensors = load_file(saved)
+    with safe_open(saved, "numpy") as file:
+        metadata = file.metadata()
+    save_file(tensors, saved, metadata | {"format_version": "99"})
+    with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
+        rotrbm.load(saved)
+    save_file(tensors, saved)
+    with pytest.raises(ModelFileError, match="safetensors file, but not a rotrbm"):
+        rotrbm.load(saved)
+    saved.write_bytes(pickle.dumps(tensors))
+    with pytest.raises(ModelFileError, match="not a rotrbm model"):
+        rotrbm.load(saved)
+    with pytest.raises(ModelFileError, match="not a file"):
+        rotrbm.load(saved.parent)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
+def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch, failure):
+    before, model, write = saved.read_bytes(), rotrbm.RBM(2, n_iter=1).fit(X), Path.write_bytes
+
+    def write_half(path, content):
+        write(path, content[:50])
+        raise failure
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(failure):
+        model.save(saved)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
