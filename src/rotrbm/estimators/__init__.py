@@ -1,5 +1,7 @@
 """The scikit-learn faces of the models: they validate, then delegate."""
 
+from ._clustering import InvariantClustering
+from ._encoder import InvariantEncoder
 from ._files import load
 from ._histogram import DominantRBM, ExplicitRotationRBM, OrientedRBM
 from ._invariant import RotationInvariantRBM
@@ -12,6 +14,8 @@ __all__ = [
     "AugmentedRBM",
     "DominantRBM",
     "ExplicitRotationRBM",
+    "InvariantClustering",
+    "InvariantEncoder",
     "OrientedRBM",
     "Pose",
     "RotationInvariantRBM",
@@ -21,6 +25,7 @@ __all__ = [
 
 #: The models by their names on the command line.
 MODELS = {
+    "encoder": InvariantEncoder,
     "iri": RotationInvariantRBM,
     "ti": TransformationInvariantRBM,
     "eri": ExplicitRotationRBM,

@@ -145,6 +145,6 @@ def _decode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
         return tuple(_decode(value["$tuple"], tensors))
     if "$class" in value:
         model = _known_classes()[value["$class"]](**_decode(value["settings"], tensors))
-        vars(model).update(_decode(value["fitted"], tensors))
+        model.__dict__.update(_decode(value["fitted"], tensors))
         return model
     return {key: _decode(item, tensors) for key, item in value.items()}

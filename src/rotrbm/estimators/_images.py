@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._errors import InputError
+from .._parallel import ordered_map
 from .._progress import progress
 from ..geometry import pad_to_square
 
@@ -106,12 +108,12 @@ class ImageEstimator(BaseEstimator):
         return (side, side)
 
     def _frame_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The (h, w, channels) of rows of ``shape``: as in training, or that turned by a quarter."""
+        """The (h, w, channels) of rows of ``shape``: as in training, or that turned or padded."""
         fitted = (*self.image_shape_, 1, 1)[:3]
         if len(shape) == 1 or (len(self.image_shape_) == 1 and math.prod(shape) == fitted[0]):
             return fitted
         given = (*shape, 1)[:3]
-        if given not in (fitted, (fitted[1], fitted[0], fitted[2])):
+        if given not in (fitted, (fitted[1], fitted[0], fitted[2]), self._frame):
             raise InputError(
                 f"The model was fitted on images of shape {self.image_shape_}, but these have shape {shape}. "
                 "Bring them to that shape, for example with rotrbm.read_images(path, like=model)."
@@ -131,29 +133,50 @@ class ImageEstimator(BaseEstimator):
     def _load(self, X: Any, rows: slice | np.ndarray) -> np.ndarray:
         return self._conform(np.asarray(X[rows]))
 
-    def _chunks(self, X: Any, size: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
-        size = size or max(1, _CHUNK_VALUES // math.prod(self._frame))
-        for start in range(0, len(X), size):
-            rows = slice(start, min(start + size, len(X)))
-            yield rows, self._load(X, rows)
-
     def _map(
         self,
         X: Any,
         function: Callable[[slice, np.ndarray], np.ndarray],
         size: int | None = None,
         label: str = "",
+        *,
+        subset: np.ndarray | None = None,
+        parallel: bool = False,
     ) -> np.ndarray:
-        """Gather ``function(rows, conformed images)`` over the chunks of a checked ``X``."""
+        """Gather ``function(place in the result, conformed images)`` over chunks of a checked ``X``."""
+        size = size or max(1, _CHUNK_VALUES // math.prod(self._frame))
+        n = len(X if subset is None else subset)
+        places = [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+        def on_chunk(place: slice) -> np.ndarray:
+            return function(place, self._load(X, place if subset is None else subset[place]))
+
         result = np.empty(0)
-        with progress(label, len(X), bool(self.verbose and label)) as advance:
-            for rows, images in self._chunks(X, size):
-                part = function(rows, images)
-                if rows.start == 0:
-                    result = np.empty((len(X), *part.shape[1:]), part.dtype)
-                result[rows] = part
+        with (
+            progress(label, n, bool(self.verbose and label)) as advance,
+            closing(ordered_map(on_chunk, places, parallel)) as parts,
+        ):
+            for place, part in zip(places, parts, strict=True):
+                if place.start == 0:
+                    result = np.empty((n, *part.shape[1:]), part.dtype)
+                result[place] = part
                 advance(len(part))
         return result
+
+    def _require_fit(self) -> None:
+        check_is_fitted(self)
+
+    @contextmanager
+    def _all_or_nothing(self, fresh: bool = True) -> Iterator[None]:
+        """Leave the model as it was if fitting fails or is interrupted. A fresh fit starts from nothing."""
+        before = dict(self.__dict__)
+        if fresh:
+            self.__dict__ = {name: value for name, value in before.items() if not name.endswith("_")}
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _shaped_like(self, images: np.ndarray, X: Any) -> np.ndarray:
         """Give (n, h, w, channels) results the axes that ``X`` came with."""

@@ -1,0 +1,65 @@
+"""Spectral clustering on a sparse graph of nearest neighbours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+
+_CHUNK = 500
+_MOST_SUGGESTED = 40
+
+
+def nearest(queries: np.ndarray, reference: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of each query's ``count`` nearest rows of ``reference``, and their squared distances."""
+    lengths = np.einsum("ij,ij->i", reference, reference)
+
+    def chunks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for start in range(0, len(queries), _CHUNK):
+            block = queries[start : start + _CHUNK]
+            distances = (-2 * block) @ reference.T
+            distances += lengths
+            found = np.argpartition(distances, count - 1, axis=1)[:, :count]
+            close = np.take_along_axis(distances, found, 1) + np.einsum("ij,ij->i", block, block)[:, None]
+            order = np.argsort(close, axis=1, kind="stable")
+            yield np.take_along_axis(found, order, 1), np.take_along_axis(close, order, 1).clip(0)
+
+    indices, distances = zip(*chunks(), strict=True)
+    return np.concatenate(indices), np.concatenate(distances)
+
+
+def neighbour_graph(features: np.ndarray, n_neighbors: int) -> sparse.csr_array:
+    """Edges to each row's nearest others, weaker with rank, and doubled where the choice is mutual."""
+    n = len(features)
+    count = min(n_neighbors, n - 1)
+    neighbours = nearest(features, features, count + 1)[0][:, 1:]
+    weights = np.tile(1 / np.sqrt(np.arange(1, count + 1)), n)
+    graph = sparse.csr_array((weights, (np.repeat(np.arange(n), count), neighbours.ravel())), shape=(n, n))
+    return graph + graph.T
+
+
+def spectrum(graph: sparse.csr_array, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ``count`` leading eigenvalues and eigenvectors of the normalised adjacency matrix."""
+    n, degrees = graph.shape[0], graph.sum(axis=1)
+    # Padding the degrees keeps a few stray images, cut off from the rest, from claiming an eigenvector.
+    scale = sparse.diags_array(1 / np.sqrt(degrees + 0.2 * degrees.mean()))
+    normalised = scale @ graph @ scale
+    if n <= 2 * count + 20:  # too few rows for the iterative solver, and few enough for a direct one
+        values, vectors = np.linalg.eigh(normalised.toarray())
+    else:
+        values, vectors = eigsh(
+            normalised, count, which="LA", v0=np.random.default_rng(seed).random(n), tol=1e-5
+        )
+    order = np.argsort(-values)[:count]
+    return values[order], vectors[:, order]
+
+
+def most_suggested(n_rows: int) -> int:
+    return max(2, min(_MOST_SUGGESTED, n_rows // 10))
+
+
+def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
+    """The share of edge weight inside clusters, less what chance would put there."""
+    edges, total = graph.tocoo(), graph.sum()
+    inside = edges.data[labels[edges.row] == labels[edges.col]].sum()
+    return float(inside / total - np.sum((np.bincount(labels, graph.sum(axis=1)) / total) ** 2))

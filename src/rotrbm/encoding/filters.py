@@ -1,0 +1,70 @@
+"""Gaussian derivatives as matrices, and the fixed oriented filters that are steered from them."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from ..backend import Array
+
+
+@lru_cache(maxsize=64)
+def gaussian_derivatives(side: int, sigma: float, stride: int = 1) -> np.ndarray:
+    """Smoothing, first and second derivative along one axis: (3, side // stride, side).
+
+    Derivatives are in units of ``sigma``. Outputs sit symmetrically, so quarter turns stay exact.
+    """
+    centres = np.arange(side // stride) * stride + (stride - 1) / 2
+    d = (centres[:, None] - np.arange(side)) / sigma
+    bell = np.where(np.abs(d) < 5, np.exp(-d * d / 2), 0)
+    middle = len(bell) // 2
+    bell /= bell[middle].sum()
+    curvature = (d * d - 1) * bell
+    # Sampling leaves a narrow second derivative with a response to flat images, which is taken off.
+    return np.stack([bell, -d * bell, curvature - bell * curvature[middle].sum()]).astype(np.float32)
+
+
+def along_rows(planes: Array, matrix: Array) -> Array:
+    """Filter the last axis, as one product."""
+    xp = array_namespace(planes)
+    return xp.reshape(xp.reshape(planes, (-1, planes.shape[-1])) @ matrix.T, (*planes.shape[:-1], -1))
+
+
+def smooth(planes: Array, filters: Array) -> Array:
+    return filters[0] @ along_rows(planes, filters[0])
+
+
+def jet(planes: Array, filters: Array, order: int) -> Array:
+    """Derivatives of (..., side, side) planes, as (..., 2 or 6, pixels).
+
+    For order 1 they are d/dx and d/dy. For order 2, d²/dx², d²/dxdy, d²/dy² and the smoothed plane
+    follow. y points down, as rows do.
+    """
+    xp = array_namespace(planes)
+    across = [along_rows(planes, filters[k]) for k in range(order + 1)]
+    orders = [(1, 0), (0, 1)] if order == 1 else [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (0, 0)]
+    stacked = xp.stack([filters[y] @ across[x] for x, y in orders], axis=-3)
+    return xp.reshape(stacked, (*stacked.shape[:-2], -1))
+
+
+def directions(count: int) -> np.ndarray:
+    """Equally spaced angles in radians, counter-clockwise from straight up."""
+    return 2 * math.pi * np.arange(count) / count
+
+
+def edge_steering(angles: np.ndarray) -> np.ndarray:
+    """Rows that turn (d/dx, d/dy) into the derivative along each direction."""
+    return np.stack([-np.sin(angles), -np.cos(angles)], axis=-1).astype(np.float32)
+
+
+def ridge_steering(angles: np.ndarray) -> np.ndarray:
+    """Rows that turn the three second derivatives into the one along each direction, then its negative."""
+    x, y = edge_steering(angles).T
+    rows = np.stack([x * x, 2 * x * y, y * y], axis=1)
+    return np.concatenate([rows, -rows])
+
+
+def rectify(values: Array) -> Array:
+    xp = array_namespace(values)
+    return xp.maximum(values, xp.zeros_like(values[(0,) * values.ndim]))

@@ -1,0 +1,101 @@
+"""The second layer: the core's orbit-pooled RBM, with Gaussian visible units, over the harmonic code."""
+
+import math
+
+import numpy as np
+from array_api_compat import array_namespace
+from scipy import sparse
+
+from ..backend import Array, Backend
+from ..core.parameters import Layout, Parameters
+from ..core.pooled import PooledMachine
+from ..geometry import Action, Group
+from ..geometry.action import ViewPlan
+from ..training import Orientation, Settings, Trainer, TrainingData
+from .harmonics import orbit
+
+_CHUNK = 256
+
+
+def unit_length(vectors: Array) -> Array:
+    xp = array_namespace(vectors)
+    return vectors / xp.sqrt(xp.sum(vectors * vectors, axis=-1, keepdims=True) + 1e-20)
+
+
+def orbit_kmeans(
+    codes: np.ndarray,
+    frequencies: np.ndarray,
+    group: Group,
+    count: int,
+    rounds: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Spherical k-means in which each code joins a centre in whichever orientation suits it best."""
+    centres = codes[rng.permutation(len(codes))[:count]]
+    for _ in range(rounds if count < len(codes) else 0):
+        totals = 1e-3 * centres  # a centre that gets no member stays where it is
+        for start in range(0, len(codes), _CHUNK):
+            views = orbit(codes[start : start + _CHUNK], frequencies, group)
+            best = (views.reshape(-1, views.shape[2]) @ centres.T).reshape(len(views), -1).argmax(axis=1)
+            np.add.at(totals, best % count, views[np.arange(len(views)), best // count])
+        centres = unit_length(totals)
+    return centres
+
+
+def kernel_units(centres: np.ndarray, group: Group, temperature: float) -> tuple[np.ndarray, np.ndarray]:
+    """Weights and biases whose odds of being on are Gaussian kernels about ``centres``.
+
+    The visible vector is the code over √temperature. The bias lets about one unit be on at a time.
+    """
+    weights = centres / np.float32(math.sqrt(temperature))
+    return weights, np.full(len(centres), -math.log(len(centres) * len(group)), np.float32)
+
+
+def pooled_machine(
+    weights: np.ndarray, bias: np.ndarray, frequencies: np.ndarray, group: Group, backend: Backend
+) -> PooledMachine:
+    """The layer as a machine of the core, whose group acts on codes instead of pixels."""
+    count, size = weights.shape
+    moves = orbit(np.eye(size, dtype=np.float32), frequencies, group).transpose(1, 0, 2).reshape(-1, size)
+    gather = np.arange(len(moves)).reshape(len(group), size)
+    action = Action(ViewPlan(size, np.arange(size), sparse.csr_array(moves), gather), backend)
+    parameters = Parameters(Layout((1, count, size), (1, count), (1, size)), backend)
+    parameters.weights[0], parameters.hidden_bias[0] = backend.asarray(weights), backend.asarray(bias)
+    return PooledMachine(action, parameters, True)
+
+
+def refine(
+    machine: PooledMachine, visible: np.ndarray, n_epochs: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Go on from the present weights by contrastive divergence, and return the new weights and biases."""
+    settings = Settings(
+        orientation=Orientation.NONE, n_epochs=n_epochs, batch_size=100, learning_rate=0.05, seed=seed
+    )
+    for _ in Trainer(machine, settings).epochs(TrainingData(len(visible), visible.__getitem__), n_epochs):
+        pass
+    to_numpy = machine.backend.to_numpy
+    return to_numpy(machine.parameters.weights[0]).copy(), to_numpy(machine.parameters.hidden_bias[0]).copy()
+
+
+def view_tables(frequencies: np.ndarray, group: Group) -> dict[str, np.ndarray]:
+    """View g of a code is ``code * own[g] + code[swap] * partner[g]``: a 2 × 2 block for each pair."""
+    angles = np.radians(group.angles)[:, None] * frequencies
+    cos, sin, sign = np.cos(angles), np.sin(angles), np.where(group.mirrored, -1, 1)[:, None]
+    return {
+        "own": np.stack([cos, sign * cos], axis=2).reshape(len(group), -1).astype(np.float32),
+        "partner": np.stack([-sin, sign * sin], axis=2).reshape(len(group), -1).astype(np.float32),
+        "swap": np.arange(2 * len(frequencies)) ^ 1,
+    }
+
+
+def pooled_posterior(arrays: dict[str, Array], visible: Array) -> Array:
+    """Σ_s p(h_js = 1 | v), as ``PooledMachine`` has it, but as a pure function."""
+    xp = array_namespace(visible)
+    views = (
+        visible[:, None] * arrays["own"]
+        + xp.take(visible, arrays["swap"], axis=1)[:, None] * arrays["partner"]
+    )
+    # Codes have a fixed length, so the inputs are bounded and need no guard against overflow.
+    inputs = xp.reshape(xp.reshape(views, (-1, views.shape[2])) @ arrays["weights"].T, (*views.shape[:2], -1))
+    odds = xp.sum(xp.exp(inputs), axis=1) * xp.exp(arrays["bias"])
+    return odds / (1 + odds)

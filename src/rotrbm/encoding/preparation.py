@@ -1,0 +1,170 @@
+"""Bringing each image's object to a standard place, size and contrast, whichever way it points.
+
+Every step uses only rotation-invariant statistics: a median on a circle, a centroid, a radius of gyration.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from array_api_compat import array_namespace, device
+
+from ..backend import Array
+from ..geometry.frame import centred_grid
+from .filters import gaussian_derivatives, rectify, smooth
+
+#: The prepared frame reaches this many radii of gyration from the centroid. A rod ends at 1.73.
+REACH = 2.0
+#: Intensities are raised to this power, so that faint parts of an object count.
+_COMPRESSION = 0.7
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What was decided at fit time. Sequences have one entry per channel; lengths are in input pixels."""
+
+    side: int
+    full_frame: bool
+    #: The level that stands for "nothing here"; None if each image's own is measured.
+    background: tuple[float, ...] | None
+    #: Multiplies the image less its background: polarity over contrast.
+    gain: tuple[float, ...]
+    #: The background's deviation, after ``gain``.
+    noise: float
+    blur: float
+    centre: bool
+    rescale: bool
+    #: Half the side of the prepared frame, unless ``rescale`` finds it for each image.
+    reach: float
+    #: Rows of a projection that reduces many channels to a few.
+    mixing: tuple[tuple[float, ...], ...] | None = None
+
+    @property
+    def n_planes(self) -> int:
+        channels = len(self.mixing or self.gain)
+        return 2 * channels if self.splits_signs else channels
+
+    @property
+    def splits_signs(self) -> bool:
+        """A full frame has no polarity: what lies above and below its usual level become two planes."""
+        return self.full_frame and len(self.mixing or self.gain) <= 3
+
+    def describe(self) -> str:
+        if self.full_frame:
+            steps = ["full-frame images, left in place (the inscribed disc is used)"]
+        else:
+            signs = {gain > 0 for gain in self.gain}
+            polarity = "bright or dark" if len(signs) > 1 else "bright" if True in signs else "dark"
+            steps = [
+                f"{polarity} objects",
+                "each image's own background taken off"
+                if self.background is None
+                else "one background taken off",
+                "centred on the centroid" if self.centre else "not moved",
+                "scaled to one size" if self.rescale else "sizes kept",
+            ]
+        if self.blur:
+            steps.append(f"noise smoothed by {self.blur:.1f} px")
+        if self.mixing:
+            steps.append(f"{len(self.gain)} channels reduced to {len(self.mixing)}")
+        return ", ".join(steps)
+
+
+def rim(side: int) -> np.ndarray:
+    """The flat indices of the outer ring of the inscribed disc."""
+    distance = np.abs(centred_grid(side))
+    return np.flatnonzero((distance <= side / 2) & (distance > side / 2 - max(1.5, side / 24)))
+
+
+def locating_blur(side: int) -> float:
+    return max(0.7, side / 48)
+
+
+def constants(preparation: Preparation) -> dict[str, np.ndarray]:
+    side = preparation.side
+    arrays = {
+        "gain": np.array(preparation.gain, np.float32)[:, None, None],
+        "rim": rim(side),
+        "axis": np.arange(side, dtype=np.float32),
+        "locating": gaussian_derivatives(side, locating_blur(side)),
+        "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
+    }
+    if preparation.background is not None:
+        arrays["background"] = np.array(preparation.background, np.float32)[:, None, None]
+    if preparation.blur:
+        arrays["denoising"] = gaussian_derivatives(side, preparation.blur)
+    if preparation.mixing:
+        arrays["mixing"] = np.array(preparation.mixing, np.float32)
+    return arrays
+
+
+def signal(preparation: Preparation, arrays: dict[str, Array], images: Array) -> Array:
+    """(n, side, side, channels) to (n, channels, side, side), with nothing at 0 and contrast about 1."""
+    xp = array_namespace(images)
+    planes = xp.permute_dims(images, (0, 3, 1, 2))
+    if preparation.background is None:
+        ring = xp.sort(xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), arrays["rim"], axis=2), axis=2)
+        return (planes - ring[:, :, ring.shape[2] // 2, None, None]) * arrays["gain"]
+    return (planes - arrays["background"]) * arrays["gain"]
+
+
+def locate(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> tuple[Array, Array, Array]:
+    """The row and column of each object's centroid, and its radius of gyration."""
+    xp, axis = array_namespace(planes), arrays["axis"]
+    brightness = smooth(xp.mean(planes, axis=1), arrays["locating"])
+    noise = preparation.noise / (2 * math.sqrt(math.pi) * locating_blur(preparation.side))
+    floor = 0.03 * rectify(xp.max(brightness, axis=(1, 2), keepdims=True)) + 3 * noise
+    # The square root lets a transparent body count beside a dark eye. A blank image falls back on the disc.
+    mass = xp.sqrt(rectify(brightness - floor)) + 1e-12 * arrays["disc"]
+    centroid, variance = [], 0
+    for profile in (xp.sum(mass, axis=2), xp.sum(mass, axis=1)):
+        shares = profile / xp.sum(profile, axis=1, keepdims=True)
+        centroid.append(xp.sum(shares * axis, axis=1))
+        variance = variance + xp.sum(shares * (axis - centroid[-1][:, None]) ** 2, axis=1)
+    return centroid[0], centroid[1], xp.sqrt(variance + 1 / 6)
+
+
+def frame(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> tuple[Array, Array, Array]:
+    """The row and column of the centre of each image's prepared frame, and half its side."""
+    xp = array_namespace(planes)
+    ones = xp.ones_like(planes[:, 0, 0, 0])
+    row = column = ones * ((preparation.side - 1) / 2)
+    reach = ones * preparation.reach
+    if preparation.centre or preparation.rescale:
+        found = locate(preparation, arrays, planes)
+        row, column = found[:2] if preparation.centre else (row, column)
+        reach = REACH * found[2] if preparation.rescale else reach
+    return row, column, reach
+
+
+def tone(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> Array:
+    """The planes that the first layer sees, still in the input's frame."""
+    xp = array_namespace(planes)
+    if preparation.mixing:
+        mixed = arrays["mixing"] @ xp.reshape(planes, (*planes.shape[:2], -1))
+        planes = xp.reshape(mixed, (*mixed.shape[:2], *planes.shape[2:]))
+    if preparation.blur:
+        planes = smooth(planes, arrays["denoising"])
+    if preparation.full_frame:
+        planes = planes * arrays["disc"]
+        return xp.concat([rectify(planes), rectify(-planes)], axis=1) if preparation.splits_signs else planes
+    knee = 0.02 + min(2 * preparation.noise, 0.3)  # below it the curve is linear, and leaves noise small
+    return planes * xp.exp((_COMPRESSION - 1) * xp.log(xp.abs(planes) + knee))
+
+
+def resample(planes: Array, window: tuple[Array, Array, Array], side: int) -> Array:
+    """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
+    xp = array_namespace(planes)
+    row, column, reach = window
+    step = (2 * reach / side)[:, None, None]
+    width = xp.maximum(step, xp.ones_like(step))
+    offsets = xp.arange(side, dtype=planes.dtype, device=device(planes))[:, None] - (side - 1) / 2
+    sources = xp.arange(planes.shape[-1], dtype=planes.dtype, device=device(planes))
+
+    def weights(centre: Array) -> Array:
+        t = xp.abs((centre[:, None, None] + step * offsets) / width - sources / width)
+        outer, inner = rectify(2 - t), rectify(1 - t)
+        # Keys' kernel, as a sum of truncated powers.
+        return ((outer * outer * (outer - 1) - inner * inner * (4 * inner - 2)) * (0.5 / width))[:, None]
+
+    return weights(row) @ planes @ weights(column).mT

@@ -1,0 +1,127 @@
+"""Deciding, from a sample of the training images, how all images are to be prepared."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..geometry import border_value
+from ..geometry.frame import disc
+from . import preparation as prepare
+from .preparation import Preparation
+
+_MOST_CHANNELS = 6
+_TOLERABLE_NOISE = 0.08  # of the contrast
+# A set that its makers framed is left as they framed it: where an object sits and how large it is then
+# carry information. Both limits are on the central 80 to 90% of the images.
+_CENTRED_WITHIN = 0.05  # of the side
+_SAME_SIZE_WITHIN = 1.4
+
+
+def survey(
+    images: np.ndarray, *, framing: str, polarity: str, centre: bool | str, rescale: bool | str
+) -> Preparation:
+    """Decide whatever is "auto", from images of shape (n, side, side, channels)."""
+    side, channels = images.shape[1], images.shape[3]
+    noise = _noise(images)
+    borders = border_value(images)
+    usual = np.median(borders, axis=0, keepdims=True)
+    spread = _contrast(images - borders, noise)
+    uniform = np.mean(np.all(np.abs(borders - usual) <= 0.01 * spread, axis=3)) >= 0.7
+    foreground = images - (usual if uniform else borders)
+    asked_for_objects = polarity != "auto" or any(not isinstance(v, str) and v for v in (centre, rescale))
+    if framing == "auto":
+        framing = (
+            "frame"
+            if not asked_for_objects and _fills_frame(foreground / spread, noise / spread)
+            else "object"
+        )
+
+    if framing == "frame":
+        usual, uniform = np.median(images[:, disc(side)], axis=(0, 1)), True
+        foreground, sign = images - usual, np.ones(channels)
+    elif polarity == "auto":
+        sign = np.where(np.mean((foreground / spread) ** 3, axis=(0, 1, 2)) < 0, -1, 1)
+    else:
+        sign = np.full(channels, 1 if polarity == "bright" else -1)
+    gain = sign / _contrast(foreground, noise)
+    level = float(np.sqrt(np.mean((noise * gain) ** 2)))
+    blur = min(level / _TOLERABLE_NOISE / (2 * math.sqrt(math.pi)), side / 20)
+
+    decided = Preparation(
+        side=side,
+        full_frame=framing == "frame",
+        background=tuple(usual.ravel().tolist()) if uniform else None,
+        gain=tuple(gain.tolist()),
+        noise=level / math.sqrt(channels),
+        blur=blur if blur >= 0.45 else 0.0,
+        centre=False,
+        rescale=False,
+        reach=side / 2,
+        mixing=_mixing(foreground * gain.astype(np.float32)) if channels > _MOST_CHANNELS else None,
+    )
+    return decided if decided.full_frame else _place(decided, images, centre, rescale)
+
+
+def typical_width(preparation: Preparation, images: np.ndarray) -> float:
+    """How many input pixels span a typical prepared frame."""
+    arrays = prepare.constants(preparation)
+    return 2 * float(
+        np.median(prepare.frame(preparation, arrays, prepare.signal(preparation, arrays, images))[2])
+    )
+
+
+def _place(decided: Preparation, images: np.ndarray, centre: bool | str, rescale: bool | str) -> Preparation:
+    arrays = prepare.constants(decided)
+    row, column, radius = prepare.locate(decided, arrays, prepare.signal(decided, arrays, images))
+    middle = (decided.side - 1) / 2
+    small, large = np.percentile(radius, [10, 90])
+    if rescale == "auto":
+        rescale = bool(large > _SAME_SIZE_WITHIN * small)
+    if centre == "auto":
+        off_centre = (
+            np.percentile(np.hypot(row - middle, column - middle), 90) > _CENTRED_WITHIN * decided.side
+        )
+        centre = bool(rescale or off_centre)
+    reach = max(prepare.REACH * float(np.median(radius)), 1.8 * float(large))
+    reach = min(reach if centre or rescale else math.inf, decided.side / 2 + 0.5)
+    return replace(decided, centre=bool(centre), rescale=bool(rescale), reach=reach)
+
+
+def _noise(images: np.ndarray) -> np.ndarray:
+    """Each channel's noise deviation, from differences between nearby pixels on the border."""
+    edges = np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]])
+    if edges.shape[1] < 3:
+        return np.zeros(images.shape[3])
+    # Two pixels apart, because resizing makes direct neighbours' noise alike.
+    return np.median(np.abs(edges[:, 2:] - edges[:, :-2]), axis=(0, 1)) / (0.6745 * math.sqrt(2))
+
+
+def _contrast(foreground: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Each channel's typical peak, measured under enough blur that noise does not pass for it."""
+    peaks = np.abs(foreground).max(axis=(1, 2))
+    if np.any(noise > 0.05 * np.median(peaks, axis=0)):
+        sigma = 1.5 * prepare.locating_blur(foreground.shape[1])
+        peaks = np.abs(ndimage.gaussian_filter(foreground, sigma, axes=(1, 2))).max(axis=(1, 2))
+    contrast = np.maximum(np.percentile(peaks, 75, axis=0), noise)
+    return np.where(contrast > 0, contrast, np.where(peaks.max(axis=0) > 0, peaks.max(axis=0), 1))
+
+
+def _fills_frame(foreground: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the images lack an object with background around it."""
+    n, side = foreground.shape[:2]
+    sigma = prepare.locating_blur(side)
+    strength = np.abs(ndimage.gaussian_filter(foreground, sigma, axes=(1, 2))).mean(axis=3).reshape(n, -1)
+    floor = 0.15 * strength.max(axis=1, keepdims=True) + 2.5 * noise.mean() / (2 * math.sqrt(math.pi) * sigma)
+    present = strength > floor
+    on_rim, in_disc = present[:, prepare.rim(side)].mean(axis=1), present[:, disc(side).ravel()].mean(axis=1)
+    return bool(np.median(on_rim) > 0.5 or on_rim.mean() >= 0.65 * in_disc.mean())
+
+
+def _mixing(foreground: np.ndarray) -> tuple[tuple[float, ...], ...]:
+    """The leading principal axes of the channels, scaled so that the first keeps a contrast of about 1."""
+    pixels = foreground.reshape(-1, foreground.shape[3])
+    axes = np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :_MOST_CHANNELS].T
+    axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1) / np.abs(axes[0]).sum()
+    return tuple(map(tuple, axes.tolist()))

@@ -1,0 +1,91 @@
+"""The texture branch: two layers of fixed oriented filters, in the manner of a scattering transform.
+
+The second layer looks along and across each first-layer filter's direction. Averaging over that common
+direction, and over rings about the centre, leaves what does not change when the image turns.
+"""
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from ..backend import Array
+from ..geometry.frame import centred_grid
+from .filters import directions, edge_steering, gaussian_derivatives, jet, rectify, ridge_steering, smooth
+from .recipe import Recipe
+
+_FINEST = 0.7  # pixels; each scale doubles it
+_SECOND_SCALE = 0.7
+_LEVELS = (0.03, 0.1, 0.25, 0.45, 0.65, 0.85)
+_N_DIRECTIONS = 8
+# The first layer's families among its 16 maps: edges, valleys, ridges.
+_FAMILIES = (slice(0, 8), slice(8, 12), slice(12, 16))
+
+
+def _n_scales(recipe: Recipe) -> int:
+    return 4 if recipe.texture_side >= 48 else 3
+
+
+def constants(recipe: Recipe) -> dict[str, np.ndarray]:
+    angles = directions(_N_DIRECTIONS)
+    first = np.zeros((16, 6), np.float32)
+    first[:8, :2], first[8:, 2:5] = edge_steering(angles), ridge_steering(angles[:4])
+    own = np.concatenate([angles, angles[:4], angles[:4]])
+    families = np.zeros((3, 16), np.float32)
+    for row, members in zip(families, _FAMILIES, strict=True):
+        row[members] = 1 / len(row[members])
+    # A mirror swaps the two diagonal looks, so with reflections they are averaged.
+    looks = [[1, 0, 0, 0], [0, 0, 1, 0], [0, 0.5, 0, 0.5]] if recipe.reflections else np.eye(4)
+    arrays = {
+        "first_steering": first,
+        "second_steering": edge_steering(own[:, None] + angles[:4]),
+        "first_average": families,
+        "second_average": np.kron(families, looks).astype(np.float32),
+        "levels": np.array(_LEVELS, np.float32)[:, None],
+    }
+    for scale in range(_n_scales(recipe)):
+        side = recipe.texture_side >> scale
+        arrays[f"first_{scale}"] = gaussian_derivatives(recipe.texture_side, _FINEST * 2**scale, 2**scale)
+        arrays[f"second_{scale}"] = gaussian_derivatives(side, _SECOND_SCALE)
+        arrays[f"halve_{scale}"] = gaussian_derivatives(side, 0.9, 2)
+        arrays[f"rings_{scale}"] = _rings(side, recipe.texture_rings)
+    return arrays
+
+
+def describe(recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Array:
+    """(n, planes, side, side) to invariant vectors."""
+    xp = array_namespace(planes)
+
+    def pool(maps: Array, scale: int) -> Array:
+        pooled = xp.reshape(maps, (-1, maps.shape[-1])) @ arrays[f"rings_{scale}"]
+        return xp.reshape(pooled, (*maps.shape[:-1], -1))
+
+    parts = []
+    for scale in range(_n_scales(recipe)):
+        derivatives = jet(planes, arrays[f"first_{scale}"], 2)
+        maps = rectify(arrays["first_steering"] @ derivatives)
+        excess = rectify(derivatives[:, :, 5:] - arrays["levels"])
+        parts += [
+            pool(excess / (excess + 0.06), scale),  # the share of the area above each brightness
+            arrays["first_average"] @ pool(maps, scale),
+            xp.sqrt(arrays["first_average"] @ pool(maps * maps, scale)),
+        ]
+        side = recipe.texture_side >> scale
+        maps = xp.reshape(maps, (*maps.shape[:3], side, side))
+        for coarser in range(max(scale, 1), _n_scales(recipe)):
+            if coarser > scale:
+                maps = smooth(maps, arrays[f"halve_{coarser - 1}"])
+            looks = pool(
+                xp.abs(arrays["second_steering"] @ jet(maps, arrays[f"second_{coarser}"], 1)), coarser
+            )
+            parts.append(
+                arrays["second_average"] @ xp.reshape(looks, (*looks.shape[:2], -1, looks.shape[-1]))
+            )
+    return (xp.reshape(xp.concat(parts, axis=2), (planes.shape[0], -1)) + 1e-5) ** recipe.texture_power
+
+
+def _rings(side: int, count: int) -> np.ndarray:
+    radius = np.abs(centred_grid(side)).reshape(-1, 1) / (side / 2)
+    distance = (radius - np.linspace(0.1, 0.85, count)) / (0.45 / count)
+    weights = np.where(np.abs(distance) < 5, np.exp(-(distance**2) / 2), 0) * np.clip(
+        (1.1 - radius) / 0.1, 0, 1
+    )
+    return (weights / weights.sum(axis=0)).astype(np.float32)
