@@ -40,7 +40,8 @@ def run_phases(
     """Run ``steps`` of Gibbs sampling from the data (CD-k) or from ``chains`` (persistent CD).
 
     CD-k uses the visible means, as Hinton's practical guide advises. Persistent chains must follow the
-    model's distribution, so they sample the visible units. ``data_hidden`` is h(x), if already known.
+    model's distribution, so they sample the visible units; with no ``steps`` they are used as they are.
+    ``data_hidden`` is h(x), if already known.
     """
     scratch, half = machine.scratch, data.shape[0] * machine.n_pooled
     rows, hidden = scratch("rows", 2 * half, machine.n_visible), scratch("hidden", 2 * half, machine.n_hidden)
@@ -60,6 +61,7 @@ def run_phases(
     if chains is not None:
         squared_error = _squared_distance(machine, machine.visible_mean(mean, s, fantasy), data)
         mean = hidden_of(chains, negative)
+        fantasy = fantasy if steps else chains
     for _ in range(steps):
         machine.visible_mean(machine.sample_hidden(mean, noise, sample), s, fantasy)
         if chains is not None:
@@ -76,9 +78,19 @@ def add_cd_gradient(machine: Machine, phases: Phases, gradient: Gradient) -> Non
 
     The rows are upright, so with tied slices this is already eq. 13's shared gradient of slice 0.
     """
-    s = phases.s
-    both = None if s is None else machine.backend.xp.concat([s, s])
+    both = stacked_orientations(machine, phases)
     gradient.add_to_weights(phases.hidden, phases.rows, both)
+    add_bias_gradients(phases, both, gradient)
+
+
+def stacked_orientations(machine: Machine, phases: Phases) -> Array | None:
+    """The orientation of each of ``phases.rows``."""
+    return None if phases.s is None else machine.backend.xp.concat([phases.s, phases.s])
+
+
+def add_bias_gradients(phases: Phases, both: Array | None, gradient: Gradient) -> None:
+    """Eqs. 4 and 5."""
+    s = phases.s
     gradient.add_to_bias(gradient.hidden_bias, phases.hidden, both)
     gradient.add_to_bias(gradient.visible_bias, phases.data, s)
     gradient.add_to_bias(gradient.visible_bias, phases.fantasy, s, -1)

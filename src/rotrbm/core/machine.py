@@ -19,11 +19,17 @@ class Machine:
         _, self.n_hidden, self.n_visible = parameters.layout.weights
         #: How many rows one visible vector presents to the weights.
         self.n_pooled = 1
+        #: The length of a visible vector. It differs from a row's only if units pool.
+        self.n_units = parameters.layout.visible_bias[1]
 
     def expand(self, visible: Array, out: Array) -> Array:
         """The rows that visible vectors present to the weights."""
         out[...] = visible
         return out
+
+    def fold(self, rows: Array, out: Array | None = None) -> Array:
+        """The adjoint of ``expand``. The result may be ``rows`` itself."""
+        return rows
 
     def hidden_input(self, rows: Array, s: Array | None, out: Array | None = None, sign: float = 1) -> Array:
         """xᵀ W_s + b, times ``sign``."""
@@ -34,6 +40,23 @@ class Machine:
     def hidden_mean(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
         """Eqs. 6 and 11: p(h = 1 | x, r)."""
         return self.backend.sigmoid_of_negated(self.hidden_input(rows, s, out, sign=-1))
+
+    def activate_hidden(self, inputs: Array) -> Array:
+        """Overwrite hidden inputs with the units' means."""
+        inputs *= -1
+        return self.backend.sigmoid_of_negated(inputs)
+
+    def visible_input(self, hidden: Array, s: Array | None, out: Array) -> Array:
+        """W_s h + c."""
+        self._fill(out, self.parameters.visible_bias, s)
+        return self.project(hidden, s, out, to_hidden=False, beta=1)
+
+    def activate_visible(self, inputs: Array) -> Array:
+        """Overwrite visible inputs with the units' means."""
+        if self.gaussian:
+            return inputs
+        inputs *= -1
+        return self.backend.sigmoid_of_negated(inputs)
 
     def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
         """Eqs. 7 and 12: the mean of x given h and r."""
@@ -58,9 +81,40 @@ class Machine:
 
     def free_energy(self, visible: Array, s: Array | None) -> Array:
         """−log Σ_h exp(−E(x, h, r)), for E of eq. 9."""
-        rows = self.expand(visible, self.backend.zeros(visible.shape[0] * self.n_pooled, self.n_visible))
-        inputs = self.hidden_input(rows, s).reshape(visible.shape[0], self.n_pooled, self.n_hidden)
+        inputs = self.inputs_from(visible, s).reshape(visible.shape[0], self.n_pooled, self.n_hidden)
         return self.visible_energy(visible, s) - self.log_hidden_sum(inputs)
+
+    def inputs_from(self, visible: Array, s: Array | None, out: Array | None = None) -> Array:
+        """The hidden inputs of visible vectors, rather than of rows."""
+        rows = self.scratch("expanded", visible.shape[0] * self.n_pooled, self.n_visible)
+        return self.hidden_input(self.expand(visible, rows), s, out)
+
+    def hidden_from(self, visible: Array, s: Array | None, out: Array | None = None) -> Array:
+        """The hidden means of visible vectors, rather than of rows."""
+        rows = self.scratch("expanded", visible.shape[0] * self.n_pooled, self.n_visible)
+        return self.hidden_mean(self.expand(visible, rows), s, out)
+
+    def hidden_bias_term(self, hidden: Array, s: Array | None) -> Array:
+        """bᵀh for each visible vector."""
+        terms = self.scratch("bias terms", *hidden.shape)
+        self._fill(terms, self.parameters.hidden_bias, s)
+        terms *= hidden
+        return self.backend.lib.sum(terms.reshape(-1, self.n_pooled * self.n_hidden), 1)
+
+    def upright(self, images: Array, s: Array | None) -> Array:
+        """The visible vectors of flat images."""
+        return images if s is None else self.action.view(images, s)
+
+    def to_frame(self, visible: Array, s: Array | None) -> Array:
+        """Turn upright visible vectors to their orientations."""
+        if s is None:
+            return visible
+        placed = self.action.place(visible, s)
+        return placed if self.gaussian else self.backend.lib.clip(placed, 0, 1)
+
+    def repeated(self, element: int | None, n: int) -> Array | None:
+        """``s`` for ``n`` rows of one orientation."""
+        return None if element is None else self.backend.indices([element] * n)
 
     def visible_energy(self, visible: Array, s: Array | None) -> Array:
         """The terms of the energy that hold no hidden unit."""
@@ -88,7 +142,7 @@ class Machine:
             return backend.gemm(rows, slices[0], out, alpha, beta)
         out *= beta
         for k, weights in enumerate(slices):
-            mine = s == k
+            mine: Array = s == k
             if not backend.on_host:
                 backend.gemm(rows * mine[:, None], weights, out, alpha, 1)
             elif mine.any():

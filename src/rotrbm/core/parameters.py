@@ -15,19 +15,31 @@ class Layout:
     weights: tuple[int, int, int]  # slices, hidden, visible
     hidden_bias: tuple[int, int]
     visible_bias: tuple[int, int]
+    #: The number of channels whose variance is learned.
+    variances: int = 0
+
+    @property
+    def tied(self) -> bool:
+        """Whether orientations share all of Θ, and so one upright distribution and one Z."""
+        return self.weights[0] == self.hidden_bias[0] == self.visible_bias[0] == 1
 
 
 class Parameters:
-    """W, b and c as windows on one flat array, so that an update is a single pass."""
+    """W, b and c as windows on one flat array, so that an update is a single pass.
+
+    ``log_gain``, one row of −log σ per channel, is empty unless the variance is learned.
+    """
 
     def __init__(self, layout: Layout, backend: Backend) -> None:
         self.layout, self.backend = layout, backend
         first = math.prod(layout.weights)
         second = first + math.prod(layout.hidden_bias)
-        self.flat = backend.zeros(second + math.prod(layout.visible_bias))
+        third = second + math.prod(layout.visible_bias)
+        self.flat = backend.zeros(third + layout.variances)
         self.weights = self.flat[:first].reshape(layout.weights)
         self.hidden_bias = self.flat[first:second].reshape(layout.hidden_bias)
-        self.visible_bias = self.flat[second:].reshape(layout.visible_bias)
+        self.visible_bias = self.flat[second:third].reshape(layout.visible_bias)
+        self.log_gain = self.flat[third:].reshape(1, layout.variances)
         self.biases = self.flat[first:]
 
 
@@ -60,16 +72,16 @@ class Gradient(Parameters):
         for k, weights in enumerate(self.weights):
             left, right = hidden, visible
             if len(self.weights) > 1:
-                mine = s == k
+                mine: Array = s == k
                 on_host = self.backend.on_host and bool(mine.any())
                 left, right = (hidden[mine], visible[mine]) if on_host else (hidden * mine[:, None], visible)
             self.backend.gemm(left.T, right, weights, self._scale, self._keep)
         self._keep = 1.0
 
     def add_to_bias(self, bias: Array, rows: Array, s: Array | None, weight: float = 1.0) -> None:
-        """Add ``weight`` times the sum of ``rows`` to ``bias``, which is one of this object's two."""
+        """Add ``weight`` × Σ ``rows`` to one of this object's biases; without ``s``, to all of it."""
         members = self._scratch("members", bias.shape[0], rows.shape[0])
-        if bias.shape[0] == 1:
+        if bias.shape[0] == 1 or s is None:
             members[...] = 1
         else:
             members[...] = self.backend.xp.arange(bias.shape[0], device=self.backend.device)[:, None] == s

@@ -21,11 +21,16 @@ class PooledMachine(Machine):
         self.action.views(visible, out.reshape(-1, self.n_pooled, self.n_visible))
         return out
 
+    def fold(self, rows: Array, out: Array | None = None) -> Array:
+        return self.action.adjoint(rows.reshape(-1, self.n_pooled, self.n_visible), out)
+
     def hidden_mean(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
+        return self.activate_hidden(self.hidden_input(rows, s, out))
+
+    def activate_hidden(self, inputs: Array) -> Array:
         """p(h_js = 1 | v) = exp(a_js) / (1 + Σ_t exp(a_jt))."""
         lib = self.backend.lib
-        out = self.hidden_input(rows, s, out)
-        units = self._by_view(out)
+        units = self._by_view(inputs)
         peak = lib.amax(units, 1, out=self.scratch("peak", units.shape[0], self.n_hidden))
         lib.clip(peak, 0, None, out=peak)
         units -= peak[:, None, :]
@@ -33,6 +38,12 @@ class PooledMachine(Machine):
         total = lib.sum(units, 1, out=self.scratch("total", *peak.shape))
         total += lib.exp(lib.negative(peak, out=peak), out=peak)
         units /= total[:, None, :]
+        return inputs
+
+    def visible_input(self, hidden: Array, s: Array | None, out: Array) -> Array:
+        upright = self.scratch("upright", hidden.shape[0], self.n_visible)
+        self.fold(self.project(hidden, s, upright, to_hidden=False), out)
+        out += self.parameters.visible_bias
         return out
 
     def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
@@ -40,7 +51,7 @@ class PooledMachine(Machine):
         upright = self.scratch("upright", hidden.shape[0], self.n_visible)
         sign = 1 if self.gaussian else -1
         self.project(hidden, s, upright, to_hidden=False, alpha=sign)
-        out = self.action.adjoint(upright.reshape(-1, self.n_pooled, self.n_visible), out)
+        out = self.fold(upright, out)
         out += sign * self.parameters.visible_bias
         return out if self.gaussian else self.backend.sigmoid_of_negated(out)
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._errors import InputError
 from ..backend import Array, Backend
 from ..core.machine import Machine
 from ..core.parameters import Layout
@@ -60,3 +61,15 @@ class DominantRBM(_HistogramRBM):
     def _layout(self, n_views: int, n_visible: int, n_inputs: int) -> Layout:
         hidden = self.n_components
         return Layout((n_views, hidden, n_visible), (n_views, hidden), (n_views, n_visible))
+
+    def _posed(
+        self, machine: Machine, visible: np.ndarray, elements: np.ndarray, angles: np.ndarray
+    ) -> np.ndarray:
+        # Each RBM draws in its own direction already.
+        return self._turned(visible, angles - self._group().angles[elements])
+
+    def _redraw(self, machine: Machine, images: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        raise InputError(
+            "DominantRBM cannot redraw: each orientation has hidden units of its own. "
+            "Use OrientedRBM or RotationInvariantRBM."
+        )

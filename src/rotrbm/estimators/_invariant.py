@@ -80,6 +80,11 @@ class RotationInvariantRBM(OneOrientationRBM):
         check_number("kl_weight", self.kl_weight)
         check_choice("inference", self.inference, ("lazy", "every_step"))
         check_choice("share_gradients", self.share_gradients, (True, False))
+        if self.centred and not self.share_gradients:
+            raise InputError(
+                "centred needs share_gradients=True: one pair of biases cannot centre separate slices. "
+                "Leave one of the two settings out."
+            )
 
     def _extra_settings(self) -> dict[str, Any]:
         return {

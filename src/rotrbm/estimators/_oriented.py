@@ -10,6 +10,7 @@ from ..core.machine import Machine
 from ..geometry import Group
 from ._base import BaseRBM
 from ._checks import check_choice, check_count
+from ._generative import spread_angles
 from ._pose import Pose
 
 
@@ -71,7 +72,32 @@ class OrientingRBM(RotatingRBM):
         X = self._check_images(X)
         return self._shaped_like(self._map(X, pose.undo), X)
 
+    def redraw(self, X: Any, angles: Any) -> np.ndarray:
+        """Draw each image's content, from its features, at another orientation.
+
+        Parameters
+        ----------
+        X : array of images
+        angles : float or array of shape (n,)
+            Any degrees from the model's own upright, as ``predict_angle`` counts them.
+            ``predict_angle(X) + 30`` turns each image by 30°. A mirrored image stays mirrored.
+
+        Returns
+        -------
+        ndarray
+            Float32, in the shape of ``X``.
+        """
+        X = self._check_images(X)
+        machine, degrees = self._machine(), spread_angles(angles, len(X))
+        rows = self._map(
+            X, lambda place, images: self._redraw(machine, images, degrees[place]), self._chunk_size(machine)
+        )
+        return self._as_images(rows, X)
+
     def _orientation_proba(self, machine: Machine, images: np.ndarray, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def _redraw(self, machine: Machine, images: np.ndarray, angles: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
 
@@ -99,3 +125,15 @@ class OneOrientationRBM(OrientingRBM):
 
     def _orient(self, machine: Machine, images: np.ndarray, rows: Array) -> Array:
         return machine.backend.xp.argmax(self._orientation_proba(machine, images, rows), axis=1)
+
+    def _elements(self) -> list[int | None]:
+        return list(range(len(self._group())))
+
+    def _redraw(self, machine: Machine, images: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        backend, group, rows = machine.backend, self._group(), machine.backend.asarray(self._to_rows(images))
+        s = self._orient(machine, images, rows)
+        targets = group.nearest(angles) + group.n_rotations * group.mirrored[backend.to_numpy(s)]
+        content = machine.visible_mean(
+            machine.hidden_from(machine.upright(rows, s), s), backend.indices(targets)
+        )
+        return self._posed(machine, backend.to_numpy(content), targets, angles)

@@ -41,7 +41,20 @@ class RBM(BaseRBM):
     cd_steps : int, default=1
         The k of CD-k.
     persistent : bool, default=False
-        Keep the Gibbs chains from one step to the next.
+        Keep the Gibbs chains from one step to the next. Samples and likelihoods are far better with it.
+    n_temperatures : int, default=1
+        More than 1 is parallel tempering, with persistent chains at that many temperatures.
+    centred : bool, default=False
+        Take gradients about the units' running means.
+    learn_variance : bool, default=False
+        Learn the variance of Gaussian units, one per channel.
+    early_stopping : bool, default=False
+        Hold out ``validation_fraction`` of the images, stop once their reconstruction error has not
+        fallen by 0.1% for ``n_iter_no_change`` epochs, and keep the best epoch's parameters.
+    validation_fraction : float, default=0.1
+    n_iter_no_change : int, default=10
+    checkpoint : path-like, default=None
+        A file in which ``fit`` keeps its progress, and from which it resumes. It is removed at the end.
     device : str or torch.device, default=None
         ``None`` computes with NumPy. Anything else, such as "cpu" or "cuda", computes with PyTorch.
     random_state : int, RandomState, Generator or None, default=None
@@ -55,11 +68,14 @@ class RBM(BaseRBM):
     intercept_hidden_ : ndarray of shape (n_components,)
     intercept_visible_ : ndarray of shape (side * side * channels,)
     history_ : list of dict
-        Per epoch, ``epoch`` and ``error``, the mean squared reconstruction error per pixel.
+        Per epoch, ``epoch`` and ``error``, the mean squared reconstruction error per pixel. The options
+        above add ``validation_error``, ``variance`` and ``swap_rate``.
     image_shape_ : tuple
         The shape of one training image.
     pixel_mean_, pixel_scale_ : ndarray of shape (channels,)
-        The standardisation for Gaussian units.
+        The standardisation for Gaussian units. The scale is their standard deviation given the hidden ones.
+    variance_ : ndarray of shape (channels,)
+        With ``learn_variance``, the learned variance as a share of the channel's own.
     seed_ : int
         The seed that was drawn from ``random_state``.
     """
@@ -79,3 +95,6 @@ class AugmentedRBM(RotatingRBM):
 
     def _orient(self, machine: Machine, images: np.ndarray, rows: Array) -> Array:
         return machine.backend.indices(np.zeros(len(images)))
+
+    def _elements(self) -> list[int | None]:
+        return [0]

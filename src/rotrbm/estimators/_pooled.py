@@ -29,6 +29,13 @@ class TransformationInvariantRBM(OrientingRBM):
     def _layout(self, n_views: int, n_visible: int, n_inputs: int) -> Layout:
         return replace(super()._layout(n_views, n_visible, n_inputs), visible_bias=(1, n_inputs))
 
+    def _redraw(self, machine: Machine, images: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        # The units reconstruct the image as it lies, so that is turned by the difference.
+        backend, rows = machine.backend, machine.backend.asarray(self._to_rows(images))
+        own = backend.to_numpy(self._orientation_proba(machine, images, rows)).argmax(axis=1)
+        content = machine.visible_mean(machine.hidden_from(rows, None), None)
+        return self._turned(backend.to_numpy(content), angles - self._group().angles[own])
+
     def _features(self, machine: Machine, visible: Array, s: Array | None) -> Array:
         return machine.backend.xp.sum(self._by_view(machine, visible), axis=1)
 
@@ -38,4 +45,4 @@ class TransformationInvariantRBM(OrientingRBM):
         return votes / xp.sum(votes, axis=1, keepdims=True)
 
     def _by_view(self, machine: Machine, visible: Array) -> Array:
-        return self._hidden(machine, visible, None).reshape(-1, machine.n_pooled, machine.n_hidden)
+        return machine.hidden_from(visible, None).reshape(-1, machine.n_pooled, machine.n_hidden)

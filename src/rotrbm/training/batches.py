@@ -20,6 +20,11 @@ class TrainingData:
     load: Callable[[np.ndarray], np.ndarray]
     orientations: np.ndarray | None = None
 
+    def subset(self, rows: np.ndarray) -> "TrainingData":
+        """The images at increasing indices ``rows``."""
+        orientations = None if self.orientations is None else self.orientations[rows]
+        return TrainingData(len(rows), lambda wanted: self.load(rows[wanted]), orientations)
+
 
 class Batches:
     """Keeps small data on the device, and streams large data in blocks. The batches are the same."""

@@ -7,12 +7,15 @@ import numpy as np
 
 from .._errors import DivergenceError
 from ..backend import Array, Noise, Workspace
+from ..core.centring import Offsets, add_centred_gradient
 from ..core.divergence import add_cd_gradient, run_phases
 from ..core.inference import Search, choose_rows, dominant_orientation, reconstruction_errors
 from ..core.machine import Machine
 from ..core.regularisers import add_error_gradient, add_sparsity, keep_steepest, prior_slopes
+from ..core.variance import add_variance_gradient, limit_variance, rescale, variances
 from . import schedules
 from .batches import Batches, TrainingData
+from .chains import Chains
 from .history import orientation_record
 from .optimiser import Momentum
 from .settings import Orientation, Settings
@@ -26,7 +29,7 @@ class Trainer:
     """Trains a machine in place.
 
     Each epoch draws its order and its noise from streams named by the seed and the epoch's number. What
-    carries over between epochs is therefore only Θ and ``state()``.
+    carries over between epochs is therefore only Θ, ``state()`` and, for the same data, ``orientations``.
     """
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
@@ -38,11 +41,11 @@ class Trainer:
         self._scratch = Workspace(self.backend)
         n_views = machine.action.n_views
         self._prior = self.backend.asarray(settings.prior or np.full(n_views, 1 / n_views))
-        # Orientations with parameters of their own have a distribution of their own, so chains of their own.
-        self._chain_sets = machine.parameters.layout.hidden_bias[0] if settings.persistent else 0
-        self._chains = self.backend.zeros(
-            self._chain_sets * settings.batch_size, machine.parameters.layout.visible_bias[1]
+        self._chains = (
+            Chains(machine, settings) if settings.persistent or settings.n_temperatures > 1 else None
         )
+        self._offsets = Offsets(machine) if settings.centred else None
+        self._learns_variance = machine.parameters.layout.variances > 0
 
     def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
         """Run ``count`` more epochs, and yield the record of each."""
@@ -59,6 +62,8 @@ class Trainer:
     ) -> tuple[Array | None, Array]:
         """Learn from one batch. Return its orientations and its summed squared reconstruction error."""
         machine, settings, n = self.machine, self.settings, images.shape[0]
+        if self._learns_variance:
+            images = rescale(machine, images, self._scratch("rescaled", *images.shape))
         data, hidden, search = images, None, None
         if infer:
             search = reconstruction_errors(machine, images)
@@ -68,22 +73,23 @@ class Trainer:
         elif s is not None:
             data = machine.action.view(images, s, self._scratch("data", n, machine.n_visible))
 
-        slots = self._chain_slots(n, s) if settings.persistent else None
-        chains = (
-            None
-            if slots is None
-            else self.backend.take(self._chains, slots, 0, self._scratch("chains", *data.shape))
-        )
-        phases = run_phases(machine, data, s, noise, settings.cd_steps, data_hidden=hidden, chains=chains)
-        if slots is not None:
-            self._chains[slots] = phases.fantasy
+        if self._chains is None:
+            phases = run_phases(machine, data, s, noise, settings.cd_steps, data_hidden=hidden)
+        else:
+            phases = self._chains.run_phases(data, s, noise, hidden)
 
         rate, momentum = (
             schedules.learning_rate(settings, self.epoch),
             schedules.momentum(settings, self.epoch),
         )
         gradient = self.optimiser.begin(rate, momentum, n)
-        add_cd_gradient(machine, phases, gradient)
+        if self._offsets is None:
+            add_cd_gradient(machine, phases, gradient)
+        else:
+            self._offsets.follow(phases)
+            add_centred_gradient(machine, phases, self._offsets, gradient)
+        if self._learns_variance:
+            add_variance_gradient(machine, phases, gradient)
         if settings.sparsity_weight:
             add_sparsity(machine, phases, settings.sparsity_target, settings.sparsity_weight, gradient)
         if search is not None and settings.kl_weight:
@@ -91,6 +97,8 @@ class Trainer:
             # The optimiser ascends and divides by n; eq. 19 is to be descended and is already a batch's.
             add_error_gradient(machine, search, slopes * (-settings.kl_weight * n), n, gradient)
         self.optimiser.apply()
+        if self._learns_variance:
+            limit_variance(machine)
         return s, phases.squared_error
 
     def choose_orientations(self, search: Search) -> Array:
@@ -98,17 +106,22 @@ class Trainer:
 
     def state(self) -> dict[str, np.ndarray]:
         """What, besides Θ, another trainer needs in order to go on from here."""
-        return {
-            "epoch": np.array([self.epoch]),
-            "velocity": self.backend.to_numpy(self.optimiser.velocity.flat).copy(),
-            "chains": self.backend.to_numpy(self._chains).copy(),
-        }
+        arrays = {name: self.backend.to_numpy(array).copy() for name, array in self._carried().items()}
+        return {"epoch": np.array([self.epoch]), **arrays}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.epoch = int(state["epoch"][0])
-        for name, array in (("velocity", self.optimiser.velocity.flat), ("chains", self._chains)):
+        for name, array in self._carried().items():
             if name in state and state[name].shape == tuple(array.shape):
                 array[...] = self.backend.asarray(state[name])
+
+    def _carried(self) -> dict[str, Array]:
+        arrays = {"velocity": self.optimiser.velocity.flat}
+        if self._chains is not None:
+            arrays["chains"] = self._chains.states
+        if self._offsets is not None:
+            arrays["offsets"] = self._offsets.flat
+        return arrays
 
     def _run_epoch(self, data: TrainingData, batches: Batches) -> dict[str, Any]:
         settings, backend, n_views = self.settings, self.backend, self.machine.action.n_views
@@ -135,17 +148,18 @@ class Trainer:
             if elements is not None:
                 elements[place] = s
 
-        n_values = data.n_rows * self.machine.parameters.layout.visible_bias[1]
-        record = {"epoch": self.epoch + 1, "error": float(squared_error[0]) / n_values}
+        n_values = data.n_rows * self.machine.n_units
+        record: dict[str, Any] = {"epoch": self.epoch + 1, "error": float(squared_error[0]) / n_values}
+        if self._learns_variance:
+            record["variance"] = variances(self.machine).tolist()
+            record["error"] *= float(np.mean(record["variance"]))  # the steps measured it in units of σ
+        if self._chains is not None and settings.n_temperatures > 1:
+            record["swap_rate"] = self._chains.take_swap_rate(data.n_rows)
         if elements is not None and settings.orientation is not Orientation.RANDOM:
             self.orientations = np.empty(data.n_rows, np.int64)
             self.orientations[order] = backend.to_numpy(elements)
             record |= orientation_record(before if infer else None, self.orientations, n_views)
         return record
-
-    def _chain_slots(self, n: int, s: Array | None) -> Array:
-        slots = self.backend.xp.arange(n, device=self.backend.device)
-        return slots if self._chain_sets == 1 or s is None else slots + s * self.settings.batch_size
 
     def _check(self, error: float) -> None:
         xp, flat = self.backend.xp, self.machine.parameters.flat

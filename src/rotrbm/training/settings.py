@@ -33,3 +33,5 @@ class Settings:
     kl_weight: float = 0.0
     prior: tuple[float, ...] | None = None
     lazy_inference: bool = False
+    centred: bool = False
+    n_temperatures: int = 1

@@ -1,0 +1,116 @@
+"""The file that lets a killed fit go on: safetensors, with the history and the fit's identity as JSON."""
+
+import hashlib
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save as serialise
+
+from .._atomic import atomic_path
+from .._errors import InputError
+from ..training.run import Run
+
+_FORMAT = "rotrbm checkpoint 1"
+# Training goes on for this many times as long as a write took before the next is due.
+_WORK_PER_WRITE = 50
+
+
+def image_digests(images: np.ndarray) -> np.ndarray:
+    """Eight bytes for each image, which any change of a pixel or of the shape alters."""
+    shape = str(images.shape[1:]).encode()
+    return np.frombuffer(
+        b"".join(hashlib.sha256(shape + image.tobytes()).digest()[:8] for image in images), np.uint64
+    )
+
+
+def fingerprint(digests: np.ndarray, angles: np.ndarray | None) -> str:
+    """One digest of all that a fit is given."""
+    return hashlib.sha256(digests.tobytes() + (b"" if angles is None else angles.tobytes())).hexdigest()
+
+
+class Checkpoint:
+    """The checkpoint of one fit. A file at ``path`` that belongs to any other is refused and left alone."""
+
+    def __init__(self, path: str | os.PathLike[str], settings: dict[str, Any], data: str) -> None:
+        self._path, self._due = Path(path), 0.0
+        plain = {name: np.asarray(value).tolist() for name, value in settings.items()}
+        self._identity: dict[str, Any] = {"settings": plain, "data": data}
+        self._saved: dict[str, Any] = {}
+        self._arrays: dict[str, np.ndarray] = {}
+        if self._path.is_dir():
+            raise InputError(f"checkpoint={path} is a folder; give the name of a file to write.")
+        if self._path.exists():
+            self._read()
+            self._check_identity()
+
+    def settle_seed(self, drawn: int, *, fixed: bool) -> int:
+        """The seed to train with: the file's, which must be the ``drawn`` one if the user ``fixed`` that."""
+        self._identity["seed"] = seed = self._saved.get("seed", drawn)
+        if fixed and seed != drawn:
+            raise self._of_another_fit("another random_state")
+        return seed
+
+    def resume(self, run: Run) -> None:
+        if self._saved:
+            run.restore(self._arrays, self._saved["history"])
+
+    def write_if_due(self, run: Run) -> None:
+        start = time.monotonic()
+        if start < self._due:
+            return
+        arrays, description = run.state(), json.dumps(self._identity | {"history": run.history})
+        metadata = {"format": _FORMAT, "fit": description, "sha256": _digest(description, arrays)}
+        with atomic_path(self._path) as temporary:
+            temporary.write_bytes(serialise(arrays, metadata))
+        end = time.monotonic()
+        self._due = end + _WORK_PER_WRITE * (end - start)
+
+    def remove(self) -> None:
+        self._path.resolve().unlink(missing_ok=True)
+
+    def _read(self) -> None:
+        refusal = InputError(
+            f"{self._path} is damaged, or is not a checkpoint of this rotrbm. "
+            "Delete it to start afresh, or give another checkpoint path."
+        )
+        try:
+            with safe_open(self._path, "numpy") as file:
+                metadata = file.metadata() or {}
+                if metadata.get("format") != _FORMAT:
+                    raise refusal
+                self._arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise refusal from error
+        if metadata.get("sha256") != _digest(metadata.get("fit", ""), self._arrays):
+            raise refusal
+        self._saved = json.loads(metadata["fit"])
+
+    def _check_identity(self) -> None:
+        then, now = self._saved["settings"], self._identity["settings"]
+        changed = (
+            ["model"] if then["model"] != now["model"] else [key for key in now if then.get(key) != now[key]]
+        )
+        if changed:
+            raise self._of_another_fit(
+                ", ".join(f"{key}={then.get(key)!r} (now {now[key]!r})" for key in changed)
+            )
+        if self._saved["data"] != self._identity["data"]:
+            raise self._of_another_fit("other images or angles")
+
+    def _of_another_fit(self, difference: str) -> InputError:
+        return InputError(
+            f"The checkpoint {self._path} is of a fit with {difference}. Repeat that fit to resume it, "
+            "or delete the file to start afresh."
+        )
+
+
+def _digest(description: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()

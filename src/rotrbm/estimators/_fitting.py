@@ -1,0 +1,132 @@
+"""The estimators' use of the one loop."""
+
+import math
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._errors import DivergenceError, InputError
+from .._progress import progress
+from ..core.machine import Machine
+from ..core.variance import variances
+from ..training import Trainer, TrainingData
+from ..training.run import Run
+from ..training.stopping import EarlyStopping, hold_out
+from ._checkpoint import Checkpoint, fingerprint, image_digests
+from ._checks import check_angles, draw_seed
+from ._machines import MachineRBM
+
+# These may change between a killed fit and its resumption. The seed is compared once it is drawn.
+_FREE_SETTINGS = ("checkpoint", "device", "verbose", "random_state")
+
+
+class TrainableRBM(MachineRBM):
+    """``fit`` and ``partial_fit``."""
+
+    history_: list[dict[str, Any]]
+
+    _trainer_class: ClassVar[type[Trainer]] = Trainer
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from images ``X``: (n, h, w), (n, h, w, channels) or (n, h*w). ``y`` is ignored."""
+        return self._fit(X, None, partial=False)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Make one more pass, over ``X`` alone, keeping the parameters and their momentum.
+
+        ``early_stopping`` and ``checkpoint`` apply to ``fit`` only.
+        """
+        return self._fit(X, None, partial=True)
+
+    def _training_orientations(self, X: Any) -> np.ndarray | None:
+        return None
+
+    def _fit(self, X: Any, angles: Any, *, partial: bool) -> Self:
+        self._check_settings()
+        fresh = not (partial and self.__sklearn_is_fitted__())
+        with self._all_or_nothing(fresh):
+            X = self._check_images(X, reset=fresh)
+            angles = None if angles is None else check_angles(angles, len(X))
+            if fresh:
+                self.seed_, self.history_, self._n_draws = draw_seed(self.random_state), [], 0
+                self._measure_pixels(X)
+            checkpoint = None if partial else self._open_checkpoint(X, angles)
+            machine = self._initial_machine() if fresh else self._machine()
+            if self.learn_variance:
+                self._unfold_variance(machine)
+
+            run = self._new_run(machine, X, angles, self.early_stopping and not partial)
+            if not fresh:
+                run.trainer.restore(
+                    getattr(self, "_trainer_state", {"epoch": np.array([len(self.history_)])})
+                )
+            self._train(run, 1 if partial else self.n_iter, checkpoint)
+
+            self._store(machine)
+            if self.learn_variance:
+                self._fold_variance(machine)
+            self.history_ = [*self.history_, *run.history]
+            self._trainer_state = run.trainer.state()
+        return self
+
+    def _new_run(self, machine: Machine, X: Any, angles: np.ndarray | None, stops_early: bool) -> Run:
+        orientations = self._training_orientations(X) if angles is None else self._group().nearest(angles)
+        data = TrainingData(len(X), lambda rows: self._to_rows(self._load(X, rows)), orientations)
+        held_out = None
+        if stops_early:
+            if len(X) < 2:
+                raise InputError("early_stopping needs at least two images, to hold one out. Turn it off.")
+            data, held_out = hold_out(data, self.validation_fraction, self.seed_)
+        settings = self._settings(data.n_rows, machine.n_visible, angles is not None)
+        stopping = (
+            None if held_out is None else EarlyStopping(machine, settings, held_out, self.n_iter_no_change)
+        )
+        return Run(self._trainer_class(machine, settings), data, stopping)
+
+    def _train(self, run: Run, n_epochs: int, checkpoint: Checkpoint | None) -> None:
+        if checkpoint is not None:
+            checkpoint.resume(run)
+        with progress("Training", n_epochs - len(run.history), bool(self.verbose)) as advance:
+            try:
+                for record in run.until(n_epochs):
+                    if checkpoint is not None:
+                        checkpoint.write_if_due(run)
+                    advance(note=f"error {record['error']:.4f}")
+            except DivergenceError:
+                if checkpoint is not None:
+                    checkpoint.remove()  # resuming would only diverge again
+                raise
+        if checkpoint is not None:
+            checkpoint.remove()
+
+    def _open_checkpoint(self, X: Any, angles: np.ndarray | None) -> Checkpoint | None:
+        """The checkpoint, if one is asked for. Its seed holds unless ``random_state`` is a number."""
+        if self.checkpoint is None:
+            return None
+        settings = {name: value for name, value in self.get_params().items() if name not in _FREE_SETTINGS}
+        data = fingerprint(self._map(X, lambda place, images: image_digests(images)), angles)
+        checkpoint = Checkpoint(self.checkpoint, settings | {"model": type(self).__name__}, data)
+        self.seed_ = checkpoint.settle_seed(self.seed_, fixed=isinstance(self.random_state, Integral))
+        return checkpoint
+
+    def _measure_pixels(self, X: Any) -> None:
+        """Fix the offset and scale per channel that give Gaussian units unit variance."""
+        channels = self._frame[2]
+        self.pixel_mean_, self.pixel_scale_ = np.zeros(channels, np.float32), np.ones(channels, np.float32)
+        if self.visible == "gaussian":
+            count = min(len(X), max(16, 2**23 // math.prod(self._frame)))
+            pixels = self._load(X, np.linspace(0, len(X) - 1, count).astype(int)).reshape(-1, channels)
+            deviation = pixels.std(axis=0, dtype=np.float64)
+            self.pixel_mean_ = pixels.mean(axis=0, dtype=np.float64).astype(np.float32)
+            self.pixel_scale_ = np.where(deviation > 0, deviation, 1).astype(np.float32)
+
+    def _fold_variance(self, machine: Machine) -> None:
+        """Make σ part of the standardisation, so that a fitted machine always has unit variance."""
+        self.variance_ = variances(machine)
+        self.pixel_scale_ = self.pixel_scale_ * np.sqrt(self.variance_)
+
+    def _unfold_variance(self, machine: Machine) -> None:
+        deviation = np.sqrt(getattr(self, "variance_", np.ones_like(self.pixel_scale_)))
+        self.pixel_scale_ = self.pixel_scale_ / deviation
+        machine.parameters.log_gain[...] = machine.backend.asarray(-np.log(deviation))
