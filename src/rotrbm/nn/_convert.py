@@ -1,0 +1,38 @@
+"""Fitted models as modules."""
+
+from functools import singledispatch
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from .._errors import InputError
+from ..estimators import RotationInvariantRBM, TransformationInvariantRBM
+from ..estimators._base import BaseRBM
+from ._input import ImageInput
+from ._linear import RotationInvariantLinear
+from ._sliced import SlicedLinear
+
+
+@singledispatch
+def to_module(model: Any) -> nn.Module:
+    """A module whose output is ``model.transform``'s, with the weights as trainable copies on the CPU.
+
+    It takes a batch of the model's images: channels-first, (n, channels, h, w), or in any layout that
+    ``transform`` takes. uint8 is divided by 255. Values are not checked.
+
+    Parameters
+    ----------
+    model : a fitted rotrbm transformer
+    """
+    raise InputError(f"to_module takes a fitted rotrbm transformer; got {type(model).__name__}.")
+
+
+@to_module.register
+def _single_layer(model: BaseRBM) -> nn.Module:
+    check_is_fitted(model)
+    invariant = (
+        isinstance(model, RotationInvariantRBM | TransformationInvariantRBM) and model.components_.ndim == 2
+    )
+    layer = RotationInvariantLinear.from_model(model) if invariant else SlicedLinear(model)
+    return nn.Sequential(ImageInput(model.image_shape_), layer, nn.Sigmoid())
