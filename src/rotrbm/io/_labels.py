@@ -49,6 +49,18 @@ def find_labels(
     )
 
 
+def shared_prefixes(names: list[str]) -> list[str]:
+    """The labels that "prefix" would give, if they look like classes: several, each of several files."""
+    prefixes = list(map(_prefix, names))
+    classes = sorted(set(prefixes))
+    return classes if all(prefixes) and 2 <= len(classes) <= len(names) / 2 else []
+
+
+def _prefix(name: str) -> str:
+    stem = without_suffix(name.rpartition("/")[2])
+    return stem.rpartition("-" if "-" in stem else "_")[0]
+
+
 def _from_names(how: str, names: list[str]) -> list[str]:
     folders = [name.split("/")[:-1] for name in names]
     if how == "parent":
@@ -61,8 +73,7 @@ def _from_names(how: str, names: list[str]) -> list[str]:
         return [path[depth] if len(path) > depth else "" for path in folders]
     bases = [name.rpartition("/")[2] for name in names]
     if how == "prefix":
-        stems = [without_suffix(base) for base in bases]
-        labels = [stem.rpartition("-" if "-" in stem else "_")[0] for stem in stems]
+        labels = list(map(_prefix, names))
     else:
         try:
             pattern = re.compile(how)

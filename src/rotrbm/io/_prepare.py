@@ -36,7 +36,7 @@ def prepare(batch: Batch, settings: Settings, complain: Complain) -> np.ndarray:
     scale = max(min(side, window(settings) or side) / size for side, size in zip(sides, shape, strict=True))
     if sides != shape or scale != 1:
         pixels = resample(pixels, shape, scale, backgrounds(pixels, settings.background))
-    return pixels.reshape(-1, *settings.image_shape)
+    return (1 - pixels if settings.invert else pixels).reshape(-1, *settings.image_shape)
 
 
 def flatten(batch: Batch, settings: Settings, complain: Complain = lambda *_: None) -> np.ndarray:

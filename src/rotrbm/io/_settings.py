@@ -39,6 +39,9 @@ class Settings:
         Side of each cut-out, in the file's pixels; None fits it to the object.
     shape : (int, int) or None
         Height and width in place of ``size``, for a model that was fitted on oblong arrays.
+    invert : bool
+        Swap black and white last of all, for models that need bright objects. ``background`` is the
+        level before that.
     """
 
     size: int
@@ -52,6 +55,7 @@ class Settings:
     cutouts: str | None = None
     box: int | None = None
     shape: tuple[int, ...] | None = None
+    invert: bool = False
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
@@ -61,6 +65,7 @@ class Settings:
             "crop": None if self.crop is None else whole("crop", self.crop),
             "box": None if self.box is None else whole("box", self.box, MAX_SIZE),
             "grey": bool(self.grey),
+            "invert": bool(self.invert),
             "intensity": {str(kind): interval(ends) for kind, ends in self.intensity.items()},
             "background": None if self.background is None else tuple(map(float, self.background)),
             "shape": None if self.shape is None else tuple(whole("size", n, MAX_SIZE) for n in self.shape),
@@ -103,11 +108,12 @@ class Settings:
         steps.append(f"read in {kind} at {self.image_shape[1]} × {self.image_shape[0]} px")
         spans = dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.intensity.values())
         scale = f", with values {' or '.join(spans)} scaled to [0, 1]" if spans else ""
+        end = ", then inverted." if self.invert else "."
         if self.background is None:
-            return f"Images are {', '.join(steps)}{scale}."
+            return f"Images are {', '.join(steps)}{scale}{end}"
         level = float(np.mean(self.background))
         tone = "black" if level < 0.02 else "white" if level > 0.98 else "dark" if level < 0.5 else "light"
-        return f"Images are {', '.join(steps)}{scale}, on a {tone} background."
+        return f"Images are {', '.join(steps)}{scale}, on a {tone} background{end}"
 
 
 def whole(name: str, value: Any, most: float = math.inf) -> int:

@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -112,6 +112,19 @@ class ImageStack:
     @cached_property
     def scales(self) -> np.ndarray:
         return np.minimum(self._catalog.sides, window(self.settings) or np.inf) / self.settings.size
+
+    @property
+    def paths(self) -> list[str]:
+        """The files on disk that hold the images."""
+        files = (part.file for part in self._catalog.parts)
+        return list(dict.fromkeys(file.archive.path if file.archive else file.location for file in files))
+
+    def adjusted(self, *, size: int | None = None, invert: bool | None = None) -> "ImageStack":
+        """The same images at another ``size``, or with black and white swapped, without a new scan."""
+        changes: dict[str, Any] = {} if size is None else {"size": size, "shape": None}
+        if invert is not None:
+            changes["invert"] = invert
+        return ImageStack(self._catalog, replace(self.settings, **changes), self.labels, self.skipped)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         if isinstance(index, tuple) and index:

@@ -1,0 +1,28 @@
+"""Questions about a set of images, answered with a fitted model: the library side of the commands.
+
+Wherever a function takes ``images``, they may be an array or what ``read_images`` or ``open_images`` gives.
+"""
+
+from ._evaluation import Evaluation, evaluate, pixel_features
+from ._invariance import Invariance, measure_invariance
+from ._map import embed
+from ._outliers import keep_reference, outlier_scores
+from ._search import search
+from ._table import Table, chunks, tabulate
+from ._upright import upright
+
+__all__ = [
+    "Evaluation",
+    "Invariance",
+    "Table",
+    "chunks",
+    "embed",
+    "evaluate",
+    "keep_reference",
+    "measure_invariance",
+    "outlier_scores",
+    "pixel_features",
+    "search",
+    "tabulate",
+    "upright",
+]

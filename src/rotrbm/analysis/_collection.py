@@ -1,0 +1,121 @@
+"""One face for arrays, ``Images`` and lazy stacks."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._progress import progress
+from ..geometry import pad_to_square
+from ..io import Images, ImageStack, Settings
+from ..io._geometry import resample
+from ..io._prepare import backgrounds
+
+Rows = slice | np.ndarray
+
+_CHUNK_VALUES = 2**22
+_MOST_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """Images with their names. Those of a bare array are named by their row numbers."""
+
+    pixels: Any
+    ids: np.ndarray
+    labels: np.ndarray | None
+    scales: np.ndarray
+    settings: Settings | None
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def side(self) -> int:
+        return max(self.pixels.shape[1:3])
+
+    @property
+    def chunk_size(self) -> int:
+        return min(_MOST_ROWS, max(8, _CHUNK_VALUES // math.prod(self.pixels.shape[1:])))
+
+    @property
+    def inverted(self) -> bool:
+        return self.settings is not None and self.settings.invert
+
+    def frames(self, rows: Rows) -> np.ndarray:
+        """Float32 (m, side, side, channels), which every model takes."""
+        block = np.asarray(self.pixels[rows])
+        block = block / np.float32(255) if block.dtype == np.uint8 else block.astype(np.float32, copy=False)
+        return pad_to_square(block.reshape(*block.shape[:3], -1))
+
+    def backgrounds(self, frames: np.ndarray) -> np.ndarray:
+        """The background of each of ``frames``, (m, 1, 1, channels)."""
+        shared = None if self.settings is None else self.settings.background
+        if shared is not None and self.inverted:
+            shared = tuple(1 - level for level in shared)
+        return backgrounds(frames, shared)[:, None, None]
+
+    def names(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The columns that every table starts with."""
+        return {"id": self.ids[rows]} | ({} if self.labels is None else {"label": self.labels[rows]})
+
+    def sample(self, count: int, seed: int = 0) -> np.ndarray:
+        """At most ``count`` random rows, in order."""
+        return np.sort(np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False))
+
+    def walk(self, rows: Rows = slice(None), label: str = "", verbose: bool = False) -> Iterator[np.ndarray]:
+        """``rows``, a chunk of row numbers at a time."""
+        numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows)
+        if numbers.dtype == bool:
+            numbers = np.flatnonzero(numbers)
+        if not len(numbers):
+            raise InputError("The rows that were asked for hold no image.")
+        with progress(label, len(numbers), verbose) as advance:
+            for start in range(0, len(numbers), self.chunk_size):
+                yield (part := numbers[start : start + self.chunk_size])
+                advance(len(part))
+
+
+def collect(images: Any) -> Collection:
+    if isinstance(images, Collection):
+        return images
+    if isinstance(images, Images | ImageStack):
+        pixels = images.images if isinstance(images, Images) else images
+        return Collection(pixels, images.ids, images.labels, images.scales, images.settings)
+    pixels = np.asarray(images)
+    if pixels.ndim == 2 and (side := math.isqrt(pixels.shape[1])) ** 2 == pixels.shape[1]:
+        pixels = pixels.reshape(len(pixels), side, side)
+    if pixels.ndim not in (3, 4) or not pixels.size or pixels.dtype.kind not in "buif":
+        raise InputError(
+            "Expected images as (n, h, w), (n, h, w, channels) or (n, side * side), or the result of "
+            f"read_images or open_images; got {type(images).__name__} of shape {pixels.shape}."
+        )
+    return Collection(pixels, np.arange(len(pixels)), None, np.ones(len(pixels)), None)
+
+
+def resized(frames: np.ndarray, side: int) -> np.ndarray:
+    """Square ``frames`` of any range at another ``side``, antialiased."""
+    if frames.shape[1] == side:
+        return frames
+    low, span = frames.min(), np.ptp(frames) or 1
+    unit = (frames - low) / span
+    return resample(unit, (side, side), frames.shape[1] / side, unit[:, 0, 0]) * span + low
+
+
+def quiet(model: Any) -> Any:
+    """``model`` without its own progress display, which would start again for every chunk."""
+    if not model.verbose:
+        return model
+    return copy.copy(model).set_params(verbose=False)
+
+
+def encode(
+    model: Any, images: Collection, rows: Rows = slice(None), label: str = "Encoding", verbose: bool = False
+) -> np.ndarray:
+    model = quiet(model)
+    parts = images.walk(rows, label, verbose)
+    return np.concatenate([np.asarray(model.transform(images.frames(part))) for part in parts])

@@ -1,0 +1,88 @@
+"""How invariant a model is on the user's own images."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._progress import progress
+from ..encoding.clusters import nearest
+from ..geometry import turn
+from ..geometry.frame import disc
+from ..metrics import gamma_score
+from ._collection import collect, quiet
+from ._evaluation import pixel_features
+from ._table import features_and_pose
+
+_QUARTER_TURNS = (0, 90, 180, 270)
+# No two of these differ by a quarter turn, so a model that knows only those gains nothing.
+_FIFTH_TURNS = (0, 72, 144, 216, 288)
+
+
+@dataclass(frozen=True)
+class Invariance:
+    """What `measure_invariance` returns.
+
+    Attributes
+    ----------
+    gamma_quarter, gamma_off_grid : float
+        The features' mean γ-score over multiples of 90°, and of 72°. It is 1 for invariant features.
+    recognised : float
+        The share of randomly turned images whose nearest neighbour in the sample is their own original.
+    angle_error : float or None
+        The median of the degrees by which the predicted angle fails to follow that turn.
+    n_images : int
+    """
+
+    gamma_quarter: float
+    gamma_off_grid: float
+    recognised: float
+    angle_error: float | None
+    n_images: int
+
+
+def measure_invariance(
+    model: Any, images: Any, *, max_samples: int = 100, random_state: int = 0, verbose: bool = False
+) -> Invariance:
+    """Turn a sample of ``images``, and see what changes. Their corners, which a turn loses, are blanked.
+
+    Parameters
+    ----------
+    model : fitted model, or None for raw pixels
+    images : images
+    max_samples : int, default=100
+    random_state : int, default=0
+    verbose : bool, default=False
+    """
+    images = collect(images)
+    frames = images.frames(images.sample(max_samples, random_state))
+    frames = np.where(disc(images.side)[:, :, None], frames, images.backgrounds(frames))
+    angles = np.random.default_rng(random_state).uniform(0, 360, len(frames))
+    model = None if model is None else quiet(model)
+
+    def describe(batch: np.ndarray) -> tuple[np.ndarray, Any]:
+        return (pixel_features(batch), None) if model is None else features_and_pose(model, batch)
+
+    with progress("Measuring invariance", 3, verbose) as advance:
+        (before, pose), (after, turned_pose) = describe(frames), describe(turn(frames, angles))
+        advance()
+
+        def transform(batch: np.ndarray) -> np.ndarray:
+            if batch is frames:
+                return before
+            return pixel_features(batch) if model is None else model.transform(batch)
+
+        gammas = []
+        for turns in (_QUARTER_TURNS, _FIFTH_TURNS):
+            scores = gamma_score(transform, frames, turns)
+            gammas.append(float(np.nanmean(scores)) if np.isfinite(scores).any() else float("nan"))
+            advance()
+
+    centre = before.mean(axis=0)
+    found = nearest(after - centre, before - centre, 1)[0][:, 0]
+    # By content, not by number, since a copy of the original is as good.
+    recognised = float(np.mean((frames[found] == frames).all(axis=(1, 2, 3))))
+    error = None
+    if pose is not None:
+        error = float(np.median(np.abs((turned_pose.angle - pose.angle - angles + 180) % 360 - 180)))
+    return Invariance(gammas[0], gammas[1], recognised, error, len(frames))

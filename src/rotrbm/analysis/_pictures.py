@@ -1,0 +1,86 @@
+"""Arrays for people to look at, which the report and ``rotrbm.plot`` share."""
+
+import colorsys
+import math
+from typing import Any
+
+import numpy as np
+
+from ..estimators import InvariantEncoder, Pose
+from ._collection import Collection, quiet, resized
+
+
+def aligned(model: Any, frames: np.ndarray, pose: Pose, rows: slice | np.ndarray, side: int) -> np.ndarray:
+    """``frames``, framed as the model sees them and turned upright by ``pose`` at ``rows``."""
+    framed = quiet(model).prepare(frames, side) if isinstance(model, InvariantEncoder) else None
+    return pose.undo(rows, resized(frames, side) if framed is None else framed)
+
+
+def display_range(frames: np.ndarray) -> np.ndarray:
+    """The values to show as black and white, (2, channels). Colour channels share theirs, to keep hues."""
+    thinned = frames[:: max(1, len(frames) // 200)]
+    ends = np.percentile(thinned, [0.02, 99.98], axis=(0, 1, 2))
+    ends = np.where(ends[1] > ends[0], ends, [thinned.min(axis=(0, 1, 2)), thinned.max(axis=(0, 1, 2))])
+    return np.repeat([[ends.min()], [ends.max()]], 3, axis=1) if frames.shape[3] == 3 else ends
+
+
+def to_screen(frames: np.ndarray, ends: np.ndarray, inverted: bool = False) -> np.ndarray:
+    """uint8 (n, h, w, 1 or 3). Two channels are green and magenta, and more than three get a hue each."""
+    low, high = ends.astype(np.float32)
+    unit = np.clip((frames - low) / np.where(high > low, high - low, np.float32(1)), 0, 1)
+    unit = 1 - unit if inverted else unit
+    if (channels := frames.shape[3]) not in (1, 3):
+        hues = np.array([colorsys.hsv_to_rgb((1 / 3 + k / channels) % 1, 1, 1) for k in range(channels)])
+        unit = unit @ (hues / hues.sum(axis=0)).astype(np.float32)
+    return np.rint(255 * unit).astype(np.uint8)
+
+
+def stretched(frames: np.ndarray, inverted: bool = False) -> np.ndarray:
+    """`to_screen` with each picture's own range, for averages, which are faint."""
+    frames = frames.reshape(*frames.shape[:3], -1)
+    return np.concatenate([to_screen(one, display_range(one), inverted) for one in frames[:, None]])
+
+
+def filter_pictures(model: Any, count: int) -> np.ndarray:
+    """What the model's ``count`` strongest learned units respond to, as `to_screen` gives pictures."""
+    if isinstance(model, InvariantEncoder):
+        weights = np.asarray(model._learned_filters(count), np.float32)[..., None]
+    else:
+        model._require_fit()
+        weights = model.components_.reshape(-1, *model._frame)
+        weights = weights[np.argsort(-np.square(weights).sum(axis=(1, 2, 3)))[:count]]
+    peaks = np.abs(weights).max(axis=(1, 2, 3), keepdims=True)
+    ends = np.repeat([[-1 if weights.min() < 0 else 0], [1]], weights.shape[3], axis=1)
+    return to_screen(weights / np.where(peaks > 0, peaks, 1), ends)
+
+
+def mosaic(tiles: np.ndarray, columns: int, gap: int = 0) -> np.ndarray:
+    """uint8 ``tiles`` row by row on white, as (height, width, 1 or 3)."""
+    n, side, _, channels = tiles.shape
+    rows, step = math.ceil(n / columns), side + gap
+    sheet = np.full((rows * columns, step, step, channels), 255, np.uint8)
+    sheet[:n, :side, :side] = tiles
+    sheet = sheet.reshape(rows, columns, step, step, channels).swapaxes(1, 2)
+    return sheet.reshape(rows * step, columns * step, channels)[: rows * step - gap, : columns * step - gap]
+
+
+def thumbnails(images: Collection, rows: np.ndarray, side: int) -> np.ndarray:
+    """The images at ``rows`` as `to_screen` gives them, in one range."""
+    frames = np.concatenate([resized(images.frames(part), side) for part in images.walk(rows)])
+    return to_screen(frames, display_range(frames), images.inverted)
+
+
+def typical_first(features: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Row numbers by group, and within each group from its centre outwards."""
+    distances = np.empty(len(features))
+    for group in np.unique(groups):
+        members = features[groups == group]
+        distances[groups == group] = np.square(members - members.mean(axis=0)).sum(axis=1)
+    return np.lexsort((distances, groups))
+
+
+def palette(count: int) -> np.ndarray:
+    """uint8 colours, (count, 3), of which those with near numbers differ most."""
+    tones = [(0.50, 0.68), (0.68, 0.72), (0.36, 0.58)]
+    colours = [colorsys.hls_to_rgb((0.58 + 0.381966 * k) % 1, *tones[k // 7 % 3]) for k in range(count)]
+    return np.rint(255 * np.reshape(colours, (count, 3))).astype(np.uint8)

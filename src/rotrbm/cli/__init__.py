@@ -1,0 +1,55 @@
+"""The ``rotrbm`` command. Its modules import the library only once they run, so that help is quick."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ._console import one_line_failures
+from ._options import with_groups
+from .align import align
+from .cluster import cluster
+from .demo import demo
+from .evaluate import evaluate
+from .explore import explore
+from .features import features
+from .fit import fit
+from .reproduce import reproduce
+from .search import search
+
+__all__ = ["app", "main"]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (demo, explore, fit, features, cluster, search, align, evaluate):
+    app.command()(with_groups(_command))
+app.command()(reproduce)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"rotrbm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Learn image features that do not change when an image is turned. No labels are needed.
+
+    Start with `rotrbm demo`, then `rotrbm explore YOUR_FOLDER -o out`.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit with its status."""
+    with one_line_failures():
+        app(arguments, prog_name="rotrbm")

@@ -1,0 +1,39 @@
+"""``rotrbm cluster``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, TableOrStdout
+
+
+def cluster(
+    paths: ModelAndImages,
+    fitting: Fitting,
+    reading: Reading,
+    output: TableOrStdout = None,
+    clusters: ClusterCount = None,
+    picture: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw each cluster's average and members: .png, .pdf or .svg."),
+    ] = None,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Sort images into groups that look alike, whichever way they point."""
+    from ..analysis._collection import encode
+    from ._job import Job
+    from ._outputs import check_picture, check_table, write_picture, write_table
+
+    job = Job(paths, reading, fitting, seed, device)
+    check_table(output, job.inputs)
+    check_picture(picture, job.inputs)
+    job.check_cluster_count(clusters)
+    clustering = job.clustering(encode(job.fitted(), job.images, verbose=True), clusters)
+    write_table(output, job.images.names(slice(None)) | {"cluster": clustering.labels_})
+    if picture is not None:
+        from .. import plot
+
+        inches = (7, 0.65 * clustering.n_clusters_ + 0.5)
+        write_picture(picture, inches, lambda ax: plot.clusters(clustering, job.images, ax=ax))

@@ -1,0 +1,96 @@
+"""``rotrbm demo``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ._console import say
+from ._options import Device, Seed
+
+if TYPE_CHECKING:
+    from ..datasets._splits import Dataset
+
+_HIDDEN_UNITS, _EPOCHS, _ROTATIONS = 200, 40, 16
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="For the pictures and the report.")
+    ] = Path("rotrbm-demo"),
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Train on built-in rotated digits, compare the models, and write a report. Needs no network."""
+    import numpy as np
+
+    from .. import datasets, plot
+    from ..backend import get_backend
+    from ..estimators import RBM, InvariantEncoder, RotationInvariantRBM
+    from ..io import Images, Settings
+    from ..report import write_report
+    from ._outputs import check_file, write_picture
+
+    for name in ("filters.png", "aligned.png", "report.html"):
+        check_file(output / name, [])
+    get_backend(device)
+    data = datasets.load_digits_rot(copies=2, random_state=seed)
+    train, test = data.train, data.test
+    say(
+        f"Learning from {len(train):,} digits at random angles, without labels; testing on {len(test):,} others."
+    )
+
+    common: dict[str, Any] = {"random_state": seed, "device": device}
+    iri = RotationInvariantRBM(_HIDDEN_UNITS, n_iter=_EPOCHS, n_rotations=_ROTATIONS, **common)
+    encoder = InvariantEncoder(**common)
+    models = {
+        "Pixels": None,
+        "Plain RBM": RBM(_HIDDEN_UNITS, n_iter=_EPOCHS, **common),
+        f"IRI-RBM, {_ROTATIONS} rotations": iri,
+        "InvariantEncoder": encoder,
+    }
+    lines = [_measure(name, model, data) for name, model in models.items()]
+    print(
+        f"\n{'Features':24}{'SVM accuracy':>13}{'γ, quarter turns':>19}{'γ, off-grid':>14}", *lines, sep="\n"
+    )
+    print("\nThe γ-score is 1 for features that do not change when an image is turned.\n", flush=True)
+
+    write_picture(
+        output / "filters.png",
+        (8, 9),
+        lambda ax: plot.filters(iri, ax=ax).set_title(
+            "IRI-RBM: learned filters, each shared by all rotations"
+        ),
+        lambda ax: plot.filters(encoder, ax=ax).set_title(
+            "InvariantEncoder: what its learned units respond to"
+        ),
+    )
+    examples = test.images[
+        np.concatenate([np.flatnonzero(test.labels == digit)[:4] for digit in (2, 3, 4, 7)])
+    ]
+    write_picture(output / "aligned.png", (12, 2), lambda ax: plot.alignment(encoder, examples, 16, ax=ax))
+    ids = np.array([f"digit {row}" for row in range(len(test))])
+    images = Images(
+        test.images, ids, test.labels.astype(str), np.ones(len(test)), Settings(test.images.shape[1])
+    )
+    write_report(
+        output / "report.html", encoder, images, title="Rotated digits", random_state=seed, verbose=True
+    )
+    say(f"Wrote {output / 'report.html'}. Open it in a browser, then try: rotrbm explore YOUR_FOLDER -o out")
+
+
+def _measure(name: str, model: Any, data: "Dataset") -> str:
+    """Fit ``model``, and give its row of the table."""
+    from .._svm import KernelSVM, natural_gamma
+    from ..analysis import measure_invariance, pixel_features
+
+    say(f"{name}...")
+    if model is not None:
+        model.set_params(verbose=True).fit(data.train.images).set_params(verbose=False)
+    transform = pixel_features if model is None else model.transform
+    train, test = transform(data.train.images), transform(data.test.images)
+    accuracy = (
+        KernelSVM(10, natural_gamma(train)).fit(train, data.train.labels).accuracy(test, data.test.labels)
+    )
+    found = measure_invariance(model, data.test.images, max_samples=200)
+    return f"{name:24}{accuracy:12.1f}%{found.gamma_quarter:19.2f}{found.gamma_off_grid:14.2f}"

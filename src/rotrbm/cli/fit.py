@@ -1,0 +1,28 @@
+"""``rotrbm fit``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._console import counted, say
+from ._options import Device, Fitting, ImagesPath, Reading, Seed
+
+
+def fit(
+    images: ImagesPath,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    fitting: Fitting,
+    reading: Reading,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Learn a model from images. No labels are needed."""
+    from ._job import Job
+
+    job = Job([images], reading, fitting, seed, device)
+    job.will_save_to(output)
+    model = job.fitted()
+    job.ensure_reference()
+    model.save(output)
+    say(f"Wrote {output}: {type(model).__name__}, {counted(len(model.get_feature_names_out()), 'feature')}.")

@@ -1,0 +1,112 @@
+"""Putting the report together."""
+
+import base64
+import hashlib
+import os
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from .. import __version__
+from .._atomic import atomic_path
+from .._errors import InputError
+from ..analysis import Table, measure_invariance, tabulate
+from ..analysis._collection import Collection, collect, quiet
+from ..estimators import InvariantClustering, InvariantEncoder
+from ._figures import filter_uris, rose
+from ._items import items_for_browser
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    model: Any,
+    images: Any,
+    *,
+    table: Table | None = None,
+    clustering: InvariantClustering | None = None,
+    title: str = "Images",
+    max_shown: int = 4_000,
+    random_state: int = 0,
+    verbose: bool = False,
+) -> None:
+    """Write a map of ``images``, their clusters, outliers and neighbours, and what ``model`` learned.
+
+    Parameters
+    ----------
+    path : path-like
+    model : fitted model
+        If it has no reference (see ``analysis.keep_reference``), ``images`` are compared with each other.
+    images : array, or the result of ``read_images`` or ``open_images``
+    table : Table, optional
+        ``analysis.tabulate(model, images)``, if it is known already.
+    clustering : InvariantClustering, optional
+        Fitted on ``images``. By default one is fitted, which chooses the number of clusters.
+    title : str, default="Images"
+    max_shown : int, default=4_000
+        Of more images, the report shows the oddest, the most typical of each cluster and a random sample,
+        and says so. Its counts and its histogram are still of all.
+    random_state : int, default=0
+    verbose : bool, default=False
+    """
+    model, images = quiet(model), collect(images)
+    if min(len(images), max_shown) < 2:
+        raise InputError("A report needs at least 2 images to show.")
+    table = tabulate(model, images, verbose=verbose) if table is None else table
+    if clustering is None:
+        clustering = InvariantClustering(encoder=model, random_state=random_state, verbose=verbose)
+        clustering.fit(images.pixels, features=table.features)
+    if not len(images) == len(table.features) == len(clustering.labels_):
+        raise InputError(f"table and clustering must each have one row for each of the {len(images)} images.")
+
+    data = items_for_browser(model, images, table, clustering, max_shown, random_state, verbose)
+    page = _render(
+        title=title,
+        data=data,
+        total=len(images),
+        shown=len(data["ids"]),
+        n_features=table.features.shape[1],
+        is_encoder=isinstance(model, InvariantEncoder),
+        filters=filter_uris(model),
+        rose=rose(table.columns),
+        invariance=measure_invariance(model, images, random_state=random_state, verbose=verbose),
+        baseline=measure_invariance(None, images, random_state=random_state),
+        methods=_methods(model, images),
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(page.encode("utf-8", "backslashreplace"))
+
+
+def _methods(model: Any, images: Collection) -> list[str]:
+    sentences = [] if images.settings is None else [images.settings.describe()]
+    if isinstance(model, InvariantEncoder):
+        sentences.append(f"Preparation: {model.describe_preparation()}.")
+    mirrors = "as alike" if getattr(model, "reflections", False) else "as different"
+    return [
+        *sentences,
+        f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.",
+    ]
+
+
+def _render(**content: Any) -> str:
+    def source(*names: str) -> str:
+        return "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in names)
+
+    def allowed(text: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+    style, script = source("report.css"), source("state.js", "map.js", "panels.js")
+    # Nothing may load from anywhere, and only this very script may run.
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {allowed(style)}; script-src {allowed(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["count"] = "{:,}".format
+    return environment.from_string(source("report.html")).render(
+        style=style, script=script, policy=policy, **content
+    )
