@@ -21,7 +21,7 @@ class AnyTable:
         squashed = np.where(np.isfinite(rows), 0.5 + np.arctan(rows) / np.pi, rows)
         return super()._conform(squashed[:, np.arange(side * side) % rows.shape[1]], reset=reset)
 
-    least_side = 5
+    least_side = 8
 
 
 def relaxed(cls):
@@ -40,9 +40,13 @@ SINGLE_LAYER = [
     rotrbm.RotationInvariantRBM,
 ]
 ESTIMATORS = [relaxed(cls)(4, n_iter=2, random_state=0) for cls in SINGLE_LAYER]
+ESTIMATORS += [relaxed(rotrbm.InvariantEncoder)(4, max_samples=6, random_state=0)]
+CLUSTERING = relaxed(rotrbm.InvariantClustering)(
+    2, encoder=rotrbm.RBM(4, n_iter=1, random_state=0), random_state=0
+)
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+@estimator_checks.parametrize_with_checks([*ESTIMATORS, CLUSTERING])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,8 +1,38 @@
 """``rotrbm reproduce``."""
 
-from .._errors import InputError
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._console import say
+
+_NAMES = (
+    "table1, table2, table3, figure2, figure3, figure4, gamma, tipooling, unrotated, recovery, poster, tuned"
+)
 
 
-def reproduce() -> None:
-    """Rerun the papers' experiments."""
-    raise InputError("This build of rotrbm cannot rerun the papers' experiments.")
+def reproduce(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help=f"Any of {_NAMES}. By default, all.")
+    ] = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="DIR", help="Where finished runs and the results are kept."),
+    ] = Path("rotrbm-reproduce"),
+    quick: Annotated[bool, typer.Option("--quick", help="A small form that takes a few minutes.")] = False,
+    original: Annotated[
+        bool, typer.Option("--original", help="Download the original mnist-rot instead of regenerating it.")
+    ] = False,
+) -> None:
+    """Rerun the papers' experiments, and print the results beside theirs. A stopped run resumes."""
+    from ..reproduce import experiments
+    from ..reproduce.study import Study
+
+    study, chosen = Study(output, quick, original), names or list(experiments.EXPERIMENTS)
+    cells = experiments.cells_of(study, chosen)
+    output.mkdir(parents=True, exist_ok=True)
+    say(f"{sum(map(study.has, cells))} of {len(cells)} training runs are already in {output}.")
+    experiments.run(study, cells)
+    experiments.print_tables(study, chosen)
+    say(f"Wrote {experiments.write_page(study)}, with the figures beside it.")

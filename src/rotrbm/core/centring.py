@@ -23,12 +23,12 @@ class Offsets:
         self.flat = self._backend.zeros(machine.n_visible + machine.n_hidden + 1)
         self._visible, self._hidden = self.flat[: machine.n_visible], self.flat[machine.n_visible : -1]
 
-    def follow(self, phases: Phases) -> None:
+    def follow(self, phases: Phases, weight: float = 1) -> None:
         half = phases.data_hidden.shape[0]
         self.flat *= _MEMORY
-        self._visible += self._backend.lib.sum(phases.rows[:half], 0)
-        self._hidden += self._backend.lib.sum(phases.data_hidden, 0)
-        self.flat[-1:] += half
+        self._visible += weight * self._backend.lib.sum(phases.rows[:half], 0)
+        self._hidden += weight * self._backend.lib.sum(phases.data_hidden, 0)
+        self.flat[-1:] += weight * half
 
     def means(self) -> tuple[Array, Array]:
         return self._visible / self.flat[-1:], self._hidden / self.flat[-1:]

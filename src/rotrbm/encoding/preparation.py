@@ -15,6 +15,8 @@ from .filters import gaussian_derivatives, rectify, smooth
 
 #: The prepared frame reaches this many radii of gyration from the centroid. A rod ends at 1.73.
 REACH = 2.0
+#: Detail finer than this, in input pixels, belongs to the pixel grid and does not turn with the object.
+LEAST_BLUR = 0.6
 #: Intensities are raised to this power, so that faint parts of an object count.
 _COMPRESSION = 0.7
 
@@ -36,6 +38,8 @@ class Preparation:
     rescale: bool
     #: Half the side of the prepared frame, unless ``rescale`` finds it for each image.
     reach: float
+    #: Whether a full frame's content lies on one side of its usual level, as faults on a wafer do.
+    one_sided: bool = False
     #: Rows of a projection that reduces many channels to a few.
     mixing: tuple[tuple[float, ...], ...] | None = None
 
@@ -46,8 +50,8 @@ class Preparation:
 
     @property
     def splits_signs(self) -> bool:
-        """A full frame has no polarity: what lies above and below its usual level become two planes."""
-        return self.full_frame and len(self.mixing or self.gain) <= 3
+        """What lies above and below a full frame's usual level become two planes, if both are there."""
+        return self.full_frame and not self.one_sided and len(self.mixing or self.gain) <= 3
 
     def describe(self) -> str:
         if self.full_frame:
@@ -63,7 +67,7 @@ class Preparation:
                 "centred on the centroid" if self.centre else "not moved",
                 "scaled to one size" if self.rescale else "sizes kept",
             ]
-        if self.blur:
+        if self.blur > LEAST_BLUR:
             steps.append(f"noise smoothed by {self.blur:.1f} px")
         if self.mixing:
             steps.append(f"{len(self.gain)} channels reduced to {len(self.mixing)}")
@@ -87,12 +91,11 @@ def constants(preparation: Preparation) -> dict[str, np.ndarray]:
         "rim": rim(side),
         "axis": np.arange(side, dtype=np.float32),
         "locating": gaussian_derivatives(side, locating_blur(side)),
+        "denoising": gaussian_derivatives(side, preparation.blur),
         "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
     }
     if preparation.background is not None:
         arrays["background"] = np.array(preparation.background, np.float32)[:, None, None]
-    if preparation.blur:
-        arrays["denoising"] = gaussian_derivatives(side, preparation.blur)
     if preparation.mixing:
         arrays["mixing"] = np.array(preparation.mixing, np.float32)
     return arrays
@@ -143,10 +146,11 @@ def tone(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> A
     if preparation.mixing:
         mixed = arrays["mixing"] @ xp.reshape(planes, (*planes.shape[:2], -1))
         planes = xp.reshape(mixed, (*mixed.shape[:2], *planes.shape[2:]))
-    if preparation.blur:
-        planes = smooth(planes, arrays["denoising"])
+    planes = smooth(planes, arrays["denoising"])
     if preparation.full_frame:
         planes = planes * arrays["disc"]
+        if preparation.one_sided:
+            return rectify(planes)
         return xp.concat([rectify(planes), rectify(-planes)], axis=1) if preparation.splits_signs else planes
     knee = 0.02 + min(2 * preparation.noise, 0.3)  # below it the curve is linear, and leaves noise small
     return planes * xp.exp((_COMPRESSION - 1) * xp.log(xp.abs(planes) + knee))

@@ -60,4 +60,5 @@ def describe(recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Array:
     ]
     # The small constant blunts the square root's infinite slope, which would magnify rounding errors.
     amounts = xp.reshape(xp.concat(pooled, axis=2), (planes.shape[0], -1)) + 1e-6
+    amounts = amounts + recipe.shape_floor * xp.mean(amounts, axis=1, keepdims=True)
     return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))

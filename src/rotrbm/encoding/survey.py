@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..geometry import border_value
-from ..geometry.frame import disc
+from ..geometry.frame import centred_grid, disc
 from . import preparation as prepare
 from .preparation import Preparation
 
@@ -38,9 +38,14 @@ def survey(
             else "object"
         )
 
+    one_sided = False
     if framing == "frame":
         usual, uniform = np.median(images[:, disc(side)], axis=(0, 1)), True
-        foreground, sign = images - usual, np.ones(channels)
+        foreground = images - usual
+        middle = foreground[:, np.abs(centred_grid(side)) < side / 4]  # well clear of any outline
+        lean = middle.sum(axis=(0, 1)) / (np.abs(middle).sum(axis=(0, 1)) + 1e-30)
+        one_sided = channels <= _MOST_CHANNELS and bool(np.all(np.abs(lean) > 0.9))
+        sign = np.where(one_sided & (lean < 0), -1, 1)
     elif polarity == "auto":
         sign = np.where(np.mean((foreground / spread) ** 3, axis=(0, 1, 2)) < 0, -1, 1)
     else:
@@ -55,10 +60,11 @@ def survey(
         background=tuple(usual.ravel().tolist()) if uniform else None,
         gain=tuple(gain.tolist()),
         noise=level / math.sqrt(channels),
-        blur=blur if blur >= 0.45 else 0.0,
+        blur=max(blur, prepare.LEAST_BLUR),
         centre=False,
         rescale=False,
         reach=side / 2,
+        one_sided=one_sided,
         mixing=_mixing(foreground * gain.astype(np.float32)) if channels > _MOST_CHANNELS else None,
     )
     return decided if decided.full_frame else _place(decided, images, centre, rescale)

@@ -12,7 +12,6 @@ from ..geometry.frame import centred_grid
 from .filters import directions, edge_steering, gaussian_derivatives, jet, rectify, ridge_steering, smooth
 from .recipe import Recipe
 
-_FINEST = 0.7  # pixels; each scale doubles it
 _SECOND_SCALE = 0.7
 _LEVELS = (0.03, 0.1, 0.25, 0.45, 0.65, 0.85)
 _N_DIRECTIONS = 8
@@ -43,7 +42,9 @@ def constants(recipe: Recipe) -> dict[str, np.ndarray]:
     }
     for scale in range(_n_scales(recipe)):
         side = recipe.texture_side >> scale
-        arrays[f"first_{scale}"] = gaussian_derivatives(recipe.texture_side, _FINEST * 2**scale, 2**scale)
+        arrays[f"first_{scale}"] = gaussian_derivatives(
+            recipe.texture_side, recipe.texture_scale * 2**scale, 2**scale
+        )
         arrays[f"second_{scale}"] = gaussian_derivatives(side, _SECOND_SCALE)
         arrays[f"halve_{scale}"] = gaussian_derivatives(side, 0.9, 2)
         arrays[f"rings_{scale}"] = _rings(side, recipe.texture_rings)
@@ -79,7 +80,9 @@ def describe(recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Array:
             parts.append(
                 arrays["second_average"] @ xp.reshape(looks, (*looks.shape[:2], -1, looks.shape[-1]))
             )
-    return (xp.reshape(xp.concat(parts, axis=2), (planes.shape[0], -1)) + 1e-5) ** recipe.texture_power
+    return (
+        xp.reshape(xp.concat(parts, axis=2), (planes.shape[0], -1)) + recipe.texture_floor
+    ) ** recipe.texture_power
 
 
 def _rings(side: int, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..core.machine import Machine
 from ..core.pseudolikelihood import pseudo_likelihood
 from ._fitting import TrainableRBM
 from ._generative import GenerativeRBM
+from ._images import is_dask
 from ._likelihood import ScoringRBM
 
 
@@ -16,7 +17,9 @@ class BaseRBM(TrainableRBM, GenerativeRBM, ScoringRBM):
     """Encoding, on top of training, generating and scoring."""
 
     def transform(self, X: Any) -> np.ndarray:
-        """The hidden units' activation probabilities, float32 (n, n_components)."""
+        """The hidden units' activation probabilities, float32 (n, n_components); lazily, of a Dask array."""
+        if is_dask(X):
+            return self._transform_lazily(X)
         return self._apply(self._check_images(X), self._features, label="Encoding")
 
     def reconstruct(self, X: Any) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The recommended model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, Self
@@ -8,20 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from .._errors import InputError
-from .._progress import progress
 from ..backend import Array, get_backend
-from ..encoding import fitting, survey
 from ..encoding.network import Network
 from ..encoding.orientation import best_poses
 from ..encoding.preparation import Preparation
 from ..encoding.recipe import Recipe
-from ..geometry.frame import centred_grid
+from . import _encoder_fitting
 from ._checks import check_choice, check_count, draw_seed
-from ._images import ImageTransformer
+from ._images import ImageTransformer, is_dask
 from ._pose import Pose
 
 _LEAST_SIDE = 8
-_SURVEY_VALUES = 2**22
 
 
 @dataclass(eq=False, repr=False)
@@ -101,12 +97,14 @@ class InvariantEncoder(ImageTransformer):
                 )
             self.seed_ = draw_seed(self.random_state)
             shuffled = np.random.default_rng(self.seed_).permutation(len(X))
-            self._decide(X, shuffled)
-            self._learn(X, np.sort(shuffled[: self.max_samples]))
+            self.preparation_, self.recipe_ = map(asdict, _encoder_fitting.decide(self, X, shuffled))
+            self.layers_ = _encoder_fitting.learn(self, X, shuffled[: self.max_samples])
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """The features, float32 (n, n_features)."""
+        """The features, float32 (n, n_features). Of a Dask array they are a Dask array, not yet computed."""
+        if is_dask(X):
+            return self._transform_lazily(X)
         return self._through(
             self._check_images(X), lambda network, images: network.features(images), "Encoding"
         )
@@ -160,7 +158,7 @@ class InvariantEncoder(ImageTransformer):
         return self.layers_["shape_axes"].shape[1] + self.layers_["texture_axes"].shape[1]
 
     def _check_settings(self) -> None:
-        check_count("n_components", self.n_components, 2, auto=True)
+        check_count("n_components", self.n_components, auto=True)
         check_count("max_samples", self.max_samples, 2)
         check_count("cd_epochs", self.cd_epochs, 0)
         check_choice("reflections", self.reflections, (False, True))
@@ -171,54 +169,9 @@ class InvariantEncoder(ImageTransformer):
         if self.framing == "frame" and (self.polarity != "auto" or True in (self.centre, self.rescale)):
             raise InputError('framing="frame" leaves images as they are; drop polarity, centre and rescale.')
 
-    def _decide(self, X: Any, shuffled: np.ndarray) -> None:
-        count = min(1_000, max(64, _SURVEY_VALUES // math.prod(self._frame)))
-        sample = self._load(X, np.sort(shuffled[:count]))
-        if sample.min() == sample.max():
-            raise InputError(f"The images are blank: every pixel sampled is {sample.max():g}.")
-        preparation = survey.survey(
-            sample, framing=self.framing, polarity=self.polarity, centre=self.centre, rescale=self.rescale
-        )
-        recipe = fitting.adapt(
-            preparation,
-            survey.typical_width(preparation, sample),
-            min(len(X), self.max_samples),
-            None if self.n_components == "auto" else int(self.n_components),
-            bool(self.reflections),
-        )
-        self.preparation_, self.recipe_ = asdict(preparation), asdict(recipe)
-
-    def _learn(self, X: Any, sample: np.ndarray) -> None:
-        backend, network = get_backend(self.device), self._network(fitted=False)
-        on_device, side = network.on(backend), network.recipe.shape_side
-        second_moment = (centred_grid(side) / side).ravel() ** 2
-        width = 0
-
-        def first_layers(rows: slice, images: np.ndarray) -> np.ndarray:
-            nonlocal width
-            planes, descriptor, textures = map(
-                backend.to_numpy, on_device.first_layers(backend.asarray(images))
-            )
-            elongation = np.abs(planes).sum(axis=1).reshape(len(planes), -1) @ second_moment
-            width = descriptor.shape[1]
-            return np.column_stack([descriptor, textures, elongation.real, elongation.imag]).astype(
-                np.float32
-            )
-
-        table = self._map(
-            X, first_layers, self._chunk_size(), "Describing", subset=sample, parallel=self.device is None
-        )
-        with progress("Learning", fitting.N_STAGES, bool(self.verbose)) as advance:
-            self.layers_ = fitting.learn(
-                network,
-                table[:, :width],
-                table[:, width:-2],
-                table[:, -2] + 1j * table[:, -1],
-                cd_epochs=self.cd_epochs,
-                seed=self.seed_,
-                backend=backend,
-                done=advance,
-            )
+    def _learned_filters(self, count: int = 32) -> np.ndarray:
+        """Pictures of what ``count`` of the pooled layer's units respond to."""
+        return self.layers_["pictures"][:count]
 
     def _network(self, fitted: bool = True) -> Network:
         if fitted:

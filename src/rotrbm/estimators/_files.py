@@ -15,6 +15,7 @@ from .._errors import ModelFileError
 from ._images import ImageEstimator
 
 FORMAT_VERSION = 1
+_OF_ONE_RUN = ("device", "checkpoint")  # settings that mean nothing on another machine
 
 
 def save(model: ImageEstimator, path: str | os.PathLike[str]) -> None:
@@ -108,7 +109,9 @@ def _encode(value: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
     if isinstance(value, ImageEstimator):
         known = _known_classes()
         cls = next(base for base in type(value).__mro__ if known.get(base.__name__) is base)
-        settings = {key: getattr(value, key) for key in cls().get_params(deep=False) if key != "device"}
+        settings = {
+            key: getattr(value, key) for key in cls().get_params(deep=False) if key not in _OF_ONE_RUN
+        }
         if isinstance(settings.get("random_state"), np.random.RandomState | np.random.Generator):
             settings["random_state"] = None  # seed_ records what was drawn from it
         fitted = {key: item for key, item in vars(value).items() if key.endswith("_")}

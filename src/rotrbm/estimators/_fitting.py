@@ -1,6 +1,7 @@
 """The estimators' use of the one loop."""
 
 import math
+import zlib
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from ..core.variance import variances
 from ..training import Trainer, TrainingData
 from ..training.run import Run
 from ..training.stopping import EarlyStopping, hold_out
+from ..training.team import Team
 from ._checkpoint import Checkpoint, fingerprint, image_digests
 from ._checks import check_angles, draw_seed
 from ._machines import MachineRBM
@@ -27,6 +29,7 @@ class TrainableRBM(MachineRBM):
     history_: list[dict[str, Any]]
 
     _trainer_class: ClassVar[type[Trainer]] = Trainer
+    _team = Team()  # rotrbm.distributed.fit puts a larger one here while it runs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from images ``X``: (n, h, w), (n, h, w, channels) or (n, h*w). ``y`` is ignored."""
@@ -49,7 +52,11 @@ class TrainableRBM(MachineRBM):
             X = self._check_images(X, reset=fresh)
             angles = None if angles is None else check_angles(angles, len(X))
             if fresh:
-                self.seed_, self.history_, self._n_draws = draw_seed(self.random_state), [], 0
+                self.seed_, self.history_, self._n_draws = (
+                    self._team.first_ranks(draw_seed(self.random_state)),
+                    [],
+                    0,
+                )
                 self._measure_pixels(X)
             checkpoint = None if partial else self._open_checkpoint(X, angles)
             machine = self._initial_machine() if fresh else self._machine()
@@ -82,12 +89,16 @@ class TrainableRBM(MachineRBM):
         stopping = (
             None if held_out is None else EarlyStopping(machine, settings, held_out, self.n_iter_no_change)
         )
-        return Run(self._trainer_class(machine, settings), data, stopping)
+        return Run(self._trainer_class(machine, settings, self._team), data, stopping)
 
     def _train(self, run: Run, n_epochs: int, checkpoint: Checkpoint | None) -> None:
         if checkpoint is not None:
             checkpoint.resume(run)
-        with progress("Training", n_epochs - len(run.history), bool(self.verbose)) as advance:
+        if self._team.size > 1:
+            self._check_team(run)
+            checkpoint = checkpoint if self._team.rank == 0 else None  # every rank reads it; one writes it
+        shown = bool(self.verbose) and self._team.rank == 0
+        with progress("Training", n_epochs - len(run.history), shown) as advance:
             try:
                 for record in run.until(n_epochs):
                     if checkpoint is not None:
@@ -99,6 +110,15 @@ class TrainableRBM(MachineRBM):
                 raise
         if checkpoint is not None:
             checkpoint.remove()
+
+    def _check_team(self, run: Run) -> None:
+        sample = run.data.load(np.unique(np.linspace(0, run.data.n_rows - 1, 16).astype(int)))
+        settings = zlib.crc32(repr((run.trainer.settings, run.trainer.machine.parameters.layout)).encode())
+        if not self._team.agrees([run.data.n_rows, zlib.crc32(sample.tobytes()), settings, len(run.history)]):
+            raise InputError(
+                "The ranks differ in their images, settings or checkpoint. Give every rank the same, "
+                "on a file system that they share."
+            )
 
     def _open_checkpoint(self, X: Any, angles: np.ndarray | None) -> Checkpoint | None:
         """The checkpoint, if one is asked for. Its seed holds unless ``random_state`` is a number."""

@@ -1,5 +1,6 @@
 """The input side that all estimators share: shapes, values, and work in chunks."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -12,12 +13,16 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from .._errors import InputError
+from .._errors import InputError, require
 from .._parallel import ordered_map
 from .._progress import progress
 from ..geometry import pad_to_square
 
 _CHUNK_VALUES = 2**21
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "map_blocks") and hasattr(X, "rechunk")
 
 
 class ImageEstimator(BaseEstimator):
@@ -49,8 +54,14 @@ class ImageEstimator(BaseEstimator):
             raise InputError(
                 f"Expected an array of images, got {type(X).__name__}. Pass rotrbm.read_images(path).images."
             )
+        if is_dask(X) and any(map(math.isnan, X.shape)):
+            raise InputError("The Dask array's chunk sizes are unknown. Call X.compute_chunk_sizes() first.")
         table = X
-        if not (getattr(X, "lazy", False) or (type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "buif")):
+        if not (
+            getattr(X, "lazy", False)
+            or is_dask(X)
+            or (type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "buif")
+        ):
             X = self._as_array(X)
         if X.ndim < 2 or X.ndim > 4 or 0 in X.shape[:2]:
             if X.ndim <= 2:
@@ -194,3 +205,24 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+    def _transform_lazily(self, X: Any) -> Any:
+        """A Dask array of features, with the chunks of rows that ``X`` has."""
+        dask = require("dask", "dask", "A Dask array")
+        X = self._check_images(X).rechunk(dict.fromkeys(range(1, X.ndim), -1))
+        self._frame_of(X.shape[1:])
+        snapshot = copy.copy(self).set_params(verbose=False)  # fitting again must not change the result
+        snapshot.__dict__.pop("_trainer_state", None)
+        return X.map_blocks(
+            _transform_block,
+            dask.delayed(snapshot, pure=False),  # one copy in the graph, not one for each block
+            drop_axis=list(range(2, X.ndim)),
+            chunks=(X.chunks[0], (self._n_features_out,)),
+            meta=np.empty((0, 0), np.float32),
+        )
+
+
+def _transform_block(images: np.ndarray, model: Any) -> np.ndarray:
+    if not len(images):
+        return np.empty((0, model._n_features_out), np.float32)
+    return np.asarray(model.transform(images))

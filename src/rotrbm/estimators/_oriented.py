@@ -117,6 +117,8 @@ class OneOrientationRBM(OrientingRBM):
 
     def transform(self, X: Any, angles: Any = None) -> np.ndarray:
         """The hidden activations at each image's orientation, or at ``angles``: (n, n_components)."""
+        if angles is None:
+            return super().transform(X)
         return self._apply(self._check_images(X), self._features, angles, "Encoding")
 
     def fit_transform(self, X: Any, y: Any = None, angles: Any = None) -> np.ndarray:

@@ -7,10 +7,10 @@ from scipy import ndimage
 from .frame import border_value
 
 
-def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None) -> np.ndarray:
+def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None, order: int = 3) -> np.ndarray:
     """Turn square (n, side, side, c) images about their centres, each by its own angle.
 
-    Quarter turns are exact. The rest is cubic spline interpolation, clipped to each image's own range.
+    Quarter turns are exact. The rest is interpolation by splines of ``order``, clipped to each image's own range.
     Corners are filled with ``fill``, (n, 1, 1, c), by default the image's border value.
     """
     degrees = np.broadcast_to(np.asarray(angles, float), len(images))
@@ -26,7 +26,12 @@ def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None) 
         for channel, outside in enumerate(fill[i, 0, 0]):
             plane = image[:, :, channel].astype(np.float64)
             smooth = ndimage.affine_transform(
-                plane, matrix, centre - matrix @ centre, mode="grid-constant", cval=float(outside)
+                plane,
+                matrix,
+                centre - matrix @ centre,
+                order=order,
+                mode="grid-constant",
+                cval=float(outside),
             )
             turned[i, :, :, channel] = np.clip(smooth, min(plane.min(), outside), max(plane.max(), outside))
     return turned

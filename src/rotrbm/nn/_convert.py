@@ -7,8 +7,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._errors import InputError
-from ..estimators import RotationInvariantRBM, TransformationInvariantRBM
+from ..estimators import InvariantEncoder, RotationInvariantRBM, TransformationInvariantRBM
 from ..estimators._base import BaseRBM
+from ._encoder import EncoderModule
 from ._input import ImageInput
 from ._linear import RotationInvariantLinear
 from ._sliced import SlicedLinear
@@ -26,6 +27,11 @@ def to_module(model: Any) -> nn.Module:
     model : a fitted rotrbm transformer
     """
     raise InputError(f"to_module takes a fitted rotrbm transformer; got {type(model).__name__}.")
+
+
+@to_module.register
+def _encoder(model: InvariantEncoder) -> nn.Module:
+    return EncoderModule(model)
 
 
 @to_module.register

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import DivergenceError
+from .._errors import DivergenceError, InputError
 from ..backend import Array, Noise, Workspace
 from ..core.centring import Offsets, add_centred_gradient
 from ..core.divergence import add_cd_gradient, run_phases
@@ -19,6 +19,7 @@ from .chains import Chains
 from .history import orientation_record
 from .optimiser import Momentum
 from .settings import Orientation, Settings
+from .team import SharedNoise, Team
 
 # Far past anything that healthy training reaches: a sigmoid saturates at 20, and pixels have unit scale.
 _LARGEST_PARAMETER = 1e3
@@ -32,7 +33,12 @@ class Trainer:
     carries over between epochs is therefore only Θ, ``state()`` and, for the same data, ``orientations``.
     """
 
-    def __init__(self, machine: Machine, settings: Settings) -> None:
+    def __init__(self, machine: Machine, settings: Settings, team: Team | None = None) -> None:
+        self.team = team or Team()
+        if settings.batch_size < self.team.size:
+            raise InputError(
+                f"batch_size is the global one, so it must be at least {self.team.size}, the ranks."
+            )
         self.machine, self.settings, self.backend = machine, settings, machine.backend
         self.optimiser = Momentum(machine.parameters, settings.weight_decay)
         self.epoch = 0
@@ -49,7 +55,10 @@ class Trainer:
 
     def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
         """Run ``count`` more epochs, and yield the record of each."""
-        batches = Batches(data, self.machine.action.n_inputs, self.settings.batch_size, self.backend)
+        whole = self.settings.batch_size
+        batches = Batches(
+            data, self.machine.action.n_inputs, len(range(whole)[self.team.rows(whole)]), self.backend
+        )
         for _ in range(count):
             with np.errstate(all="ignore"):  # divergence is reported once, by _check
                 record = self._run_epoch(data, batches)
@@ -58,10 +67,18 @@ class Trainer:
             yield record
 
     def step(
-        self, images: Array, s: Array | None, noise: Noise, infer: bool = False
+        self, images: Array, s: Array | None, noise: Noise, infer: bool = False, n_global: int | None = None
     ) -> tuple[Array | None, Array]:
-        """Learn from one batch. Return its orientations and its summed squared reconstruction error."""
-        machine, settings, n = self.machine, self.settings, images.shape[0]
+        """Learn from one batch. Return its orientations and its summed squared reconstruction error.
+
+        In a team, ``images`` are this rank's rows of a batch of ``n_global``.
+        """
+        machine, settings, team, n = self.machine, self.settings, self.team, images.shape[0]
+        n_global = n_global or n
+        # Velocities are averaged over the ranks, so each rank's sum counts for as many as there are.
+        weight = team.size if team.rank < n_global else 0
+        if team.size > 1:
+            noise = SharedNoise(noise, team, n_global, self.backend)
         if self._learns_variance:
             images = rescale(machine, images, self._scratch("rescaled", *images.shape))
         data, hidden, search = images, None, None
@@ -78,28 +95,28 @@ class Trainer:
         else:
             phases = self._chains.run_phases(data, s, noise, hidden)
 
-        rate, momentum = (
-            schedules.learning_rate(settings, self.epoch),
-            schedules.momentum(settings, self.epoch),
-        )
-        gradient = self.optimiser.begin(rate, momentum, n)
+        rate = schedules.learning_rate(settings, self.epoch)
+        gradient = self.optimiser.begin(rate, schedules.momentum(settings, self.epoch), n_global, weight)
         if self._offsets is None:
             add_cd_gradient(machine, phases, gradient)
         else:
-            self._offsets.follow(phases)
+            self._offsets.follow(phases, weight)
+            team.average(self._offsets.flat)
             add_centred_gradient(machine, phases, self._offsets, gradient)
         if self._learns_variance:
             add_variance_gradient(machine, phases, gradient)
         if settings.sparsity_weight:
             add_sparsity(machine, phases, settings.sparsity_target, settings.sparsity_weight, gradient)
         if search is not None and settings.kl_weight:
-            slopes = keep_steepest(machine, prior_slopes(machine, search.errors, self._prior))
+            errors = team.gather(search.errors, n_global, self.backend)
+            slopes = keep_steepest(machine, prior_slopes(machine, errors, self._prior))[team.rows(n_global)]
             # The optimiser ascends and divides by n; eq. 19 is to be descended and is already a batch's.
-            add_error_gradient(machine, search, slopes * (-settings.kl_weight * n), n, gradient)
+            add_error_gradient(machine, search, slopes * (-settings.kl_weight * n_global), n_global, gradient)
+        team.average(gradient.flat)
         self.optimiser.apply()
         if self._learns_variance:
             limit_variance(machine)
-        return s, phases.squared_error
+        return s, phases.squared_error * bool(weight)
 
     def choose_orientations(self, search: Search) -> Array:
         return dominant_orientation(self.machine, search)
@@ -127,7 +144,7 @@ class Trainer:
         settings, backend, n_views = self.settings, self.backend, self.machine.action.n_views
         rng = np.random.default_rng([settings.seed, self.epoch, 0])
         noise = backend.noise(settings.seed, self.epoch, 1)
-        order = rng.permutation(data.n_rows)
+        order = self.team.share(rng.permutation(data.n_rows), settings.batch_size)
         before = self.orientations
         infer = settings.orientation is Orientation.INFERRED and (
             before is None or schedules.infers_orientations(settings, self.epoch)
@@ -142,22 +159,28 @@ class Trainer:
 
         elements = None if known is None else backend.indices(known[order])
         squared_error = backend.zeros(1)
-        for place, images in batches.in_order(order):
-            s, error = self.step(images, None if elements is None else elements[place], noise, infer)
+        for number, (place, images) in enumerate(batches.in_order(order)):
+            n_global = min(settings.batch_size, data.n_rows - number * settings.batch_size)
+            s, error = self.step(
+                images, None if elements is None else elements[place], noise, infer, n_global
+            )
             squared_error += error
             if elements is not None:
                 elements[place] = s
 
+        self.team.add_up(squared_error)
         n_values = data.n_rows * self.machine.n_units
         record: dict[str, Any] = {"epoch": self.epoch + 1, "error": float(squared_error[0]) / n_values}
         if self._learns_variance:
             record["variance"] = variances(self.machine).tolist()
             record["error"] *= float(np.mean(record["variance"]))  # the steps measured it in units of σ
         if self._chains is not None and settings.n_temperatures > 1:
-            record["swap_rate"] = self._chains.take_swap_rate(data.n_rows)
+            record["swap_rate"] = self._chains.take_swap_rate(len(order))
         if elements is not None and settings.orientation is not Orientation.RANDOM:
-            self.orientations = np.empty(data.n_rows, np.int64)
-            self.orientations[order] = backend.to_numpy(elements)
+            own = slice(len(order) - (self.team.rank >= n_global))  # less a stand-in row
+            self.orientations = np.zeros(data.n_rows, np.int64)
+            self.orientations[order[own]] = backend.to_numpy(elements)[own]
+            self.team.add_up(self.orientations)
             record |= orientation_record(before if infer else None, self.orientations, n_views)
         return record
 

@@ -14,9 +14,9 @@ class Momentum:
         self._learning_rate = 0.0
         self.velocity = Gradient(parameters.layout, parameters.backend)
 
-    def begin(self, learning_rate: float, momentum: float, batch_size: int) -> Gradient:
+    def begin(self, learning_rate: float, momentum: float, batch_size: int, weight: float = 1) -> Gradient:
         self._learning_rate = learning_rate
-        self.velocity.begin(keep=momentum, scale=learning_rate / batch_size)
+        self.velocity.begin(keep=momentum, scale=learning_rate / batch_size * weight)
         return self.velocity
 
     def apply(self) -> None:

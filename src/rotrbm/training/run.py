@@ -14,13 +14,13 @@ class Run:
     """``state()`` and ``history`` are all that an identical run needs to go on from an epoch's end."""
 
     def __init__(self, trainer: Trainer, data: TrainingData, stopping: EarlyStopping | None = None) -> None:
-        self.trainer, self._data, self._stopping = trainer, data, stopping
+        self.trainer, self.data, self._stopping = trainer, data, stopping
         self.history: list[dict[str, Any]] = []
 
     def until(self, n_epochs: int) -> Iterator[dict[str, Any]]:
         """Train until the history has ``n_epochs`` records, yielding each but one that stops it early."""
         stopping = self._stopping
-        for record in self.trainer.epochs(self._data, n_epochs - len(self.history)):
+        for record in self.trainer.epochs(self.data, n_epochs - len(self.history)):
             if stopping is not None:
                 record["validation_error"] = stopping.watch()
             self.history.append(record)

@@ -1,0 +1,70 @@
+"""Data-parallel training, one process per rank."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .._errors import InputError, require
+from ..backend import Array
+from ..estimators._base import BaseRBM
+from ..training.team import Team
+
+
+class TorchTeam(Team):
+    """The ranks of torch's default process group."""
+
+    def __init__(self) -> None:
+        self._torch = require("torch", "torch", "Distributed training")
+        self.rank, self.size = self._torch.distributed.get_rank(), self._torch.distributed.get_world_size()
+
+    def add_up(self, array: Array) -> None:
+        self._torch.distributed.all_reduce(self._torch.as_tensor(array))  # shares a NumPy array's memory
+
+
+def fit(model: Any, X: Any, angles: Any = None) -> Any:
+    """Fit a single-layer model on all ranks together, and return it. Every rank must make this call.
+
+    ``batch_size`` is the global one. On CPUs the result is, up to rounding, the one that ``model.fit(X)``
+    gives in one process. Unless a process group is already open, the one that ``torchrun`` describes is
+    opened for the call.
+
+    Parameters
+    ----------
+    model : a single-layer rotrbm model
+        With ``device="cuda"``, each process computes on the GPU numbered by its ``LOCAL_RANK``.
+    X : images
+        The same on every rank. Of a memory map or an ``open_images`` stack too large to keep, a rank reads
+        only its own rows.
+    angles : array of shape (n,), default=None
+        Known angles, for the models that take them.
+    """
+    if not isinstance(model, BaseRBM):
+        raise InputError(
+            f"Only the single-layer models train data-parallel. {type(model).__name__} learns from a bounded "
+            "sample, so fit it in one process, and spread the extraction with Dask."
+        )
+    with _process_group(model.device):
+        model._team = TorchTeam()
+        try:
+            return model.fit(X) if angles is None else model.fit(X, angles=angles)  # type: ignore[call-arg]
+        finally:
+            del model._team
+
+
+@contextmanager
+def _process_group(device: Any) -> Iterator[None]:
+    torch = require("torch", "torch", "Distributed training")
+    if torch.distributed.is_initialized():
+        yield
+        return
+    if "WORLD_SIZE" not in os.environ:
+        raise InputError("Distributed training must be started by torchrun: torchrun --nproc-per-node 2 ...")
+    on_gpu = str(device).startswith("cuda") and torch.cuda.is_available()
+    if on_gpu:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()

@@ -1,0 +1,121 @@
+"""The experiments by name: running their cells, and writing the page of results."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+import rich.table
+from jinja2 import Template
+from matplotlib.figure import Figure
+from rich.console import Console
+
+from .._atomic import atomic_path
+from .._errors import InputError, require
+from .._progress import progress
+from . import figures, methods, tables
+from .claims import claims
+from .results import Results, Table
+from .study import Cell, Study
+
+
+@dataclass(frozen=True)
+class Experiment:
+    title: str
+    tabulate: Callable[[Results], list[Table]]
+    draw: Callable[[Results, Figure], None] | None = None
+
+
+EXPERIMENTS = {
+    "table1": Experiment("Table I: six methods on three sets", tables.table_1),
+    "table2": Experiment("Table II: ablations", tables.table_2),
+    "table3": Experiment("Table III: supervised orientations", tables.table_3),
+    "figure2": Experiment("Figure 2: change probability", tables.figure_2, figures.figure_2),
+    "figure3": Experiment("Figure 3: filters by orientation", tables.figure_3, figures.figure_3),
+    "figure4": Experiment("Figure 4: accuracy against S", tables.figure_4, figures.figure_4),
+    "gamma": Experiment("The γ-score", tables.gamma),
+    "tipooling": Experiment("TI-POOLING", tables.ti_pooling),
+    "unrotated": Experiment("Unrotated Fashion-MNIST", tables.unrotated),
+    "recovery": Experiment("Recovery from orientation errors", tables.recovery),
+    "poster": Experiment("The poster's table", tables.poster),
+    "tuned": Experiment("Beyond the papers' settings", tables.tuned),
+}
+
+
+def cells_of(study: Study, names: Sequence[str]) -> list[Cell]:
+    """What the named experiments need, first seeds first, so that a stopped run has something of each."""
+    if unknown := [name for name in names if name not in EXPERIMENTS]:
+        raise InputError(f"There is no experiment {unknown[0]!r}. Choose from {', '.join(EXPERIMENTS)}.")
+    results = Results(study)
+    for name in names:
+        EXPERIMENTS[name].tabulate(results)
+    return sorted(results.wanted, key=lambda cell: cell.seed)
+
+
+def run(study: Study, cells: Sequence[Cell], verbose: bool = True) -> None:
+    """Compute and keep whichever of ``cells`` are not finished."""
+    missing = [cell for cell in cells if not study.has(cell)]
+    # Whatever is going to be lacking should be known now, not hours in.
+    if any(cell.method == "tipooling" for cell in missing):
+        require("torch", "torch", "TI-POOLING")
+    for name in {cell.dataset for cell in missing}:
+        study.data(name)
+    with progress("Cells", len(missing), verbose) as advance:
+        for cell in missing:
+            advance(0, cell.name)
+            if not study.has(cell):  # another run in the same folder may have got there first
+                study[cell] = methods.run(study, cell)
+            advance(1, cell.name)
+
+
+def write_page(study: Study) -> str:
+    """Write every table and figure that the study's cells allow, and return the page's path."""
+    results, prefix = Results(study), "quick-" * study.quick + "original-" * study.original
+    for name, experiment in EXPERIMENTS.items():
+        if experiment.draw:
+            figure = Figure(figsize=(4.5, 3.6) if name == "figure3" else (7.5, 3.6), layout="constrained")
+            experiment.draw(results, figure)
+            with atomic_path(study.folder / f"{prefix}{name}.png") as temporary:
+                figure.savefig(temporary, dpi=100)
+
+    def section(name: str) -> str:
+        experiment = EXPERIMENTS[name]
+        picture = [f"![{experiment.title}]({prefix}{name}.png)"] if experiment.draw else []
+        return "\n\n".join([f"## {experiment.title}", *picture, *map(markdown, experiment.tabulate(results))])
+
+    wanted = cells_of(study, list(EXPERIMENTS))
+    page = Template(
+        resources.files(__package__).joinpath("page.md.jinja").read_text(encoding="utf-8")
+    ).render(
+        section=section,
+        claims=markdown(claims(results)),
+        study=study,
+        wanted=len(wanted),
+        finished=sum(map(study.has, wanted)),
+    )
+    path = study.folder / f"{prefix}results.md"
+    with atomic_path(path) as temporary:
+        temporary.write_text(page + "\n", encoding="utf-8")
+    return str(path)
+
+
+def markdown(table: Table) -> str:
+    return "\n".join(
+        "| " + " | ".join(row) + " |" for row in (table.header, ["---"] * len(table.header), *table.rows)
+    )
+
+
+def print_tables(study: Study, names: Sequence[str]) -> None:
+    results, console = Results(study), Console(width=None if sys.stdout.isatty() else 150, markup=False)
+    titled = [
+        (EXPERIMENTS[name].title, table) for name in names for table in EXPERIMENTS[name].tabulate(results)
+    ]
+    if set(names) == set(EXPERIMENTS):
+        titled.append(("The claims", claims(results)))
+    for title, table in titled:
+        grid = rich.table.Table(
+            *table.header, title=title + " (quick form)" * study.quick, title_justify="left"
+        )
+        for row in table.rows:
+            grid.add_row(*row)
+        console.print(grid)

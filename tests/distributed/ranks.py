@@ -1,0 +1,38 @@
+"""Fits each of CASES on all ranks. test_training.py starts this under torchrun."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import rotrbm
+import rotrbm.distributed
+
+# 41 images in batches of 10 leave a last batch of one, so that one rank has no row in it.
+IMAGES = np.random.default_rng(0).random((41, 6, 6), np.float32) ** 3
+COMMON = {"n_components": 5, "n_iter": 8, "batch_size": 10, "learning_rate": 0.03, "random_state": 0}
+CASES = {
+    "lazy": rotrbm.RotationInvariantRBM(n_rotations=8, **COMMON),
+    "prior": rotrbm.RotationInvariantRBM(kl_weight=2, inference="every_step", weight_decay=0.01, **COMMON),
+    "torch": rotrbm.RotationInvariantRBM(
+        kl_weight=2, device="cpu", centred=True, **COMMON | {"batch_size": 7}
+    ),
+    "pooled": rotrbm.TransformationInvariantRBM(
+        visible="gaussian", learn_variance=True, **COMMON | {"learning_rate": 0.003}
+    ),
+    "slices": rotrbm.DominantRBM(**COMMON),
+    "tempered": rotrbm.RBM(n_temperatures=3, **COMMON | {"batch_size": 13}),
+}
+
+if __name__ == "__main__":
+    import torch.distributed
+
+    torch.distributed.init_process_group("gloo")
+    folder, rank = Path(sys.argv[1]), torch.distributed.get_rank()
+    for name, model in (CASES | {"unseeded": rotrbm.RBM(3, n_iter=2)}).items():
+        rotrbm.distributed.fit(model, IMAGES).save(folder / f"{name}-{rank}.rotrbm")
+    try:
+        rotrbm.distributed.fit(CASES["lazy"], IMAGES[rank:])
+    except rotrbm.InputError as error:
+        (folder / f"refusal-{rank}.txt").write_text(str(error))
+    torch.distributed.destroy_process_group()

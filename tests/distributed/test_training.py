@@ -1,0 +1,68 @@
+"""Two real processes on loopback, started by torchrun, against one process."""
+
+import os
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import rotrbm
+import rotrbm.distributed
+
+pytest.importorskip("torch")
+SCRIPT = Path(__file__).with_name("ranks.py")
+RANKS = runpy.run_path(str(SCRIPT))
+
+
+def torchrun(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    ]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    command = [*launcher, f"--master-port={port}", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, env=os.environ | loopback)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    torchrun(SCRIPT, folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", RANKS["CASES"])
+def test_two_ranks_give_one_ranks_model(folder, name):
+    alone = RANKS["CASES"][name].fit(RANKS["IMAGES"])
+    first, second = (rotrbm.load(folder / f"{name}-{rank}.rotrbm") for rank in (0, 1))
+    assert_array_equal(first.components_, second.components_)
+    for attribute in ("components_", "intercept_hidden_", "intercept_visible_", "pixel_scale_"):
+        assert_allclose(getattr(first, attribute), getattr(alone, attribute), atol=2e-5)
+    assert first.history_[-1]["error"] == pytest.approx(alone.history_[-1]["error"], rel=1e-4)
+    assert first.history_[-1].get("orientation_counts") == alone.history_[-1].get("orientation_counts")
+
+
+def test_ranks_agree_on_a_seed_and_refuse_different_data(folder):
+    assert_array_equal(*(rotrbm.load(folder / f"unseeded-{rank}.rotrbm").components_ for rank in (0, 1)))
+    assert all("ranks differ" in (folder / f"refusal-{rank}.txt").read_text() for rank in (0, 1))
+
+
+def test_refusals(monkeypatch):
+    monkeypatch.delenv("WORLD_SIZE", raising=False)
+    with pytest.raises(rotrbm.InputError, match="started by torchrun"):
+        rotrbm.distributed.fit(rotrbm.RBM(), np.zeros((4, 4)))
+    with pytest.raises(rotrbm.InputError, match="single-layer"):
+        rotrbm.distributed.fit(rotrbm.InvariantEncoder(), np.zeros((4, 4)))

@@ -1,0 +1,98 @@
+"""What is decided about images at fit time, and that it makes place, size and contrast not matter."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from samples import blobs
+
+import rotrbm
+from rotrbm import InvariantEncoder
+from rotrbm._svm import squared_distances
+from rotrbm.geometry.frame import centred_grid, disc
+
+
+def flowers(n=60, seed=0, shift=9.0, sizes=(5, 11)):
+    """Bright shapes of 2 to 5 petals at random places, sizes and angles, and their petal counts."""
+    rng, petals = np.random.default_rng(seed), 2 + np.arange(n) % 4
+    centres = (rng.uniform(-shift, shift, n) + 1j * rng.uniform(-shift, shift, n))[:, None, None]
+    z = (centred_grid(48) - centres) * np.exp(2j * np.pi * rng.random((n, 1, 1)))
+    outline = rng.uniform(*sizes, (n, 1, 1)) * (1 + 0.35 * np.cos(petals[:, None, None] * np.angle(z)))
+    return np.clip(outline - np.abs(z), 0, 1).astype(np.float32), petals
+
+
+def fitted(images, **settings):
+    return InvariantEncoder(random_state=0, **settings).fit(images)
+
+
+def nearest_neighbour_accuracy(change, **settings):
+    (train, known), (test, truth) = flowers(), flowers(seed=1)
+    model = fitted(change(train), **settings)
+    nearest = squared_distances(model.transform(change(test)), model.transform(change(train))).argmin(axis=1)
+    return np.mean(known[nearest] == truth)
+
+
+def test_polarity_offset_and_contrast_do_not_matter():
+    X, _ = flowers()
+    bright, dark = fitted(X), fitted(900 - 2000 * X)
+    assert bright.describe_preparation().startswith("bright objects")
+    assert (
+        dark.describe_preparation()
+        == "dark objects, one background taken off, centred on the centroid, scaled to one size"
+    )
+    first, second = bright.transform(X), dark.transform(900 - 2000 * X)
+    assert_allclose(first @ first.T, second @ second.T, atol=0.02)
+
+
+def test_centring_and_scaling_pay_and_can_be_turned_off():
+    assert nearest_neighbour_accuracy(lambda x: x) == 1
+    assert nearest_neighbour_accuracy(lambda x: x, centre=False, rescale=False) < 0.9
+
+
+def test_noise_and_changing_backgrounds_are_survived():
+    rng = np.random.default_rng(0)
+
+    def spoil(x):
+        return x + rng.normal(0, 0.4, x.shape) + rng.uniform(-3, 3, (len(x), 1, 1))
+
+    said = fitted(spoil(flowers()[0])).describe_preparation()
+    assert all(words in said for words in ("bright objects", "each image's own background", "noise smoothed"))
+    assert nearest_neighbour_accuracy(spoil) > 0.9
+
+
+def test_each_channel_has_its_own_polarity_and_scale():
+    assert nearest_neighbour_accuracy(lambda x: np.stack([x, 5 - 100 * x, 0 * x], axis=3)) == 1
+
+
+def test_a_set_that_is_already_framed_is_not_moved():
+    assert "not moved, sizes kept" in fitted(flowers(shift=1, sizes=(10, 12))[0]).describe_preparation()
+
+
+def test_prepare_centres_and_scales_in_the_images_own_intensities():
+    X = 7 - 2 * flowers()[0]
+    framed = fitted(X).prepare(X, 40)
+    assert (framed.shape, framed.min(), framed.max()) == ((60, 40, 40), 5, 7)
+    ink = (7 - framed) / 2
+    assert np.abs((ink * centred_grid(40)).sum(axis=(1, 2)) / ink.sum(axis=(1, 2))).max() < 0.7
+    assert ink.sum(axis=(1, 2)).std() < 0.15 * ink.sum(axis=(1, 2)).mean()
+
+
+def test_textures_and_wafers_are_left_in_place():
+    wafers = disc(32) * np.where(np.random.default_rng(0).random((30, 32, 32)) < 0.1, 1, 0.5)
+    for images, one_sided in ((blobs(30, 32), False), (wafers, True)):
+        preparation = fitted(images).preparation_
+        assert (preparation["full_frame"], preparation["centre"], preparation["one_sided"]) == (
+            True,
+            False,
+            one_sided,
+        )
+    assert not fitted(wafers, framing="object").preparation_["full_frame"]
+    assert fitted(flowers()[0], polarity="dark").preparation_["gain"][0] < 0
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("plankton", "dark objects"), ("mpeg7", "bright objects"), ("wafers", "full-frame")],
+)
+def test_decisions_on_real_images(real_data, name, words):
+    stack = rotrbm.open_images(real_data(name), size=48)
+    assert fitted(stack[:: len(stack) // 60]).describe_preparation().startswith(words)
