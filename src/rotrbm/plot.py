@@ -34,7 +34,7 @@ _SIDE, _GAP = 64, 3
 _MOST_IN_LEGEND = 12
 
 
-def filters(model: Any, count: int = 48, *, ax: Axes | None = None) -> Axes:
+def filters(model: Any, count: int = 32, *, ax: Axes | None = None) -> Axes:
     """What the ``count`` strongest learned units respond to."""
     tiles = _pictures.filter_pictures(model, count)
     return _show(tiles, math.ceil(math.sqrt(2 * len(tiles))), ax, gap=1)
@@ -75,7 +75,7 @@ def image_map(
     tiles[slots, 4:-4, 4:-4] = _pictures.thumbnails(images, rows, _SIDE - 8)
     ax = _show(tiles, width, ax)
     if groups is not None and len(names) <= _MOST_IN_LEGEND:
-        handles = [Patch(color=colour / 255) for colour in colours]
+        handles = [Patch(color=tuple(colour / 255)) for colour in colours]
         legend = ax.legend(handles, map(_plain, names), loc="center left", bbox_to_anchor=(1, 0.5))
         legend.set_frame_on(False)
     return ax

@@ -26,7 +26,7 @@ class Invariance:
     Attributes
     ----------
     gamma_quarter, gamma_off_grid : float
-        The features' mean γ-score over multiples of 90°, and of 72°. It is 1 for invariant features.
+        The features' median γ-score over multiples of 90°, and of 72°. It is 1 for invariant features.
     recognised : float
         The share of randomly turned images whose nearest neighbour in the sample is their own original.
     angle_error : float or None
@@ -64,18 +64,20 @@ def measure_invariance(
         return (pixel_features(batch), None) if model is None else features_and_pose(model, batch)
 
     with progress("Measuring invariance", 3, verbose) as advance:
-        (before, pose), (after, turned_pose) = describe(frames), describe(turn(frames, angles))
+        turned = turn(frames, angles)
+        (before, pose), (after, turned_pose) = describe(frames), describe(turned)
         advance()
 
         def transform(batch: np.ndarray) -> np.ndarray:
-            if batch is frames:
-                return before
+            if batch is turned:
+                return after
             return pixel_features(batch) if model is None else model.transform(batch)
 
         gammas = []
         for turns in (_QUARTER_TURNS, _FIFTH_TURNS):
-            scores = gamma_score(transform, frames, turns)
-            gammas.append(float(np.nanmean(scores)) if np.isfinite(scores).any() else float("nan"))
+            # Of the turned images, because the score can pass 1 where images tend to point one way.
+            scores = gamma_score(transform, turned, turns)
+            gammas.append(float(np.nanmedian(scores)) if np.isfinite(scores).any() else float("nan"))
             advance()
 
     centre = before.mean(axis=0)

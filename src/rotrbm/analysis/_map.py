@@ -8,7 +8,7 @@ from ..encoding.clusters import nearest
 
 _DIMENSIONS = 64
 _LEAST_FOR_TSNE = 8
-_CELLS_PER_POINT = 3.0
+_CELLS_PER_POINT = 2.2
 
 
 def embed(features: np.ndarray, *, max_samples: int = 5_000, random_state: int = 0) -> np.ndarray:
@@ -30,10 +30,14 @@ def embed(features: np.ndarray, *, max_samples: int = 5_000, random_state: int =
     return _lay_out(sample, random_state)[nearest(features, sample, 1)[0][:, 0]]
 
 
-def to_cells(positions: np.ndarray) -> np.ndarray:
-    """A grid cell of its own for each position, as near to it as is free, so that no thumbnails overlap."""
-    unit = _to_unit_square(np.asarray(positions, float))
-    side = int(np.ceil(np.sqrt(_CELLS_PER_POINT * len(unit))))
+def to_cells(positions: np.ndarray, aspect: float = 1.0) -> np.ndarray:
+    """A grid cell of its own for each position, as near to it as is free, so that no thumbnails overlap.
+
+    The positions are stretched to fill a grid that is ``aspect`` (at least 1) times as wide as high.
+    """
+    spans = np.ptp(positions, axis=0)
+    unit = (positions - positions.min(axis=0)) / np.where(spans > 0, spans, 1) / [1, aspect]
+    side = int(np.ceil(np.sqrt(_CELLS_PER_POINT * aspect * len(unit))))
     steps = np.indices((2 * side + 1, 2 * side + 1)).reshape(2, -1).T - side
     steps = steps[np.argsort((steps**2).sum(axis=1), kind="stable")]
     taken = np.zeros((3 * side + 1, 3 * side + 1), bool)

@@ -9,6 +9,12 @@ import numpy as np
 from ..estimators import InvariantEncoder, Pose
 from ._collection import Collection, quiet, resized
 
+_COLOURS = (
+    "3f7fbf f08a24 3f9e4d d9484a 8e63b8 22b3b8 e3b924 e06fb0 96664a 7d8791 "
+    "93bfe8 f8bf86 9ad48c f5a09a c4abdf 1d4a7a a3a82c 8f2043 1c6b5a 54398c "
+    "8adbd3 b85a12 f2b8d8 c9a88c 5b6b1f 5b63e0 b9c0c7 b53fa8 d3d978 414a52"
+)
+
 
 def aligned(model: Any, frames: np.ndarray, pose: Pose, rows: slice | np.ndarray, side: int) -> np.ndarray:
     """``frames``, framed as the model sees them and turned upright by ``pose`` at ``rows``."""
@@ -44,14 +50,12 @@ def stretched(frames: np.ndarray, inverted: bool = False) -> np.ndarray:
 def filter_pictures(model: Any, count: int) -> np.ndarray:
     """What the model's ``count`` strongest learned units respond to, as `to_screen` gives pictures."""
     if isinstance(model, InvariantEncoder):
-        weights = np.asarray(model._learned_filters(count), np.float32)[..., None]
-    else:
-        model._require_fit()
-        weights = model.components_.reshape(-1, *model._frame)
-        weights = weights[np.argsort(-np.square(weights).sum(axis=(1, 2, 3)))[:count]]
+        return stretched(np.asarray(model._learned_filters(count), np.float32))
+    model._require_fit()
+    weights = model.components_.reshape(-1, *model._frame)
+    weights = weights[np.argsort(-np.square(weights).sum(axis=(1, 2, 3)))[:count]]
     peaks = np.abs(weights).max(axis=(1, 2, 3), keepdims=True)
-    ends = np.repeat([[-1 if weights.min() < 0 else 0], [1]], weights.shape[3], axis=1)
-    return to_screen(weights / np.where(peaks > 0, peaks, 1), ends)
+    return to_screen(weights / np.where(peaks > 0, peaks, 1), np.array([-1, 1]))
 
 
 def mosaic(tiles: np.ndarray, columns: int, gap: int = 0) -> np.ndarray:
@@ -80,7 +84,6 @@ def typical_first(features: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def palette(count: int) -> np.ndarray:
-    """uint8 colours, (count, 3), of which those with near numbers differ most."""
-    tones = [(0.50, 0.68), (0.68, 0.72), (0.36, 0.58)]
-    colours = [colorsys.hls_to_rgb((0.58 + 0.381966 * k) % 1, *tones[k // 7 % 3]) for k in range(count)]
-    return np.rint(255 * np.reshape(colours, (count, 3))).astype(np.uint8)
+    """uint8 colours, (count, 3). They repeat after 30."""
+    colours = np.frombuffer(bytes.fromhex(_COLOURS), np.uint8).reshape(-1, 3)
+    return colours[np.arange(count) % len(colours)]

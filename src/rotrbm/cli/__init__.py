@@ -1,5 +1,7 @@
 """The ``rotrbm`` command. Its modules import the library only once they run, so that help is quick."""
 
+import io
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -51,5 +53,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as in files; a redirected one on Windows has no "γ"
     with one_line_failures():
         app(arguments, prog_name="rotrbm")

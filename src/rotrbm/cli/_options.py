@@ -12,6 +12,13 @@ import typer
 _IMAGES_HELP = "A folder of images, a zip archive, an image or a stack file."
 _MODEL_HELP = "A file that `rotrbm fit` or `rotrbm explore` wrote."
 
+
+def _check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise typer.BadParameter(f"it must be from 0 to {2**32 - 1}.")
+    return seed
+
+
 ImagesPath = Annotated[Path, typer.Argument(metavar="IMAGES", help=_IMAGES_HELP)]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 ModelAndImages = Annotated[
@@ -25,7 +32,7 @@ Device = Annotated[
     str | None,
     typer.Option("--device", metavar="NAME", help="Compute with PyTorch on this device: cuda, mps, cpu."),
 ]
-Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="The random seed.")]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", callback=_check_seed, help="The random seed.")]
 TableOrStdout = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="The table: .csv or .parquet. By default stdout."),

@@ -63,7 +63,7 @@ def align(
 
 def _check_targets(targets: list[Path], sources: list[str], inputs: list[Path]) -> None:
     """Refuse to replace an input, which may lie in the output folder or be linked from it."""
-    taken = {os.path.realpath(path) for path in (*sources, *inputs)}
+    taken = {os.path.realpath(path) for path in (*sources, *map(str, inputs))}
     folders = [path.resolve() for path in inputs if path.is_dir()]
     for target in (path.with_suffix(suffix) for path in targets for suffix in (".png", ".tif")):
         if target.exists() and (

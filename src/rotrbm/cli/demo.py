@@ -34,11 +34,9 @@ def demo(
     for name in ("filters.png", "aligned.png", "report.html"):
         check_file(output / name, [])
     get_backend(device)
-    data = datasets.load_digits_rot(copies=2, random_state=seed)
+    data = datasets.load_digits_rot(copies=1, random_state=seed)
     train, test = data.train, data.test
-    say(
-        f"Learning from {len(train):,} digits at random angles, without labels; testing on {len(test):,} others."
-    )
+    say(f"Learning from {len(train):,} turned digits, without labels; testing on {len(test):,} others.")
 
     common: dict[str, Any] = {"random_state": seed, "device": device}
     iri = RotationInvariantRBM(_HIDDEN_UNITS, n_iter=_EPOCHS, n_rotations=_ROTATIONS, **common)

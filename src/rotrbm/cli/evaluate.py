@@ -87,11 +87,11 @@ def _labels(job: "Job") -> Any:
         return job.stack.labels
     if prefixes := shared_prefixes(job.stack.ids.tolist()):
         raise InputError(
-            f"{job.source} has no class subfolders; to take labels such as {prefixes[0]} from the file names, "
-            "add --labels prefix."
+            f"{job.source} has no class subfolders; to take labels such as {prefixes[0]} from the "
+            "file names, add --labels prefix."
         )
     raise InputError(
-        f"{job.source} has no labels; put each class in a subfolder, or give --labels a CSV file or a pattern."
+        f"{job.source} has no labels; put each class in a subfolder, or give --labels a CSV or a pattern."
     )
 
 

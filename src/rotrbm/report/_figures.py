@@ -9,7 +9,7 @@ from PIL import Image
 
 from ..analysis._pictures import filter_pictures
 
-_N_FILTERS, _N_PETALS = 32, 24
+_N_FILTERS, _N_PETALS = 30, 24
 _SURE = 0.5
 
 

@@ -17,6 +17,7 @@ from ._figures import data_uri
 
 _N_OUTLIERS, _N_NEIGHBOURS, _N_TYPICAL = 36, 12, 8
 _LARGEST_TILE, _SHEET_COLUMNS = 80, 32
+_MAP_ASPECT = 1.6
 
 
 def items_for_browser(
@@ -34,7 +35,7 @@ def items_for_browser(
     rows = _shown(order, groups, columns["outlier"], max_shown, seed)
     features = table.features[rows] - table.features[rows].mean(axis=0)
     with progress("Laying out the map", 1, verbose) as advance:
-        cells = to_cells(embed(features, random_state=seed))
+        cells = to_cells(embed(features, random_state=seed), _MAP_ASPECT)
         advance()
     names, codes = (None, None) if images.labels is None else np.unique(images.labels, return_inverse=True)
     data = {

@@ -7,7 +7,6 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from .. import __version__
 from .._atomic import atomic_path

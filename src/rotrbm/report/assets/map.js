@@ -1,7 +1,7 @@
 // The map. Every image has a grid cell of its own. Zoomed out, one image stands for a block of cells.
 
 const RAMP = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
-const SMALLEST_TILE = 36, LARGEST_TILE = 170;
+const SMALLEST_TILE = 36, LARGEST_TILE = 170, MARGIN = 10;
 
 function rampColour(share) {
   const at = Math.min(Math.max(share || 0, 0), 0.999) * (RAMP.length - 1), k = Math.floor(at);
@@ -27,14 +27,11 @@ const colourings = {
 
 function startMap() {
   const canvas = byId("map"), context = canvas.getContext("2d");
-  // The longer side of the map lies along the window's width.
-  const spans = [0, 1].map((axis) => 1 + data.cells.reduce((most, cell) => Math.max(most, cell[axis]), 0));
-  const cells = spans[0] >= spans[1] ? data.cells : data.cells.map(([x, y]) => [y, x]);
-  const extent = [Math.max(...spans), Math.min(...spans)];
+  const { cells } = data;
+  const extent = [0, 1].map((axis) => 1 + cells.reduce((most, cell) => Math.max(most, cell[axis]), 0));
   const camera = { x: 0, y: 0, scale: 1 }; // the cell at the centre, and pixels to a cell
-  let width = 0, height = 0, drawn = [], waiting = false;
+  let width = 0, height = 0, whole = null, drawn = [], waiting = false;
 
-  const fitted = () => Math.min(width / (1.06 * extent[0] + 1), height / (1.06 * extent[1] + 1), 100);
   const toScreen = (x, y) => [(x - camera.x) * camera.scale + width / 2, (y - camera.y) * camera.scale + height / 2];
   const inFocus = (i) => !state.focus || state.focus.members.has(i);
 
@@ -52,8 +49,9 @@ function startMap() {
 
   function draw() {
     waiting = false;
-    const block = Math.max(1, Math.ceil(SMALLEST_TILE / camera.scale)), side = block * camera.scale;
-    const colour = colourings[state.colour].of, frame = Math.min(4, side / 16);
+    const block = camera.scale <= whole.scale ? whole.block : Math.ceil(SMALLEST_TILE / camera.scale);
+    const side = block * camera.scale;
+    const colour = colourings[state.colour].of, frame = Math.min(4, side / 20);
     context.setTransform(canvas.width / width, 0, 0, canvas.height / height, 0, 0);
     context.clearRect(0, 0, width, height);
     context.imageSmoothingQuality = "high";
@@ -61,16 +59,17 @@ function startMap() {
       .map(({ i, left, top }) => ({ i, at: toScreen(left, top), side }))
       .filter(({ at: [x, y] }) => x > -side && y > -side && x < width && y < height);
     for (const { i, at: [x, y] } of drawn) {
-      context.globalAlpha = inFocus(i) ? 1 : 0.13;
+      context.globalAlpha = inFocus(i) ? 1 : 0.2;
       context.fillStyle = colour(i);
-      context.fillRect(x + 1, y + 1, side - 2, side - 2);
+      if (inFocus(i)) context.fillRect(x + 1, y + 1, side - 2, side - 2);
       drawThumbnail(context, i, state.view, x + 1 + frame, y + 1 + frame, side - 2 - 2 * frame);
     }
     context.globalAlpha = 1;
     for (const { at: [x, y] } of drawn.filter(({ i }) => i === state.selected)) {
-      context.lineWidth = 3.5;
-      context.strokeStyle = "#10151c";
-      context.strokeRect(x, y, side, side);
+      // Black within white, to show on light and on dark images.
+      for (const [lineWidth, strokeStyle] of [[8, "#fff"], [3.5, "#10151c"]]) {
+        Object.assign(context, { lineWidth, strokeStyle }).strokeRect(x - 1, y - 1, side + 2, side + 2);
+      }
     }
     byId("in-view").textContent = `${count(drawn.length)} of ${count(cells.length)} in view`;
   }
@@ -82,14 +81,25 @@ function startMap() {
     waiting = true;
   }
 
+  /** The view of the whole map, with the smallest blocks that are still large enough to see. */
+  function wholeView() {
+    for (let block = 1; ; block++) {
+      const [across, down] = extent.map((span) => Math.ceil(span / block));
+      const side = Math.min((width - 2 * MARGIN) / across, (height - 2 * MARGIN) / down, 100);
+      if (side >= SMALLEST_TILE || across * down === 1) {
+        return { block, x: (across * block) / 2, y: (down * block) / 2, scale: Math.max(side, 1) / block };
+      }
+    }
+  }
+
   function fit() {
-    Object.assign(camera, { x: extent[0] / 2 + 0.01 * extent[0], y: extent[1] / 2 + 0.01 * extent[1], scale: fitted() });
+    Object.assign(camera, { x: whole.x, y: whole.y, scale: whole.scale });
     redraw();
   }
 
   /** Keeps the point (x, y) of the canvas still. */
   function zoom(factor, x = width / 2, y = height / 2) {
-    const scale = Math.min(Math.max(camera.scale * factor, fitted()), LARGEST_TILE);
+    const scale = Math.min(Math.max(camera.scale * factor, whole.scale), LARGEST_TILE);
     camera.x += (x - width / 2) * (1 / camera.scale - 1 / scale);
     camera.y += (y - height / 2) * (1 / camera.scale - 1 / scale);
     camera.scale = scale;
@@ -124,7 +134,7 @@ function startMap() {
   canvas.onpointercancel = () => (drag = null);
   canvas.addEventListener("wheel", (event) => {
     // With nothing left to zoom out of, or the map half out of sight, the wheel scrolls the page.
-    if ((event.deltaY > 0 && camera.scale <= fitted()) || (!event.ctrlKey && canvas.getBoundingClientRect().top < 0)) return;
+    if ((event.deltaY > 0 && camera.scale <= whole.scale) || (!event.ctrlKey && canvas.getBoundingClientRect().top < 0)) return;
     event.preventDefault();
     zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : event.ctrlKey ? 0.01 : 0.002)), event.offsetX, event.offsetY);
   }, { passive: false });
@@ -133,10 +143,11 @@ function startMap() {
   byId("zoom-fit").onclick = fit;
 
   function resize() {
-    const wasFitted = !width || camera.scale <= fitted();
+    const wasFitted = !whole || camera.scale <= whole.scale;
     ({ clientWidth: width, clientHeight: height } = canvas);
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(height * devicePixelRatio);
+    whole = wholeView();
     if (wasFitted) fit();
     else redraw();
   }
@@ -147,6 +158,6 @@ function startMap() {
   watch(["focus"], () => (state.focus ? fit() : redraw()));
   watch(["selected"], () => {
     const [x, y] = cells[state.selected];
-    if (!drawn.some(({ i }) => i === state.selected) && camera.scale > fitted()) Object.assign(camera, { x, y });
+    if (!drawn.some(({ i }) => i === state.selected) && camera.scale > whole.scale) Object.assign(camera, { x, y });
   });
 }

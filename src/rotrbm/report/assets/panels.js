@@ -97,6 +97,17 @@ function showView() {
   for (const made of document.querySelectorAll(".tile")) paint(made.firstChild, +made.dataset.image, state.view);
 }
 
+/** The most typical image of the cluster whose members' neighbours stay inside it most. */
+function clearestExample() {
+  const inside = data.clusters.map(() => ({ stay: 0, all: 1 }));
+  data.neighbours.forEach((others, i) => {
+    inside[data.cluster[i]].stay += others.filter((other) => data.cluster[other] === data.cluster[i]).length;
+    inside[data.cluster[i]].all += others.length;
+  });
+  const shares = inside.map(({ stay, all }) => stay / all);
+  return Math.max(0, data.cluster.indexOf(shares.indexOf(Math.max(...shares))));
+}
+
 loadSheets().then(() => {
   byId("colour").append(...Object.entries(colourings).map(([value, { title }]) => element("option", { value }, title)));
   byId("colour").onchange = (event) => update({ colour: event.target.value });
@@ -111,5 +122,5 @@ loadSheets().then(() => {
   watch(["selected"], showSelected);
   watch(["view"], showView);
   startMap();
-  update({ colour: state.colour, selected: state.selected });
+  update({ colour: state.colour, selected: clearestExample() });
 });

@@ -1,0 +1,58 @@
+"""The manual's commands and code, run as the pages print them."""
+
+import csv
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from PIL import Image
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def follow(run):
+    def page(name):
+        printed = ""
+        for kind, code in re.findall(
+            r"```(sh|python)\n(.*?)```", (DOCS / name).read_text("utf-8"), re.DOTALL
+        ):
+            if kind == "python":
+                exec(code, {})
+                continue
+            program, *arguments = shlex.split(code)
+            result = run(*arguments)
+            assert (program, result.status) == ("rotrbm", 0), result.err
+            assert "Warning" not in result.err
+            printed += result.out
+        return printed
+
+    return page
+
+
+def test_the_folder_tutorial(follow):
+    assert "two/0.png,5,two/" in follow("tutorial-folder.md")
+    with Path("predictions.csv").open() as table:
+        unsorted = [row for row in csv.DictReader(table) if not row["label"]]
+    digits = {"two": "2", "four": "4", "seven": "7"}
+    assert len(unsorted) == 30
+    assert np.mean([row["id"].split("-")[1] == digits[row["predicted"]] for row in unsorted]) > 0.8
+    assert len(list(Path("upright").rglob("*.png"))) == 90
+
+
+def test_the_mask_tutorial(follow):
+    assert "field.tif#obj7,1,field.tif#obj" in follow("tutorial-mask.md")
+    assert np.asarray(Image.open("upright/field_obj7.png")).max() > 2000
+    painted, mask = (np.asarray(Image.open(name)) for name in ("field_clusters.png", "field_masks.png"))
+    assert np.array_equal(painted > 0, mask > 0)
+
+
+def test_the_library_example(follow, run, folder):
+    matplotlib.use("agg")
+    Path("images").symlink_to(folder / "ell")
+    follow("cli.md")
+    result = run("features", "model.rotrbm", "images", "-o", "f.csv")
+    assert "outlier" in result.rows("f.csv")[0] and "holds no sample" not in result.err
