@@ -83,7 +83,7 @@ def features_of(name, method):
 
 
 def best_variant(features, labels, n_train, method):
-    """A baseline's features as they are, standardised, or in part: whichever cross-validates best in training."""
+    """A baseline's features whole or in part, standardised or not: what cross-validates best in training."""
     if method == "encoder":
         return features
     variants = [features]

@@ -45,7 +45,7 @@ __all__ = [
     "read_images",
 ]
 
-_SUBMODULES = {"datasets", "metrics", "nn", "plot"}
+_SUBMODULES = {"analysis", "datasets", "distributed", "io", "metrics", "nn", "plot", "report"}
 _READERS = {"open_images", "read_images"}
 
 

@@ -1,14 +1,17 @@
 """Running chunks of NumPy work on all cores."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Item, Result = TypeVar("Item"), TypeVar("Result")
+_IN_USE = threading.Lock()
 
 
 @cache
@@ -16,19 +19,34 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def available_threads() -> int:
+    """As many as BLAS may use, which honours ``OMP_NUM_THREADS`` and the limits of joblib and Dask."""
+    return max((pool["num_threads"] for pool in _blas().info()), default=1)
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Keep BLAS to one thread while the caller runs threads of its own."""
+    # The limit is the whole process's, so only one caller at a time may set and restore it.
+    if not _IN_USE.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _IN_USE.release()
+
+
 def ordered_map(
     function: Callable[[Item], Result], items: Sequence[Item], parallel: bool
 ) -> Generator[Result, None, None]:
-    """``map``, on as many threads as BLAS may use, each with a single-threaded BLAS.
-
-    Small products and element-wise passes scale far better this way than inside BLAS. Taking the number
-    from BLAS honours ``OMP_NUM_THREADS``, and the limits that joblib and Dask set on their workers.
-    """
-    threads = max((pool["num_threads"] for pool in _blas().info()), default=1) if parallel else 1
+    """``map``, on all threads. Small products and element-wise passes scale better so than inside BLAS."""
+    threads = available_threads() if parallel else 1
     if threads == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with own_threads(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))

@@ -12,6 +12,7 @@ from array_api_compat import numpy as numpy_namespace
 from scipy import sparse
 from scipy.linalg import blas
 
+from . import _blas
 from ._errors import InputError, require
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
@@ -40,16 +41,17 @@ class Backend:
 
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         """``out = alpha * a @ b + beta * out``, in one pass over a C-contiguous ``out``."""
-        # BLAS is column-major, so it computes the transpose. Every product of a step comes through
-        # here: SciPy and NumPy each bring their own BLAS, and the two thread pools fight if mixed.
-        first, flip_first = (b.T, 0) if b.flags.c_contiguous else (b, 1)
-        second, flip_second = (a.T, 0) if a.flags.c_contiguous else (a, 1)
-        blas.sgemm(alpha, first, second, beta, out.T, flip_first, flip_second, 1)
+        # Every product of a step comes through here: SciPy and NumPy each bring their own BLAS, and the
+        # two thread pools fight if they are mixed.
+        _blas.gemm(a, b, out, alpha, beta)
         return out
 
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         """``y += alpha * x`` for contiguous arrays, without a temporary."""
-        blas.saxpy(x.reshape(-1), y.reshape(-1), a=alpha)
+        if alpha == 1:
+            y += x
+        else:
+            blas.saxpy(x.reshape(-1), y.reshape(-1), a=alpha)
 
     def sigmoid_of_negated(self, x: Array) -> Array:
         """Overwrite ``x`` with σ(−x). The caller folds the sign into its matrix product for free."""
@@ -182,12 +184,16 @@ class Workspace:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._buffers: dict[str, Array] = {}
+        self._last: dict[str, Array] = {}
 
     def __call__(self, name: str, *shape: int, dtype: Any = None) -> Array:
+        if (last := self._last.get(name)) is not None and last.shape == shape:
+            return last
         size = math.prod(shape)
         if name not in self._buffers or self._buffers[name].shape[0] < size:
             self._buffers[name] = self._backend.zeros(size, dtype=dtype)
-        return self._buffers[name][:size].reshape(shape)
+        self._last[name] = self._buffers[name][:size].reshape(shape)
+        return self._last[name]
 
 
 def get_backend(device: Any = None) -> Backend:

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import blobs
 
 import rotrbm
 import rotrbm.distributed
+from rotrbm.cli import main
 
 pytest.importorskip("torch")
 SCRIPT = Path(__file__).with_name("ranks.py")
@@ -58,6 +60,27 @@ def test_two_ranks_give_one_ranks_model(folder, name):
 def test_ranks_agree_on_a_seed_and_refuse_different_data(folder):
     assert_array_equal(*(rotrbm.load(folder / f"unseeded-{rank}.rotrbm").components_ for rank in (0, 1)))
     assert all("ranks differ" in (folder / f"refusal-{rank}.txt").read_text() for rank in (0, 1))
+
+
+def test_the_command_line_under_torchrun(tmp_path):
+    np.save(tmp_path / "images.npy", blobs(50, 8))
+    options = [
+        "fit",
+        str(tmp_path / "images.npy"),
+        "--model",
+        "iri",
+        "--components",
+        "6",
+        "--epochs",
+        "4",
+        "-o",
+    ]
+    messages = torchrun("-m", "rotrbm", *options, tmp_path / "two.rotrbm", "--distributed")
+    with pytest.raises(SystemExit):
+        main([*options, str(tmp_path / "one.rotrbm")])
+    assert_allclose(*(rotrbm.load(tmp_path / f"{n}.rotrbm").components_ for n in ("one", "two")), atol=1e-5)
+    assert messages.count("Wrote ") == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["images.npy", "one.rotrbm", "two.rotrbm"]
 
 
 def test_refusals(monkeypatch):

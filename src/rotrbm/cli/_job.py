@@ -11,6 +11,7 @@ import numpy as np
 from .._errors import InputError
 from ..analysis import keep_reference
 from ..analysis._collection import Collection, collect
+from ..distributed import fit as fit_on_all_ranks
 from ..estimators import InvariantClustering, InvariantEncoder
 from ..io import ImageStack, open_images
 from ._console import counted, say
@@ -81,7 +82,7 @@ class Job:
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
         return collect(self.stack.load(verbose=True) if small else self.stack)
 
-    def fitted(self) -> Any:
+    def fitted(self, distributed: bool = False) -> Any:
         """The model, fitted on the images unless it came from a file."""
         model = self.model
         if model.__sklearn_is_fitted__():
@@ -93,7 +94,11 @@ class Job:
             )
         if (checkpoint := getattr(model, "checkpoint", None)) is not None and checkpoint.exists():
             say(f"Resuming from {checkpoint}")
-        model.set_params(verbose=True).fit(self.images.pixels)
+        model.set_params(verbose=True)
+        if distributed:
+            fit_on_all_ranks(model, self.images.pixels)
+        else:
+            model.fit(self.images.pixels)
         model.set_params(verbose=False, **({} if checkpoint is None else {"checkpoint": None}))
         model.reading_ = self.stack.settings.to_dict()
         if isinstance(model, InvariantEncoder):

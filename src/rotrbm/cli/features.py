@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from .. import __version__
 from ._console import counted, say
 from ._options import Device, Fitting, ImagesPath, ModelPath, Reading
 
@@ -17,10 +18,15 @@ def features(
     ],
     reading: Reading,
     device: Device = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster; a rerun resumes."),
+    ] = None,
 ) -> None:
     """Write each image's features, angle, size and outlier score."""
     from .._progress import progress
     from ..analysis import chunks, tabulate
+    from ..distributed._extraction import Parts, extract, run_key
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import check_table
@@ -29,8 +35,17 @@ def features(
     check_table(output, job.inputs, features=True)
     job.ensure_reference()
     stack = job.stack
-    with TableWriter(output) as writer, progress("Encoding", len(stack)) as advance:
-        for rows in chunks(stack):
-            writer.write(*tabulate(job.model, stack, rows))
+    places, parts = chunks(stack), None
+    if scheduler is not None:
+        files = [path for path in job.inputs if path.is_file()]
+        parts = Parts(output, run_key((reading, __version__), [*files, *stack.paths]))
+        if finished := sum(map(parts.has, places)):
+            say(f"Resuming: {finished} of {counted(len(places), 'part')} are already in {parts.folder}.")
+        extract(scheduler, tabulate, (job.model, stack), places, parts)
+    with TableWriter(output) as writer, progress("Writing" if parts else "Encoding", len(stack)) as advance:
+        for rows in places:
+            writer.write(*(parts.read(rows) if parts else tabulate(job.model, stack, rows)))
             advance(rows.stop - rows.start)
+    if parts:
+        parts.remove()
     say(f"Wrote {' and '.join(map(str, writer.paths))}: {counted(writer.rows, 'row')}.")

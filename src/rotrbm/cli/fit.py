@@ -1,5 +1,6 @@
 """``rotrbm fit``."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -16,13 +17,18 @@ def fit(
     reading: Reading,
     seed: Seed = 0,
     device: Device = None,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="RBMs: train together with the other ranks of torchrun.")
+    ] = False,
 ) -> None:
     """Learn a model from images. No labels are needed."""
     from ._job import Job
 
     job = Job([images], reading, fitting, seed, device)
     job.will_save_to(output)
-    model = job.fitted()
+    model = job.fitted(distributed)
+    if distributed and os.environ.get("RANK") != "0":
+        return  # all ranks hold the same model, and the first one writes it
     job.ensure_reference()
     model.save(output)
     say(f"Wrote {output}: {type(model).__name__}, {counted(len(model.get_feature_names_out()), 'feature')}.")

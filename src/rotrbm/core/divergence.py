@@ -45,7 +45,9 @@ def run_phases(
     """
     scratch, half = machine.scratch, data.shape[0] * machine.n_pooled
     rows, hidden = scratch("rows", 2 * half, machine.n_visible), scratch("hidden", 2 * half, machine.n_hidden)
-    fantasy, sample = scratch("fantasy", *data.shape), scratch("sample", half, machine.n_hidden)
+    sample = scratch("sample", half, machine.n_hidden)
+    # Unless units pool, a fantasy is its own row, and is made where the gradient will want it.
+    fantasy = scratch("fantasy", *data.shape) if machine.pools else rows[half:]
 
     def hidden_of(visible: Array, phase: slice) -> Array:
         return machine.hidden_mean(machine.expand(visible, rows[phase]), s, hidden[phase])

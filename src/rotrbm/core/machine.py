@@ -3,6 +3,7 @@
 from ..backend import Array, Noise, Workspace
 from ..geometry import Action
 from .parameters import Parameters
+from .shard import Shard
 
 
 class Machine:
@@ -11,6 +12,10 @@ class Machine:
     ``s`` holds each row's orientation. It may be ``None`` if orientations share all of Θ. Gaussian
     visible units have unit variance; the estimator standardises the pixels.
     """
+
+    pools = False
+    #: Set if this machine holds only some of a model's hidden units.
+    shard: Shard | None = None
 
     def __init__(self, action: Action, parameters: Parameters, gaussian: bool) -> None:
         self.action, self.parameters, self.gaussian = action, parameters, gaussian
@@ -69,7 +74,11 @@ class Machine:
 
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
         out = self.backend.zeros(*mean.shape) if out is None else out
-        return self.backend.lib.less(noise.uniform(out), mean, out=out)
+        return self.backend.lib.less(self.hidden_noise(noise, out), mean, out=out)
+
+    def hidden_noise(self, noise: Noise, out: Array) -> Array:
+        """Uniform draws of the shape of ``out``, which they may use as their place."""
+        return noise.uniform(out) if self.shard is None else self.shard.uniform(noise, out)
 
     def sample_visible(self, mean: Array, noise: Noise) -> Array:
         """Overwrite ``mean`` with a sample."""
@@ -136,6 +145,17 @@ class Machine:
         self, rows: Array, s: Array | None, out: Array, *, to_hidden: bool, alpha: float = 1, beta: float = 0
     ) -> Array:
         """``out = alpha * (rows through their slice of W) + beta * out``, in either direction."""
+        if self.shard is None or to_hidden:
+            return self._project(rows, s, out, to_hidden, alpha, beta)
+        part, keep = self.shard.part(*out.shape), beta * (self.shard.index == 0)
+        if keep:
+            part[...] = out
+        self._project(rows, s, part, to_hidden, alpha, keep)
+        return self.shard.add_up(out)
+
+    def _project(
+        self, rows: Array, s: Array | None, out: Array, to_hidden: bool, alpha: float, beta: float
+    ) -> Array:
         backend = self.backend
         slices = [weights.T if to_hidden else weights for weights in self.parameters.weights]
         if len(slices) == 1:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import pickle
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -51,7 +50,10 @@ class Parts:
 
     def remove(self) -> None:
         """Delete the parts, those of other settings or older inputs too."""
-        shutil.rmtree(self.folder)
+        for path in (*self.folder.glob("*-*-*.npz"), *self.folder.glob(".part-*")):
+            path.unlink()
+        if not any(self.folder.iterdir()):
+            self.folder.rmdir()
 
     def _path(self, rows: slice) -> Path:
         return self.folder / f"{self._key}-{rows.start}-{rows.stop}.npz"
@@ -69,7 +71,7 @@ def extract(
     with _connect(distributed, address) as client, progress("Encoding on the cluster", total) as advance:
         # A task, where `scatter` would not be, is recomputed if the only worker that holds it dies.
         shared = client.submit(pickle.loads, pickle.dumps(arguments), pure=False)
-        waiting, running, finished = iter(missing), {}, distributed.as_completed()
+        waiting, running, finished = iter(missing), {}, distributed.as_completed(loop=client.loop)
 
         def top_up() -> None:
             # Results wait in the workers' memory until they are fetched, so only a few are asked for ahead.

@@ -19,7 +19,7 @@ _HIGHEST_FREQUENCY = 10
 
 @dataclass(frozen=True)
 class Harmonics:
-    """The code is ``descriptor @ projection - offset``, normalised; pair k has frequency ``frequencies[k]``."""
+    """The code is ``descriptor @ projection - offset``, normalised. Each pair of it has a frequency."""
 
     projection: np.ndarray
     offset: np.ndarray

@@ -11,12 +11,13 @@ from .._errors import InputError
 from .._progress import progress
 from ..encoding import clusters
 from ..encoding.orbits import unit_length
-from ..encoding.orientation import common_template
+from ..encoding.orientation import best_poses, common_template
 from ._checks import check_count, draw_seed
 from ._encoder import InvariantEncoder
 from ._images import ImageEstimator
+from ._pose import Pose
 
-_AVERAGED_MEMBERS = 200
+_AVERAGED_MEMBERS = 80
 _ROWS_AT_ONCE = 5_000
 
 
@@ -48,7 +49,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
         Each training image's cluster. Clusters are numbered from the largest.
     n_clusters_ : int
     cluster_images_ : ndarray of shape (n_clusters_, side, side[, channels])
-        The average of each cluster's members (200 at most), aligned with one another.
+        The average of each cluster's members (80 at most), aligned with one another.
     encoder_ : fitted model
     """
 
@@ -83,9 +84,12 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
             self.n_clusters_ = int(self.reference_labels_.max()) + 1
             self.labels_ = self.reference_labels_ if size == len(X) else self._assign(X, features)
             self.labels_[sample] = self.reference_labels_
-            self.cluster_images_ = np.stack(
-                [self._average(X, sample, k, seed) for k in range(self.n_clusters_)]
-            )
+            averages = []
+            with progress("Averaging clusters", self.n_clusters_, bool(self.verbose)) as advance:
+                for cluster in range(self.n_clusters_):
+                    averages.append(self._average(X, sample, cluster, seed))
+                    advance()
+            self.cluster_images_ = np.stack(averages)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -159,7 +163,8 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
             template = common_template(
                 codes, layers["templates"], layers["frequencies"], encoder.recipe_["reflections"]
             )
-            images = encoder._poses(images, template).undo(slice(None), encoder.prepare(images))
+            pose = Pose(*best_poses(codes, template, layers["frequencies"], encoder.recipe_["reflections"]))
+            images = pose.undo(slice(None), encoder.prepare(images))
         elif hasattr(encoder, "align"):
             images = encoder.align(images)
         average = images.mean(axis=0)

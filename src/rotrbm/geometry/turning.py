@@ -10,7 +10,7 @@ from .frame import border_value
 def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None, order: int = 3) -> np.ndarray:
     """Turn square (n, side, side, c) images about their centres, each by its own angle.
 
-    Quarter turns are exact. The rest is interpolation by splines of ``order``, clipped to each image's own range.
+    Quarter turns are exact. The rest is splines of ``order``, clipped to each image's own range.
     Corners are filled with ``fill``, (n, 1, 1, c), by default the image's border value.
     """
     degrees = np.broadcast_to(np.asarray(angles, float), len(images))

@@ -1,0 +1,108 @@
+"""A real scheduler and two worker processes on loopback."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from samples import blobs
+
+import rotrbm
+from rotrbm.analysis import _collection
+from rotrbm.cli import main
+from rotrbm.distributed import _extraction
+
+dask_array = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+IMAGES = blobs(120, 12)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    return stop.value.code
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch, client):
+    """A job of twelve parts: a function that runs it on the cluster, and the table that one process gives."""
+    monkeypatch.setattr(_collection.Collection, "chunk_size", 10)
+    monkeypatch.chdir(tmp_path)  # the workers are elsewhere, so relative paths must not reach them
+    np.save("images.npy", IMAGES)
+    assert run("fit", "images.npy", "--model", "iri", "--components", 5, "--epochs", 2, "-o", "m.rotrbm") == 0
+    assert run("features", "m.rotrbm", "images.npy", "-o", "alone.csv") == 0
+    return lambda: run(
+        "features", "m.rotrbm", "images.npy", "-o", "f.csv", "--scheduler", client.scheduler.address
+    )
+
+
+def assert_as_one_process(folder):
+    ours, alone = (
+        np.loadtxt(folder / name, str, delimiter=",", comments=None) for name in ("f.csv", "alone.csv")
+    )
+    assert (ours[0].tolist(), ours[:, 0].tolist()) == (alone[0].tolist(), alone[:, 0].tolist())
+    assert_allclose(ours[1:, 1:].astype(float), alone[1:, 1:].astype(float), atol=2e-3)
+    assert not (folder / "f.csv.parts").exists()
+
+
+def after_each_part(monkeypatch, action):
+    written, write = [], _extraction.Parts.write
+
+    def write_then_act(parts, rows, table):
+        write(parts, rows, table)
+        written.append(rows.start)
+        action(len(written))
+
+    monkeypatch.setattr(_extraction.Parts, "write", write_then_act)
+    return written
+
+
+@pytest.mark.parametrize(
+    "model", [rotrbm.RotationInvariantRBM(5, n_iter=1), rotrbm.InvariantEncoder(10)], ids=type
+)
+def test_transform_of_a_dask_array_is_lazy_and_equal(model, client):
+    expected = model.fit_transform(IMAGES[:30])
+    lazy = model.transform(dask_array.from_array(IMAGES[:30], chunks=(8, 6, 12)))
+    assert (type(lazy), lazy.chunks) == (dask_array.Array, ((8, 8, 8, 6), (expected.shape[1],)))
+    model.fit(IMAGES[30:60])  # too late to matter
+    assert_allclose(client.compute(lazy).result(), expected, atol=1e-4)
+    with pytest.raises(rotrbm.InputError, match="shape"):
+        model.transform(dask_array.zeros((4, 9, 9)))
+
+
+def test_a_rerun_skips_the_finished_parts_unless_the_input_changed(job, tmp_path, monkeypatch):
+    def interrupt(count):
+        if count in (4, 16):
+            raise KeyboardInterrupt
+
+    written = after_each_part(monkeypatch, interrupt)
+    assert (job() != 0, (tmp_path / "f.csv").exists()) == (True, False)
+    assert job() == 0
+    assert sorted(written) == list(range(0, 120, 10))
+    assert_as_one_process(tmp_path)
+
+    assert job() != 0
+    np.save("images.npy", IMAGES)
+    assert job() == 0
+    assert len(written) == 16 + 12
+
+
+def test_a_killed_worker_is_survived(job, client, tmp_path, monkeypatch):
+    before = set(client.run(os.getpid).values())
+    after_each_part(
+        monkeypatch, lambda count: count == 2 and [os.kill(pid, signal.SIGKILL) for pid in before]
+    )
+    assert job() == 0
+    assert_as_one_process(tmp_path)
+    assert not before & set(client.run(os.getpid).values())
