@@ -1,4 +1,4 @@
-"""The errors that rotrbm raises on purpose. Each message names the cause and, where there is one, the cure."""
+"""The errors that rotrbm raises on purpose. Each message names the cause, and the cure if there is one."""
 
 import importlib
 from types import ModuleType

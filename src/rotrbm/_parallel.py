@@ -1,4 +1,4 @@
-"""Running chunks of NumPy work on all cores."""
+"""Running NumPy work on threads of our own."""
 
 import threading
 from collections import deque
@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _IN_USE = threading.Lock()
 
 

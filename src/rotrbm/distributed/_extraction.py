@@ -71,7 +71,8 @@ def extract(
     with _connect(distributed, address) as client, progress("Encoding on the cluster", total) as advance:
         # A task, where `scatter` would not be, is recomputed if the only worker that holds it dies.
         shared = client.submit(pickle.loads, pickle.dumps(arguments), pure=False)
-        waiting, running, finished = iter(missing), {}, distributed.as_completed(loop=client.loop)
+        running: dict[Any, slice] = {}
+        waiting, finished = iter(missing), distributed.as_completed(loop=client.loop)
 
         def top_up() -> None:
             # Results wait in the workers' memory until they are fetched, so only a few are asked for ahead.

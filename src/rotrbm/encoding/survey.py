@@ -28,7 +28,7 @@ def survey(
     borders = border_value(images)
     usual = np.median(borders, axis=0, keepdims=True)
     spread = _contrast(images - borders, noise)
-    uniform = np.mean(np.all(np.abs(borders - usual) <= 0.01 * spread, axis=3)) >= 0.7
+    uniform = bool(np.mean(np.all(np.abs(borders - usual) <= 0.01 * spread, axis=3)) >= 0.7)
     foreground = images - (usual if uniform else borders)
     asked_for_objects = polarity != "auto" or any(not isinstance(v, str) and v for v in (centre, rescale))
     if framing == "auto":

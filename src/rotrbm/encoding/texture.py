@@ -32,7 +32,7 @@ def constants(recipe: Recipe) -> dict[str, np.ndarray]:
     for row, members in zip(families, _FAMILIES, strict=True):
         row[members] = 1 / len(row[members])
     # A mirror swaps the two diagonal looks, so with reflections they are averaged.
-    looks = [[1, 0, 0, 0], [0, 0, 1, 0], [0, 0.5, 0, 0.5]] if recipe.reflections else np.eye(4)
+    looks = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, 0.5, 0, 0.5]]) if recipe.reflections else np.eye(4)
     arrays = {
         "first_steering": first,
         "second_steering": edge_steering(own[:, None] + angles[:4]),

@@ -5,6 +5,7 @@ from ._encoder import InvariantEncoder
 from ._files import load
 from ._histogram import DominantRBM, ExplicitRotationRBM, OrientedRBM
 from ._invariant import RotationInvariantRBM
+from ._likelihood import LogLikelihood
 from ._plain import RBM, AugmentedRBM
 from ._pooled import TransformationInvariantRBM
 from ._pose import Pose
@@ -16,6 +17,7 @@ __all__ = [
     "ExplicitRotationRBM",
     "InvariantClustering",
     "InvariantEncoder",
+    "LogLikelihood",
     "OrientedRBM",
     "Pose",
     "RotationInvariantRBM",

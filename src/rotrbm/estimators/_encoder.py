@@ -97,7 +97,8 @@ class InvariantEncoder(ImageTransformer):
                 )
             self.seed_ = draw_seed(self.random_state)
             shuffled = np.random.default_rng(self.seed_).permutation(len(X))
-            self.preparation_, self.recipe_ = map(asdict, _encoder_fitting.decide(self, X, shuffled))
+            preparation, recipe = _encoder_fitting.decide(self, X, shuffled)
+            self.preparation_, self.recipe_ = asdict(preparation), asdict(recipe)
             self.layers_ = _encoder_fitting.learn(self, X, shuffled[: self.max_samples])
         return self
 

@@ -162,7 +162,7 @@ class ImageEstimator(BaseEstimator):
         def on_chunk(place: slice) -> np.ndarray:
             return function(place, self._load(X, place if subset is None else subset[place]))
 
-        result = np.empty(0)
+        result: np.ndarray = np.empty(0)
         with (
             progress(label, n, bool(self.verbose and label)) as advance,
             closing(ordered_map(on_chunk, places, parallel)) as parts,

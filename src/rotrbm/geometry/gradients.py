@@ -6,7 +6,7 @@ from scipy import ndimage
 from .frame import centred_grid, disc
 from .group import Group
 
-_SMOOTHING = (
+SMOOTHING = (
     1 / 5
 )  # of the side; the best of 1/28 to 1/5 on the validation splits of mnist-rot and fashion-rot
 
@@ -20,7 +20,7 @@ def gradient_histogram(images: np.ndarray, group: Group) -> np.ndarray:
     """
     (n, side), n_bins = images.shape[:2], group.n_rotations
     grey, inside = images.mean(axis=3), disc(side)
-    sigma = max(0.5, side * _SMOOTHING)
+    sigma = max(0.5, side * SMOOTHING)
     right = ndimage.gaussian_filter(grey, sigma, order=(0, 1), axes=(1, 2), mode="nearest")[:, inside]
     up = -ndimage.gaussian_filter(grey, sigma, order=(1, 0), axes=(1, 2), mode="nearest")[:, inside]
     magnitude = np.hypot(right, up)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..geometry import Group
 from ..geometry.frame import centred_grid, disc
-from ..geometry.gradients import _SMOOTHING
+from ..geometry.gradients import SMOOTHING
 
 
 class DominantDirection(nn.Module):
@@ -23,7 +23,7 @@ class DominantDirection(nn.Module):
     def __init__(self, group: Group, side: int) -> None:
         super().__init__()
         self.n_bins, self.reflections = group.n_rotations, group.reflections
-        sigma, inside = max(0.5, side * _SMOOTHING), disc(side)
+        sigma, inside = max(0.5, side * SMOOTHING), disc(side)
         smooth, slope = (
             ndimage.gaussian_filter1d(np.eye(side), sigma, 0, order, mode="nearest") for order in (0, 1)
         )
