@@ -86,6 +86,7 @@ VARIANTS = {
     "Pooled layer with random weights": lambda *data: ({}, [random_units()]),
     "Pooled layer refined by 3 epochs of CD": lambda *data: ({"cd_epochs": 3}, []),
     "First layer learned by CD": lambda *data: ({}, learned_first_layer(*data)),
+    "No damping of resampling": lambda *data: ({}, [recipe(resampling_tolerance=1e9)]),
     "No whitening": lambda *data: (
         {},
         [recipe(harmonic_whitening=0, shape_whitening=0, texture_whitening=0)],

@@ -27,6 +27,11 @@ def test_gamma_off_the_grid_sees_what_quarter_turns_miss():
     assert metrics.gamma_score(fourfold, X, [0, 45]) < 0.01
 
 
+def test_gamma_does_not_cut_oblong_images():
+    X = np.pad(np.random.default_rng(0).random((50, 2, 8)), ((0, 0), (1, 1), (1, 1)))
+    assert metrics.gamma_score(lambda x: x.sum(axis=(1, 2)), X) == pytest.approx(1)
+
+
 def test_gamma_refuses_what_it_cannot_turn():
     with pytest.raises(InputError, match="Reshape"):
         metrics.gamma_score(lambda x: x, np.zeros((5, 7)))

@@ -8,7 +8,7 @@ from rotrbm._svm import KernelSVM
 from rotrbm.cli import main
 from rotrbm.cli.reproduce import _NAMES
 from rotrbm.datasets import Dataset
-from rotrbm.reproduce import experiments, methods
+from rotrbm.reproduce import experiments, methods, running
 from rotrbm.reproduce.claims import claims
 from rotrbm.reproduce.faults import FaultyRBM
 from rotrbm.reproduce.results import Results
@@ -65,6 +65,15 @@ def test_a_stopped_run_resumes(tiny_data, tmp_path, monkeypatch):
     assert reproduce("table2", "-o", tmp_path) == 0
     assert (len(computed), len(set(computed))) == (13, 12)
     assert "12 of the" in (tmp_path / "quick-results.md").read_text(encoding="utf-8")
+
+
+def test_two_jobs_give_the_cells_of_one(tiny_data, tmp_path):
+    cells = [Cell("mnist-rot", method) for method in ("rbm", "eri")]
+    alone, together = (Study(tmp_path / name, quick=True) for name in "ab")
+    running.run(alone, cells)
+    running.run(together, cells, jobs=2)
+    for cell in cells:
+        assert together[cell] == pytest.approx(alone[cell], rel=1e-3)
 
 
 def test_claims_follow_the_cells(tmp_path):

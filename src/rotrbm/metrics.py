@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._errors import InputError
-from .geometry import pad_to_square, turn, undo_padding
+from .geometry import pad_to_square, turn
 from .training.history import transition_matrix as _count_transitions
 
 __all__ = [
@@ -34,7 +34,7 @@ def gamma_score(
     Parameters
     ----------
     transform : callable
-        Maps images shaped like ``X`` to (n, n_features).
+        Maps images shaped like ``X`` to (n, n_features). Non-square images reach it padded to squares.
     X : array of shape (n, h, w), (n, h, w, channels) or (n, side * side)
     angles : sequence of float, default=(0, 90, 180, 270)
 
@@ -44,7 +44,7 @@ def gamma_score(
     >>> gamma_score(lambda x: x.sum(axis=(1, 2))[:, None], images).round(6)
     array([1.])
     """
-    images = np.asarray(X)
+    images = _squared(X)
     if len(images) < 2 or len(angles) == 0:
         raise InputError("The γ-score needs at least two images and one angle.")
 
@@ -65,7 +65,7 @@ def turn_errors(predict_angle: Callable[[np.ndarray], Any], X: ArrayLike, angles
 
     ``angles`` is one turn for all images, or one for each. No true angles are needed.
     """
-    images = np.asarray(X)
+    images = _squared(X)
     moved = np.asarray(predict_angle(_turn_like(images, angles))) - np.asarray(predict_angle(images))
     return np.abs(_wrap(moved - np.asarray(angles)))
 
@@ -128,6 +128,21 @@ def _errors_by_group(true: ArrayLike, predicted: ArrayLike, groups: Any) -> list
     return [(estimate - actual)[members == group] for group in np.unique(members)]
 
 
+def _squared(X: ArrayLike) -> np.ndarray:
+    """Non-square images padded, once and for all angles, since their own frame would cut a turned object."""
+    images = np.asarray(X)
+    if images.ndim not in (3, 4) or images.shape[1] == images.shape[2]:
+        return images
+    padded = pad_to_square(
+        images.reshape(*images.shape[:3], -1).astype(np.result_type(images.dtype, np.float32))
+    )
+    return _typed_like(padded.reshape(*padded.shape[:3], *images.shape[3:]), images)
+
+
+def _typed_like(values: np.ndarray, images: np.ndarray) -> np.ndarray:
+    return values if images.dtype.kind in "fb" else np.rint(values).astype(images.dtype)
+
+
 def _turn_like(images: np.ndarray, angles: ArrayLike) -> np.ndarray:
     """Turn images, and give them back with the shape and the integer type, if any, that they came with."""
     shape = images.shape[1:]
@@ -138,5 +153,4 @@ def _turn_like(images: np.ndarray, angles: ArrayLike) -> np.ndarray:
             f"Cannot turn images of shape {images.shape}. Reshape them to (n, h, w[, channels])."
         )
     stack = images.reshape(len(images), *shape[:2], -1).astype(np.result_type(images.dtype, np.float32))
-    turned = undo_padding(turn(pad_to_square(stack), angles), *shape[:2]).reshape(images.shape)
-    return turned if images.dtype.kind in "fb" else np.rint(turned).astype(images.dtype)
+    return _typed_like(turn(stack, angles).reshape(images.shape), images)

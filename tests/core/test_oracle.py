@@ -55,6 +55,8 @@ def test_iri_rbm_is_algorithm_1(S, settings, options, device):
     model = rotrbm.RotationInvariantRBM(5, n_rotations=S, inference="every_step", device=device, **SETTINGS)
     model.set_params(**settings).fit(IMAGES)
     X, oracle = standardised(model), Literal(start(model), S, sparsity=0.2, **options)
+    if model.visible == "gaussian":
+        oracle.c[...] = np.mean([oracle.R(s, X.mean(axis=0)) for s in range(S)], axis=0)[:, None]
     replay(model, lambda rows, *rest: oracle.step(X[rows], *rest[:3]))
     for s in range(S):  # Lemma 1: every slice of the tensor is the one matrix, turned
         assert_close(oracle.R(s, model.components_.T), oracle.W[:, :, s])
@@ -149,6 +151,7 @@ def test_ti_rbm(S, visible, rate, device):
     model = rotrbm.TransformationInvariantRBM(5, n_rotations=S, visible=visible, device=device, **SETTINGS)
     model.set_params(learning_rate=rate).fit(IMAGES)
     X, oracle = standardised(model), LiteralTI(start(model), S, sparsity=0.2, gaussian=visible == "gaussian")
+    oracle.c[...] = X.mean(axis=0) * (visible == "gaussian")
     replay(model, lambda rows, *rest: oracle.step(X[rows], *rest[:3]))
     assert_close(model.intercept_visible_, oracle.c)
     assert_close(model.transform(IMAGES), oracle.features(X))

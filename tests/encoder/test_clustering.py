@@ -46,7 +46,18 @@ def test_it_suggests_a_number():
 def test_a_sample_stands_in_for_many_images(clustering, three):
     model = InvariantClustering(3, encoder=clustering.encoder_, max_samples=150, random_state=0)
     assert adjusted_rand_score(three[0].labels, model.fit_predict(three[0].images)) > 0.9
-    assert (model.encoder_ is clustering.encoder_, len(model.reference_labels_)) == (True, 150)
+    assert (model.encoder_.layers_ is clustering.encoder_.layers_, len(model.reference_labels_)) == (
+        True,
+        150,
+    )
+
+
+def test_refitting_a_given_encoder_changes_nothing(three):
+    X, encoder = three[1].images, rotrbm.RBM(8, n_iter=2, random_state=0).set_output(transform="pandas")
+    model = InvariantClustering(3, encoder=encoder).fit(X, features=encoder.fit_transform(X))
+    before = model.predict(X)
+    encoder.fit(1 - X)
+    assert_array_equal(model.predict(X), before)
 
 
 def test_no_square_matrix_is_built():

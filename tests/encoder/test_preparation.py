@@ -37,7 +37,7 @@ def test_polarity_offset_and_contrast_do_not_matter():
     assert bright.describe_preparation().startswith("bright objects")
     assert (
         dark.describe_preparation()
-        == "dark objects, one background taken off, centred on the centroid, scaled to one size"
+        == "dark objects, the background taken off, centred on the centroid, scaled to one size"
     )
     first, second = bright.transform(X), dark.transform(900 - 2000 * X)
     assert_allclose(first @ first.T, second @ second.T, atol=0.02)
@@ -55,8 +55,55 @@ def test_noise_and_changing_backgrounds_are_survived():
         return x + rng.normal(0, 0.4, x.shape) + rng.uniform(-3, 3, (len(x), 1, 1))
 
     said = fitted(spoil(flowers()[0])).describe_preparation()
-    assert all(words in said for words in ("bright objects", "each image's own background", "noise smoothed"))
+    assert all(words in said for words in ("bright objects", "noise smoothed"))
     assert nearest_neighbour_accuracy(spoil) > 0.9
+
+
+def test_a_background_that_drifts_after_the_fit_is_still_taken_off():
+    X = flowers()[0]
+    model = fitted(X)
+    assert_allclose(model.transform(X + 0.2), model.transform(X), atol=1e-3)
+
+
+def test_a_sloping_background_is_taken_off():
+    def light(x):
+        directions = np.exp(2j * np.pi * np.random.default_rng(0).random((len(x), 1, 1)))
+        return 1 - 0.5 * x + (centred_grid(48) * directions).real / 150
+
+    assert fitted(light(flowers()[0])).describe_preparation().startswith("dark objects, a sloping background")
+    assert nearest_neighbour_accuracy(light) == 1
+
+
+def test_one_hot_pixel_does_not_set_the_polarity():
+    X = 1 - flowers()[0]
+    X[0, 20, 20] = 500
+    assert fitted(X).describe_preparation().startswith("dark objects")
+
+
+def test_neighbours_do_not_pull_centred_objects_away():
+    directions = np.exp(2j * np.pi * np.random.default_rng(0).random((60, 1, 1)))
+    crowded = flowers(shift=0.5, sizes=(7, 9))[0] + (np.abs(centred_grid(48) - 23 * directions) < 7)
+    assert "not moved, sizes kept" in fitted(crowded).describe_preparation()
+    assert "not moved, sizes kept" in fitted(flowers()[0], centre=False).describe_preparation()
+
+
+def test_a_channel_of_noise_does_not_blur_the_others():
+    X = flowers()[0]
+    noisy = np.stack([X, np.random.default_rng(0).normal(size=X.shape)], axis=3)
+    assert fitted(noisy).preparation_["blur"] == 0.6
+
+
+def test_another_intensity_scale_is_pointed_out():
+    X = np.rint(255 * flowers()[0]).astype(np.uint8)
+    model = fitted(X)
+    for other in (X.astype(np.float32), X / 25_500):
+        with pytest.warns(UserWarning, match="another intensity scale"):
+            model.transform(other)
+
+
+def test_align_keeps_objects_that_are_off_centre():
+    X = flowers(shift=15, sizes=(4, 6))[0]
+    assert_allclose(fitted(X).align(X).sum(axis=(1, 2)), X.sum(axis=(1, 2)), rtol=0.05)
 
 
 def test_each_channel_has_its_own_polarity_and_scale():

@@ -177,6 +177,23 @@ def test_bad_settings_are_named(setting):
         small(**setting).fit(X)
 
 
+@pytest.mark.parametrize("setting", [{"n_rotations": 2}, {"reflections": True}, {"visible": "gaussian"}])
+def test_a_structure_changed_after_the_fit_is_refused(setting):
+    with pytest.raises(InputError, match=f"{next(iter(setting))} has changed"):
+        small().fit(X).set_params(**setting).transform(X)
+
+
+def test_partial_fit_keeps_the_first_automatic_rate():
+    automatic = small(n_iter=500, batch_size=10).partial_fit(X)
+    fixed = small(n_iter=500, batch_size=10, learning_rate=automatic.auto_learning_rate_).partial_fit(X)
+    assert_array_equal(automatic.partial_fit(X[:10]).components_, fixed.partial_fit(X[:10]).components_)
+
+
+def test_gaussian_models_waste_no_hidden_unit_on_the_mean_image(digits):
+    features = rotrbm.RBM(32, visible="gaussian", random_state=0).fit_transform(digits.train.images[:300])
+    assert features.std(axis=0).min() > 0.01
+
+
 def test_a_missing_device_is_named():
     pytest.importorskip("torch")
     with pytest.raises(InputError, match="'cuda:99' is not available"):

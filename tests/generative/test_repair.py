@@ -21,6 +21,7 @@ def of_letters(cls, **settings):
         "n_iter": 30,
         "learning_rate": 0.1,
         "momentum": 0.5,
+        "sparsity_weight": 0.003,
         "centred": True,
         "random_state": 0,
     } | settings

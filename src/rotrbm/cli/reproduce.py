@@ -24,15 +24,19 @@ def reproduce(
     original: Annotated[
         bool, typer.Option("--original", help="Download the original mnist-rot instead of regenerating it.")
     ] = False,
+    jobs: Annotated[
+        int,
+        typer.Option("--jobs", "-j", metavar="N", min=1, help="Train N models at a time, each on one core."),
+    ] = 1,
 ) -> None:
     """Rerun the papers' experiments, and print the results beside theirs. A stopped run resumes."""
-    from ..reproduce import experiments
+    from ..reproduce import experiments, running
     from ..reproduce.study import Study
 
     study, chosen = Study(output, quick, original), names or list(experiments.EXPERIMENTS)
     cells = experiments.cells_of(study, chosen)
     output.mkdir(parents=True, exist_ok=True)
     say(f"{sum(map(study.has, cells))} of {len(cells)} training runs are already in {output}.")
-    experiments.run(study, cells)
+    running.run(study, cells, jobs)
     experiments.print_tables(study, chosen)
     say(f"Wrote {experiments.write_page(study)}, with the figures beside it.")

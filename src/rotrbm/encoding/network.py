@@ -87,14 +87,15 @@ class Network:
     def code_of(self, images: Array) -> Array:
         return self.code(self.shape_descriptor(self.prepare(images, self.recipe.shape_side)[0]))
 
-    def framed(self, images: Array, side: int) -> Array:
+    def framed(self, images: Array, side: int, rescale: bool = True) -> Array:
         """The images centred and scaled, with their intensities and their layout as they came."""
         xp = array_namespace(images)
         planes = prepare.signal(self.preparation, self.arrays, images)
-        background = (
-            xp.permute_dims(images[:, :1, :1], (0, 3, 1, 2)) - planes[:, :, :1, :1] / self.arrays["gain"]
-        )
-        cut = prepare.resample(planes, prepare.frame(self.preparation, self.arrays, planes), side)
+        removed = xp.permute_dims(images, (0, 3, 1, 2)) - planes / self.arrays["gain"]
+        background = xp.mean(removed, axis=(2, 3), keepdims=True)
+        row, column, reach = prepare.frame(self.preparation, self.arrays, planes)
+        reach = reach if rescale else xp.ones_like(reach) * (self.preparation.side / 2)
+        cut = prepare.resample(planes, (row, column, reach), side)
         low, high = (limit(images, axis=(1, 2), keepdims=True) for limit in (xp.min, xp.max))
         return xp.minimum(
             xp.maximum(xp.permute_dims(cut / self.arrays["gain"] + background, (0, 2, 3, 1)), low), high

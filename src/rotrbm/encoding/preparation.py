@@ -27,7 +27,7 @@ class Preparation:
 
     side: int
     full_frame: bool
-    #: The level that stands for "nothing here"; None if each image's own is measured.
+    #: The set's level for "nothing here"; None if the images do not share one.
     background: tuple[float, ...] | None
     #: Multiplies the image less its background: polarity over contrast.
     gain: tuple[float, ...]
@@ -40,6 +40,8 @@ class Preparation:
     reach: float
     #: Whether a full frame's content lies on one side of its usual level, as faults on a wafer do.
     one_sided: bool = False
+    #: Whether the background tilts, and each image's tilt is taken off.
+    sloped: bool = False
     #: Rows of a projection that reduces many channels to a few.
     mixing: tuple[tuple[float, ...], ...] | None = None
 
@@ -61,9 +63,7 @@ class Preparation:
             polarity = "bright or dark" if len(signs) > 1 else "bright" if True in signs else "dark"
             steps = [
                 f"{polarity} objects",
-                "each image's own background taken off"
-                if self.background is None
-                else "one background taken off",
+                "a sloping background taken off" if self.sloped else "the background taken off",
                 "centred on the centroid" if self.centre else "not moved",
                 "scaled to one size" if self.rescale else "sizes kept",
             ]
@@ -88,7 +88,7 @@ def constants(preparation: Preparation) -> dict[str, np.ndarray]:
     side = preparation.side
     arrays = {
         "gain": np.array(preparation.gain, np.float32)[:, None, None],
-        "rim": rim(side),
+        **rim_constants(side),
         "axis": np.arange(side, dtype=np.float32),
         "locating": gaussian_derivatives(side, locating_blur(side)),
         "denoising": gaussian_derivatives(side, preparation.blur),
@@ -105,10 +105,35 @@ def signal(preparation: Preparation, arrays: dict[str, Array], images: Array) ->
     """(n, side, side, channels) to (n, channels, side, side), with nothing at 0 and contrast about 1."""
     xp = array_namespace(images)
     planes = xp.permute_dims(images, (0, 3, 1, 2))
+    if preparation.full_frame:
+        return (planes - arrays["background"]) * arrays["gain"]
+    planes = (without_slope(arrays, planes) if preparation.sloped else planes) * arrays["gain"]
+    ring = xp.sort(_on_rim(arrays, planes), axis=2)
+    low, own = (ring[:, :, int(share * ring.shape[2]), None, None] for share in (0.1, 0.5))
     if preparation.background is None:
-        ring = xp.sort(xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), arrays["rim"], axis=2), axis=2)
-        return (planes - ring[:, :, ring.shape[2] // 2, None, None]) * arrays["gain"]
-    return (planes - arrays["background"]) * arrays["gain"]
+        return planes - own
+    # Where the set has one background, an image's rim corrects it only if no object seems to cover that rim.
+    usual = arrays["background"] * arrays["gain"]
+    clear = (own - low <= 0.02 + 3 * preparation.noise) & (own - usual < 0.5)
+    return planes - xp.where(clear, own, usual)
+
+
+def without_slope(arrays: dict[str, Array], planes: Array) -> Array:
+    """Take off the tilted plane that fits the rim best, as uneven lighting makes."""
+    xp = array_namespace(planes)
+    tilt = _on_rim(arrays, planes) @ arrays["tilt_of_rim"]
+    return planes - xp.reshape(tilt @ arrays["ramps"], planes.shape)
+
+
+def _on_rim(arrays: dict[str, Array], planes: Array) -> Array:
+    xp = array_namespace(planes)
+    return xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), arrays["rim"], axis=2)
+
+
+def rim_constants(side: int) -> dict[str, np.ndarray]:
+    grid = centred_grid(side).ravel() / side
+    ramps = np.stack([grid.real, grid.imag]).astype(np.float32)
+    return {"rim": rim(side), "ramps": ramps, "tilt_of_rim": np.linalg.pinv(ramps[:, rim(side)])}
 
 
 def locate(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> tuple[Array, Array, Array]:

@@ -12,6 +12,7 @@ from . import preparation as prepare
 from .preparation import Preparation
 
 _MOST_CHANNELS = 6
+_CLEAR_SIGNAL = 8  # deviations of the noise
 _TOLERABLE_NOISE = 0.08  # of the contrast
 # A set that its makers framed is left as they framed it: where an object sits and how large it is then
 # carry information. Both limits are on the central 80 to 90% of the images.
@@ -25,6 +26,11 @@ def survey(
     """Decide whatever is "auto", from images of shape (n, side, side, channels)."""
     side, channels = images.shape[1], images.shape[3]
     noise = _noise(images)
+    as_given, sloped = images, False
+    if framing != "frame":
+        levelled = prepare.without_slope(prepare.rim_constants(side), images.transpose(0, 3, 1, 2))
+        sloped = _slope_explains_rim(images, levelled.transpose(0, 2, 3, 1))
+        images = levelled.transpose(0, 2, 3, 1) if sloped else images
     borders = border_value(images)
     usual = np.median(borders, axis=0, keepdims=True)
     spread = _contrast(images - borders, noise)
@@ -40,6 +46,7 @@ def survey(
 
     one_sided = False
     if framing == "frame":
+        images, sloped = as_given, False
         usual, uniform = np.median(images[:, disc(side)], axis=(0, 1)), True
         foreground = images - usual
         middle = foreground[:, np.abs(centred_grid(side)) < side / 4]  # well clear of any outline
@@ -47,10 +54,16 @@ def survey(
         one_sided = channels <= _MOST_CHANNELS and bool(np.all(np.abs(lean) > 0.9))
         sign = np.where(one_sided & (lean < 0), -1, 1)
     elif polarity == "auto":
-        sign = np.where(np.mean((foreground / spread) ** 3, axis=(0, 1, 2)) < 0, -1, 1)
+        votes = np.sign(
+            np.mean((foreground / spread) ** 3, axis=(1, 2))
+        )  # one each, or a hot pixel could win
+        sign = np.where(votes.sum(axis=0) < 0, -1, 1)
     else:
         sign = np.full(channels, 1 if polarity == "bright" else -1)
-    gain = sign / _contrast(foreground, noise)
+    contrast = _contrast(foreground, noise)
+    if np.any(contrast > _CLEAR_SIGNAL * noise):  # beside a clear channel, one of mere noise is kept faint
+        contrast = np.maximum(contrast, _CLEAR_SIGNAL * noise)
+    gain = sign / contrast
     level = float(np.sqrt(np.mean((noise * gain) ** 2)))
     blur = min(level / _TOLERABLE_NOISE / (2 * math.sqrt(math.pi)), side / 20)
 
@@ -65,9 +78,10 @@ def survey(
         rescale=False,
         reach=side / 2,
         one_sided=one_sided,
+        sloped=sloped,
         mixing=_mixing(foreground * gain.astype(np.float32)) if channels > _MOST_CHANNELS else None,
     )
-    return decided if decided.full_frame else _place(decided, images, centre, rescale)
+    return decided if decided.full_frame else _place(decided, as_given, centre, rescale)
 
 
 def typical_width(preparation: Preparation, images: np.ndarray) -> float:
@@ -80,19 +94,41 @@ def typical_width(preparation: Preparation, images: np.ndarray) -> float:
 
 def _place(decided: Preparation, images: np.ndarray, centre: bool | str, rescale: bool | str) -> Preparation:
     arrays = prepare.constants(decided)
-    row, column, radius = prepare.locate(decided, arrays, prepare.signal(decided, arrays, images))
+    planes = prepare.signal(decided, arrays, images)
+    row, column, radius = prepare.locate(decided, arrays, planes)
     middle = (decided.side - 1) / 2
     small, large = np.percentile(radius, [10, 90])
+    off_centre = np.percentile(np.hypot(row - middle, column - middle), 90) > _CENTRED_WITHIN * decided.side
+    if centre == "auto" and off_centre and _centred_among_others(planes, decided.noise):
+        centre = False  # it is neighbours or stars that pull the centroid away, and they spoil the size too
     if rescale == "auto":
-        rescale = bool(large > _SAME_SIZE_WITHIN * small)
+        # Zooming in on the middle would cut off an object that is left elsewhere.
+        rescale = bool(large > _SAME_SIZE_WITHIN * small and (centre or not off_centre))
     if centre == "auto":
-        off_centre = (
-            np.percentile(np.hypot(row - middle, column - middle), 90) > _CENTRED_WITHIN * decided.side
-        )
         centre = bool(rescale or off_centre)
     reach = max(prepare.REACH * float(np.median(radius)), 1.8 * float(large))
     reach = min(reach if centre or rescale else math.inf, decided.side / 2 + 0.5)
     return replace(decided, centre=bool(centre), rescale=bool(rescale), reach=reach)
+
+
+def _slope_explains_rim(images: np.ndarray, levelled: np.ndarray) -> bool:
+    """Whether, in most images, a tilted plane accounts for most of what varies along the rim."""
+    ring = prepare.rim(images.shape[1])
+    before, after = (
+        x.reshape(len(x), -1, x.shape[3])[:, ring].var(axis=1).sum(axis=1) for x in (images, levelled)
+    )
+    return bool(np.mean(after < 0.4 * before) > 0.5)
+
+
+def _centred_among_others(planes: np.ndarray, noise: float) -> bool:
+    """Whether nearly every image has a blob of its own in the very middle, whatever else is around it."""
+    side = planes.shape[-1]
+    sigma, middle, offsets = prepare.locating_blur(side), side // 2, []
+    for image in ndimage.gaussian_filter(planes[:200].mean(axis=1), sigma, axes=(1, 2)):
+        blobs = ndimage.label(image > max(0.3 * image[middle, middle], noise / sigma))[0]
+        own = (blobs == blobs[middle, middle]) & (blobs > 0)
+        offsets.append(abs(centred_grid(side)[own].mean()) if own.any() else side)
+    return bool(np.percentile(offsets, 85) <= _CENTRED_WITHIN * side)
 
 
 def _noise(images: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Groups of like images, without labels."""
 
+import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -75,6 +76,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
                 raise InputError(f"Cannot make {self.n_clusters or 2} clusters of n_samples={size} images.")
             if features is not None and len(features) != len(X):
                 raise InputError(f"features has {len(features)} rows for {len(X)} images.")
+            features = None if features is None else np.asarray(features)
             seed = draw_seed(self.random_state)
             sample = np.sort(np.random.default_rng(seed).permutation(len(X))[:size])
             self.encoder_ = self._fitted_encoder(X, seed)
@@ -105,7 +107,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
         if self.reflections and not getattr(self.encoder, "reflections", False):
             raise InputError("reflections=True needs an encoder that has reflections=True itself.")
         return (
-            self.encoder
+            copy.copy(self.encoder)  # so that fitting the original again changes nothing here
             if self.encoder.__sklearn_is_fitted__()
             else clone(self.encoder).fit(_Conformed(self, X))
         )

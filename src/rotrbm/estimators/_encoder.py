@@ -1,5 +1,6 @@
 """The recommended model."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, Self
@@ -18,6 +19,7 @@ from ._images import ImageTransformer, is_dask
 from ._pose import Pose
 
 _LEAST_SIDE = 8
+_OTHER_SCALE = 8
 
 
 @dataclass(eq=False, repr=False)
@@ -97,7 +99,7 @@ class InvariantEncoder(ImageTransformer):
                 )
             self.seed_ = draw_seed(self.random_state)
             shuffled = np.random.default_rng(self.seed_).permutation(len(X))
-            preparation, recipe = _encoder_fitting.decide(self, X, shuffled)
+            preparation, recipe, self.intensity_spans_ = _encoder_fitting.decide(self, X, shuffled)
             self.preparation_, self.recipe_ = asdict(preparation), asdict(recipe)
             self.layers_ = _encoder_fitting.learn(self, X, shuffled[: self.max_samples])
         return self
@@ -133,9 +135,21 @@ class InvariantEncoder(ImageTransformer):
         return self._poses(self._check_images(X), code)
 
     def align(self, X: Any) -> np.ndarray:
-        """The images turned to the model's own upright, as float32; non-square ones come back padded."""
-        pose, X = self.predict_pose(X), self._check_images(X)
-        return self._shaped_like(self._map(X, pose.undo), X)
+        """The images turned to the model's own upright, as float32; non-square ones come back padded.
+
+        If the model centres objects, they are moved to the middle first, so that none is turned out of frame.
+        """
+        pose, X, network = self.predict_pose(X), self._check_images(X), self._network()
+
+        def upright(rows: slice, images: np.ndarray) -> np.ndarray:
+            centred = (
+                network.framed(images, self._frame[0], rescale=False)
+                if network.preparation.centre
+                else images
+            )
+            return pose.undo(rows, centred)
+
+        return self._shaped_like(self._map(X, upright), X)
 
     def prepare(self, X: Any, size: int | None = None) -> np.ndarray:
         """The images centred and scaled as the encoder frames them, in their own intensities.
@@ -170,6 +184,16 @@ class InvariantEncoder(ImageTransformer):
         if self.framing == "frame" and (self.polarity != "auto" or True in (self.centre, self.rescale)):
             raise InputError('framing="frame" leaves images as they are; drop polarity, centre and rescale.')
 
+    def _check_range(self, low: float, high: float) -> None:
+        if self.__sklearn_is_fitted__():
+            usual, widest = self.intensity_spans_
+            if 0 < high - low < usual / _OTHER_SCALE or high - low > widest * _OTHER_SCALE:
+                warnings.warn(
+                    "These images are on another intensity scale than the training images, whose values "
+                    f"typically span {usual:.3g}. Scale them alike; only uint8 is divided by 255.",
+                    stacklevel=2,
+                )
+
     def _learned_filters(self, count: int = 32) -> np.ndarray:
         """Pictures of what ``count`` of the pooled layer's units respond to."""
         return self.layers_["pictures"][:count]
@@ -177,6 +201,8 @@ class InvariantEncoder(ImageTransformer):
     def _network(self, fitted: bool = True) -> Network:
         if fitted:
             self._require_fit()
+            if self.reflections != self.recipe_["reflections"]:
+                raise InputError("reflections has changed since the model was fitted. Fit it again.")
         return Network.build(
             Preparation(**self.preparation_), Recipe(**self.recipe_), self.layers_ if fitted else {}
         )

@@ -28,8 +28,13 @@ _PAIR_CHUNK = 8
 _N_PICTURES, _PICTURE_POOL, _PICTURE_MEMBERS = 32, 3_000, 6
 
 
-def decide(model: "InvariantEncoder", X: Any, shuffled: np.ndarray) -> tuple[Preparation, Recipe]:
-    """How to prepare the images and how large to make the layers, from the first few of ``shuffled``."""
+def decide(
+    model: "InvariantEncoder", X: Any, shuffled: np.ndarray
+) -> tuple[Preparation, Recipe, list[float]]:
+    """How to prepare the images and how large to make the layers, from the first few of ``shuffled``.
+
+    The median and the widest span of an image's values come last.
+    """
     count = min(1_000, max(64, _SURVEY_VALUES // math.prod(model._frame)))
     sample = model._load(X, np.sort(shuffled[:count]))
     if sample.min() == sample.max():
@@ -37,13 +42,14 @@ def decide(model: "InvariantEncoder", X: Any, shuffled: np.ndarray) -> tuple[Pre
     preparation = survey.survey(
         sample, framing=model.framing, polarity=model.polarity, centre=model.centre, rescale=model.rescale
     )
-    return preparation, fitting.adapt(
+    recipe = fitting.adapt(
         preparation,
         survey.typical_width(preparation, sample),
         min(len(X), model.max_samples),
         None if model.n_components == "auto" else int(model.n_components),
         bool(model.reflections),
     )
+    return preparation, recipe, np.percentile(np.ptp(sample, axis=(1, 2, 3)), [50, 100]).tolist()
 
 
 def learn(model: "InvariantEncoder", X: Any, shuffled: np.ndarray) -> dict[str, np.ndarray]:

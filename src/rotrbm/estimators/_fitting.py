@@ -60,6 +60,8 @@ class TrainableRBM(MachineRBM):
                 self._measure_pixels(X)
             checkpoint = None if partial else self._open_checkpoint(X, angles)
             machine = self._initial_machine() if fresh else self._machine()
+            if fresh and machine.gaussian:
+                self._start_at_the_mean(machine, X)
             if self.learn_variance:
                 self._unfold_variance(machine)
 
@@ -135,11 +137,20 @@ class TrainableRBM(MachineRBM):
         channels = self._frame[2]
         self.pixel_mean_, self.pixel_scale_ = np.zeros(channels, np.float32), np.ones(channels, np.float32)
         if self.visible == "gaussian":
-            count = min(len(X), max(16, 2**23 // math.prod(self._frame)))
-            pixels = self._load(X, np.linspace(0, len(X) - 1, count).astype(int)).reshape(-1, channels)
+            pixels = self._spread_sample(X).reshape(-1, channels)
             deviation = pixels.std(axis=0, dtype=np.float64)
             self.pixel_mean_ = pixels.mean(axis=0, dtype=np.float64).astype(np.float32)
             self.pixel_scale_ = np.where(deviation > 0, deviation, 1).astype(np.float32)
+
+    def _start_at_the_mean(self, machine: Machine, X: Any) -> None:
+        """Start c at the mean image. From 0, hidden units would learn it first, and stay on for good."""
+        mean = machine.backend.asarray(self._to_rows(self._spread_sample(X)).mean(axis=0, keepdims=True))
+        over_views = machine.backend.xp.mean(machine.action.views(mean), axis=1)
+        machine.parameters.visible_bias[...] = mean if machine.pools else over_views
+
+    def _spread_sample(self, X: Any) -> np.ndarray:
+        count = min(len(X), max(16, 2**23 // math.prod(self._frame)))
+        return self._load(X, np.linspace(0, len(X) - 1, count).astype(int))
 
     def _fold_variance(self, machine: Machine) -> None:
         """Make σ part of the standardisation, so that a fitted machine always has unit variance."""

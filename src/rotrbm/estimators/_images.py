@@ -106,7 +106,7 @@ class ImageEstimator(BaseEstimator):
     def _infer_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if 0 in shape:
             raise InputError(f"The images are empty: each has shape {shape}.")
-        if len(shape) == 3 and shape[0] <= 4 < shape[1] == shape[2]:
+        if len(shape) == 3 and shape[0] < min(8, shape[1]) and 4 < shape[1] == shape[2]:
             raise InputError(f"Images of shape {shape} look channels-first. Pass np.moveaxis(X, 1, -1).")
         if len(shape) > 1:
             return shape

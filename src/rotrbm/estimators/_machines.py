@@ -1,6 +1,5 @@
 """The way from an estimator's attributes to a machine, and from its images to visible vectors."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -59,6 +58,11 @@ class MachineRBM(ConfiguredRBM):
 
     # Between the public attributes and a machine.
 
+    def _structure(self) -> dict[str, Any]:
+        """The settings that give the parameters their meaning."""
+        names = ("n_components", "n_rotations", "reflections", "visible", "share_gradients")
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
+
     def _blank_machine(self) -> Machine:
         backend = get_backend(self.device)
         action = self._action(backend)
@@ -73,6 +77,8 @@ class MachineRBM(ConfiguredRBM):
         return machine
 
     def _machine(self) -> Machine:
+        if changed := [name for name, value in self._structure().items() if value != self.structure_[name]]:
+            raise InputError(f"{changed[0]} has changed since the model was fitted. Fit it again.")
         machine = self._blank_machine()
         parameters, support = machine.parameters, machine.action.plan.support
         for target, values, over_pixels in (
@@ -82,8 +88,6 @@ class MachineRBM(ConfiguredRBM):
         ):
             if over_pixels and target.shape[-1] != values.shape[-1]:
                 values = values[..., support]
-            if values.size != math.prod(target.shape):
-                raise InputError("The model's settings have changed since it was fitted. Fit it again.")
             target[...] = machine.backend.asarray(values.reshape(target.shape))
         return machine
 
@@ -95,6 +99,7 @@ class MachineRBM(ConfiguredRBM):
                 values[..., machine.action.plan.support] = seen
             return values[0] if len(values) == 1 else values
 
+        self.structure_ = self._structure()
         self.components_ = public(machine.parameters.weights, True)
         self.intercept_hidden_ = public(machine.parameters.hidden_bias, False)
         self.intercept_visible_ = public(machine.parameters.visible_bias, True)

@@ -17,12 +17,14 @@ class TransformationInvariantRBM(OrientingRBM):
     """The TI-RBM of Sohn and Lee (2012): each hidden unit pools over its own rotations.
 
     It takes the settings of ``RBM``, ``n_rotations`` (default 4) and ``reflections`` (default False).
-    The sparsity target applies to the pooled unit. The model gives an image no single orientation, so
+    The sparsity target applies to the pooled unit, and ``sparsity_weight`` defaults to 1, since pooled units
+    saturate without it. The model gives an image no single orientation, so
     ``predict_angle`` and ``align`` go by the share of all activation that each orientation gets.
     """
 
     _: KW_ONLY
     reflections: bool = False
+    sparsity_weight: float = 1.0
 
     _machine_class: ClassVar[type[Machine]] = PooledMachine
 

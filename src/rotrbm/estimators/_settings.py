@@ -101,6 +101,8 @@ class ConfiguredRBM(ImageTransformer):
         rate = min(0.03, max(0.0015, 1500 / (steps * math.sqrt(n_images))))
         # A step moves a unit's input further the more pixels there are, and the wider their range.
         rate *= min(1.0, math.sqrt(784 / n_visible)) * (0.1 if self.visible == "gaussian" else 1)
+        rate = getattr(self, "auto_learning_rate_", rate)  # partial_fit goes on as the first fit began
+        self.auto_learning_rate_ = rate
         return Settings(
             orientation=Orientation.GIVEN if angles_known else self._orientation,
             n_epochs=self.n_iter,

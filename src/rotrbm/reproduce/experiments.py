@@ -1,4 +1,4 @@
-"""The experiments by name: running their cells, and writing the page of results."""
+"""The experiments by name: the cells that they need, and their tables on a page or a terminal."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 from .._atomic import atomic_path
-from .._errors import InputError, require
-from .._progress import progress
-from . import figures, methods, tables
+from .._errors import InputError
+from . import figures, tables
 from .claims import claims
 from .results import Results, Table
 from .study import Cell, Study
@@ -50,22 +49,6 @@ def cells_of(study: Study, names: Sequence[str]) -> list[Cell]:
     for name in names:
         EXPERIMENTS[name].tabulate(results)
     return sorted(results.wanted, key=lambda cell: cell.seed)
-
-
-def run(study: Study, cells: Sequence[Cell], verbose: bool = True) -> None:
-    """Compute and keep whichever of ``cells`` are not finished."""
-    missing = [cell for cell in cells if not study.has(cell)]
-    # Whatever is going to be lacking should be known now, not hours in.
-    if any(cell.method == "tipooling" for cell in missing):
-        require("torch", "torch", "TI-POOLING")
-    for name in {cell.dataset for cell in missing}:
-        study.data(name)
-    with progress("Cells", len(missing), verbose) as advance:
-        for cell in missing:
-            advance(0, cell.name)
-            if not study.has(cell):  # another run in the same folder may have got there first
-                study[cell] = methods.run(study, cell)
-            advance(1, cell.name)
 
 
 def write_page(study: Study) -> str:
