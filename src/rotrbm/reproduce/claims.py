@@ -11,6 +11,7 @@ from .results import MISSING, Results, Table
 from .study import Cell
 
 _NOISE = 0.3  # points; the paper's deviation between seeds on the large sets
+_NOISE_ON_MPEG7 = 1.0
 _MINIMAL = 1.0  # points
 
 
@@ -28,7 +29,10 @@ def _verdict(outcomes: dict[str, bool], evidence: list[float]) -> str:
 def _gains(
     claim: str, gains: dict[str, float], of: str, least: float = _NOISE, most: float = math.inf
 ) -> tuple[str, ...]:
-    verdict = _verdict({name: least < gain < most for name, gain in gains.items()}, list(gains.values()))
+    floors = {name: _NOISE_ON_MPEG7 if name == "mpeg7" and least > 0 else least for name in gains}
+    verdict = _verdict(
+        {name: floors[name] < gain < most for name, gain in gains.items()}, list(gains.values())
+    )
     figures = ", ".join(f"{gain:+.1f} on {name}" for name, gain in gains.items())
     return claim, verdict, "" if verdict == MISSING else f"{of}: {figures}"
 
@@ -49,8 +53,12 @@ def _claims(results: Results) -> Iterator[tuple[str, ...]]:
 
     doubled = {name: at(name, "iri", 8) - at(name, "iri", 4) for name in ROTATED}
     yield _gains("S = 4 is enough", doubled, "S = 8 gives", -math.inf, _MINIMAL)
-    behind = {name: at(name, "iri", 4) - at(name, "ti", 4) for name in ROTATED}
-    yield _gains("TI-RBM needs S = 8 to match IRI-RBM's S = 4", behind, "IRI-RBM's lead at S = 4")
+    leads = {name: [at(name, "iri", 4) - at(name, "ti", count) for count in (4, 8)] for name in ROTATED}
+    needs = {name: four > _NOISE >= eight for name, (four, eight) in leads.items()}
+    verdict = _verdict(needs, [gap for gaps in leads.values() for gap in gaps])
+    gaps = ", ".join(f"{four:+.1f} and {eight:+.1f} on {name}" for name, (four, eight) in leads.items())
+    evidence = "" if verdict == MISSING else f"IRI-RBM's lead over its S = 4 and 8: {gaps}"
+    yield "TI-RBM needs S = 8 to match IRI-RBM's S = 4", verdict, evidence
     yield _gains(
         "True angles add only about 2 points", lead("iri-true", "iri", ROTATED), "They add", -math.inf, 3
     )
