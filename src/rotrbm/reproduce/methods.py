@@ -26,7 +26,7 @@ _VARIANTS: dict[str, tuple[Any, dict[str, Any]]] = {
     "iri-faulty": (FaultyRBM, {}),
 }
 # Chosen on the validation split of mnist-rot. Other models' tuned settings are their defaults.
-_TUNED: dict[str, dict[str, Any]] = {"ti": {"learning_rate": 0.02, "n_iter": 10}}
+_TUNED: dict[str, dict[str, Any]] = {"ti": {"learning_rate": 0.01, "sparsity_target": 0.3, "n_iter": 20}}
 
 
 def run(study: Study, cell: Cell) -> dict[str, Any]:
