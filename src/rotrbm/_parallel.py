@@ -20,13 +20,13 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def available_threads() -> int:
+def _available_threads() -> int:
     """As many as BLAS may use, which honours ``OMP_NUM_THREADS`` and the limits of joblib and Dask."""
     return max((pool["num_threads"] for pool in _blas().info()), default=1)
 
 
 @contextmanager
-def own_threads() -> Iterator[None]:
+def _own_threads() -> Iterator[None]:
     """Keep BLAS to one thread while the caller runs threads of its own."""
     # The limit is the whole process's, so only one caller at a time may set and restore it.
     if not _IN_USE.acquire(blocking=False):
@@ -43,11 +43,11 @@ def ordered_map(
     function: Callable[[Item], Result], items: Sequence[Item], parallel: bool
 ) -> Generator[Result, None, None]:
     """``map``, on all threads. Small products and element-wise passes scale better so than inside BLAS."""
-    threads = available_threads() if parallel else 1
+    threads = _available_threads() if parallel else 1
     if threads == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    with own_threads(), ThreadPoolExecutor(threads) as pool:
+    with _own_threads(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))

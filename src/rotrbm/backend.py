@@ -12,10 +12,11 @@ from array_api_compat import numpy as numpy_namespace
 from scipy import sparse
 from scipy.linalg import blas
 
-from . import _blas
 from ._errors import InputError, require
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
+
+_FEW_ROWS = 256
 
 
 class Backend:
@@ -41,17 +42,26 @@ class Backend:
 
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         """``out = alpha * a @ b + beta * out``, in one pass over a C-contiguous ``out``."""
-        # Every product of a step comes through here: SciPy and NumPy each bring their own BLAS, and the
-        # two thread pools fight if they are mixed.
-        _blas.gemm(a, b, out, alpha, beta)
+        # BLAS is column-major, so it computes the transpose. Every product of a step comes through
+        # here: SciPy and NumPy each bring their own BLAS, and the two thread pools fight if mixed.
+        first, flip_first = (b.T, 0) if b.flags.c_contiguous else (b, 1)
+        second, flip_second = (a.T, 0) if a.flags.c_contiguous else (a, 1)
+        blas.sgemm(alpha, first, second, beta, out.T, flip_first, flip_second, 1)
+        return out
+
+    def affine(self, x: Array, matrix: Array, bias: Array, out: Array, sign: float, spare: Array) -> Array:
+        """``out = sign * (x @ matrix + bias)``. ``spare`` is flat scratch of the size of ``out``."""
+        if x.shape[0] > _FEW_ROWS:
+            out[...] = bias
+            return self.gemm(x, matrix, out, sign, sign)
+        # OpenBLAS shares a product of few rows out among its threads better if it is transposed.
+        out[...] = self.gemm(matrix.T, x.T, spare.reshape(-1, x.shape[0]), sign).T
+        out += sign * bias
         return out
 
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         """``y += alpha * x`` for contiguous arrays, without a temporary."""
-        if alpha == 1:
-            y += x
-        else:
-            blas.saxpy(x.reshape(-1), y.reshape(-1), a=alpha)
+        blas.saxpy(x.reshape(-1), y.reshape(-1), a=alpha)
 
     def sigmoid_of_negated(self, x: Array) -> Array:
         """Overwrite ``x`` with σ(−x). The caller folds the sign into its matrix product for free."""
@@ -121,6 +131,9 @@ class TorchBackend(Backend):
 
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         return out.addmm_(a, b, alpha=alpha, beta=beta)
+
+    def affine(self, x: Array, matrix: Array, bias: Array, out: Array, sign: float, spare: Array) -> Array:
+        return self.lib.addmm(bias, x, matrix, alpha=sign, beta=sign, out=out)
 
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         y.add_(x, alpha=alpha)

@@ -3,7 +3,6 @@
 from ..backend import Array, Noise, Workspace
 from ..geometry import Action
 from .parameters import Parameters
-from .shard import Shard
 
 
 class Machine:
@@ -14,8 +13,6 @@ class Machine:
     """
 
     pools = False
-    #: Set if this machine holds only some of a model's hidden units.
-    shard: Shard | None = None
 
     def __init__(self, action: Action, parameters: Parameters, gaussian: bool) -> None:
         self.action, self.parameters, self.gaussian = action, parameters, gaussian
@@ -39,8 +36,7 @@ class Machine:
     def hidden_input(self, rows: Array, s: Array | None, out: Array | None = None, sign: float = 1) -> Array:
         """xᵀ W_s + b, times ``sign``."""
         out = self.backend.zeros(rows.shape[0], self.n_hidden) if out is None else out
-        self._fill(out, self.parameters.hidden_bias, s)
-        return self.project(rows, s, out, to_hidden=True, alpha=sign, beta=sign)
+        return self._affine(rows, s, out, sign, to_hidden=True)
 
     def hidden_mean(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
         """Eqs. 6 and 11: p(h = 1 | x, r)."""
@@ -53,8 +49,7 @@ class Machine:
 
     def visible_input(self, hidden: Array, s: Array | None, out: Array) -> Array:
         """W_s h + c."""
-        self._fill(out, self.parameters.visible_bias, s)
-        return self.project(hidden, s, out, to_hidden=False, beta=1)
+        return self._affine(hidden, s, out, 1, to_hidden=False)
 
     def activate_visible(self, inputs: Array) -> Array:
         """Overwrite visible inputs with the units' means."""
@@ -66,19 +61,12 @@ class Machine:
     def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
         """Eqs. 7 and 12: the mean of x given h and r."""
         out = self.backend.zeros(hidden.shape[0], self.n_visible) if out is None else out
-        self._fill(out, self.parameters.visible_bias, s)
-        if self.gaussian:
-            return self.project(hidden, s, out, to_hidden=False, beta=1)
-        self.project(hidden, s, out, to_hidden=False, alpha=-1, beta=-1)
-        return self.backend.sigmoid_of_negated(out)
+        self._affine(hidden, s, out, 1 if self.gaussian else -1, to_hidden=False)
+        return out if self.gaussian else self.backend.sigmoid_of_negated(out)
 
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
         out = self.backend.zeros(*mean.shape) if out is None else out
-        return self.backend.lib.less(self.hidden_noise(noise, out), mean, out=out)
-
-    def hidden_noise(self, noise: Noise, out: Array) -> Array:
-        """Uniform draws of the shape of ``out``, which they may use as their place."""
-        return noise.uniform(out) if self.shard is None else self.shard.uniform(noise, out)
+        return self.backend.lib.less(noise.uniform(out), mean, out=out)
 
     def sample_visible(self, mean: Array, noise: Noise) -> Array:
         """Overwrite ``mean`` with a sample."""
@@ -145,17 +133,6 @@ class Machine:
         self, rows: Array, s: Array | None, out: Array, *, to_hidden: bool, alpha: float = 1, beta: float = 0
     ) -> Array:
         """``out = alpha * (rows through their slice of W) + beta * out``, in either direction."""
-        if self.shard is None or to_hidden:
-            return self._project(rows, s, out, to_hidden, alpha, beta)
-        part, keep = self.shard.part(*out.shape), beta * (self.shard.index == 0)
-        if keep:
-            part[...] = out
-        self._project(rows, s, part, to_hidden, alpha, keep)
-        return self.shard.add_up(out)
-
-    def _project(
-        self, rows: Array, s: Array | None, out: Array, to_hidden: bool, alpha: float, beta: float
-    ) -> Array:
         backend = self.backend
         slices = [weights.T if to_hidden else weights for weights in self.parameters.weights]
         if len(slices) == 1:
@@ -168,6 +145,15 @@ class Machine:
             elif mine.any():
                 out[mine] = backend.gemm(rows[mine], weights, out[mine], alpha, 1)
         return out
+
+    def _affine(self, rows: Array, s: Array | None, out: Array, sign: float, *, to_hidden: bool) -> Array:
+        weights = self.parameters.weights
+        bias = self.parameters.hidden_bias if to_hidden else self.parameters.visible_bias
+        if len(weights) > 1 or len(bias) > 1:
+            self._fill(out, bias, s)
+            return self.project(rows, s, out, to_hidden=to_hidden, alpha=sign, beta=sign)
+        spare = self.scratch("spare", out.shape[0] * out.shape[1])
+        return self.backend.affine(rows, weights[0].T if to_hidden else weights[0], bias, out, sign, spare)
 
     def _fill(self, out: Array, bias: Array, s: Array | None) -> None:
         if bias.shape[0] == 1:

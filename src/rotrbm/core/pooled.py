@@ -61,7 +61,7 @@ class PooledMachine(Machine):
         """Switch on the view, if any, at which the running total of probability passes a uniform draw."""
         out = self.backend.zeros(*mean.shape) if out is None else out
         chances, passed = self._by_view(mean), self._by_view(out)
-        remaining = self.hidden_noise(noise, self.scratch("draw", chances.shape[0], self.n_hidden))
+        remaining = noise.uniform(self.scratch("draw", chances.shape[0], self.n_hidden))
         for view in range(self.n_pooled):
             self.backend.lib.less(remaining, chances[:, view], out=passed[:, view])
             remaining -= chances[:, view]

@@ -40,19 +40,16 @@ class Batches:
                 rows = np.arange(start, min(start + self._block_rows, data.n_rows))
                 self._resident[start : start + len(rows)] = backend.asarray(data.load(rows))
 
-    def blocks(self, order: np.ndarray) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield a whole number of batches at a time: their place in ``order``, data, and their rows of it."""
+    def in_order(self, order: np.ndarray) -> Iterator[tuple[slice, Array]]:
+        """Yield each batch's place in ``order``, and its rows, which are valid until the next batch."""
+        backend = self._backend
         for start in range(0, len(order), self._block_rows):
             wanted, block = order[start : start + self._block_rows], self._resident
             if block is None:
                 stored, wanted = np.unique(wanted, return_inverse=True)
-                block = self._backend.asarray(self._data.load(stored))
-            yield slice(start, start + len(wanted)), block, self._backend.indices(wanted)
-
-    def in_order(self, order: np.ndarray) -> Iterator[tuple[slice, Array]]:
-        """Yield each batch's place in ``order``, and its rows, which are valid until the next batch."""
-        for place, block, rows in self.blocks(order):
-            for offset in range(0, len(rows), self._batch_size):
-                own, start = rows[offset : offset + self._batch_size], place.start + offset
-                batch = self._backend.take(block, own, 0, self._scratch("batch", len(own), self._width))
-                yield slice(start, start + len(own)), batch
+                block = backend.asarray(self._data.load(stored))
+            indices = backend.indices(wanted)
+            for offset in range(0, len(wanted), self._batch_size):
+                rows = indices[offset : offset + self._batch_size]
+                batch = backend.take(block, rows, 0, self._scratch("batch", len(rows), self._width))
+                yield slice(start + offset, start + offset + len(rows)), batch

@@ -1,6 +1,6 @@
 """Algorithm 1, for every model of the family."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from .history import orientation_record
 from .optimiser import Momentum
 from .settings import Orientation, Settings
 from .team import SharedNoise, Team
-from .threads import Threads, thread_count
 
 # Far past anything that healthy training reaches: a sigmoid saturates at 20, and pixels have unit scale.
 _LARGEST_PARAMETER = 1e3
@@ -42,14 +41,13 @@ class Trainer:
             )
         self.machine, self.settings, self.backend = machine, settings, machine.backend
         self.optimiser = Momentum(machine.parameters, settings.weight_decay)
-        self._own_batch_size = len(range(settings.batch_size)[self.team.rows(settings.batch_size)])
         self.epoch = 0
         #: Each training image's orientation in the last epoch.
         self.orientations: np.ndarray | None = None
         self._scratch = Workspace(self.backend)
         n_views = machine.action.n_views
         self._prior = self.backend.asarray(settings.prior or np.full(n_views, 1 / n_views))
-        self.chains = (
+        self._chains = (
             Chains(machine, settings) if settings.persistent or settings.n_temperatures > 1 else None
         )
         self._offsets = Offsets(machine) if settings.centred else None
@@ -57,36 +55,16 @@ class Trainer:
 
     def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
         """Run ``count`` more epochs, and yield the record of each."""
-        batches = Batches(data, self.machine.action.n_inputs, self._own_batch_size, self.backend)
-        n_threads = thread_count(self) if type(self) is Trainer else 1  # a subclass may have state of its own
-        run_block = Threads(self, n_threads).run_block if n_threads > 1 else self.run_block
+        whole = self.settings.batch_size
+        batches = Batches(
+            data, self.machine.action.n_inputs, len(range(whole)[self.team.rows(whole)]), self.backend
+        )
         for _ in range(count):
             with np.errstate(all="ignore"):  # divergence is reported once, by _check
-                record = self._run_epoch(data, batches, run_block)
+                record = self._run_epoch(data, batches)
             self._check(record["error"])
             self.epoch += 1
             yield record
-
-    def run_block(
-        self, block: Array, rows: Array, elements: Array | None, noise: Noise, infer: bool, n_left: int
-    ) -> Array:
-        """Step through ``block[rows]``, updating their ``elements``, and return the summed squared error.
-
-        ``n_left`` counts the images of all ranks from here to the epoch's end.
-        """
-        squared_error = self.backend.zeros(1)
-        for number, start in enumerate(range(0, len(rows), self._own_batch_size)):
-            place = slice(start, start + self._own_batch_size)
-            batch = self._scratch("batch", len(rows[place]), block.shape[1])
-            images = self.backend.take(block, rows[place], 0, batch)
-            n_global = min(self.settings.batch_size, n_left - number * self.settings.batch_size)
-            s, error = self.step(
-                images, None if elements is None else elements[place], noise, infer, n_global
-            )
-            squared_error += error
-            if elements is not None:
-                elements[place] = s
-        return squared_error
 
     def step(
         self, images: Array, s: Array | None, noise: Noise, infer: bool = False, n_global: int | None = None
@@ -112,10 +90,10 @@ class Trainer:
         elif s is not None:
             data = machine.action.view(images, s, self._scratch("data", n, machine.n_visible))
 
-        if self.chains is None:
+        if self._chains is None:
             phases = run_phases(machine, data, s, noise, settings.cd_steps, data_hidden=hidden)
         else:
-            phases = self.chains.run_phases(data, s, noise, hidden)
+            phases = self._chains.run_phases(data, s, noise, hidden)
 
         rate = schedules.learning_rate(settings, self.epoch)
         gradient = self.optimiser.begin(rate, schedules.momentum(settings, self.epoch), n_global, weight)
@@ -156,15 +134,13 @@ class Trainer:
 
     def _carried(self) -> dict[str, Array]:
         arrays = {"velocity": self.optimiser.velocity.flat}
-        if self.chains is not None:
-            arrays["chains"] = self.chains.states
+        if self._chains is not None:
+            arrays["chains"] = self._chains.states
         if self._offsets is not None:
             arrays["offsets"] = self._offsets.flat
         return arrays
 
-    def _run_epoch(
-        self, data: TrainingData, batches: Batches, run_block: Callable[..., Array]
-    ) -> dict[str, Any]:
+    def _run_epoch(self, data: TrainingData, batches: Batches) -> dict[str, Any]:
         settings, backend, n_views = self.settings, self.backend, self.machine.action.n_views
         rng = np.random.default_rng([settings.seed, self.epoch, 0])
         noise = backend.noise(settings.seed, self.epoch, 1)
@@ -183,11 +159,14 @@ class Trainer:
 
         elements = None if known is None else backend.indices(known[order])
         squared_error = backend.zeros(1)
-        for place, block, rows in batches.blocks(order):
-            n_left = data.n_rows - place.start // self._own_batch_size * settings.batch_size
-            squared_error += run_block(
-                block, rows, None if elements is None else elements[place], noise, infer, n_left
+        for number, (place, images) in enumerate(batches.in_order(order)):
+            n_global = min(settings.batch_size, data.n_rows - number * settings.batch_size)
+            s, error = self.step(
+                images, None if elements is None else elements[place], noise, infer, n_global
             )
+            squared_error += error
+            if elements is not None:
+                elements[place] = s
 
         self.team.add_up(squared_error)
         n_values = data.n_rows * self.machine.n_units
@@ -195,11 +174,10 @@ class Trainer:
         if self._learns_variance:
             record["variance"] = variances(self.machine).tolist()
             record["error"] *= float(np.mean(record["variance"]))  # the steps measured it in units of σ
-        if self.chains is not None and settings.n_temperatures > 1:
-            record["swap_rate"] = self.chains.take_swap_rate(len(order))
+        if self._chains is not None and settings.n_temperatures > 1:
+            record["swap_rate"] = self._chains.take_swap_rate(len(order))
         if elements is not None and settings.orientation is not Orientation.RANDOM:
-            stood_in = self.team.rank > (data.n_rows - 1) % settings.batch_size  # in a short last batch
-            own = slice(len(order) - stood_in)
+            own = slice(len(order) - (self.team.rank >= n_global))  # less a stand-in row
             self.orientations = np.zeros(data.n_rows, np.int64)
             self.orientations[order[own]] = backend.to_numpy(elements)[own]
             self.team.add_up(self.orientations)
