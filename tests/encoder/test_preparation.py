@@ -3,21 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from samples import blobs
+from samples import blobs, flowers
 
 import rotrbm
 from rotrbm import InvariantEncoder
 from rotrbm._svm import squared_distances
 from rotrbm.geometry.frame import centred_grid, disc
-
-
-def flowers(n=60, seed=0, shift=9.0, sizes=(5, 11)):
-    """Bright shapes of 2 to 5 petals at random places, sizes and angles, and their petal counts."""
-    rng, petals = np.random.default_rng(seed), 2 + np.arange(n) % 4
-    centres = (rng.uniform(-shift, shift, n) + 1j * rng.uniform(-shift, shift, n))[:, None, None]
-    z = (centred_grid(48) - centres) * np.exp(2j * np.pi * rng.random((n, 1, 1)))
-    outline = rng.uniform(*sizes, (n, 1, 1)) * (1 + 0.35 * np.cos(petals[:, None, None] * np.angle(z)))
-    return np.clip(outline - np.abs(z), 0, 1).astype(np.float32), petals
 
 
 def fitted(images, **settings):

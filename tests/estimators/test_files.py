@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from samples import blobs
@@ -14,7 +14,6 @@ from rotrbm import ModelFileError
 from rotrbm.estimators import MODELS
 
 X = blobs(30, 16, 2)
-RELEASED = Path(__file__).with_name("released")
 
 
 @pytest.fixture
@@ -89,13 +88,3 @@ def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch, failure):
     with pytest.raises(failure):
         model.save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
-
-
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.safetensors")), ids=lambda path: path.stem)
-def test_files_of_earlier_releases_give_what_they_gave(path):
-    model = rotrbm.load(path)
-    with np.load(RELEASED / "expected.npz") as expected:
-        images = expected[f"{path.stem}.images"]
-        assert_allclose(model.transform(images), expected[f"{path.stem}.features"], atol=1e-3)
-        if hasattr(model, "predict_angle"):
-            assert_allclose(model.predict_angle(images), expected[f"{path.stem}.angles"], atol=0.1)

@@ -1,0 +1,51 @@
+"""The images and settings behind the pinned files. Changing one here needs the files made again."""
+
+import numpy as np
+from samples import blobs, flowers
+
+import rotrbm
+from rotrbm.geometry.frame import centred_grid, disc
+
+
+def as_bytes(images):
+    return np.rint(255 * np.clip(images, 0, 1)).astype(np.uint8)
+
+
+def encoder_cases():
+    """For each way to prepare images: the images, the encoder's settings, and words that it must say."""
+    rng, scattered = np.random.default_rng(0), flowers(16)[0]
+    directions = np.exp(2j * np.pi * rng.random((16, 1, 1)))
+    large = flowers(16, shift=1, sizes=(14, 16))[0].repeat(2, 1).repeat(2, 2)
+    return {
+        "large": (large * (0.5 + blobs(16, 96) / 2), {"reflections": True}, "not moved, sizes kept"),
+        "medium": (flowers(16, shift=1, sizes=(14, 16))[0], {}, "bright objects"),
+        "colour": (np.stack([scattered, 0.9 - 0.6 * scattered, scattered**3], 3), {}, "bright or dark"),
+        "rescaled": (1 - scattered, {}, "dark objects, the background taken off, centred on the centroid"),
+        "centred": (flowers(16, sizes=(8, 9))[0], {}, "centred on the centroid, sizes kept"),
+        "sloping": (0.8 - 0.5 * scattered + (centred_grid(48) * directions).real / 200, {}, "sloping"),
+        "drifting": (0.5 * scattered + rng.uniform(0, 0.5, (16, 1, 1)), {}, "bright objects"),
+        "noisy": (0.4 + 0.2 * scattered + rng.normal(0, 0.1, scattered.shape), {}, "noise smoothed"),
+        "oblong": (scattered[:, 5:42], {}, "bright objects"),
+        "texture": (blobs(16, 60), {"reflections": True}, "full-frame"),
+        "wafer": (disc(32) * np.where(rng.random((16, 32, 32)) < 0.1, 1, 0.5), {}, "full-frame"),
+        "channels": (scattered[:, ::2, ::2, None] * rng.random((16, 1, 1, 7)), {}, "7 channels reduced"),
+    }
+
+
+def single_layer_cases():
+    common = {"n_components": 4, "n_iter": 6, "learning_rate": 0.02, "random_state": 0}
+    return {
+        "iri-4": rotrbm.RotationInvariantRBM(kl_weight=1.0, reflections=True, **common),
+        "iri-gaussian": rotrbm.RotationInvariantRBM(visible="gaussian", learn_variance=True, **common),
+        "iri-unshared": rotrbm.RotationInvariantRBM(share_gradients=False, **common),
+        "ti-gaussian": rotrbm.TransformationInvariantRBM(visible="gaussian", n_rotations=8, **common),
+        "eri-4": rotrbm.ExplicitRotationRBM(**common),
+    }
+
+
+def checkpointed(path):
+    options = {"persistent": True, "centred": True, "early_stopping": True, "learning_rate": 0.05}
+    return rotrbm.RotationInvariantRBM(4, n_iter=12, checkpoint=path, random_state=0, **options)
+
+
+SMALL = blobs(20, 6, 2)
