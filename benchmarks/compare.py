@@ -12,11 +12,11 @@ from functools import cache
 import baselines
 import numpy as np
 from common import CACHE, SETS, load, mirrored, print_table, remembered, svm_accuracy
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.model_selection import StratifiedKFold
 
 import rotrbm
 from rotrbm._atomic import atomic_path
-from rotrbm._svm import squared_distances
 
 METHODS = {
     "pixels": "Pixels",
@@ -109,7 +109,7 @@ def scores(name, method):
     ]
     return {
         "SVM": svm_accuracy(train, known, test, truth),
-        "1-NN": 100 * float(np.mean(known[squared_distances(test, train).argmin(axis=1)] == truth)),
+        "1-NN": 100 * float(np.mean(known[pairwise_distances_argmin(test, train)] == truth)),
         "SVM, ten labels a class": float(
             np.mean([svm_accuracy(train[d], known[d], test, truth) for d in draws])
         ),

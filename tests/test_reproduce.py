@@ -2,12 +2,11 @@ import os
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics.pairwise import rbf_kernel
+from numpy.testing import assert_array_equal
 from sklearn.svm import SVC
 
 from rotrbm import InputError
-from rotrbm._svm import KernelSVM, gram_matrix
+from rotrbm._svm import KernelSVM
 from rotrbm.cli import main
 from rotrbm.cli.reproduce import _NAMES
 from rotrbm.datasets import Dataset
@@ -44,15 +43,22 @@ def test_the_fast_svm_predicts_what_libsvm_does(digits, n_classes):
     )
 
 
-def test_the_solver_gets_an_exactly_symmetric_kernel(monkeypatch):
-    """Rounding that differs between K[i, j] and K[j, i] made libsvm cycle for ever on near copies."""
-    monkeypatch.setattr("rotrbm._svm._CHUNK", 64)
+def test_the_solver_converges_on_near_copies():
+    """Rounding that differs between K[i, j] and K[j, i] can make libsvm cycle for ever on them."""
     rng = np.random.default_rng(0)
     points = (rng.normal(size=(5, 50)).repeat(30, 0) + rng.normal(0, 1e-3, (150, 50))).astype(np.float32)
-    gram = gram_matrix(points, 0.1)
-    assert_array_equal(gram, gram.T)
-    assert_array_equal(gram.diagonal(), 1)
-    assert_allclose(gram, rbf_kernel(points.astype(float), gamma=0.1), atol=1e-4)
+    svm = KernelSVM(100, 0.1).fit(points, rng.integers(3, size=150))
+    assert svm._svm.n_iter_.max() < 10_000
+
+
+def test_margins_go_with_the_labels_that_predict_gives():
+    rng = np.random.default_rng(0)
+    for count in (2, 6):
+        X, labels = rng.normal(size=(300, 4)), rng.integers(count, size=200)
+        svm = KernelSVM().fit(X[:200], labels)
+        predicted, margins = svm.predict_with_margin(X[200:])
+        assert_array_equal(predicted, svm.predict(X[200:]))
+        assert np.mean(margins > 0) > 0.7
 
 
 def test_everything_runs_and_lands_on_the_page(tiny_data, tmp_path, capsys):

@@ -1,14 +1,14 @@
-"""Running NumPy work on threads of our own."""
+"""The one thread pool. NumPy and the image codecs let go of the interpreter lock."""
 
+import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -21,40 +21,21 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each chunk's temporaries to the system, only to fault them in again.
-
-    Freeing a block raises its thresholds to that block's size, up to 32 MB (see mallopt's manual).
-    """
-    np.empty(31 * 2**20, np.uint8)
-
-
-@contextmanager
-def _own_threads() -> Iterator[None]:
-    """Keep BLAS to one thread while the caller runs threads of its own."""
-    # The limit is the whole process's, so only one caller at a time may set and restore it.
-    if not _IN_USE.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        _IN_USE.release()
-
-
 def ordered_map(
-    function: Callable[[Item], Result], items: Sequence[Item], parallel: bool
+    function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
 ) -> Generator[Result, None, None]:
     """``map``, on all threads. Small products and element-wise passes scale better so than inside BLAS."""
-    _keep_freed_memory()
     # As many as BLAS may use, which honours OMP_NUM_THREADS and the limits of joblib and Dask.
-    threads = max((pool["num_threads"] for pool in _blas().info()), default=1) if parallel else 1
-    if threads == 1 or len(items) < 2:
+    threads = max((pool["num_threads"] for pool in _blas().info()), default=os.cpu_count() or 1)
+    if not parallel or threads == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    with _own_threads(), ThreadPoolExecutor(threads) as pool:
+    with ExitStack() as stack:
+        # BLAS keeps to one thread. That limit is the whole process's, so one caller at a time sets it.
+        if _IN_USE.acquire(blocking=False):
+            stack.callback(_IN_USE.release)
+            stack.enter_context(_blas().limit(limits=1))
+        pool = stack.enter_context(ThreadPoolExecutor(threads))
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))

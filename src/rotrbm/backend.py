@@ -5,7 +5,7 @@ training loop needs: operations that write into existing arrays, sparse products
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from array_api_compat import numpy as numpy_namespace
@@ -14,7 +14,11 @@ from scipy.linalg import blas
 
 from ._errors import InputError, require
 
+if TYPE_CHECKING:
+    import torch
+
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
+Device: TypeAlias = "str | torch.device | None"
 
 # e⁻ᵃ leaves float32's range near |a| = 88. With a smaller bias than this, σ is then within 1e-20 of 0 or 1.
 _MODEST_BIAS = 40
@@ -51,20 +55,42 @@ class Backend:
         blas.sgemm(alpha, first, second, beta, out.T, flip_first, flip_second, 1)
         return out
 
-    def affine(self, x: Array, matrix: Array, bias: Array, out: Array) -> Array:
-        """``out = x @ matrix + bias``."""
-        out[...] = bias
-        return self.gemm(x, matrix, out, 1, 1)
+    def product(
+        self, x: Array, matrices: Array, s: Array | None, out: Array, alpha: float = 1, beta: float = 0
+    ) -> Array:
+        """``gemm`` of each row with its own ``matrices[s]``, or of all rows with the only matrix."""
+        if len(matrices) == 1:
+            return self.gemm(x, matrices[0], out, alpha, beta)
+        out *= beta
+        # BLAS rounds a row by its place in a group, so the batch's order must not decide that place.
+        order = self.xp.argsort(x.sum(1)) if self.on_host else None
+        for k, matrix in enumerate(matrices):
+            mine: Array = s == k
+            if order is None:
+                self.gemm(x * mine[:, None], matrix, out, alpha, 1)
+            elif len(group := order[mine[order]]):
+                out[group] = self.gemm(x[group], matrix, out[group], alpha, 1)
+        return out
 
-    def logistic(self, x: Array, matrix: Array, bias: Array, out: Array) -> Array:
-        """``out = σ(x @ matrix + bias)``."""
-        if not np.abs(bias).max() < _MODEST_BIAS:
-            out[...] = bias
-            return self.sigmoid_of_negated(self.gemm(x, matrix, out, -1, -1))
+    def rows_of(self, biases: Array, s: Array | None, out: Array) -> Array:
+        """``out = biases[s]``, or the only bias in every row."""
+        if len(biases) > 1:
+            return self.take(biases, s, 0, out)
+        out[...] = biases
+        return out
+
+    def affine(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
+        """``out = x @ matrices[s] + biases[s]``."""
+        return self.product(x, matrices, s, self.rows_of(biases, s, out), 1, 1)
+
+    def logistic(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
+        """``out = σ(x @ matrices[s] + biases[s])``."""
+        if len(matrices) > 1 or len(biases) > 1 or not np.abs(biases).max() < _MODEST_BIAS:
+            return self.sigmoid_of_negated(self.product(x, matrices, s, self.rows_of(biases, s, out), -1, -1))
         # σ(a + b) = eᵇ / (eᵇ + e⁻ᵃ), which takes no pass for the bias.
-        odds = np.exp(bias)
+        odds = np.exp(biases)
         with np.errstate(over="ignore"):
-            np.exp(self.gemm(x, matrix, out, -1), out=out)
+            np.exp(self.gemm(x, matrices[0], out, -1), out=out)
         out += odds
         return np.divide(odds, out, out=out)
 
@@ -115,7 +141,7 @@ class TorchBackend(Backend):
     """Float32 tensors on one torch device."""
 
     def __init__(self, device: Any) -> None:
-        torch = require("torch", "torch", f"device={str(device)!r}")
+        self.lib = torch = require("torch", "torch", f"device={str(device)!r}")
         from array_api_compat import torch as torch_namespace
 
         try:
@@ -126,7 +152,7 @@ class TorchBackend(Backend):
             raise InputError(
                 f"Device {str(device)!r} is not available ({reason}). Leave the device out to use the CPU."
             ) from error
-        self.xp, self.lib = torch_namespace, torch
+        self.xp = torch_namespace
         self.on_host = self.device.type == "cpu"
 
     def asarray(self, values: Any) -> Array:
@@ -141,11 +167,8 @@ class TorchBackend(Backend):
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         return out.addmm_(a, b, alpha=alpha, beta=beta)
 
-    def affine(self, x: Array, matrix: Array, bias: Array, out: Array) -> Array:
-        return self.lib.addmm(bias, x, matrix, out=out)
-
-    def logistic(self, x: Array, matrix: Array, bias: Array, out: Array) -> Array:
-        return self.affine(x, matrix, bias, out).sigmoid_()
+    def logistic(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
+        return self.affine(x, matrices, biases, s, out).sigmoid_()
 
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         y.add_(x, alpha=alpha)
@@ -226,6 +249,6 @@ class Workspace:
         return self._last[name]
 
 
-def get_backend(device: Any = None) -> Backend:
+def get_backend(device: Device = None) -> Backend:
     """NumPy for ``None``; PyTorch for any torch device, ``"cpu"`` included."""
     return Backend() if device is None else TorchBackend(device)

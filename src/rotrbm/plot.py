@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from ._errors import InputError
-from .analysis import Evaluation, Invariance, _pictures
-from .analysis._collection import collect, quiet, resized
-from .analysis._map import to_cells
-from .estimators import Pose
+from .analysis import Evaluation, Invariance, pictures
+from .analysis.collection import collect, quiet, resized
+from .analysis.layout import to_cells
+from .estimators import Encoder, ImagesLike, InvariantClustering, Pose, PoseEstimator
 
 __all__ = [
     "alignment",
@@ -34,45 +34,45 @@ _SIDE, _GAP = 64, 3
 _MOST_IN_LEGEND = 12
 
 
-def filters(model: Any, count: int = 32, *, ax: Axes | None = None) -> Axes:
+def filters(model: Encoder, count: int = 32, *, ax: Axes | None = None) -> Axes:
     """What the ``count`` strongest learned units respond to."""
-    tiles = _pictures.filter_pictures(model, count)
+    tiles = pictures.filter_pictures(model, count)
     return _show(tiles, math.ceil(math.sqrt(2 * len(tiles))), ax, gap=1)
 
 
-def alignment(model: Any, images: Any, count: int = 12, *, ax: Axes | None = None) -> Axes:
+def alignment(model: Encoder, images: ImagesLike, count: int = 12, *, ax: Axes | None = None) -> Axes:
     """The first ``count`` images, above their aligned versions."""
-    if not hasattr(model, "predict_pose"):
+    if not isinstance(model, PoseEstimator):
         raise InputError(f"{type(model).__name__} gives no angles, so it cannot align images.")
-    images = collect(images)
-    frames = images.frames(slice(count))
-    turned = _pictures.aligned(model, frames, quiet(model).predict_pose(frames), slice(None), _SIDE)
-    both = np.concatenate([resized(frames, _SIDE), turned])
-    tiles = _pictures.to_screen(both, _pictures.display_range(frames), images.inverted)
-    return _name_rows(_show(tiles, len(frames), ax), ["input", "aligned"])
+    collection = collect(images)
+    squares = collection[:count]
+    turned = pictures.aligned(model, squares, quiet(model).predict_pose(squares), slice(None), _SIDE)
+    both = np.concatenate([resized(squares, _SIDE), turned])
+    tiles = pictures.to_screen(both, pictures.display_range(squares), collection.inverted)
+    return _name_rows(_show(tiles, len(squares), ax), ["input", "aligned"])
 
 
 def image_map(
-    images: Any, positions: np.ndarray, groups: Any = None, *, across: int = 24, ax: Axes | None = None
+    images: ImagesLike, positions: np.ndarray, groups: Any = None, *, across: int = 24, ax: Axes | None = None
 ) -> Axes:
     """Thumbnails at their ``positions`` from ``analysis.embed``, framed in the colours of their ``groups``.
 
     The map is ``across`` thumbnails wide at most. Where several images share a place, one is shown.
     """
-    images = collect(images)
-    if np.shape(positions) != (len(images), 2):
-        raise InputError(f"positions has shape {np.shape(positions)} for {len(images)} images.")
-    sample = images.sample(5_000)
+    collection = collect(images)
+    if np.shape(positions) != (len(collection), 2):
+        raise InputError(f"positions has shape {np.shape(positions)} for {len(collection)} images.")
+    sample = collection.sample(5_000)
     cells = to_cells(np.asarray(positions)[sample])
     places, first = np.unique(cells // math.ceil((cells.max() + 1) / across), axis=0, return_index=True)
     rows = sample[first]
-    names, codes = np.unique(np.zeros(len(images)) if groups is None else groups, return_inverse=True)
-    colours = np.full((1, 3), 200, np.uint8) if groups is None else _pictures.palette(len(names))
+    names, codes = np.unique(np.zeros(len(collection)) if groups is None else groups, return_inverse=True)
+    colours = np.full((1, 3), 200, np.uint8) if groups is None else pictures.palette(len(names))
     width, height = places.max(axis=0) + 1
     tiles = np.full((width * height, _SIDE, _SIDE, 3), 255, np.uint8)
     slots = places[:, 1] * width + places[:, 0]
     tiles[slots] = colours[codes[rows], None, None]
-    tiles[slots, 4:-4, 4:-4] = _pictures.thumbnails(images, rows, _SIDE - 8)
+    tiles[slots, 4:-4, 4:-4] = pictures.thumbnails(collection, rows, _SIDE - 8)
     ax = _show(tiles, width, ax)
     if groups is not None and len(names) <= _MOST_IN_LEGEND:
         handles = [Patch(color=tuple(colour / 255)) for colour in colours]
@@ -81,46 +81,52 @@ def image_map(
     return ax
 
 
-def clusters(clustering: Any, images: Any, members: int = 8, *, ax: Axes | None = None) -> Axes:
+def clusters(
+    clustering: InvariantClustering, images: ImagesLike, members: int = 8, *, ax: Axes | None = None
+) -> Axes:
     """A row for each cluster of a fitted ``InvariantClustering``: its average, then some of its members."""
-    images, labels = collect(images), clustering.labels_
-    if len(images) != len(labels):
-        raise InputError(f"The clustering was fitted on {len(labels)} images, and these are {len(images)}.")
+    collection, labels = collect(images), clustering.labels_
+    if len(collection) != len(labels):
+        raise InputError(
+            f"The clustering was fitted on {len(labels)} images, and these are {len(collection)}."
+        )
     averages = clustering.cluster_images_
-    averages = _pictures.stretched(resized(averages.reshape(*averages.shape[:3], -1), _SIDE), images.inverted)
+    averages = pictures.stretched(
+        resized(averages.reshape(*averages.shape[:3], -1), _SIDE), collection.inverted
+    )
     tiles = np.full((len(averages), members + 1, *averages.shape[1:]), 255, np.uint8)
     tiles[:, 0] = averages
     for cluster, row in enumerate(tiles):
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(labels == cluster))[:members]
-        row[1 : 1 + len(chosen)] = _pictures.thumbnails(images, chosen, _SIDE)
+        row[1 : 1 + len(chosen)] = pictures.thumbnails(collection, chosen, _SIDE)
     ax = _show(tiles.reshape(-1, *averages.shape[1:]), members + 1, ax)
     ax.set_xticks([_SIDE / 2], ["average"])
     ax.xaxis.tick_top()
     return _name_rows(ax, [f"{cluster} (n = {size:,})" for cluster, size in enumerate(np.bincount(labels))])
 
 
-def outliers(images: Any, scores: np.ndarray, count: int = 12, *, ax: Axes | None = None) -> Axes:
+def outliers(images: ImagesLike, scores: np.ndarray, count: int = 12, *, ax: Axes | None = None) -> Axes:
     """The ``count`` images with the highest ``scores``, from ``analysis.outlier_scores``."""
     rows = np.argsort(-np.asarray(scores), kind="stable")[:count]
-    ax = _show(_pictures.thumbnails(collect(images), rows, _SIDE), len(rows), ax)
+    ax = _show(pictures.thumbnails(collect(images), rows, _SIDE), len(rows), ax)
     ax.set_xticks(_centres(len(rows)), [f"{score:.2f}" for score in np.asarray(scores)[rows]])
     return ax
 
 
 def neighbours(
-    images: Any, queries: Any, results: Sequence[Mapping[str, np.ndarray]], *, ax: Axes | None = None
+    images: ImagesLike, queries: Any, results: Sequence[Mapping[str, np.ndarray]], *, ax: Axes | None = None
 ) -> Axes:
     """A row for each query: itself, then the ``results`` of ``analysis.search``, turned to match it."""
-    images, queries = collect(images), collect(queries)
+    collection, asked = collect(images), collect(queries)
     rows = []
     for number, found in enumerate(results):
-        frames = resized(images.frames(found["row"]), _SIDE)
+        squares = resized(collection[found["row"]], _SIDE)
         if "angle" in found:
-            mirrored = found.get("mirrored", np.zeros(len(frames), bool))
-            frames = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), frames)
-        rows.append(np.concatenate([resized(queries.frames(slice(number, number + 1)), _SIDE), frames]))
-    frames, width = np.concatenate(rows), len(rows[0])
-    ax = _show(_pictures.to_screen(frames, _pictures.display_range(frames), images.inverted), width, ax)
+            mirrored = found.get("mirrored", np.zeros(len(squares), bool))
+            squares = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), squares)
+        rows.append(np.concatenate([resized(asked[number : number + 1], _SIDE), squares]))
+    squares, width = np.concatenate(rows), len(rows[0])
+    ax = _show(pictures.to_screen(squares, pictures.display_range(squares), collection.inverted), width, ax)
     ax.set_xticks(_centres(width), ["query", *map(str, range(1, width))])
     return ax
 
@@ -174,7 +180,7 @@ def _axes(ax: Axes | None, **options: Any) -> Axes:
 
 
 def _show(tiles: np.ndarray, columns: int, ax: Axes | None, gap: int = _GAP) -> Axes:
-    ax, sheet = _axes(ax), _pictures.mosaic(tiles, columns, gap)
+    ax, sheet = _axes(ax), pictures.mosaic(tiles, columns, gap)
     ax.imshow(np.broadcast_to(sheet, (*sheet.shape[:2], 3)))
     ax.set(xticks=[], yticks=[], frame_on=False)
     ax.tick_params(length=0)

@@ -3,8 +3,8 @@ import pytest
 from analysis.shapes import degrees_apart, draw, fitted, shapes
 
 from rotrbm import InputError, analysis
-from rotrbm.analysis import _collection, _evaluation
-from rotrbm.analysis._map import to_cells
+from rotrbm.analysis import collection, evaluation
+from rotrbm.analysis.layout import to_cells
 from rotrbm.geometry import turn
 from rotrbm.io import Original
 
@@ -13,7 +13,7 @@ from rotrbm.io import Original
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("quarters", [1, 2])
 def test_search_gives_the_move_that_lays_an_image_over_the_query(name, mirror, quarters, monkeypatch):
-    monkeypatch.setattr(_collection, "_MOST_ROWS", 20)
+    monkeypatch.setattr(collection, "_MOST_ROWS", 20)
     query = np.rot90(shapes().images[37], quarters)
     query = query[:, ::-1] if mirror else query
     (found,) = analysis.search(fitted(name), shapes(), query[None], 4)
@@ -83,7 +83,7 @@ def test_a_handful_of_labels_is_enough():
 
 
 def test_a_sample_of_many_labels_keeps_a_rare_class(monkeypatch):
-    monkeypatch.setattr(_evaluation, "MOST_LABELLED", 40)
+    monkeypatch.setattr(evaluation, "MOST_LABELLED", 40)
     labels = np.array(["common"] * 998 + ["rare"] * 2)
     result = analysis.evaluate(np.random.default_rng(0).normal(size=(1000, 2)), labels)
     assert result.confusion.sum(axis=1).tolist() == [38, 2]

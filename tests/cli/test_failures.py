@@ -11,7 +11,7 @@ import pytest
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis import _collection
+from rotrbm.analysis import collection
 from rotrbm.cli import _job
 from rotrbm.estimators import MODELS
 from rotrbm.io import write_image
@@ -137,7 +137,7 @@ def test_an_interrupt_leaves_the_old_file_whole(run, here, monkeypatch, number):
             signal.raise_signal(number)
         return tabulate(model, stack, rows)
 
-    monkeypatch.setattr(_collection, "_MOST_ROWS", 8)
+    monkeypatch.setattr(collection, "_MOST_ROWS", 8)
     monkeypatch.setattr(analysis, "tabulate", interrupted)
     Path("f.csv").write_text("old")
     before = files()

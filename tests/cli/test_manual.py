@@ -15,10 +15,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 @pytest.fixture
 def follow(run):
-    def page(name):
+    def page(name, section=""):
         printed = ""
         for kind, code in re.findall(
-            r"```(sh|python)\n(.*?)```", (DOCS / name).read_text("utf-8"), re.DOTALL
+            r"```(sh|python)\n(.*?)```",
+            (DOCS / name).read_text("utf-8").split(section or "\0")[-1],
+            re.DOTALL,
         ):
             if kind == "python":
                 exec(code, {})
@@ -53,6 +55,6 @@ def test_the_mask_tutorial(follow):
 def test_the_library_example(follow, run, folder):
     matplotlib.use("agg")
     Path("images").symlink_to(folder / "ell")
-    follow("cli.md")
+    follow("library.md", "## Analysis and plots")
     result = run("features", "model.rotrbm", "images", "-o", "f.csv")
     assert "outlier" in result.rows("f.csv")[0] and "holds no sample" not in result.err

@@ -106,5 +106,5 @@ def test_partial_fit_takes_the_corners_up_once_they_are_lit_and_never_drops_them
 def test_the_sigmoid_is_right_whatever_the_sizes_of_input_and_bias(largest_bias):
     inputs = np.linspace(-250, 250, 1001, dtype=np.float32)[:, None]
     bias = np.linspace(-largest_bias, largest_bias, 9, dtype=np.float32)[None]
-    out = Backend().logistic(inputs, np.ones_like(bias), bias, np.zeros((1001, 9), np.float32))
+    out = Backend().logistic(inputs, np.ones_like(bias)[None], bias, None, np.zeros((1001, 9), np.float32))
     assert_allclose(out, expit(inputs.astype(float) + bias), rtol=1e-5, atol=1e-20)

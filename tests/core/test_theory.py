@@ -99,7 +99,7 @@ def test_the_kl_term_follows_a_given_prior(upright):
 
 def test_the_kl_gradient_matches_finite_differences_and_survives_truncation(upright):
     X = upright[:40]
-    machine = RotationInvariantRBM(10, n_iter=10, random_state=0).fit(X)._machine()
+    machine = RotationInvariantRBM(10, n_iter=10, random_state=0).fit(X)._layer().machine
     rows, prior = X.reshape(40, -1), np.float32([0.4, 0.3, 0.2, 0.1])
 
     def gradient(count):

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from samples import blobs
 
 import rotrbm
-from rotrbm.analysis import _collection
+from rotrbm.analysis import collection
 from rotrbm.cli import main
-from rotrbm.distributed import _extraction
+from rotrbm.distributed import extraction
 
 dask_array = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -37,7 +37,7 @@ def run(*arguments):
 @pytest.fixture
 def job(tmp_path, monkeypatch, client):
     """A job of twelve parts: a function that runs it on the cluster, and the table that one process gives."""
-    monkeypatch.setattr(_collection.Collection, "chunk_size", 10)
+    monkeypatch.setattr(collection.Collection, "chunk_size", 10)
     monkeypatch.chdir(tmp_path)  # the workers are elsewhere, so relative paths must not reach them
     np.save("images.npy", IMAGES)
     assert run("fit", "images.npy", "--model", "iri", "--components", 5, "--epochs", 2, "-o", "m.rotrbm") == 0
@@ -57,14 +57,14 @@ def assert_as_one_process(folder):
 
 
 def after_each_part(monkeypatch, action):
-    written, write = [], _extraction.Parts.write
+    written, write = [], extraction.Parts.write
 
     def write_then_act(parts, rows, table):
         write(parts, rows, table)
         written.append(rows.start)
         action(len(written))
 
-    monkeypatch.setattr(_extraction.Parts, "write", write_then_act)
+    monkeypatch.setattr(extraction.Parts, "write", write_then_act)
     return written
 
 

@@ -7,8 +7,7 @@ from samples import quarter_turn
 from sklearn.metrics import adjusted_rand_score
 
 import rotrbm
-from rotrbm import InputError, InvariantClustering
-from rotrbm.encoding import clusters
+from rotrbm import InputError, InvariantClustering, _neighbours
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +62,7 @@ def test_refitting_a_given_encoder_changes_nothing(three):
 def test_no_square_matrix_is_built():
     features = np.random.default_rng(0).normal(size=(8_000, 4)).astype(np.float32)
     tracemalloc.start()
-    clusters.neighbour_graph(features, 10)
+    _neighbours.neighbour_graph(features, 10)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8_000**2 * 4 / 2

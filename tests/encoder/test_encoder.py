@@ -11,6 +11,7 @@ from rotrbm import InputError, InvariantEncoder, metrics
 from rotrbm._svm import KernelSVM, natural_gamma
 from rotrbm.backend import Backend
 from rotrbm.encoding import orbits
+from rotrbm.estimators import network_of
 from rotrbm.geometry import Group, turn
 from rotrbm.geometry.frame import centred_grid
 
@@ -86,7 +87,7 @@ def test_a_row_depends_on_neither_batch_threads_nor_back_end(encoder, digits, de
         assert_allclose(encoder.transform(X[70:71]), features[70:71], atol=1e-4)
     encoder.set_params(device=device)
     try:
-        together, pose = encoder._transform_with_pose(X)
+        together, pose = encoder.transform_with_pose(X)
         assert_allclose(together, features, atol=1e-4)
     finally:
         encoder.set_params(device=None)
@@ -96,7 +97,7 @@ def test_a_row_depends_on_neither_batch_threads_nor_back_end(encoder, digits, de
 def test_the_second_layer_is_the_cores_pooled_rbm(digits):
     X = digits.train.images[:60]
     model = InvariantEncoder(reflections=True, random_state=0).fit(X)
-    layers, network = model.layers_, model._network()
+    layers, network = model.layers_, network_of(model)
     visible = 3 * model._codes(X)
     machine = orbits.pooled_machine(
         layers["weights"], layers["bias"], layers["frequencies"], Group(24, True), Backend()

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from samples import blobs, flowers
+from sklearn.metrics import pairwise_distances_argmin
 
 import rotrbm
 from rotrbm import InvariantEncoder
-from rotrbm._svm import squared_distances
 from rotrbm.geometry.frame import centred_grid, disc
 
 
@@ -18,7 +18,7 @@ def fitted(images, **settings):
 def nearest_neighbour_accuracy(change, **settings):
     (train, known), (test, truth) = flowers(), flowers(seed=1)
     model = fitted(change(train), **settings)
-    nearest = squared_distances(model.transform(change(test)), model.transform(change(train))).argmin(axis=1)
+    nearest = pairwise_distances_argmin(model.transform(change(test)), model.transform(change(train)))
     return np.mean(known[nearest] == truth)
 
 

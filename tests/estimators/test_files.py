@@ -11,7 +11,7 @@ from samples import blobs
 
 import rotrbm
 from rotrbm import ModelFileError
-from rotrbm.estimators import MODELS
+from rotrbm.estimators import MODELS, _files
 
 X = blobs(30, 16, 2)
 
@@ -88,3 +88,56 @@ def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch, failure):
     with pytest.raises(failure):
         model.save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return rotrbm.InvariantEncoder(5, random_state=0).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda fitted: fitted["recipe_"].update(version=99), "recipe has version 99"),
+        (lambda fitted: fitted["recipe_"].update(novelty=1), "novelty is unknown"),
+        (lambda fitted: fitted["recipe_"].update(branches=("novel",)), "novel"),
+        (lambda fitted: fitted["recipe_"].update(temperature="warm"), "temperature has the wrong type"),
+        (lambda fitted: fitted["recipe_"].pop("reach"), "reach is missing"),
+        (lambda fitted: fitted["preparation_"].update(novelty=1), "novelty"),
+        (lambda fitted: fitted["layers_"].pop("weights"), "weights is missing"),
+        (lambda fitted: fitted["layers_"].update(bias=np.zeros(2)), "bias has the wrong type or shape"),
+        (lambda fitted: fitted.pop("image_shape_"), "image_shape_ is missing"),
+    ],
+)
+def test_a_file_that_breaks_the_schema_is_refused_on_loading(encoder, damage, words, tmp_path):
+    encoder.save(tmp_path / "m")
+    record = _files.read(tmp_path / "m")[0]
+    damage(record.fitted)
+    _files.write(tmp_path / "m", record)
+    with pytest.raises(ModelFileError, match=words):
+        rotrbm.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("cls", [*MODELS.values(), rotrbm.InvariantClustering])
+def test_the_schema_declares_all_that_is_fitted_and_a_users_own_attributes_are_kept(cls, tmp_path):
+    model = cls(3).fit(X)
+    model.note_ = {"plate": np.arange(3)}
+    model.save(tmp_path / "m")
+    assert list(_files.read(tmp_path / "m")[0].extra) == ["note_"]
+    assert rotrbm.load(tmp_path / "m").note_["plate"].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("cls", [rotrbm.RBM, rotrbm.InvariantEncoder, rotrbm.InvariantClustering])
+@pytest.mark.parametrize("read", [rotrbm.read_images, rotrbm.open_images])
+def test_a_model_takes_what_the_readers_give_and_remembers_how_it_was_read(cls, read, tmp_path):
+    np.save(tmp_path / "deep.npy", np.rint(4000 * X).astype(np.uint16))
+    np.save(tmp_path / "dim.npy", np.rint(1000 * X).astype(np.uint16))
+    data = read(tmp_path / "deep.npy", crop=12)
+    cls(3).fit(data).save(tmp_path / "m")
+    model = rotrbm.load(tmp_path / "m")
+    use = model.predict if cls is rotrbm.InvariantClustering else model.transform
+    assert read(tmp_path / "dim.npy", like=model).settings == data.settings
+    assert len(use(data)) == 30
+    with pytest.warns(UserWarning, match="another intensity.*like=model"):
+        use(read(tmp_path / "dim.npy", crop=12))
+    assert "reading_" not in vars(model.fit(X))

@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 
 import rotrbm
 from rotrbm import DivergenceError, InputError, RotationInvariantRBM
-from rotrbm.estimators import MODELS
-from rotrbm.training import batches
+from rotrbm.estimators import MODELS, layer_of
+from rotrbm.training import Trainer, batches
 
 X = blobs()
 every_model = pytest.mark.parametrize("cls", [MODELS[name] for name in MODELS if name != "encoder"])
@@ -43,10 +43,10 @@ def test_a_rows_result_does_not_depend_on_its_batch_or_back_end(cls):
     assert_allclose(model.set_params(device="cpu").fit(X).transform(X), features, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["iri", "eri", "oriented", "dominant"])
+@pytest.mark.parametrize("name", ["iri", "ti", "eri", "oriented", "dominant"])
 def test_one_search_gives_the_features_and_the_pose(name, device):
     model = small(MODELS[name], n_rotations=6, device=device).fit(X)
-    features, pose = model._transform_with_pose(X)
+    features, pose = model.transform_with_pose(X)
     assert_array_equal(features, model.transform(X))
     for field in ("angle", "confidence", "mirrored"):
         assert_array_equal(getattr(pose, field), getattr(model.predict_pose(X), field))
@@ -132,7 +132,8 @@ def test_a_streamed_memory_map_gives_the_same_model(tmp_path, monkeypatch):
 def test_a_step_allocates_no_array_of_the_batchs_size():
     images = blobs(100, 28)
     model = RotationInvariantRBM(400, n_iter=0, batch_size=100, kl_weight=1).fit(images)
-    trainer = model._trainer_class(model._machine(), model._settings(100, 784, False))
+    machine = layer_of(model).machine
+    trainer = Trainer(machine, model._hyperparameters(machine, 100))
     rows, noise = images.reshape(100, -1), trainer.backend.noise(0)
     trainer.step(rows, None, noise, infer=True)
     tracemalloc.start()

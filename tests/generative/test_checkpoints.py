@@ -77,7 +77,7 @@ def test_a_killed_process_is_resumed_with_its_own_seed(tmp_path, epochs_run, mon
     resumed = RotationInvariantRBM(5, n_iter=16, persistent=True, checkpoint=path).fit(X)
     assert (epochs_run, path.exists()) == (list(range(10, 16)), False)
     assert resumed.history_[10]["transitions"] is None
-    monkeypatch.setattr("rotrbm.estimators._fitting.draw_seed", lambda state: resumed.seed_)
+    monkeypatch.setattr("rotrbm.estimators._rbm.draw_seed", lambda state: resumed.seed_)
     assert_same(resumed, clone(resumed).set_params(checkpoint=None).fit(X))
 
 

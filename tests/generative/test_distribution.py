@@ -109,12 +109,12 @@ def test_gaussian_samples_have_the_densitys_moments(tiny):
 
 def test_tempered_chains_have_the_exact_frequencies(every_tiny, device):
     tiny = every_tiny(device=device)
-    machine, s = tiny.model._machine(), tiny.model._elements()[-1]
+    machine, s = tiny.model._layer().machine, tiny.model._layer().variant.elements[-1]
     ladders, noise = machine.backend.zeros(2000, 3, 4), machine.backend.noise(0)
     for _ in range(15):
         tempered_step(machine, ladders, machine.repeated(s, 2000), noise)
     coldest = machine.backend.xp.asarray(ladders[:, 0], copy=True)
-    images = machine.backend.to_numpy(machine.to_frame(coldest, machine.repeated(s, 2000)))
+    images = machine.backend.to_numpy(machine.oriented(coldest, machine.repeated(s, 2000)))
     assert fits(tiny.frequencies(images), tiny.probabilities(s or 0), 2000)
 
 
@@ -123,7 +123,7 @@ def test_tempering_crosses_between_modes_where_gibbs_sampling_does_not(tiny):
     model.components_[:], model.intercept_hidden_[:], model.intercept_visible_[:] = 8, -16, -8
 
     def share_on(rungs):
-        machine = model._machine()
+        machine = model._layer().machine
         ladders, noise = machine.backend.zeros(300, rungs, 4), machine.backend.noise(0)
         for _ in range(80):
             tempered_step(machine, ladders, None, noise)

@@ -13,7 +13,7 @@ import rotrbm
 from rotrbm import InputError, RotationInvariantRBM
 from rotrbm.backend import TorchBackend
 from rotrbm.core.centring import Offsets, add_centred_gradient
-from rotrbm.core.divergence import run_phases
+from rotrbm.core.divergence import negative_phase_from_data, positive_phase
 from rotrbm.core.parameters import Gradient
 from rotrbm.core.variance import add_variance_gradient
 from rotrbm.training import Trainer, TrainingData
@@ -24,12 +24,14 @@ X = blobs(20, 4)
 
 
 def one_batch(model, images):
-    machine = model._machine()
-    backend, elements = machine.backend, model._elements()
+    machine = model._layer().machine
+    backend, elements = machine.backend, model._layer().variant.elements
     s = None if elements == [None] else backend.indices(np.resize(elements, len(images)))
-    data = machine.upright(backend.asarray(model._to_rows(images)), s)
+    data = machine.upright(backend.asarray(model._layer().to_rows(images)), s)
     gradient = Gradient(machine.parameters.layout, backend)
-    return machine, run_phases(machine, data, s, backend.noise(0), 1), gradient
+    phases = positive_phase(machine, data, s)
+    negative_phase_from_data(machine, phases, backend.noise(0), 1)
+    return machine, phases, gradient
 
 
 @pytest.mark.parametrize(
@@ -164,7 +166,8 @@ def test_no_option_makes_a_step_allocate_an_array_of_the_batchs_size(cls):
     images = blobs(100, 20)
     options = {"centred": True, "n_temperatures": 3, "visible": "gaussian", "learn_variance": True}
     model = cls(400, n_iter=0, batch_size=100, **options).fit(images)
-    trainer = model._trainer_class(model._machine(), model._settings(100, 400, False))
+    machine = model._layer().machine
+    trainer = Trainer(machine, model._hyperparameters(machine, 100))
     step = (images.reshape(100, -1), None, trainer.backend.noise(0), cls is RotationInvariantRBM)
     trainer.step(*step)
     tracemalloc.start()
@@ -183,10 +186,10 @@ def test_no_option_makes_a_step_read_a_value(cls, monkeypatch):
     )
     options = {"centred": True, "n_temperatures": 3, "visible": "gaussian", "learn_variance": True}
     model = cls(3, n_iter=0, batch_size=20, **options).fit(X).set_params(device="meta")
-    machine = model._machine()
-    trainer, backend = Trainer(machine, model._settings(20, 16, False)), machine.backend
+    machine = model._layer().machine
+    trainer, backend = Trainer(machine, model._hyperparameters(machine, 20)), machine.backend
     _, error = trainer.step(
-        backend.zeros(20, 16), machine.repeated(model._elements()[0], 20), backend.noise()
+        backend.zeros(20, 16), machine.repeated(model._layer().variant.elements[0], 20), backend.noise()
     )
     assert error.is_meta
 

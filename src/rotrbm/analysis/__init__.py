@@ -3,13 +3,13 @@
 Wherever a function takes ``images``, they may be an array or what ``read_images`` or ``open_images`` gives.
 """
 
-from ._evaluation import Evaluation, evaluate, pixel_features
 from ._invariance import Invariance, measure_invariance
-from ._map import embed
 from ._outliers import keep_reference, outlier_scores
 from ._search import search
-from ._table import Table, chunks, tabulate
 from ._upright import upright
+from .evaluation import Evaluation, evaluate, pixel_features
+from .layout import embed
+from .table import Table, chunks, tabulate
 
 __all__ = [
     "Evaluation",

@@ -1,18 +1,18 @@
 """How invariant a model is on the user's own images."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from .._neighbours import nearest
 from .._progress import progress
-from ..encoding.clusters import nearest
+from ..estimators import Encoder, ImagesLike, Pose
 from ..geometry import turn
 from ..geometry.frame import disc
 from ..metrics import gamma_score
-from ._collection import collect, quiet
-from ._evaluation import pixel_features
-from ._table import features_and_pose
+from .collection import collect, quiet
+from .evaluation import pixel_features
+from .table import features_and_pose
 
 _QUARTER_TURNS = (0, 90, 180, 270)
 # No two of these differ by a quarter turn, so a model that knows only those gains nothing.
@@ -42,7 +42,12 @@ class Invariance:
 
 
 def measure_invariance(
-    model: Any, images: Any, *, max_samples: int = 100, random_state: int = 0, verbose: bool = False
+    model: Encoder | None,
+    images: ImagesLike,
+    *,
+    max_samples: int = 100,
+    random_state: int = 0,
+    verbose: bool = False,
 ) -> Invariance:
     """Turn a sample of ``images``, and see what changes. Their corners, which a turn loses, are blanked.
 
@@ -54,18 +59,18 @@ def measure_invariance(
     random_state : int, default=0
     verbose : bool, default=False
     """
-    images = collect(images)
-    frames = images.frames(images.sample(max_samples, random_state))
-    frames = np.where(disc(images.side)[:, :, None], frames, images.backgrounds(frames))
-    angles = np.random.default_rng(random_state).uniform(0, 360, len(frames))
+    collection = collect(images)
+    squares = collection[collection.sample(max_samples, random_state)]
+    squares = np.where(disc(collection.side)[:, :, None], squares, collection.backgrounds(squares))
+    angles = np.random.default_rng(random_state).uniform(0, 360, len(squares))
     model = None if model is None else quiet(model)
 
-    def describe(batch: np.ndarray) -> tuple[np.ndarray, Any]:
+    def describe(batch: np.ndarray) -> tuple[np.ndarray, Pose | None]:
         return (pixel_features(batch), None) if model is None else features_and_pose(model, batch)
 
     with progress("Measuring invariance", 3, verbose) as advance:
-        turned = turn(frames, angles)
-        (before, pose), (after, turned_pose) = describe(frames), describe(turned)
+        turned = turn(squares, angles)
+        (before, pose), (after, turned_pose) = describe(squares), describe(turned)
         advance()
 
         def transform(batch: np.ndarray) -> np.ndarray:
@@ -80,11 +85,10 @@ def measure_invariance(
             gammas.append(float(np.nanmedian(scores)) if np.isfinite(scores).any() else float("nan"))
             advance()
 
-    centre = before.mean(axis=0)
-    found = nearest(after - centre, before - centre, 1)[0][:, 0]
+    found = nearest(after, before, 1)[0][:, 0]
     # By content, not by number, since a copy of the original is as good.
-    recognised = float(np.mean((frames[found] == frames).all(axis=(1, 2, 3))))
+    recognised = float(np.mean((squares[found] == squares).all(axis=(1, 2, 3))))
     error = None
-    if pose is not None:
+    if pose is not None and turned_pose is not None:
         error = float(np.median(np.abs((turned_pose.angle - pose.angle - angles + 180) % 360 - 180)))
-    return Invariance(gammas[0], gammas[1], recognised, error, len(frames))
+    return Invariance(gammas[0], gammas[1], recognised, error, len(squares))

@@ -1,21 +1,19 @@
 """The images that look most like a query."""
 
-from typing import Any
-
 import numpy as np
 
+from .._checks import check_count
 from .._errors import InputError
-from ..encoding.clusters import nearest
-from ..estimators import InvariantEncoder, Pose
-from ..estimators._checks import check_count
-from ._collection import collect, encode, quiet
-from ._table import pose_columns
+from .._neighbours import nearest
+from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator
+from .collection import collect, encode, quiet
+from .table import pose_columns
 
 
 def search(
-    model: Any,
-    images: Any,
-    queries: Any,
+    model: Encoder,
+    images: ImagesLike,
+    queries: ImagesLike,
     count: int = 10,
     *,
     features: np.ndarray | None = None,
@@ -43,35 +41,34 @@ def search(
         right if ``mirrored``, lays it over the query.
     """
     check_count("count", count)
-    model, images, queries = quiet(model), collect(images), collect(queries)
-    if features is not None and len(features) != len(images):
-        raise InputError(f"features has {len(features)} rows for {len(images)} images.")
-    wanted = encode(model, queries)
-    centre = wanted.mean(axis=0)  # centring keeps float32 distances accurate
-    rows, squares = np.empty((len(wanted), 0), int), np.empty((len(wanted), 0), np.float32)
-    for part in images.walk(label="Searching", verbose=verbose):
-        block = encode(model, images, part) if features is None else features[part]
-        found, close = nearest(wanted - centre, block - centre, min(count, len(part)))
-        rows, squares = np.hstack([rows, part[found]]), np.hstack([squares, close])
-        best = np.argsort(squares, axis=1, kind="stable")[:, :count]
-        rows, squares = np.take_along_axis(rows, best, 1), np.take_along_axis(squares, best, 1)
+    model, collection, asked = quiet(model), collect(images), collect(queries)
+    if features is not None and len(features) != len(collection):
+        raise InputError(f"features has {len(features)} rows for {len(collection)} images.")
+    wanted = encode(model, asked)
+    rows, distances = np.empty((len(wanted), 0), int), np.empty((len(wanted), 0), np.float32)
+    for part in collection.walk(label="Searching", verbose=verbose):
+        block = encode(model, collection, part) if features is None else features[part]
+        found, close = nearest(wanted, block, min(count, len(part)))
+        rows, distances = np.hstack([rows, part[found]]), np.hstack([distances, close])
+        best = np.argsort(distances, axis=1, kind="stable")[:, :count]
+        rows, distances = np.take_along_axis(rows, best, 1), np.take_along_axis(distances, best, 1)
 
     results = []
-    for number, (hits, square) in enumerate(zip(rows, squares, strict=True)):
-        columns = {"row": hits, **images.names(hits), "distance": np.round(np.sqrt(square, dtype=float), 4)}
-        if hasattr(model, "predict_pose"):
-            turns = _turns(model, images.frames(hits), queries.frames(slice(number, number + 1)))
+    for number, (hits, apart) in enumerate(zip(rows, distances, strict=True)):
+        columns = {"row": hits, **collection.names(hits), "distance": np.round(apart.astype(float), 4)}
+        if isinstance(model, PoseEstimator):
+            turns = _turns(model, collection[hits], asked[number : number + 1])
             columns |= pose_columns(model, turns)
         results.append(columns)
     return results
 
 
-def _turns(model: Any, frames: np.ndarray, query: np.ndarray) -> Pose:
-    """What to do to each of ``frames`` to lay it over ``query``: a turn, then perhaps a mirroring."""
+def _turns(model: PoseEstimator, squares: np.ndarray, query: np.ndarray) -> Pose:
+    """What to do to each of ``squares`` to lay it over ``query``: a turn, then perhaps a mirroring."""
     if isinstance(model, InvariantEncoder):
-        pose = model.match(frames, query[0])
+        pose = model.match(squares, query[0])
         return Pose(-pose.angle % 360, pose.confidence, pose.mirrored)
-    own, target = model.predict_pose(frames), model.predict_pose(query)
+    own, target = model.predict_pose(squares), model.predict_pose(query)
     mirrored = own.mirrored != target.mirrored
     # A turn that is made before a mirroring goes the other way after it.
     angle = np.where(mirrored, -target.angle, target.angle) - own.angle

@@ -8,13 +8,13 @@ _LEAST_CONTRAST = 0.08  # of the image's strongest; low, so that a transparent b
 _LEAST_DEVIATIONS = 5
 
 
-def major_axes(frames: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
+def major_axes(squares: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
     """The long axis, in pixels, of the ellipse with the same second moments as each object; 0 if blank.
 
     The object is whatever stands out from the background and from the noise along the border.
     """
-    side = frames.shape[1]
-    foreground = frames - backgrounds
+    side = squares.shape[1]
+    foreground = squares - backgrounds
     strength = np.abs(ndimage.gaussian_filter(foreground, _BLUR, axes=(1, 2))).max(axis=3)
     edge = np.concatenate([strength[:, 0], strength[:, -1], strength[:, :, 0], strength[:, :, -1]], axis=1)
     peak, noise = strength.max(axis=(1, 2)), np.median(edge, axis=1) / 0.6745

@@ -55,5 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as in files; a redirected one on Windows has no "γ"
+    # Once a block this large is freed, glibc keeps each chunk's temporaries instead of returning them to the
+    # system and faulting them in again (see mallopt's manual). Encoding is a quarter faster for it.
+    bytes(31 * 2**20)
     with one_line_failures():
         app(arguments, prog_name="rotrbm")

@@ -4,15 +4,14 @@ import math
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
 from ..analysis import keep_reference
-from ..analysis._collection import Collection, collect
+from ..analysis.collection import Collection, collect
 from ..distributed import fit as fit_on_all_ranks
-from ..estimators import InvariantClustering, InvariantEncoder
+from ..estimators import BaseRBM, InvariantClustering, InvariantEncoder, reference_of
 from ..io import ImageStack, open_images
 from ._console import counted, say
 from ._models import new_model, saved_model
@@ -54,11 +53,11 @@ class Job:
     def will_save_to(self, path: Path) -> None:
         """Check the model's future ``path``, and keep the checkpoint beside it unless one was named."""
         check_file(path, self.inputs)
-        if "checkpoint" not in self.model.get_params():
+        if not isinstance(self.model, BaseRBM):
             return
         if self.model.checkpoint is None:
             self.model.checkpoint = path.with_name(path.name + ".checkpoint")
-        elif self.model.checkpoint.resolve() == path.resolve():
+        elif Path(self.model.checkpoint).resolve() == path.resolve():
             raise InputError(f"--checkpoint and the model cannot both be {path}; give another checkpoint.")
 
     @cached_property
@@ -82,7 +81,7 @@ class Job:
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
         return collect(self.stack.load(verbose=True) if small else self.stack)
 
-    def fitted(self, distributed: bool = False) -> Any:
+    def fitted(self, distributed: bool = False) -> InvariantEncoder | BaseRBM:
         """The model, fitted on the images unless it came from a file."""
         model = self.model
         if model.__sklearn_is_fitted__():
@@ -92,22 +91,21 @@ class Job:
                 f"{self.source} holds one image, and a model needs more; to cut objects out of it, "
                 "give --masks or --points."
             )
-        if (checkpoint := getattr(model, "checkpoint", None)) is not None and checkpoint.exists():
+        if (checkpoint := model.get_params().get("checkpoint")) is not None and checkpoint.exists():
             say(f"Resuming from {checkpoint}")
         model.set_params(verbose=True)
         if distributed:
-            fit_on_all_ranks(model, self.images.pixels)
+            fit_on_all_ranks(model, self.images.source)
         else:
-            model.fit(self.images.pixels)
+            model.fit(self.images.source)
         model.set_params(verbose=False, **({} if checkpoint is None else {"checkpoint": None}))
-        model.reading_ = self.stack.settings.to_dict()
         if isinstance(model, InvariantEncoder):
             say(f"Preparation: {model.describe_preparation()}.")
         return model
 
     def ensure_reference(self, features: np.ndarray | None = None) -> None:
         """Give the model what outlier scores are measured against, if it lacks that."""
-        if hasattr(self.model, "reference_"):
+        if reference_of(self.model) is not None:
             return
         if len(self.stack) < 2:
             say(f"{self.model_file} holds no sample of its training images, so there is no outlier score.")
@@ -123,7 +121,7 @@ class Job:
 
     def clustering(self, features: np.ndarray, count: int | None) -> InvariantClustering:
         clustering = InvariantClustering(count, encoder=self.model, random_state=self._seed, verbose=True)
-        clustering.fit(self.images.pixels, features=features)
+        clustering.fit(self.images.source, features=features)
         chosen = " (set the number with --clusters)" if count is None else ""
         say(f"Made {counted(clustering.n_clusters_, 'cluster')}{chosen}.")
         return clustering

@@ -6,14 +6,14 @@ from typing import Any
 
 from .._errors import InputError
 from ..backend import get_backend
-from ..estimators import MODELS, InvariantEncoder, load
+from ..estimators import MODELS, BaseRBM, InvariantEncoder, check_settings, load
 from ._options import Fitting
 
 _PARAMETERS = {"components": "n_components", "rotations": "n_rotations", "epochs": "n_iter"}
 _CHOICES = {"polarity": ("auto", "bright", "dark"), "framing": ("auto", "object", "frame")}
 
 
-def new_model(fitting: Fitting, seed: int, device: str | None) -> Any:
+def new_model(fitting: Fitting, seed: int, device: str | None) -> InvariantEncoder | BaseRBM:
     """An unfitted model. An option that it has no use for is refused."""
     given = _given(fitting)
     name = given.pop("model", "encoder")
@@ -31,16 +31,16 @@ def new_model(fitting: Fitting, seed: int, device: str | None) -> Any:
     if cls is not InvariantEncoder:
         given.pop("polarity", None)  # the reader inverts dark objects for these
     model.set_params(**{_PARAMETERS.get(option, option): value for option, value in given.items()})
-    model.set_params(random_state=seed, device=device)._check_settings()
+    check_settings(model.set_params(random_state=seed, device=device))
     get_backend(device)
     return model
 
 
-def saved_model(path: Path, fitting: Fitting, device: str | None) -> Any:
+def saved_model(path: Path, fitting: Fitting, device: str | None) -> InvariantEncoder | BaseRBM:
     for option, value in _given(fitting).items():
         raise InputError(f"{_flag(option, value)} is for fitting, and {path} is fitted; leave one out.")
     model = load(path, device=device)
-    if not hasattr(model, "transform"):
+    if not isinstance(model, InvariantEncoder | BaseRBM):
         raise InputError(f"{path} holds a clustering, which gives no features; save its encoder_ instead.")
     get_backend(device)
     return model.set_params(verbose=False)
@@ -52,7 +52,7 @@ def _given(fitting: Fitting) -> dict[str, Any]:
 
 def _applies(option: str, cls: Any) -> bool:
     if option == "paper":
-        return hasattr(cls, "paper")
+        return issubclass(cls, BaseRBM)
     return option == "polarity" or _PARAMETERS.get(option, option) in cls().get_params()
 
 

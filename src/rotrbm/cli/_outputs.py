@@ -11,8 +11,8 @@ import numpy as np
 from .._atomic import atomic_path
 from .._errors import InputError
 from ..io import TableWriter
-from ..io._csv_text import csv_rows, text_cell
-from ..io._files import without_suffix
+from ..io.csv_text import csv_rows, text_cell
+from ..io.files import without_suffix
 from ._console import say
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")

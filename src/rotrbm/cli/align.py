@@ -29,14 +29,15 @@ def align(
 ) -> None:
     """Write the images turned upright, at their own resolution and depth, and a table of angles."""
     from ..analysis import upright
-    from ..analysis._collection import collect
-    from ..analysis._table import pose_columns
+    from ..analysis.collection import collect
+    from ..analysis.table import pose_columns
+    from ..estimators import PoseEstimator
     from ..io import TableWriter, output_paths, write_image
     from ._job import Job
     from ._outputs import check_file, check_outside
 
     job = Job(paths, reading, fitting, seed, device)
-    if not hasattr(job.model, "predict_pose"):
+    if not isinstance(model := job.model, PoseEstimator):
         raise InputError(
             f"{type(job.model).__name__} gives no angles; use the default model, or --model iri."
         )
@@ -48,10 +49,11 @@ def align(
     if output.exists():
         _check_targets([output / target for target in targets], stack.paths, job.inputs)
 
-    model, images = job.fitted(), collect(stack)
+    job.fitted()
+    images = collect(stack)
     with TableWriter(output / "angles.csv") as writer:
         for rows in images.walk(label="Aligning", verbose=True):
-            pose, files = model.predict_pose(images.frames(rows)), []
+            pose, files = model.predict_pose(images[rows]), []
             for row, angle, mirrored in zip(rows, pose.angle, pose.mirrored, strict=True):
                 original = stack.original(row)
                 pixels = upright(original, angle, mirrored, expand=not keep_frame, smooth=not nearest)

@@ -22,7 +22,7 @@ def cluster(
     device: Device = None,
 ) -> None:
     """Sort images into groups that look alike, whichever way they point."""
-    from ..analysis._collection import encode
+    from ..analysis.collection import encode
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 

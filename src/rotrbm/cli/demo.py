@@ -9,7 +9,8 @@ from ._console import say
 from ._options import Device, Seed
 
 if TYPE_CHECKING:
-    from ..datasets._splits import Dataset
+    from ..datasets import Dataset
+    from ..estimators import BaseRBM, InvariantEncoder
 
 _HIDDEN_UNITS, _EPOCHS, _ROTATIONS = 200, 40, 16
 
@@ -77,9 +78,9 @@ def demo(
     say(f"Wrote {output / 'report.html'}. Open it in a browser, then try: rotrbm explore YOUR_FOLDER -o out")
 
 
-def _measure(name: str, model: Any, data: "Dataset") -> str:
+def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Dataset") -> str:
     """Fit ``model``, and give its row of the table."""
-    from .._svm import KernelSVM, natural_gamma
+    from .._svm import KernelSVM
     from ..analysis import measure_invariance, pixel_features
 
     say(f"{name}...")
@@ -87,8 +88,6 @@ def _measure(name: str, model: Any, data: "Dataset") -> str:
         model.set_params(verbose=True).fit(data.train.images).set_params(verbose=False)
     transform = pixel_features if model is None else model.transform
     train, test = transform(data.train.images), transform(data.test.images)
-    accuracy = (
-        KernelSVM(10, natural_gamma(train)).fit(train, data.train.labels).accuracy(test, data.test.labels)
-    )
+    accuracy = KernelSVM().fit(train, data.train.labels).accuracy(test, data.test.labels)
     found = measure_invariance(model, data.test.images, max_samples=200)
     return f"{name:24}{accuracy:12.1f}%{found.gamma_quarter:19.2f}{found.gamma_off_grid:14.2f}"

@@ -35,8 +35,8 @@ def evaluate(
     import numpy as np
 
     from .. import analysis
-    from ..analysis._collection import encode
-    from ..analysis._evaluation import labelled_rows
+    from ..analysis.collection import encode
+    from ..analysis.evaluation import labelled_rows
     from . import _outputs
     from ._job import Job
 
@@ -81,7 +81,7 @@ def evaluate(
 
 
 def _labels(job: "Job") -> Any:
-    from ..io._labels import shared_prefixes
+    from ..io.labels import shared_prefixes
 
     if job.stack.labels is not None:
         return job.stack.labels

@@ -23,7 +23,7 @@ def explore(
 ) -> None:
     """Fit a model, and write a report: a map, clusters, outliers and look-alikes."""
     from ..analysis import tabulate
-    from ..analysis._table import outlier_column
+    from ..analysis.table import outlier_column
     from ..io import TableWriter
     from ..report import write_report
     from ._job import Job

@@ -26,7 +26,7 @@ def features(
     """Write each image's features, angle, size and outlier score."""
     from .._progress import progress
     from ..analysis import chunks, tabulate
-    from ..distributed._extraction import Parts, extract, run_key
+    from ..distributed.extraction import Parts, extract, run_key
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import check_table

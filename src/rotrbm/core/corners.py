@@ -37,11 +37,8 @@ class BlankCorners:
     def cut_from(self, whole: Machine) -> Machine:
         """A copy of ``whole`` that takes only the kept entries. Its views must be permutations."""
         backend, old, size = whole.backend, whole.parameters, len(self.kept)
-        layout = replace(
-            old.layout,
-            weights=(*old.layout.weights[:2], size),
-            visible_bias=(old.layout.visible_bias[0], size),
-        )
+        biases = old.layout.visible_bias[0]
+        layout = replace(old.layout, weights=(*old.layout.weights[:2], size), visible_bias=(biases, size))
         new, kept = Parameters(layout, backend), backend.indices(self.kept)
         new.weights[...] = old.weights[..., kept]
         new.hidden_bias[...] = old.hidden_bias

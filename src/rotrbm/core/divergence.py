@@ -21,71 +21,75 @@ class Phases:
     rows: Array
     hidden: Array
     difference: Array  # data − fantasy
-    squared_error: Array
 
     @property
     def data_hidden(self) -> Array:
         return self.hidden[: self.hidden.shape[0] // 2]
 
 
-def run_phases(
-    machine: Machine,
-    data: Array,
-    s: Array | None,
-    noise: Noise,
-    steps: int,
-    *,
-    data_hidden: Array | None = None,
-    chains: Array | None = None,
-) -> Phases:
-    """Run ``steps`` of Gibbs sampling from the data (CD-k) or from ``chains`` (persistent CD).
-
-    CD-k uses the visible means, as Hinton's practical guide advises. Persistent chains must follow the
-    model's distribution, so they sample the visible units; with no ``steps`` they are used as they are.
-    ``data_hidden`` is h(x), if already known.
-    """
-    backend, scratch, half = machine.backend, machine.scratch, data.shape[0] * machine.n_pooled
+def positive_phase(machine: Machine, data: Array, s: Array | None, known: Array | None = None) -> Phases:
+    """The data's side of eqs. 3 to 5, with room for the model's. ``known`` is h(x), if it is at hand."""
+    scratch, half = machine.scratch, data.shape[0] * machine.n_pooled
     rows, hidden = scratch("rows", 2 * half, machine.n_visible), scratch("hidden", 2 * half, machine.n_hidden)
-    sample, difference = scratch("sample", half, machine.n_hidden), scratch("difference", *data.shape)
+    machine.expand(data, rows[:half])
+    if known is None:
+        machine.hidden_mean(rows[:half], s, hidden[:half])
+    else:
+        hidden[:half] = known
     # Unless units pool, a fantasy is its own row, and is made where the gradient will want it.
     fantasy = scratch("fantasy", *data.shape) if machine.pools else rows[half:]
+    return Phases(s, data, fantasy, rows, hidden, scratch("difference", *data.shape))
 
-    def hidden_of(visible: Array, phase: slice) -> Array:
-        return machine.hidden_mean(machine.expand(visible, rows[phase]), s, hidden[phase])
 
-    positive, negative = slice(0, half), slice(half, None)
-    if data_hidden is None:
-        hidden_of(data, positive)
-    else:
-        machine.expand(data, rows[positive])
-        hidden[positive] = data_hidden
+def negative_phase_from_data(machine: Machine, phases: Phases, noise: Noise, steps: int) -> Array:
+    """CD-k, on the visible means as Hinton's practical guide advises. Returns the squared error."""
+    _sample_down(machine, phases, phases.data_hidden, noise)
+    error, hidden = _compare(machine, phases), _infer_up(machine, phases)
+    for _ in range(steps - 1):
+        _sample_down(machine, phases, hidden, noise)
+        _compare(machine, phases)
+        _infer_up(machine, phases)
+    hidden *= -1
+    return error
 
-    def error_of(reconstruction: Array) -> Array:
-        backend.lib.subtract(data, reconstruction, out=difference)
-        return backend.squared_norms(difference.reshape(-1))
 
-    mean, squared_error = hidden[positive], None
-    if chains is not None:
-        squared_error = error_of(machine.visible_mean(mean, s, fantasy))
-        mean = hidden_of(chains, negative)
-        fantasy = fantasy if steps else chains
+def negative_phase_from_chains(
+    machine: Machine, phases: Phases, chains: Array, noise: Noise, steps: int
+) -> Array:
+    """Persistent CD, whose chains sample the visible units too. Returns the data's squared error."""
+    machine.visible_mean(phases.data_hidden, phases.s, phases.fantasy)
+    error = _compare(machine, phases)
+    phases.fantasy[...] = chains
+    hidden = _infer_up(machine, phases)
     for _ in range(steps):
-        machine.visible_mean(machine.sample_hidden(mean, noise, sample), s, fantasy)
-        if chains is not None:
-            machine.sample_visible(fantasy, noise)
-        elif squared_error is None:
-            squared_error = error_of(fantasy)
-        mean = hidden_of(fantasy, negative)
-    mean *= -1
-    if chains is not None or steps > 1:  # the error was of an earlier state
-        backend.lib.subtract(data, fantasy, out=difference)
-    return Phases(s, data, fantasy, rows, hidden, difference, squared_error)
+        machine.sample_visible(_sample_down(machine, phases, hidden, noise), noise)
+        _infer_up(machine, phases)
+    _compare(machine, phases)
+    hidden *= -1
+    return error
+
+
+def _sample_down(machine: Machine, phases: Phases, hidden: Array, noise: Noise) -> Array:
+    sample = machine.sample_hidden(hidden, noise, machine.scratch("sample", *hidden.shape))
+    return machine.visible_mean(sample, phases.s, phases.fantasy)
+
+
+def _infer_up(machine: Machine, phases: Phases) -> Array:
+    half = phases.hidden.shape[0] // 2
+    rows = machine.expand(phases.fantasy, phases.rows[half:])
+    return machine.hidden_mean(rows, phases.s, phases.hidden[half:])
+
+
+def _compare(machine: Machine, phases: Phases) -> Array:
+    machine.backend.lib.subtract(phases.data, phases.fantasy, out=phases.difference)
+    return machine.backend.squared_norms(phases.difference.reshape(-1))
 
 
 def add_cd_gradient(machine: Machine, phases: Phases, gradient: Gradient) -> None:
-    """Eqs. 3 to 5, summed over the batch.
+    """Eqs. 3 to 5 and 13, summed over the batch: ∇W = ⟨h xᵀ⟩_data − ⟨h xᵀ⟩_model.
 
-    The rows are upright, so with tied slices this is already eq. 13's shared gradient of slice 0.
+    Eq. 13 turns each orientation's gradient back and adds them up. The rows are already turned back, so
+    with tied slices that sum is this one product.
     """
     both = stacked_orientations(machine, phases)
     gradient.add_to_weights(phases.hidden, phases.rows, both)

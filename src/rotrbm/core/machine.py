@@ -35,13 +35,13 @@ class Machine:
 
     def hidden_input(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
         """xᵀ W_s + b."""
-        out = self.backend.zeros(rows.shape[0], self.n_hidden) if out is None else out
-        return self._layer(rows, s, out, to_hidden=True, squash=False)
+        W, b = self.parameters.weights, self.parameters.hidden_bias
+        return self.backend.affine(rows, W.mT, b, s, self._room(out, rows.shape[0], self.n_hidden))
 
     def hidden_mean(self, rows: Array, s: Array | None, out: Array | None = None) -> Array:
-        """Eqs. 6 and 11: p(h = 1 | x, r)."""
-        out = self.backend.zeros(rows.shape[0], self.n_hidden) if out is None else out
-        return self._layer(rows, s, out, to_hidden=True, squash=True)
+        """Eqs. 6 and 11: p(h = 1 | x, r) = σ(xᵀ W_s + b)."""
+        W, b = self.parameters.weights, self.parameters.hidden_bias
+        return self.backend.logistic(rows, W.mT, b, s, self._room(out, rows.shape[0], self.n_hidden))
 
     def activate_hidden(self, inputs: Array) -> Array:
         """Overwrite hidden inputs with the units' means."""
@@ -50,7 +50,7 @@ class Machine:
 
     def visible_input(self, hidden: Array, s: Array | None, out: Array) -> Array:
         """W_s h + c."""
-        return self._layer(hidden, s, out, to_hidden=False, squash=False)
+        return self.backend.affine(hidden, self.parameters.weights, self.parameters.visible_bias, s, out)
 
     def activate_visible(self, inputs: Array) -> Array:
         """Overwrite visible inputs with the units' means."""
@@ -60,12 +60,13 @@ class Machine:
         return self.backend.sigmoid_of_negated(inputs)
 
     def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
-        """Eqs. 7 and 12: the mean of x given h and r."""
-        out = self.backend.zeros(hidden.shape[0], self.n_visible) if out is None else out
-        return self._layer(hidden, s, out, to_hidden=False, squash=not self.gaussian)
+        """Eqs. 7 and 12: the mean of x given h and r is σ(W_s h + c), or for Gaussian units W_s h + c."""
+        W, c = self.parameters.weights, self.parameters.visible_bias
+        layer = self.backend.affine if self.gaussian else self.backend.logistic
+        return layer(hidden, W, c, s, self._room(out, hidden.shape[0], self.n_units))
 
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
-        out = self.backend.zeros(*mean.shape) if out is None else out
+        out = self._room(out, *mean.shape)
         return self.backend.lib.less(noise.uniform(out), mean, out=out)
 
     def sample_visible(self, mean: Array, noise: Noise) -> Array:
@@ -93,8 +94,7 @@ class Machine:
 
     def hidden_bias_term(self, hidden: Array, s: Array | None) -> Array:
         """bᵀh for each visible vector."""
-        terms = self.scratch("bias terms", *hidden.shape)
-        self._fill(terms, self.parameters.hidden_bias, s)
+        terms = self.backend.rows_of(self.parameters.hidden_bias, s, self.scratch("terms", *hidden.shape))
         terms *= hidden
         return self.backend.lib.sum(terms.reshape(-1, self.n_pooled * self.n_hidden), 1)
 
@@ -102,7 +102,7 @@ class Machine:
         """The visible vectors of flat images."""
         return images if s is None else self.action.view(images, s)
 
-    def to_frame(self, visible: Array, s: Array | None) -> Array:
+    def oriented(self, visible: Array, s: Array | None) -> Array:
         """Turn upright visible vectors to their orientations."""
         if s is None:
             return visible
@@ -129,39 +129,5 @@ class Machine:
         """log Σ_h exp(hᵀ inputs), for inputs of shape (..., n_pooled, hidden)."""
         return self.backend.xp.sum(self.backend.softplus(inputs[..., 0, :]), axis=-1)
 
-    def project(
-        self, rows: Array, s: Array | None, out: Array, *, to_hidden: bool, alpha: float = 1, beta: float = 0
-    ) -> Array:
-        """``out = alpha * (rows through their slice of W) + beta * out``, in either direction."""
-        backend = self.backend
-        slices = [weights.T if to_hidden else weights for weights in self.parameters.weights]
-        if len(slices) == 1:
-            return backend.gemm(rows, slices[0], out, alpha, beta)
-        out *= beta
-        # BLAS rounds a row by its place in a group, so the batch's order must not decide that place.
-        order = backend.xp.argsort(rows.sum(1)) if backend.on_host else None
-        for k, weights in enumerate(slices):
-            mine: Array = s == k
-            if order is None:
-                backend.gemm(rows * mine[:, None], weights, out, alpha, 1)
-            elif len(group := order[mine[order]]):
-                out[group] = backend.gemm(rows[group], weights, out[group], alpha, 1)
-        return out
-
-    def _layer(self, rows: Array, s: Array | None, out: Array, *, to_hidden: bool, squash: bool) -> Array:
-        """The other layer's inputs, or if ``squash``, their sigmoids."""
-        backend, weights = self.backend, self.parameters.weights
-        bias = self.parameters.hidden_bias if to_hidden else self.parameters.visible_bias
-        if len(weights) == len(bias) == 1:
-            layer = backend.logistic if squash else backend.affine
-            return layer(rows, weights[0].T if to_hidden else weights[0], bias, out)
-        sign = -1 if squash else 1
-        self._fill(out, bias, s)
-        self.project(rows, s, out, to_hidden=to_hidden, alpha=sign, beta=sign)
-        return backend.sigmoid_of_negated(out) if squash else out
-
-    def _fill(self, out: Array, bias: Array, s: Array | None) -> None:
-        if bias.shape[0] == 1:
-            out[...] = bias
-        else:
-            self.backend.take(bias, s, 0, out)
+    def _room(self, out: Array | None, *shape: int) -> Array:
+        return self.backend.zeros(*shape) if out is None else out

@@ -44,22 +44,18 @@ class PooledMachine(Machine):
 
     def visible_input(self, hidden: Array, s: Array | None, out: Array) -> Array:
         upright = self.scratch("upright", hidden.shape[0], self.n_visible)
-        self.fold(self.project(hidden, s, upright, to_hidden=False), out)
+        self.fold(self.backend.product(hidden, self.parameters.weights, s, upright), out)
         out += self.parameters.visible_bias
         return out
 
     def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
         """σ(Σ_js T_sᵀ w_j h_js + c), or its argument for Gaussian units."""
-        upright = self.scratch("upright", hidden.shape[0], self.n_visible)
-        sign = 1 if self.gaussian else -1
-        self.project(hidden, s, upright, to_hidden=False, alpha=sign)
-        out = self.fold(upright, out)
-        out += sign * self.parameters.visible_bias
-        return out if self.gaussian else self.backend.sigmoid_of_negated(out)
+        out = self._room(out, hidden.shape[0] // self.n_pooled, self.n_units)
+        return self.activate_visible(self.visible_input(hidden, s, out))
 
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
         """Switch on the view, if any, at which the running total of probability passes a uniform draw."""
-        out = self.backend.zeros(*mean.shape) if out is None else out
+        out = self._room(out, *mean.shape)
         chances, passed = self._by_view(mean), self._by_view(out)
         remaining = noise.uniform(self.scratch("draw", chances.shape[0], self.n_hidden))
         for view in range(self.n_pooled):

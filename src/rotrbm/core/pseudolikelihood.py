@@ -18,13 +18,12 @@ def pseudo_likelihood(machine: Machine, visible: Array, s: Array | None) -> Arra
     n, width = visible.shape
     pixels = np.random.RandomState(0).permutation(width)[:_MOST_PIXELS].tolist()
 
-    def hidden_inputs(vectors: Array, with_bias: bool) -> Array:
+    def without_bias(vectors: Array) -> Array:
         rows = machine.expand(vectors, backend.zeros(vectors.shape[0] * machine.n_pooled, machine.n_visible))
         out = backend.zeros(rows.shape[0], machine.n_hidden)
-        machine.hidden_input(rows, s, out) if with_bias else machine.project(rows, s, out, to_hidden=True)
-        return out.reshape(-1, machine.n_pooled, machine.n_hidden)
+        return backend.product(rows, machine.parameters.weights.mT, s, out).reshape(-1, *inputs.shape[1:])
 
-    inputs = hidden_inputs(visible, with_bias=True)
+    inputs = machine.inputs_from(visible, s).reshape(n, machine.n_pooled, machine.n_hidden)
     present = machine.log_hidden_sum(inputs)
     bias = machine.visible_bias(s)
     total = backend.zeros(n)
@@ -32,6 +31,6 @@ def pseudo_likelihood(machine: Machine, visible: Array, s: Array | None) -> Arra
         unit = backend.zeros(1 if len(machine.parameters.weights) == 1 else n, width)
         unit[:, pixel] = 1
         flip = 1 - 2 * visible[:, pixel]
-        flipped = machine.log_hidden_sum(inputs + flip[:, None, None] * hidden_inputs(unit, with_bias=False))
+        flipped = machine.log_hidden_sum(inputs + flip[:, None, None] * without_bias(unit))
         total -= backend.softplus(flipped - present + flip * bias[:, pixel])
     return xp.astype(total * (width / len(pixels)), xp.float32)

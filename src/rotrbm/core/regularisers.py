@@ -71,7 +71,8 @@ def add_error_gradient(
         reconstruction = backend.lib.add(visible_delta, view, out=scratch("reconstruction", *view.shape))
         _times_sigmoid_slope(machine, visible_delta, reconstruction)
     visible_delta *= 2 * slopes[chosen][:, None]
-    _times_sigmoid_slope(machine, machine.project(visible_delta, s, hidden_delta, to_hidden=True), hidden)
+    backend.product(visible_delta, machine.parameters.weights.mT, s, hidden_delta)
+    _times_sigmoid_slope(machine, hidden_delta, hidden)
 
     gradient.add_to_weights(
         left.reshape(2 * count, -1), right.reshape(2 * count, -1), backend.xp.concat([s, s])

@@ -1,6 +1,6 @@
 """Denoising and inpainting: the mean of the clean image, given an observed one.
 
-Both take flat images in their own frame, so a mask is never interpolated. They repair an image in each of
+Both take flat images as they lie, so a mask is never interpolated. They repair an image in each of
 ``elements``, and average the repairs by eq. 18 over the pixels that were seen.
 """
 
@@ -42,7 +42,7 @@ def denoise(
         s, image = machine.repeated(element, observed.shape[0]), observed
         for _ in range(steps):
             hidden = machine.hidden_from(machine.upright(image, s), s)
-            expected = machine.to_frame(machine.visible_mean(hidden, s), s)
+            expected = machine.oriented(machine.visible_mean(hidden, s), s)
             image = evidence(expected)
         repairs.append(image)
         misfits.append(expected - observed)
@@ -74,8 +74,8 @@ def _clamped_mean(
         hidden = machine.sample_hidden(machine.hidden_from(machine.upright(image, always), s), noise)
         mean = machine.visible_mean(hidden, s)
         machine.backend.axpy(2 * step / (steps * (steps + 1)), mean, total)
-        image = given + missing * machine.to_frame(machine.sample_visible(mean, noise), always)
-    return machine.to_frame(total, s)
+        image = given + missing * machine.oriented(machine.sample_visible(mean, noise), always)
+    return machine.oriented(total, s)
 
 
 def _blend(machine: Machine, repairs: list[Array], misfits: list[Array]) -> Array:

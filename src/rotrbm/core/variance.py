@@ -23,9 +23,10 @@ def variances(machine: Machine) -> np.ndarray:
 
 
 def rescale(machine: Machine, images: Array, out: Array) -> Array:
-    """u = x / σ, for flat images."""
+    """u = x / σ, for flat images; ``images`` themselves if the variance is not learned."""
     lib, log_gain = machine.backend.lib, machine.parameters.log_gain
-    channels = log_gain.shape[1]
+    if not (channels := log_gain.shape[1]):
+        return images
     lib.multiply(images.reshape(-1, channels), lib.exp(log_gain), out=out.reshape(-1, channels))
     return out
 
@@ -43,4 +44,5 @@ def add_variance_gradient(machine: Machine, phases: Phases, gradient: Gradient) 
 
 def limit_variance(machine: Machine) -> None:
     log_gain = machine.parameters.log_gain
-    machine.backend.lib.clip(log_gain, None, -math.log(_LEAST_DEVIATION), out=log_gain)
+    if log_gain.shape[1]:
+        machine.backend.lib.clip(log_gain, None, -math.log(_LEAST_DEVIATION), out=log_gain)

@@ -3,26 +3,27 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from .._errors import InputError, require
-from ..backend import Array
-from ..estimators._base import BaseRBM
-from ..training.team import Team
+from ..backend import Array, Device
+from ..estimators import BaseRBM, ImagesLike, fit_with
+from ..training import ProcessGroup
 
 
-class TorchTeam(Team):
+class TorchProcessGroup(ProcessGroup):
     """The ranks of torch's default process group."""
 
     def __init__(self) -> None:
         self._torch = require("torch", "torch", "Distributed training")
         self.rank, self.size = self._torch.distributed.get_rank(), self._torch.distributed.get_world_size()
 
-    def add_up(self, array: Array) -> None:
+    def all_reduce(self, array: Array) -> None:
         self._torch.distributed.all_reduce(self._torch.as_tensor(array))  # shares a NumPy array's memory
 
 
-def fit(model: Any, X: Any, angles: Any = None) -> Any:
+def fit(model: BaseRBM, X: ImagesLike, angles: ArrayLike | None = None) -> BaseRBM:
     """Fit a single-layer model on all ranks together, and return it. Every rank must make this call.
 
     ``batch_size`` is the global one. On CPUs the result is, up to rounding, the one that ``model.fit(X)``
@@ -45,15 +46,12 @@ def fit(model: Any, X: Any, angles: Any = None) -> Any:
             "sample, so fit it in one process, and spread the extraction with Dask."
         )
     with _process_group(model.device):
-        model._team = TorchTeam()
-        try:
-            return model.fit(X) if angles is None else model.fit(X, angles=angles)  # type: ignore[call-arg]
-        finally:
-            del model._team
+        fit_with(model, X, angles, ranks=TorchProcessGroup())
+    return model
 
 
 @contextmanager
-def _process_group(device: Any) -> Iterator[None]:
+def _process_group(device: Device) -> Iterator[None]:
     torch = require("torch", "torch", "Distributed training")
     if torch.distributed.is_initialized():
         yield

@@ -1,65 +1,66 @@
-"""Learning the encoder's layers, one after the other, from first-layer descriptors."""
+"""Learning the encoder's layers, one after the other, from a sample of the images."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._parallel import ordered_map
 from ..backend import Backend
 from ..geometry import Group, border_value, turn
-from ..geometry.frame import disc
-from . import orbits
-from .harmonics import fit_harmonics
+from ..geometry.frame import centred_grid, disc
+from .branches import Branch, Fitting, Shape
+from .harmonics import orbit
 from .network import Network
-from .orientation import fit_templates
-from .preparation import Preparation
-from .recipe import Recipe
-from .shape import filter_families
+from .orbits import unit_length
+from .orientation import best_poses, fit_templates
 from .whitening import damp_changes, fit_whitening
 
-N_STAGES = 4
+if TYPE_CHECKING:
+    from .._rows import ImageRows
+
 _TEMPLATE_IMAGES = 3_000
-_CHUNK = 32
+_CHUNK, _PAIR_CHUNK = 32, 8
+_N_PICTURES, _PICTURE_MEMBERS = 32, 6
 
 
-def adapt(
-    preparation: Preparation, width: float, n_images: int, n_features: int | None, reflections: bool
-) -> Recipe:
-    """Size the layers for ``n_images`` whose prepared frames span about ``width`` input pixels."""
-    coarse = width < 40
-    planes = preparation.n_planes
-    n_texture = max(1, min((40 if coarse else 100) + 10 * (planes - 1), n_images // 4))
-    n_shape = max(1, min(700, n_images // 2))
-    if n_features is not None:
-        n_texture = min(150, n_features // 5)
-        n_shape = n_features - n_texture
-    return Recipe(
-        reflections=reflections,
-        shape_side=32 if coarse else 48,
-        edge_scales=(0.6,) if coarse else (0.7, 2.0),
-        edge_powers=(0.8,) if coarse else (0.6, 1.2),
-        n_units=min(2_000, n_images),
-        n_shape_features=n_shape,
-        texture_side=32 if coarse else 48 if width < 56 else 64,
-        texture_scale=1.0 if coarse else 0.7,
-        n_texture_features=n_texture,
-        # A small object has little texture beyond what the shape branch sees; a full frame is mostly texture.
-        texture_share=(0.5 if preparation.full_frame else 0.05 if coarse else 0.25) * (n_texture > 0),
-    )
+def learn(
+    network: Network, images: "ImageRows", order: np.ndarray, fitting: Fitting
+) -> dict[str, np.ndarray]:
+    """All that ``network`` learns, from the images at ``order``, which is random."""
+    recipe, backend, sample = network.recipe, fitting.backend, images.subset(np.sort(order))
+
+    def pair_up(place: slice, chunk: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng([fitting.seed, place.start])
+        return _resampled_pairs(chunk, rng, order=1 if place.start // _PAIR_CHUNK % 2 else 3)
+
+    *described, moments = _describe(network, backend, sample, "Describing")
+    paired = images.subset(np.sort(order[: 1_500 if recipe.shape_side <= 32 else 600]))
+    pairs = _describe(network, backend, paired, "Turning", pair_up)[:-1]
+    learned: dict[str, np.ndarray] = {}
+    with images.progress("Learning", len(network.branches) + 1) as advance:
+        for branch, descriptors, of_pairs in zip(network.branches, described, pairs, strict=True):
+            learned |= branch.fit(descriptors, fitting)
+            so_far = Network.build(network.preparation, recipe, learned).on(backend)
+            values, changed = (_activate(branch, so_far, backend, rows) for rows in (descriptors, of_pairs))
+            mean, axes = fit_whitening(values, branch.n_features, branch.whitening, branch.standardises)
+            changes = (changed[1::2] - changed[::2]) @ axes
+            axes = damp_changes(axes, (values - mean) @ axes, changes, recipe.resampling_tolerance)
+            learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
+            advance()
+
+        codes = Shape(recipe).code(learned, described[recipe.branches.index(Shape.name)])
+        some = fitting.rng.permutation(len(codes))[:_TEMPLATE_IMAGES]
+        elongations = moments[some, 0] + 1j * moments[some, 1]
+        frequencies = learned["frequencies"]
+        learned["templates"] = fit_templates(codes[some], elongations, frequencies, recipe, fitting.rng)
+        fitted = Network.build(network.preparation, recipe, learned)
+        learned["pictures"] = _unit_pictures(fitted, codes[:_TEMPLATE_IMAGES], sample)
+        advance()
+    return learned
 
 
-@dataclass(frozen=True)
-class Descriptions:
-    """What the fixed layers make of some images, and the images' second circular moments."""
-
-    shapes: np.ndarray
-    textures: np.ndarray
-    elongations: np.ndarray
-
-
-def resampled_pairs(images: np.ndarray, rng: np.random.Generator, order: int) -> np.ndarray:
+def _resampled_pairs(images: np.ndarray, rng: np.random.Generator, order: int) -> np.ndarray:
     """Each image, then a copy at a random angle. Both lose their corners, so only resampling parts them."""
     background = border_value(images)
     inside = np.where(disc(images.shape[1])[:, :, None], images, background)
@@ -67,67 +68,45 @@ def resampled_pairs(images: np.ndarray, rng: np.random.Generator, order: int) ->
     return np.stack([inside, turned], axis=1).reshape(-1, *images.shape[1:])
 
 
-def learn(
+def _describe(
     network: Network,
-    sample: Descriptions,
-    pairs: Descriptions,
-    *,
-    cd_epochs: int,
-    seed: int,
     backend: Backend,
-    done: Callable[[], None],
-) -> dict[str, np.ndarray]:
-    """All that a ``Network`` learns, from a sample and from ``resampled_pairs`` of some of it.
+    images: "ImageRows",
+    label: str,
+    pair_up: Callable[[slice, np.ndarray], np.ndarray] | None = None,
+) -> list[np.ndarray]:
+    """Each branch's descriptors of the images or of their pairs, then their second circular moments."""
+    network, side = network.on(backend), network.recipe.shape_side
+    second_moment = (centred_grid(side).reshape(-1, 1) ** 2).view(float)
 
-    ``done`` is called after each of ``N_STAGES``.
-    """
-    recipe, rng = network.recipe, np.random.default_rng(seed)
-    group = Group(recipe.n_rotations, recipe.reflections)
+    def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
+        given = backend.asarray(pair_up(place, chunk) if pair_up else chunk)
+        planes = network.prepare(given, *(branch.side for branch in network.branches))
+        parts = [backend.to_numpy(one.describe(network.arrays, planes[one.side])) for one in network.branches]
+        mass = np.abs(backend.to_numpy(planes[side])).sum(axis=1)
+        parts.append(mass.reshape(len(given), -1) @ second_moment)
+        return [part.reshape(len(chunk), -1, part.shape[1]) for part in parts]
 
-    harmonics = fit_harmonics(sample.shapes, filter_families(recipe), recipe)
-    learned, frequencies = dict(vars(harmonics)), harmonics.frequencies
-    code = Network.build(network.preparation, recipe, learned).code
-    codes = code(sample.shapes)
-    done()
+    size = _PAIR_CHUNK if pair_up else network.chunk_size(backend)
+    parts = images.map_each(on_chunk, size, label, parallel=backend.lib is np)
+    return [part.reshape(-1, part.shape[2]) for part in parts]
 
-    centres = orbits.orbit_kmeans(codes, frequencies, group, recipe.n_units, recipe.kmeans_rounds, rng)
-    weights, bias = orbits.kernel_units(centres, group, recipe.temperature)
-    if cd_epochs:
-        machine = orbits.pooled_machine(weights, bias, frequencies, group, backend)
-        weights, bias = orbits.refine(machine, codes / math.sqrt(recipe.temperature), cd_epochs, seed)
-    learned |= {"weights": weights, "bias": bias}
-    done()
 
-    so_far = Network.build(network.preparation, recipe, learned).on(backend)
+def _activate(branch: Branch, network: Network, backend: Backend, descriptors: np.ndarray) -> np.ndarray:
+    def on_chunk(chunk: np.ndarray) -> np.ndarray:
+        return backend.to_numpy(branch.activate(network.arrays, backend.asarray(chunk)).values)
 
-    def activations(of: np.ndarray) -> np.ndarray:
-        chunks = np.split(of, range(_CHUNK, len(of), _CHUNK))
-        parts = ordered_map(
-            lambda chunk: so_far.activations(backend.asarray(chunk)), chunks, backend.lib is np
-        )
-        return np.concatenate([backend.to_numpy(part) for part in parts])
+    chunks = np.split(descriptors, range(_CHUNK, len(descriptors), _CHUNK))
+    return np.concatenate(list(ordered_map(on_chunk, chunks, backend.lib is np)))
 
-    for name, values, paired, count, power in (
-        (
-            "shape",
-            activations(codes),
-            activations(code(pairs.shapes)),
-            recipe.n_shape_features,
-            recipe.shape_whitening,
-        ),
-        ("texture", sample.textures, pairs.textures, recipe.n_texture_features, recipe.texture_whitening),
-    ):
-        mean, axes = fit_whitening(values, count, power, standardise=name == "texture")
-        changes = (paired[1::2] - paired[::2]) @ axes
-        learned[f"{name}_mean"] = mean
-        learned[f"{name}_axes"] = damp_changes(
-            axes, (values - mean) @ axes, changes, recipe.resampling_tolerance
-        )
-    done()
 
-    some = rng.permutation(len(codes))[:_TEMPLATE_IMAGES]
-    learned["templates"] = fit_templates(
-        codes[some], sample.elongations[some], frequencies, recipe.reflections, rng
-    )
-    done()
-    return learned
+def _unit_pictures(network: Network, codes: np.ndarray, images: "ImageRows") -> np.ndarray:
+    """For some pooled units, the average of the images that excite each most, aligned to its weights."""
+    frequencies, recipe, pictures = network.arrays["frequencies"], network.recipe, []
+    for template in unit_length(network.arrays["weights"][:_N_PICTURES, None]):
+        fit = codes @ orbit(template, frequencies, Group(recipe.n_rotations, recipe.reflections))[0].T
+        best = np.sort(np.argsort(-fit.max(axis=1))[:_PICTURE_MEMBERS])
+        planes = network.prepare(images[best], 32)[32][:, 0, :, :, None]
+        pose = best_poses(codes[best], template, frequencies, recipe)
+        pictures.append(pose.undo(slice(None), planes).mean(axis=0)[..., 0])
+    return np.stack(pictures)

@@ -12,9 +12,6 @@ import numpy as np
 from ..geometry import Group
 from .filters import directions
 from .recipe import Recipe
-from .shape import N_ANGLES
-
-_HIGHEST_FREQUENCY = 10
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,11 @@ class Harmonics:
 
 def fit_harmonics(descriptors: np.ndarray, families: list[int], recipe: Recipe) -> Harmonics:
     """Keep the strongest ``n_harmonics`` complex components of all frequencies, partly whitened."""
-    groups = _groups(descriptors.shape[1], families, len(recipe.ring_radii))
-    bases = {count: _fourier_bases(count) for count in set(families)}
+    groups = _groups(descriptors.shape[1], families, len(recipe.ring_radii), recipe.n_directions)
+    bases = {count: _fourier_bases(count, recipe) for count in set(families)}
     by_group = [descriptors[:, columns] for columns, _ in groups]
     spectra = []
-    for m in range(_HIGHEST_FREQUENCY + 1):
+    for m in range(recipe.highest_frequency + 1):
         parts = [
             values @ bases[count][m].view(np.float32)
             for values, (_, count) in zip(by_group, groups, strict=True)
@@ -86,9 +83,9 @@ def orbit(codes: np.ndarray, frequencies: np.ndarray, group: Group) -> np.ndarra
     return np.concatenate([turn_codes(start[:, None], frequencies, angles) for start in starts], axis=1)
 
 
-def _groups(size: int, families: list[int], n_rings: int) -> list[tuple[np.ndarray, int]]:
+def _groups(size: int, families: list[int], n_rings: int, n_angles: int) -> list[tuple[np.ndarray, int]]:
     """The sets of entries that rotations permute among themselves: a plane's family of filters on a ring."""
-    entries = np.arange(size).reshape(-1, sum(families), n_rings, N_ANGLES)
+    entries = np.arange(size).reshape(-1, sum(families), n_rings, n_angles)
     return [
         (family[:, ring].ravel(), len(family))
         for plane in entries
@@ -97,15 +94,16 @@ def _groups(size: int, families: list[int], n_rings: int) -> list[tuple[np.ndarr
     ]
 
 
-def _fourier_bases(n_orientations: int) -> list[np.ndarray]:
+def _fourier_bases(n_orientations: int, recipe: Recipe) -> list[np.ndarray]:
     """For each frequency, orthonormal columns over a group's (orientation, position on the ring)."""
-    angles = directions(N_ANGLES)
+    n_angles = recipe.n_directions
+    angles = directions(n_angles)
     # A filter that repeats after half a turn has only even frequencies. Nyquist's own has no phase.
-    own = [k for k in range(1 - N_ANGLES // 2, N_ANGLES // 2) if k % (N_ANGLES // n_orientations) == 0]
+    own = [k for k in range(1 - n_angles // 2, n_angles // 2) if k % (n_angles // n_orientations) == 0]
     bases = []
-    for m in range(_HIGHEST_FREQUENCY + 1):
-        k = np.array([k for k in own if abs(m - k) < N_ANGLES // 2])
+    for m in range(recipe.highest_frequency + 1):
+        k = np.array([k for k in own if abs(m - k) < n_angles // 2])
         phases = angles[:n_orientations, None, None] * k + angles[:, None] * (m - k)
-        columns = np.exp(-1j * phases).reshape(n_orientations * N_ANGLES, len(k))
+        columns = np.exp(-1j * phases).reshape(n_orientations * n_angles, len(k))
         bases.append(np.ascontiguousarray(columns / np.sqrt(len(columns)), np.complex64))
     return bases

@@ -11,7 +11,7 @@ from ..core.parameters import Layout, Parameters
 from ..core.pooled import PooledMachine
 from ..geometry import Action, Group
 from ..geometry.action import ViewPlan
-from ..training import Orientation, Settings, Trainer, TrainingData
+from ..training import Hyperparameters, Orientation, Trainer, TrainingData
 from .harmonics import orbit
 
 _CHUNK = 256
@@ -68,7 +68,7 @@ def refine(
     machine: PooledMachine, visible: np.ndarray, n_epochs: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Go on from the present weights by contrastive divergence, and return the new weights and biases."""
-    settings = Settings(
+    settings = Hyperparameters(
         orientation=Orientation.NONE, n_epochs=n_epochs, batch_size=100, learning_rate=0.05, seed=seed
     )
     for _ in Trainer(machine, settings).epochs(TrainingData(len(visible), visible.__getitem__), n_epochs):
@@ -91,10 +91,8 @@ def view_tables(frequencies: np.ndarray, group: Group) -> dict[str, np.ndarray]:
 def pooled_posterior(arrays: dict[str, Array], visible: Array) -> Array:
     """Σ_s p(h_js = 1 | v), as ``PooledMachine`` has it, but as a pure function."""
     xp = array_namespace(visible)
-    views = (
-        visible[:, None] * arrays["own"]
-        + xp.take(visible, arrays["swap"], axis=1)[:, None] * arrays["partner"]
-    )
+    partners = xp.take(visible, arrays["swap"], axis=1)
+    views = visible[:, None] * arrays["own"] + partners[:, None] * arrays["partner"]
     # Codes have a fixed length, so the inputs are bounded and need no guard against overflow.
     inputs = xp.reshape(xp.reshape(views, (-1, views.shape[2])) @ arrays["weights"].T, (*views.shape[:2], -1))
     odds = xp.sum(xp.exp(inputs), axis=1) * xp.exp(arrays["bias"])

@@ -12,13 +12,10 @@ from array_api_compat import array_namespace, device
 from ..backend import Array
 from ..geometry.frame import centred_grid
 from .filters import gaussian_derivatives, rectify, smooth
+from .recipe import Recipe
 
-#: The prepared frame reaches this many radii of gyration from the centroid. A rod ends at 1.73.
-REACH = 2.0
-#: Detail finer than this, in input pixels, belongs to the pixel grid and does not turn with the object.
-LEAST_BLUR = 0.6
-#: Intensities are raised to this power, so that faint parts of an object count.
-_COMPRESSION = 0.7
+#: The row and column of the centre of the square that each image is cut to, and half its side.
+Window = tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Preparation:
     blur: float
     centre: bool
     rescale: bool
-    #: Half the side of the prepared frame, unless ``rescale`` finds it for each image.
+    #: Half the side of the window, unless ``rescale`` finds it for each image.
     reach: float
     #: Whether a full frame's content lies on one side of its usual level, as faults on a wafer do.
     one_sided: bool = False
@@ -55,7 +52,7 @@ class Preparation:
         """What lies above and below a full frame's usual level become two planes, if both are there."""
         return self.full_frame and not self.one_sided and len(self.mixing or self.gain) <= 3
 
-    def describe(self) -> str:
+    def describe(self, recipe: Recipe) -> str:
         if self.full_frame:
             steps = ["full-frame images, left in place (the inscribed disc is used)"]
         else:
@@ -67,7 +64,7 @@ class Preparation:
                 "centred on the centroid" if self.centre else "not moved",
                 "scaled to one size" if self.rescale else "sizes kept",
             ]
-        if self.blur > LEAST_BLUR:
+        if self.blur > recipe.least_blur:
             steps.append(f"noise smoothed by {self.blur:.1f} px")
         if self.mixing:
             steps.append(f"{len(self.gain)} channels reduced to {len(self.mixing)}")
@@ -136,7 +133,7 @@ def rim_constants(side: int) -> dict[str, np.ndarray]:
     return {"rim": rim(side), "ramps": ramps, "tilt_of_rim": np.linalg.pinv(ramps[:, rim(side)])}
 
 
-def locate(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> tuple[Array, Array, Array]:
+def locate(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> Window:
     """The row and column of each object's centroid, and its radius of gyration."""
     xp, axis = array_namespace(planes), arrays["axis"]
     brightness = smooth(xp.mean(planes, axis=1), arrays["locating"])
@@ -152,8 +149,7 @@ def locate(preparation: Preparation, arrays: dict[str, Array], planes: Array) ->
     return centroid[0], centroid[1], xp.sqrt(variance + 1 / 6)
 
 
-def frame(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> tuple[Array, Array, Array]:
-    """The row and column of the centre of each image's prepared frame, and half its side."""
+def window(preparation: Preparation, recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Window:
     xp = array_namespace(planes)
     ones = xp.ones_like(planes[:, 0, 0, 0])
     row = column = ones * ((preparation.side - 1) / 2)
@@ -161,12 +157,12 @@ def frame(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> 
     if preparation.centre or preparation.rescale:
         found = locate(preparation, arrays, planes)
         row, column = found[:2] if preparation.centre else (row, column)
-        reach = REACH * found[2] if preparation.rescale else reach
+        reach = recipe.reach * found[2] if preparation.rescale else reach
     return row, column, reach
 
 
-def tone(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> Array:
-    """The planes that the first layer sees, still in the input's frame."""
+def tone(preparation: Preparation, recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Array:
+    """The planes that the first layer sees, not yet cut to their windows."""
     xp = array_namespace(planes)
     if preparation.mixing:
         mixed = arrays["mixing"] @ xp.reshape(planes, (*planes.shape[:2], -1))
@@ -178,10 +174,10 @@ def tone(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> A
             return rectify(planes)
         return xp.concat([rectify(planes), rectify(-planes)], axis=1) if preparation.splits_signs else planes
     knee = 0.02 + min(2 * preparation.noise, 0.3)  # below it the curve is linear, and leaves noise small
-    return planes * xp.exp((_COMPRESSION - 1) * xp.log(xp.abs(planes) + knee))
+    return planes * xp.exp((recipe.compression - 1) * xp.log(xp.abs(planes) + knee))
 
 
-def resample(planes: Array, window: tuple[Array, Array, Array], side: int) -> Array:
+def resample(planes: Array, window: Window, side: int) -> Array:
     """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
     xp = array_namespace(planes)
     row, column, reach = window

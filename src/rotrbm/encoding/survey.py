@@ -10,21 +10,20 @@ from ..geometry import border_value
 from ..geometry.frame import centred_grid, disc
 from . import preparation as prepare
 from .preparation import Preparation
-
-_MOST_CHANNELS = 6
-_CLEAR_SIGNAL = 8  # deviations of the noise
-_TOLERABLE_NOISE = 0.08  # of the contrast
-# A set that its makers framed is left as they framed it: where an object sits and how large it is then
-# carry information. Both limits are on the central 80 to 90% of the images.
-_CENTRED_WITHIN = 0.05  # of the side
-_SAME_SIZE_WITHIN = 1.4
+from .recipe import Recipe
 
 
 def survey(
-    images: np.ndarray, *, framing: str, polarity: str, centre: bool | str, rescale: bool | str
+    images: np.ndarray,
+    recipe: Recipe,
+    *,
+    framing: str,
+    polarity: str,
+    centre: bool | str,
+    rescale: bool | str,
 ) -> Preparation:
     """Decide whatever is "auto", from images of shape (n, side, side, channels)."""
-    side, channels = images.shape[1], images.shape[3]
+    side, channels, most = images.shape[1], images.shape[3], recipe.most_channels
     noise = _noise(images)
     as_given, sloped = images, False
     if framing != "frame":
@@ -38,11 +37,8 @@ def survey(
     foreground = images - (usual if uniform else borders)
     asked_for_objects = polarity != "auto" or any(not isinstance(v, str) and v for v in (centre, rescale))
     if framing == "auto":
-        framing = (
-            "frame"
-            if not asked_for_objects and _fills_frame(foreground / spread, noise / spread)
-            else "object"
-        )
+        full = not asked_for_objects and _fills_frame(foreground / spread, noise / spread)
+        framing = "frame" if full else "object"
 
     one_sided = False
     if framing == "frame":
@@ -51,21 +47,22 @@ def survey(
         foreground = images - usual
         middle = foreground[:, np.abs(centred_grid(side)) < side / 4]  # well clear of any outline
         lean = middle.sum(axis=(0, 1)) / (np.abs(middle).sum(axis=(0, 1)) + 1e-30)
-        one_sided = channels <= _MOST_CHANNELS and bool(np.all(np.abs(lean) > 0.9))
+        one_sided = channels <= most and bool(np.all(np.abs(lean) > 0.9))
         sign = np.where(one_sided & (lean < 0), -1, 1)
     elif polarity == "auto":
-        votes = np.sign(
-            np.mean((foreground / spread) ** 3, axis=(1, 2))
-        )  # one each, or a hot pixel could win
+        # One vote each, or a hot pixel could win.
+        votes = np.sign(np.mean((foreground / spread) ** 3, axis=(1, 2)))
         sign = np.where(votes.sum(axis=0) < 0, -1, 1)
     else:
         sign = np.full(channels, 1 if polarity == "bright" else -1)
     contrast = _contrast(foreground, noise)
-    if np.any(contrast > _CLEAR_SIGNAL * noise):  # beside a clear channel, one of mere noise is kept faint
-        contrast = np.maximum(contrast, _CLEAR_SIGNAL * noise)
+    if np.any(
+        contrast > recipe.clear_signal * noise
+    ):  # beside a clear channel, one of mere noise is kept faint
+        contrast = np.maximum(contrast, recipe.clear_signal * noise)
     gain = sign / contrast
     level = float(np.sqrt(np.mean((noise * gain) ** 2)))
-    blur = min(level / _TOLERABLE_NOISE / (2 * math.sqrt(math.pi)), side / 20)
+    blur = min(level / recipe.tolerable_noise / (2 * math.sqrt(math.pi)), side / 20)
 
     decided = Preparation(
         side=side,
@@ -73,40 +70,46 @@ def survey(
         background=tuple(usual.ravel().tolist()) if uniform else None,
         gain=tuple(gain.tolist()),
         noise=level / math.sqrt(channels),
-        blur=max(blur, prepare.LEAST_BLUR),
+        blur=max(blur, recipe.least_blur),
         centre=False,
         rescale=False,
         reach=side / 2,
         one_sided=one_sided,
         sloped=sloped,
-        mixing=_mixing(foreground * gain.astype(np.float32)) if channels > _MOST_CHANNELS else None,
+        mixing=_mixing(foreground * gain.astype(np.float32), most) if channels > most else None,
     )
-    return decided if decided.full_frame else _place(decided, as_given, centre, rescale)
+    return decided if decided.full_frame else _place(decided, recipe, as_given, centre, rescale)
 
 
-def typical_width(preparation: Preparation, images: np.ndarray) -> float:
-    """How many input pixels span a typical prepared frame."""
+def typical_width(preparation: Preparation, recipe: Recipe, images: np.ndarray) -> float:
+    """How many input pixels span a typical window."""
     arrays = prepare.constants(preparation)
-    return 2 * float(
-        np.median(prepare.frame(preparation, arrays, prepare.signal(preparation, arrays, images))[2])
-    )
+    planes = prepare.signal(preparation, arrays, images)
+    return 2 * float(np.median(prepare.window(preparation, recipe, arrays, planes)[2]))
 
 
-def _place(decided: Preparation, images: np.ndarray, centre: bool | str, rescale: bool | str) -> Preparation:
+def _place(
+    decided: Preparation, recipe: Recipe, images: np.ndarray, centre: bool | str, rescale: bool | str
+) -> Preparation:
     arrays = prepare.constants(decided)
     planes = prepare.signal(decided, arrays, images)
     row, column, radius = prepare.locate(decided, arrays, planes)
     middle = (decided.side - 1) / 2
     small, large = np.percentile(radius, [10, 90])
-    off_centre = np.percentile(np.hypot(row - middle, column - middle), 90) > _CENTRED_WITHIN * decided.side
-    if centre == "auto" and off_centre and _centred_among_others(planes, decided.noise):
+    offset = np.percentile(np.hypot(row - middle, column - middle), 90)
+    off_centre = offset > recipe.centred_within * decided.side
+    if (
+        centre == "auto"
+        and off_centre
+        and _centred_among_others(planes, decided.noise, recipe.centred_within)
+    ):
         centre = False  # it is neighbours or stars that pull the centroid away, and they spoil the size too
     if rescale == "auto":
         # Zooming in on the middle would cut off an object that is left elsewhere.
-        rescale = bool(large > _SAME_SIZE_WITHIN * small and (centre or not off_centre))
+        rescale = bool(large > recipe.same_size_within * small and (centre or not off_centre))
     if centre == "auto":
         centre = bool(rescale or off_centre)
-    reach = max(prepare.REACH * float(np.median(radius)), 1.8 * float(large))
+    reach = max(recipe.reach * float(np.median(radius)), 1.8 * float(large))
     reach = min(reach if centre or rescale else math.inf, decided.side / 2 + 0.5)
     return replace(decided, centre=bool(centre), rescale=bool(rescale), reach=reach)
 
@@ -120,7 +123,7 @@ def _slope_explains_rim(images: np.ndarray, levelled: np.ndarray) -> bool:
     return bool(np.mean(after < 0.4 * before) > 0.5)
 
 
-def _centred_among_others(planes: np.ndarray, noise: float) -> bool:
+def _centred_among_others(planes: np.ndarray, noise: float, within: float) -> bool:
     """Whether nearly every image has a blob of its own in the very middle, whatever else is around it."""
     side = planes.shape[-1]
     sigma, middle, offsets = prepare.locating_blur(side), side // 2, []
@@ -128,7 +131,7 @@ def _centred_among_others(planes: np.ndarray, noise: float) -> bool:
         blobs = ndimage.label(image > max(0.3 * image[middle, middle], noise / sigma))[0]
         own = (blobs == blobs[middle, middle]) & (blobs > 0)
         offsets.append(abs(centred_grid(side)[own].mean()) if own.any() else side)
-    return bool(np.percentile(offsets, 85) <= _CENTRED_WITHIN * side)
+    return bool(np.percentile(offsets, 85) <= within * side)
 
 
 def _noise(images: np.ndarray) -> np.ndarray:
@@ -161,9 +164,9 @@ def _fills_frame(foreground: np.ndarray, noise: np.ndarray) -> bool:
     return bool(np.median(on_rim) > 0.5 or on_rim.mean() >= 0.65 * in_disc.mean())
 
 
-def _mixing(foreground: np.ndarray) -> tuple[tuple[float, ...], ...]:
+def _mixing(foreground: np.ndarray, count: int) -> tuple[tuple[float, ...], ...]:
     """The leading principal axes of the channels, scaled so that the first keeps a contrast of about 1."""
     pixels = foreground.reshape(-1, foreground.shape[3])
-    axes = np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :_MOST_CHANNELS].T
+    axes = np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :count].T
     axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1) / np.abs(axes[0]).sum()
     return tuple(map(tuple, axes.tolist()))

@@ -1,38 +1,23 @@
 """The scikit-learn faces of the models: they validate, then delegate."""
 
+from ..geometry import Pose
+from ._base import check_settings, reference_of, set_reference
 from ._clustering import InvariantClustering
-from ._encoder import InvariantEncoder
-from ._files import load
-from ._histogram import DominantRBM, ExplicitRotationRBM, OrientedRBM
-from ._invariant import RotationInvariantRBM
+from ._encoder import InvariantEncoder, network_of
 from ._likelihood import LogLikelihood
-from ._plain import RBM, AugmentedRBM
-from ._pooled import TransformationInvariantRBM
-from ._pose import Pose
-
-__all__ = [
-    "RBM",
-    "AugmentedRBM",
-    "DominantRBM",
-    "ExplicitRotationRBM",
-    "InvariantClustering",
-    "InvariantEncoder",
-    "LogLikelihood",
-    "OrientedRBM",
-    "Pose",
-    "RotationInvariantRBM",
-    "TransformationInvariantRBM",
-    "load",
-]
+from ._loading import load
+from ._models import (
+    RBM,
+    SINGLE_LAYER,
+    AugmentedRBM,
+    DominantRBM,
+    ExplicitRotationRBM,
+    OrientedRBM,
+    RotationInvariantRBM,
+    TransformationInvariantRBM,
+)
+from ._rbm import BaseRBM, fit_with, layer_of
+from .protocols import Encoder, ImagesLike, PoseEstimator
 
 #: The models by their names on the command line.
-MODELS = {
-    "encoder": InvariantEncoder,
-    "iri": RotationInvariantRBM,
-    "ti": TransformationInvariantRBM,
-    "eri": ExplicitRotationRBM,
-    "oriented": OrientedRBM,
-    "dominant": DominantRBM,
-    "augmented": AugmentedRBM,
-    "rbm": RBM,
-}
+MODELS: dict[str, type[InvariantEncoder | BaseRBM]] = {"encoder": InvariantEncoder, **SINGLE_LAYER}

@@ -1,66 +1,193 @@
-"""What all single-layer models can do."""
+"""What all estimators share: how they take images, and how they are saved."""
 
-from typing import Any
+import copy
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from ..backend import Array
-from ..core.machine import Machine
-from ..core.pseudolikelihood import pseudo_likelihood
-from ._fitting import TrainableRBM
-from ._generative import GenerativeRBM
-from ._images import is_dask
-from ._likelihood import ScoringRBM
+from .._errors import InputError, require
+from .._rows import ImageRows, ImageShape
+from ..io import Images, ImageStack, Settings
+from . import _files
+from ._schema import Optional, Schema, Tensor, validate
+from .protocols import Encoder, ImagesLike
+
+_OF_ONE_RUN = ("device", "checkpoint")  # settings that mean nothing on another machine
 
 
-class BaseRBM(TrainableRBM, GenerativeRBM, ScoringRBM):
-    """Encoding, on top of training, generating and scoring."""
+class ImageEstimator(BaseEstimator):
+    """An estimator of images, which may be memory-mapped or lazy and are never copied whole."""
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The hidden units' activation probabilities, float32 (n, n_components); lazily, of a Dask array."""
-        if is_dask(X):
-            return self._transform_lazily(X)
-        return self._apply(self._check_images(X), self._features, label="Encoding")
+    image_shape_: tuple[int, ...]
+    verbose: bool
 
-    def reconstruct(self, X: Any) -> np.ndarray:
-        """Each image as the model rebuilds it from its features, in the shape and orientation of ``X``.
+    _takes_any_rows: ClassVar[bool] = False
+    _schema: ClassVar[Schema] = {
+        "image_shape_": tuple,
+        "n_features_in_": int,
+        "feature_names_in_": Optional(Tensor(("inputs",))),
+        "reading_": Optional(dict),
+        "reference_": Optional(
+            {"points": Tensor(("features",)), "mean": Tensor(("features",)), "scale": float, "typical": float}
+        ),
+    }
 
-        uint8 images come back in [0, 1]. Pixels that the model does not see come back as 0, or for
-        Gaussian units as the mean.
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one safetensors file, which ``rotrbm.load`` opens.
+
+        An existing file is replaced only once the new one is complete.
         """
+        check_is_fitted(self)
+        _files.write(path, self._record())
 
-        def mean_field(machine: Machine, visible: Array, s: Array | None) -> Array:
-            return machine.to_frame(machine.visible_mean(machine.hidden_from(visible, s), s), s)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
 
-        X = self._check_images(X)
-        return self._as_images(self._apply(X, mean_field), X)
+    def _record(self) -> _files.Record:
+        cls = next(base for base in type(self).__mro__ if base.__module__.startswith(__package__))
+        values = {k: v._record() if isinstance(v, ImageEstimator) else v for k, v in vars(self).items()}
+        settings = {key: values[key] for key in cls().get_params(deep=False) if key not in _OF_ONE_RUN}
+        if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
+            settings["random_state"] = None  # seed_ records what was drawn from it
+        fitted = {key: values.pop(key) for key in self._schema if key in values}
+        extra = {key: value for key, value in values.items() if key.endswith("_")}
+        return _files.Record(cls.__name__, settings, fitted, extra)
 
-    def gibbs(self, X: Any) -> np.ndarray:
-        """One step of Gibbs sampling from each image, at its own orientation. Each call draws new noise."""
-        X = self._check_images(X)
-        noise = self._fresh_noise()
+    def _validate_state(self, fitted: dict[str, Any]) -> None:
+        validate(self._schema, fitted)
 
-        def step(machine: Machine, visible: Array, s: Array | None) -> Array:
-            hidden = machine.sample_hidden(machine.hidden_from(visible, s), noise)
-            return machine.sample_visible(machine.to_frame(machine.visible_mean(hidden, s), s), noise)
+    def _rows(self, X: ImagesLike, *, reset: bool = False) -> ImageRows:
+        """Check what can be checked of ``X`` without reading it."""
+        if not reset:
+            check_is_fitted(self)
+        if isinstance(X, Images | ImageStack):
+            self._note_reading(X.settings, reset)
+        array = self._sliceable(X.images if isinstance(X, Images) else X)
+        shape = array.shape
+        if len(shape) < 2 or len(shape) > 4 or 0 in shape[:2]:
+            if len(shape) <= 2:
+                check_array(array)  # raises in scikit-learn's usual words
+            raise InputError(
+                f"Expected one or more images as (n, h, w), (n, h, w, channels) or (n, h*w); got {shape}."
+            )
+        if not reset and len(shape) == 2 and shape == self.image_shape_:
+            raise InputError(f"X has the shape of a single image, {shape}. Pass X[None].")
+        if reset or len(shape) == 2:
+            flat = X if hasattr(X, "columns") else np.empty((1, math.prod(shape[1:])), np.float32)
+            validate_data(self, flat, reset=reset, skip_check_array=True)
+        if reset:
+            self._conform(np.asarray(array[:1]), reset=True)
+        return ImageRows(array, ImageShape(self.image_shape_), self._conform, bool(self.verbose))
 
-        return self._as_images(self._apply(X, step), X)
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """How well the model explains each image, at its own orientation; higher is better.
-
-        For Bernoulli units this is the pseudo-likelihood, as in scikit-learn's ``BernoulliRBM`` but
-        deterministic. For Gaussian units it is the negative free energy.
-        """
-
-        def score(machine: Machine, visible: Array, s: Array | None) -> Array:
-            return (
-                -machine.free_energy(visible, s)
-                if machine.gaussian
-                else pseudo_likelihood(machine, visible, s)
+    def _note_reading(self, settings: Settings, reset: bool) -> None:
+        now = settings.to_dict()
+        if reset:
+            self.reading_ = now
+        then = vars(self).get("reading_", now)
+        if changed := [name for name in ("crop", "invert", "intensity") if then.get(name) != now[name]]:
+            warnings.warn(
+                f"These images were read with another {changed[0]} than the training images. "
+                "Unless you meant that, read them with like=model.",
+                stacklevel=4,
             )
 
-        return self._apply(self._check_images(X), score)
+    def _sliceable(self, given: Any) -> Any:
+        if isinstance(given, str | os.PathLike):
+            raise InputError(f"Expected images, got {type(given).__name__}. Pass rotrbm.read_images(path).")
+        if is_dask(given) and any(map(math.isnan, given.shape)):
+            raise InputError("The Dask array's chunk sizes are unknown. Call X.compute_chunk_sizes() first.")
+        if getattr(given, "lazy", False) or isinstance(given, ImageRows) or is_dask(given):
+            return given
+        if type(given) in (np.ndarray, np.memmap) and given.dtype.kind in "buif":
+            return given
+        if hasattr(given, "detach"):
+            given = given.detach().cpu().numpy()
+        if isinstance(given, list | tuple) and len({np.shape(image) for image in given}) > 1:
+            raise InputError("The images differ in shape. rotrbm.read_images brings files to one size.")
+        if not (sparse.issparse(given) or hasattr(given, "columns")):
+            given = np.asarray(given)
+        return check_array(given, allow_nd=True, ensure_all_finite=False, estimator=self, input_name="X")
 
-    def _features(self, machine: Machine, visible: Array, s: Array | None) -> Array:
-        return machine.hidden_from(visible, s)
+    def _conform(self, images: np.ndarray, *, reset: bool = False) -> np.ndarray:
+        """The one hook for shape and range: rows as given become float32 (n, side, side, channels)."""
+        if reset:
+            self.image_shape_ = ImageShape.infer(images.shape[1:], self._takes_any_rows).given
+        geometry = ImageShape(self.image_shape_)
+        shaped = images.reshape(len(images), *geometry.unpadded(images.shape[1:]))
+        with np.errstate(over="ignore"):
+            pixels = shaped / np.float32(255) if shaped.dtype == np.uint8 else np.asarray(shaped, np.float32)
+        low, high = float(pixels.min()), float(pixels.max())
+        if not (math.isfinite(low) and math.isfinite(high)):
+            raise InputError(
+                "The images contain NaN or infinity. Replace those with the background value, "
+                "for example with np.nan_to_num."
+            )
+        self._check_range(low, high)
+        return geometry.pad(pixels)
+
+    def _check_range(self, low: float, high: float) -> None:
+        """Refuse values that this model cannot take. Any finite ones will do here."""
+
+    def _check_settings(self) -> None:
+        """Refuse settings that cannot be fitted."""
+
+    @contextmanager
+    def _fitting(self, fresh: bool = True) -> Iterator[None]:
+        """Leave the model as it was if fitting fails or is interrupted. A fresh fit starts from nothing."""
+        self._check_settings()
+        before = dict(self.__dict__)
+        if fresh:
+            self.__dict__ = {name: value for name, value in before.items() if not name.endswith("_")}
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _transform_lazily(self, array: Any) -> Any:
+        """A Dask array of features, with the chunks of rows that ``array`` has."""
+        dask = require("dask", "dask", "A Dask array")
+        self._rows(array).geometry.unpadded(array.shape[1:])
+        snapshot = copy.copy(self).set_params(verbose=False)  # fitting again must not change the result
+        vars(snapshot).pop("_trainer_state", None)
+        return array.rechunk(dict.fromkeys(range(1, array.ndim), -1)).map_blocks(
+            _transform_block,
+            dask.delayed(snapshot, pure=False),  # one copy in the graph, not one for each block
+            self._n_features_out,
+            drop_axis=list(range(2, array.ndim)),
+            chunks=(array.chunks[0], (self._n_features_out,)),
+            meta=np.empty((0, 0), np.float32),
+        )
+
+
+def check_settings(model: ImageEstimator) -> None:
+    """Refuse bad settings now, as ``fit`` would later."""
+    model._check_settings()
+
+
+def reference_of(model: Encoder) -> dict[str, Any] | None:
+    """The sample of features that outlier scores are measured against, if the model has one."""
+    return vars(model).get("reference_")
+
+
+def set_reference(model: Encoder, reference: dict[str, Any]) -> None:
+    vars(model)["reference_"] = reference
+
+
+def is_dask(X: object) -> bool:
+    return hasattr(X, "map_blocks") and hasattr(X, "rechunk")
+
+
+def _transform_block(images: np.ndarray, model: Encoder, width: int) -> np.ndarray:
+    return np.asarray(model.transform(images)) if len(images) else np.empty((0, width), np.float32)

@@ -4,35 +4,39 @@ import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.numpy import save as serialise
 
 from .._atomic import atomic_path
 from .._errors import InputError
+from .._rows import ImageRows
 from ..training.run import Run
+from ._files import read_tensors
 
 _FORMAT = "rotrbm checkpoint 1"
 # Training goes on for this many times as long as a write took before the next is due.
 _WORK_PER_WRITE = 50
+# These may change between a killed fit and its resumption. The seed is compared once it is drawn.
+_FREE = ("checkpoint", "device", "verbose", "random_state")
 # Settings newer than the format, with the value that a fit had before it could be chosen.
 _IMPLIED = {"corners": "keep", "sparsity": "bias"}
 
 
-def image_digests(images: np.ndarray) -> np.ndarray:
-    """Eight bytes for each image, which any change of a pixel or of the shape alters."""
-    shape = str(images.shape[1:]).encode()
-    return np.frombuffer(
-        b"".join(hashlib.sha256(shape + image.tobytes()).digest()[:8] for image in images), np.uint64
-    )
+def fingerprint(images: ImageRows, angles: np.ndarray | None) -> str:
+    """One digest of all that a fit is given, which any change of a pixel or of the shape alters."""
 
+    def of_each(place: slice, chunk: np.ndarray) -> np.ndarray:
+        shape = str(chunk.shape[1:]).encode()
+        digests = (hashlib.sha256(shape + image.tobytes()).digest()[:8] for image in chunk)
+        return np.frombuffer(b"".join(digests), np.uint64)
 
-def fingerprint(digests: np.ndarray, angles: np.ndarray | None) -> str:
-    """One digest of all that a fit is given."""
-    return hashlib.sha256(digests.tobytes() + (b"" if angles is None else angles.tobytes())).hexdigest()
+    known = b"" if angles is None else angles.tobytes()
+    return hashlib.sha256(images.map(of_each).tobytes() + known).hexdigest()
 
 
 class Checkpoint:
@@ -40,7 +44,7 @@ class Checkpoint:
 
     def __init__(self, path: str | os.PathLike[str], settings: dict[str, Any], data: str) -> None:
         self._path, self._due = Path(path), 0.0
-        plain = {name: np.asarray(value).tolist() for name, value in settings.items()}
+        plain = {name: np.asarray(value).tolist() for name, value in settings.items() if name not in _FREE}
         self._identity: dict[str, Any] = {"settings": plain, "data": data}
         self._saved: dict[str, Any] = {}
         self._arrays: dict[str, np.ndarray] = {}
@@ -76,27 +80,20 @@ class Checkpoint:
         self._path.resolve().unlink(missing_ok=True)
 
     def _read(self) -> None:
-        refusal = InputError(
-            f"{self._path} is damaged, or is not a checkpoint of this rotrbm. "
-            "Delete it to start afresh, or give another checkpoint path."
-        )
-        try:
-            with safe_open(self._path, "numpy") as file:
-                metadata = file.metadata() or {}
-                if metadata.get("format") != _FORMAT:
-                    raise refusal
-                self._arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except SafetensorError as error:
-            raise refusal from error
-        if metadata.get("sha256") != _digest(metadata.get("fit", ""), self._arrays):
-            raise refusal
+        metadata: dict[str, str] = {}
+        with suppress(SafetensorError):
+            metadata, self._arrays = read_tensors(self._path, _FORMAT)
+        if not self._arrays or metadata.get("sha256") != _digest(metadata.get("fit", ""), self._arrays):
+            raise InputError(
+                f"{self._path} is damaged, or is not a checkpoint of this rotrbm. "
+                "Delete it to start afresh, or give another checkpoint path."
+            )
         self._saved = json.loads(metadata["fit"])
 
     def _check_identity(self) -> None:
         then, now = _IMPLIED | self._saved["settings"], self._identity["settings"]
-        changed = (
-            ["model"] if then["model"] != now["model"] else [key for key in now if then.get(key) != now[key]]
-        )
+        changed = [key for key in now if then.get(key) != now[key]]
+        changed = ["model"] if "model" in changed else changed
         if changed:
             raise self._of_another_fit(
                 ", ".join(f"{key}={then.get(key)!r} (now {now[key]!r})" for key in changed)

@@ -2,21 +2,24 @@
 
 import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin, clone
 from sklearn.cluster import KMeans
 
+from .. import _neighbours
+from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
 from .._progress import progress
-from ..encoding import clusters
+from .._rows import ImageRows
 from ..encoding.orbits import unit_length
-from ..encoding.orientation import best_poses, common_template
-from ._checks import check_count, draw_seed
+from ..io import Images, ImageStack
+from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
-from ._images import ImageEstimator
-from ._pose import Pose
+from ._rbm import BaseRBM
+from ._schema import Tensor
+from .protocols import Encoder, ImagesLike, PoseEstimator
 
 _AVERAGED_MEMBERS = 80
 _ROWS_AT_ONCE = 5_000
@@ -39,152 +42,147 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
     reflections : bool, default=False
         Treat mirror images as alike.
     n_neighbors : int, default=10
+        How many neighbours each image has in the graph.
     max_samples : int, default=10_000
         The most images in the graph.
     random_state : int, RandomState, Generator or None, default=None
+        Fixes the sample, the clusters and the default encoder.
     verbose : bool, default=False
+        Show progress on stderr.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
         Each training image's cluster. Clusters are numbered from the largest.
     n_clusters_ : int
+        The number of clusters.
     cluster_images_ : ndarray of shape (n_clusters_, side, side[, channels])
         The average of each cluster's members (80 at most), aligned with one another.
     encoder_ : fitted model
+        The model whose features were clustered.
+
+    References
+    ----------
+    A. Ng, M. Jordan and Y. Weiss, "On Spectral Clustering: Analysis and an Algorithm", NIPS, 2001.
+
+    Examples
+    --------
+    >>> from rotrbm.datasets import load_digits_rot
+    >>> images = load_digits_rot(copies=1).test.images[:100]
+    >>> InvariantClustering(3, random_state=0).fit(images).cluster_images_.shape
+    (3, 28, 28)
     """
 
     n_clusters: int | None = None
     _: KW_ONLY
-    encoder: Any = None
+    encoder: Encoder | None = None
     reflections: bool = False
     n_neighbors: int = 10
     max_samples: int = 10_000
-    random_state: Any = None
+    random_state: Seed = None
     verbose: bool = False
 
-    def fit(self, X: Any, y: Any = None, features: np.ndarray | None = None) -> Self:
+    _schema: ClassVar = {
+        **ImageEstimator._schema,
+        "encoder_": ImageEstimator,
+        "labels_": Tensor(("images",)),
+        "n_clusters_": int,
+        "cluster_images_": Tensor(()),
+        "reference_features_": Tensor(("sample", "features")),
+        "reference_labels_": Tensor(("sample",)),
+    }
+
+    def fit(self, X: ImagesLike, y: object = None, features: np.ndarray | None = None) -> Self:
         """Cluster images ``X``. ``features``, if a fitted ``encoder`` already made them, save that work."""
-        check_count("n_neighbors", self.n_neighbors)
-        check_count("max_samples", self.max_samples, 2)
-        if self.n_clusters is not None:
-            check_count("n_clusters", self.n_clusters)
-        with self._all_or_nothing():
-            X = self._check_images(X, reset=True)
-            size = min(len(X), self.max_samples)
+        with self._fitting():
+            images = self._rows(X, reset=True)
+            size = min(len(images), self.max_samples)
             if size < max(2, self.n_clusters or 2):
                 raise InputError(f"Cannot make {self.n_clusters or 2} clusters of n_samples={size} images.")
-            if features is not None and len(features) != len(X):
-                raise InputError(f"features has {len(features)} rows for {len(X)} images.")
+            if features is not None and len(features) != len(images):
+                raise InputError(f"features has {len(features)} rows for {len(images)} images.")
             features = None if features is None else np.asarray(features)
             seed = draw_seed(self.random_state)
-            sample = np.sort(np.random.default_rng(seed).permutation(len(X))[:size])
-            self.encoder_ = self._fitted_encoder(X, seed)
-            encoded = self._encode(_Conformed(self, X, sample)) if features is None else features[sample]
-            self.reference_features_ = np.array(encoded, np.float32)
+            sample = np.sort(np.random.default_rng(seed).permutation(len(images))[:size])
+            self.encoder_ = self._fitted_encoder(X if isinstance(X, Images | ImageStack) else images, seed)
+            self.reference_features_ = self._encode(images, sample, features)
             self.reference_labels_ = self._partition(self.reference_features_, seed)
             self.n_clusters_ = int(self.reference_labels_.max()) + 1
-            self.labels_ = self.reference_labels_ if size == len(X) else self._assign(X, features)
+            self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
             self.labels_[sample] = self.reference_labels_
             averages = []
             with progress("Averaging clusters", self.n_clusters_, bool(self.verbose)) as advance:
                 for cluster in range(self.n_clusters_):
-                    averages.append(self._average(X, sample, cluster, seed))
+                    averages.append(self._average(images, sample, cluster, seed))
                     advance()
             self.cluster_images_ = np.stack(averages)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ImagesLike) -> np.ndarray:
         """The cluster of each new image."""
-        return self._assign(self._check_images(X), None)
+        return self._assign(self._rows(X), None)
 
-    def _fitted_encoder(self, X: Any, seed: int) -> Any:
-        if self.encoder is None:
-            encoder = InvariantEncoder(reflections=self.reflections, random_state=seed, verbose=self.verbose)
-            return encoder.fit(_Conformed(self, X))
-        if not hasattr(self.encoder, "__sklearn_is_fitted__") or not isinstance(self.encoder, ImageEstimator):
+    def _check_settings(self) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        check_count("max_samples", self.max_samples, 2)
+        if self.n_clusters is not None:
+            check_count("n_clusters", self.n_clusters)
+        if not isinstance(self.encoder, InvariantEncoder | BaseRBM | None):
             raise InputError(f"encoder must be one of rotrbm's models; got {type(self.encoder).__name__}.")
-        if self.reflections and not getattr(self.encoder, "reflections", False):
+        if self.reflections and self.encoder is not None and not self.encoder.get_params().get("reflections"):
             raise InputError("reflections=True needs an encoder that has reflections=True itself.")
-        return (
-            copy.copy(self.encoder)  # so that fitting the original again changes nothing here
-            if self.encoder.__sklearn_is_fitted__()
-            else clone(self.encoder).fit(_Conformed(self, X))
-        )
 
-    def _encode(self, images: Any) -> np.ndarray:
-        return np.asarray(self.encoder_.transform(images))
+    def _fitted_encoder(self, images: ImagesLike, seed: int) -> InvariantEncoder | BaseRBM:
+        if not isinstance(self.encoder, InvariantEncoder | BaseRBM):
+            encoder = InvariantEncoder(reflections=self.reflections, random_state=seed, verbose=self.verbose)
+            return encoder.fit(images)
+        # A copy, so that fitting the original again changes nothing here.
+        fitted = self.encoder.__sklearn_is_fitted__()
+        return copy.copy(self.encoder) if fitted else clone(self.encoder).fit(images)
+
+    def _encode(self, images: ImageRows, rows: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        encoded = self.encoder_.transform(images.subset(rows)) if features is None else features[rows]
+        return np.array(encoded, np.float32)
 
     def _partition(self, features: np.ndarray, seed: int) -> np.ndarray:
-        graph = clusters.neighbour_graph(features, self.n_neighbors)
-        counts = (
-            [self.n_clusters]
-            if self.n_clusters
-            else list(range(2, clusters.most_suggested(len(features)) + 1))
-        )
-        vectors = clusters.spectrum(graph, max(counts), seed)[1]
+        graph = _neighbours.neighbour_graph(features, self.n_neighbors)
+        most = _neighbours.most_suggested(len(features))
+        counts = [self.n_clusters] if self.n_clusters else list(range(2, most + 1))
+        vectors = _neighbours.spectrum(graph, max(counts), seed)[1]
 
         def split(count: int, restarts: int) -> np.ndarray:
-            return KMeans(count, n_init=restarts, random_state=seed).fit_predict(
-                unit_length(vectors[:, :count])
-            )
+            kmeans = KMeans(count, n_init=restarts, random_state=seed)
+            return kmeans.fit_predict(unit_length(vectors[:, :count]))
 
         with progress("Clustering", len(counts), bool(self.verbose)) as advance:
             scores = []
             for count in counts:
-                scores.append(clusters.modularity(graph, split(count, 1)))
+                scores.append(_neighbours.modularity(graph, split(count, 1)))
                 advance()
-        _, labels, sizes = np.unique(
-            split(counts[np.argmax(scores)], 10), return_inverse=True, return_counts=True
-        )
+        best = split(counts[np.argmax(scores)], 10)
+        _, labels, sizes = np.unique(best, return_inverse=True, return_counts=True)
         return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 
-    def _assign(self, X: Any, features: np.ndarray | None) -> np.ndarray:
-        labels = np.empty(len(X), np.int64)
+    def _assign(self, images: ImageRows, features: np.ndarray | None) -> np.ndarray:
+        labels = np.empty(len(images), np.int64)
         count = min(self.n_neighbors, len(self.reference_labels_))
-        for start in range(0, len(X), _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(X)))
-            block = self._encode(_Conformed(self, X, rows)) if features is None else features[rows]
-            neighbours, distances = clusters.nearest(block, self.reference_features_, count)
+        for start in range(0, len(images), _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(images)))
+            block = self._encode(images, rows, features)
+            neighbours, distances = _neighbours.nearest(block, self.reference_features_, count)
             # By inverse squared distance, so that an image of the sample keeps its own cluster.
             votes = np.zeros((len(rows), self.n_clusters_))
-            np.add.at(
-                votes,
-                (np.arange(len(rows))[:, None], self.reference_labels_[neighbours]),
-                1 / (distances + 1e-9),
-            )
+            choices = np.arange(len(rows))[:, None], self.reference_labels_[neighbours]
+            np.add.at(votes, choices, 1 / (distances**2 + 1e-9))
             labels[rows] = votes.argmax(axis=1)
         return labels
 
-    def _average(self, X: Any, sample: np.ndarray, cluster: int, seed: int) -> np.ndarray:
+    def _average(self, images: ImageRows, sample: np.ndarray, cluster: int, seed: int) -> np.ndarray:
         members = np.random.default_rng(seed).permutation(sample[self.reference_labels_ == cluster])
-        images, encoder = self._load(X, np.sort(members[:_AVERAGED_MEMBERS])), self.encoder_
-        if isinstance(encoder, InvariantEncoder):
-            # Members agree better on a template of their own than on the encoder's common upright.
-            codes, layers = encoder._codes(images), encoder.layers_
-            template = common_template(
-                codes, layers["templates"], layers["frequencies"], encoder.recipe_["reflections"]
-            )
-            pose = Pose(*best_poses(codes, template, layers["frequencies"], encoder.recipe_["reflections"]))
-            images = pose.undo(slice(None), encoder.prepare(images))
-        elif hasattr(encoder, "align"):
-            images = encoder.align(images)
-        average = images.mean(axis=0)
+        chosen = images[np.sort(members[:_AVERAGED_MEMBERS])]
+        if isinstance(self.encoder_, InvariantEncoder):
+            chosen = self.encoder_._superimposed(chosen)
+        elif isinstance(self.encoder_, PoseEstimator):
+            chosen = self.encoder_.align(chosen)
+        average = chosen.mean(axis=0)
         return average if len(self.image_shape_) == 3 else average[..., 0]
-
-
-class _Conformed:
-    """Some rows of checked images, conformed only as they are read."""
-
-    lazy, ndim, dtype = True, 4, np.dtype(np.float32)
-
-    def __init__(self, owner: ImageEstimator, images: Any, rows: np.ndarray | None = None) -> None:
-        self._owner, self._images = owner, images
-        self._rows = np.arange(len(images)) if rows is None else rows
-        self.shape = (len(self._rows), *owner._frame)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return self._owner._load(self._images, self._rows[rows])

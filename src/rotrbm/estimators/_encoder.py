@@ -1,29 +1,41 @@
 """The recommended model."""
 
+import math
 import warnings
-from collections.abc import Callable
-from dataclasses import KW_ONLY, asdict, dataclass
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, asdict, astuple, dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, TransformerTags
+from sklearn.utils.validation import check_is_fitted
 
+from .._checks import Seed, check_choice, check_count, draw_seed
 from .._errors import InputError
-from ..backend import Array, get_backend
-from ..encoding.network import Network
-from ..encoding.orientation import best_poses
+from .._parallel import ordered_map
+from .._rows import ImageRows
+from ..backend import Array, Device, get_backend
+from ..encoding import fitting, survey
+from ..encoding.branches import Fitting
+from ..encoding.network import Network, learned_arrays
+from ..encoding.orientation import best_poses, common_template
 from ..encoding.preparation import Preparation
-from ..encoding.recipe import Recipe
-from . import _encoder_fitting
-from ._checks import check_choice, check_count, draw_seed
-from ._images import ImageTransformer, is_dask
-from ._pose import Pose
+from ..encoding.recipe import RECIPES, Recipe
+from ..geometry import Pose
+from ._base import ImageEstimator, is_dask
+from ._schema import Tensor, validate
+from .protocols import ImagesLike
 
+_SURVEY_VALUES = 2**22
 _LEAST_SIDE = 8
 _OTHER_SCALE = 8
 
 
 @dataclass(eq=False, repr=False)
-class InvariantEncoder(ImageTransformer):
+class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
     """Compact features that stay the same when an image is turned by any angle.
 
     Fixed oriented filters feed two branches: an orbit-pooled RBM for overall shape, and a second layer of
@@ -50,6 +62,7 @@ class InvariantEncoder(ImageTransformer):
     device : str or torch.device, default=None
         ``None`` computes with NumPy. Anything else, such as "cpu" or "cuda", computes with PyTorch.
     random_state : int, RandomState, Generator or None, default=None
+        Fixes the sample and the start of the learning.
     verbose : bool, default=False
         Show progress on stderr.
 
@@ -58,14 +71,23 @@ class InvariantEncoder(ImageTransformer):
     preparation_ : dict
         How images are prepared; ``describe_preparation`` puts it in words.
     recipe_ : dict
-        The sizes of the layers.
+        The recipe's number, its constants and the sizes of the layers.
     layers_ : dict of ndarray
         What was learned.
     image_shape_ : tuple
         The shape of one training image.
+    reading_ : dict
+        How the training images were read, if they came from ``read_images`` or ``open_images``.
+    seed_ : int
+        The seed that was drawn from ``random_state``.
+
+    References
+    ----------
+    K. Sohn and H. Lee, "Learning Invariant Representations with Local Transformations", ICML, 2012.
 
     Examples
     --------
+    >>> import numpy as np
     >>> from rotrbm.datasets import load_digits_rot
     >>> images = load_digits_rot(copies=1).test.images[:200]
     >>> encoder = InvariantEncoder(random_state=0).fit(images)
@@ -83,94 +105,108 @@ class InvariantEncoder(ImageTransformer):
     rescale: bool | str = "auto"
     max_samples: int = 10_000
     cd_epochs: int = 0
-    device: Any = None
-    random_state: Any = None
+    device: Device = None
+    random_state: Seed = None
     verbose: bool = False
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    _schema: ClassVar = {
+        **ImageEstimator._schema,
+        "preparation_": dict,
+        "recipe_": dict,
+        "layers_": dict,
+        "intensity_spans_": list,
+        "seed_": int,
+    }
+
+    def fit(self, X: ImagesLike, y: object = None) -> Self:
         """Learn from images ``X``: (n, h, w), (n, h, w, channels) or (n, h*w). ``y`` is ignored."""
-        self._check_settings()
-        with self._all_or_nothing():
-            X = self._check_images(X, reset=True)
-            if len(X) < 2 or self._frame[0] < _LEAST_SIDE:
+        with self._fitting():
+            images = self._rows(X, reset=True)
+            if len(images) < 2 or images.shape[1] < _LEAST_SIDE:
                 raise InputError(
                     f"InvariantEncoder needs at least 2 images of at least {_LEAST_SIDE} px; "
-                    f"got n_samples={len(X)} of shape {self.image_shape_}."
+                    f"got n_samples={len(images)} of shape {self.image_shape_}."
                 )
             self.seed_ = draw_seed(self.random_state)
-            shuffled = np.random.default_rng(self.seed_).permutation(len(X))
-            preparation, recipe, self.intensity_spans_ = _encoder_fitting.decide(self, X, shuffled)
-            self.preparation_, self.recipe_ = asdict(preparation), asdict(recipe)
-            self.layers_ = _encoder_fitting.learn(self, X, shuffled[: self.max_samples])
+            order = np.random.default_rng(self.seed_).permutation(len(images))
+            network = self._decide(images, order)
+            self.preparation_, self.recipe_ = asdict(network.preparation), asdict(network.recipe)
+            backend = get_backend(self.device)
+            given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
+            self.layers_ = fitting.learn(network, images, order[: self.max_samples], given)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ImagesLike) -> np.ndarray:
         """The features, float32 (n, n_features). Of a Dask array they are a Dask array, not yet computed."""
         if is_dask(X):
             return self._transform_lazily(X)
-        return self._through(
-            self._check_images(X), lambda network, images: network.features(images), "Encoding"
-        )
+        return self._through(self._rows(X), lambda network, images: network.encode(images)[:1], "Encoding")[0]
 
-    def predict_pose(self, X: Any) -> Pose:
+    def transform_with_pose(self, X: ImagesLike) -> tuple[np.ndarray, Pose]:
+        """``transform`` and ``predict_pose``, for little more than the cost of the first."""
+        features, codes = self._through(self._rows(X), Network.encode, "Encoding")
+        return features, self._poses(codes, self.layers_["templates"])
+
+    def predict_pose(self, X: ImagesLike) -> Pose:
         """Each image's ``angle``, the ``confidence`` in it, and whether it is ``mirrored``.
 
         The confidence is near 0 if another angle fits as well, as for a disc, a rod or a star.
         """
-        return self._poses(self._check_images(X), self.layers_["templates"], "Finding angles")
+        return self._poses(self._codes(X, "Finding angles"), self.layers_["templates"])
 
-    def predict_angle(self, X: Any) -> np.ndarray:
+    def predict_angle(self, X: ImagesLike) -> np.ndarray:
         """How far each image is turned from the model's own upright.
 
         Any number of degrees in [0, 360), counter-clockwise as displayed.
         """
         return self.predict_pose(X).angle
 
-    def match(self, X: Any, reference: Any) -> Pose:
+    def match(self, X: ImagesLike, reference: ArrayLike) -> Pose:
         """The pose of each image of ``X`` relative to the single image ``reference``.
 
         Turning an image by minus its angle, then mirroring it if it is mirrored, lays it over the reference.
         """
-        code = self._codes(self._check_images(np.asarray(reference)[None]))
-        return self._poses(self._check_images(X), code)
+        return self._poses(self._codes(X), self._codes(np.asarray(reference)[None]))
 
-    def align(self, X: Any) -> np.ndarray:
+    def align(self, X: ImagesLike) -> np.ndarray:
         """The images turned to the model's own upright, as float32; non-square ones come back padded.
 
         If the model centres objects, they are moved to the middle first, so that none is turned out of frame.
         """
-        pose, X, network = self.predict_pose(X), self._check_images(X), self._network()
+        pose, images, network = self.predict_pose(X), self._rows(X), network_of(self)
 
-        def upright(rows: slice, images: np.ndarray) -> np.ndarray:
-            centred = (
-                network.framed(images, self._frame[0], rescale=False)
-                if network.preparation.centre
-                else images
-            )
-            return pose.undo(rows, centred)
+        def upright(place: slice, chunk: np.ndarray) -> np.ndarray:
+            moves = network.preparation.centre
+            centred = network.windowed(chunk, chunk.shape[1], rescale=False) if moves else chunk
+            return pose.undo(place, centred)
 
-        return self._shaped_like(self._map(X, upright), X)
+        return images.with_own_axes(images.map(upright))
 
-    def prepare(self, X: Any, size: int | None = None) -> np.ndarray:
-        """The images centred and scaled as the encoder frames them, in their own intensities.
+    def prepare(self, X: ImagesLike, size: int | None = None) -> np.ndarray:
+        """The images centred and scaled as the encoder sees them, in their own intensities.
 
         They are ``size`` pixels wide, by default as wide as the input.
         """
-        X = self._check_images(X)
-        side = self._frame[0] if size is None else size
+        images = self._rows(X)
+        side = images.shape[1] if size is None else size
         check_count("size", side)
-        return self._shaped_like(self._through(X, lambda network, images: network.framed(images, side)), X)
+        (windows,) = self._through(images, lambda network, chunk: [network.windowed(chunk, side)])
+        return images.with_own_axes(windows)
 
     def describe_preparation(self) -> str:
         """What was decided about the images at fit time, in words."""
-        return self._network().preparation.describe()
+        network = network_of(self)
+        return network.preparation.describe(network.recipe)
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(["float32"]))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "layers_")
+        return "layers_" in vars(self)
 
     @property
     def _n_features_out(self) -> int:
-        return self.layers_["shape_axes"].shape[1] + self.layers_["texture_axes"].shape[1]
+        return sum(self.layers_[f"{name}_axes"].shape[1] for name in self.recipe_["branches"])
 
     def _check_settings(self) -> None:
         check_count("n_components", self.n_components, auto=True)
@@ -194,60 +230,65 @@ class InvariantEncoder(ImageTransformer):
                     stacklevel=2,
                 )
 
-    def _learned_filters(self, count: int = 32) -> np.ndarray:
-        """Pictures of what ``count`` of the pooled layer's units respond to."""
-        return self.layers_["pictures"][:count]
+    def _validate_state(self, fitted: dict[str, Any]) -> None:
+        super()._validate_state(fitted)
+        if (version := fitted["recipe_"].get("version")) not in RECIPES:
+            raise ValueError(f"its recipe has version {version}")
+        kinds = {name: type(value) for name, value in asdict(RECIPES[version]()).items()}
+        kinds = {name: Real if kind in (int, float) else kind for name, kind in kinds.items()}
+        validate(kinds, fitted["recipe_"])
+        Preparation(**fitted["preparation_"])
+        arrays = learned_arrays(RECIPES[version](**fitted["recipe_"]))
+        validate({name: Tensor(axes) for name, axes in arrays.items()}, fitted["layers_"])
 
-    def _network(self, fitted: bool = True) -> Network:
-        if fitted:
-            self._require_fit()
-            if self.reflections != self.recipe_["reflections"]:
-                raise InputError("reflections has changed since the model was fitted. Fit it again.")
-        return Network.build(
-            Preparation(**self.preparation_), Recipe(**self.recipe_), self.layers_ if fitted else {}
-        )
+    def _decide(self, images: ImageRows, order: np.ndarray) -> Network:
+        """How to prepare the images and how large to make the layers, from the first few of ``order``."""
+        sample = images[np.sort(order[: min(1_000, max(64, _SURVEY_VALUES // math.prod(images.shape[1:])))])]
+        if sample.min() == sample.max():
+            raise InputError(f"The images are blank: every pixel sampled is {sample.max():g}.")
+        self.intensity_spans_ = np.percentile(np.ptp(sample, axis=(1, 2, 3)), [50, 100]).tolist()
+        recipe = Recipe(reflections=bool(self.reflections))
+        asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
+        preparation = survey.survey(sample, recipe, **asked)
+        most = None if self.n_components == "auto" else int(self.n_components)
+        width, count = survey.typical_width(preparation, recipe, sample), min(len(images), self.max_samples)
+        recipe = recipe.sized(width, preparation.n_planes, preparation.full_frame, count, most)
+        return Network.build(preparation, recipe, {})
 
-    def _chunk_size(self) -> int:
-        """Few enough images that their filter maps stay in a CPU's cache, or enough to fill a GPU."""
-        pixels = self.recipe_["texture_side"] ** 2 * Preparation(**self.preparation_).n_planes
-        return max(2, 2**16 // pixels) * (1 if get_backend(self.device).on_host else 32)
-
-    def _through(self, X: Any, function: Callable[[Network, Array], Array], label: str = "") -> np.ndarray:
+    def _through(
+        self, images: ImageRows, function: Callable[[Network, Array], Sequence[Array]], label: str = ""
+    ) -> list[np.ndarray]:
         backend = get_backend(self.device)
-        network = self._network().on(backend)
+        network = network_of(self).on(backend)
 
-        def on_chunk(rows: slice, images: np.ndarray) -> np.ndarray:
-            return backend.to_numpy(function(network, backend.asarray(images)))
+        def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
+            return [backend.to_numpy(part) for part in function(network, backend.asarray(chunk))]
 
-        return self._map(X, on_chunk, self._chunk_size(), label, parallel=self.device is None)
+        return images.map_each(on_chunk, network.chunk_size(backend), label, parallel=self.device is None)
 
-    def _codes(self, X: Any) -> np.ndarray:
-        return self._through(X, lambda network, images: network.code_of(images))
+    def _codes(self, X: ImagesLike, label: str = "") -> np.ndarray:
+        return self._through(self._rows(X), lambda network, images: [network.code(images)], label)[0]
 
-    def _poses(self, X: Any, templates: np.ndarray, label: str = "") -> Pose:
-        backend = get_backend(self.device)
-        network = self._network().on(backend)
+    def _poses(self, codes: np.ndarray, templates: np.ndarray) -> Pose:
+        chunks, recipe = np.split(codes, range(256, len(codes), 256)), _recipe_of(self)
+        frequencies = self.layers_["frequencies"]
+        found = ordered_map(lambda chunk: best_poses(chunk, templates, frequencies, recipe), chunks)
+        return Pose(*map(np.concatenate, zip(*map(astuple, found), strict=True)))
 
-        def on_chunk(rows: slice, images: np.ndarray) -> np.ndarray:
-            return self._pose_table(backend.to_numpy(network.code_of(backend.asarray(images))), templates)
-
-        return _as_pose(self._map(X, on_chunk, 2 * self._chunk_size(), label, parallel=self.device is None))
-
-    def _pose_table(self, codes: np.ndarray, templates: np.ndarray) -> np.ndarray:
-        return np.column_stack(
-            best_poses(codes, templates, self.layers_["frequencies"], self.recipe_["reflections"])
-        )
-
-    def _transform_with_pose(self, X: Any) -> tuple[np.ndarray, Pose]:
-        """``transform`` and ``predict_pose`` for little more than the cost of the first."""
-        size = self._n_features_out
-        table = self._through(
-            self._check_images(X), lambda network, images: network.features_and_code(images), "Encoding"
-        )
-        chunks = np.split(table[:, size:], range(256, len(table), 256))
-        poses = [self._pose_table(codes, self.layers_["templates"]) for codes in chunks]
-        return table[:, :size].copy(), _as_pose(np.concatenate(poses))
+    def _superimposed(self, X: ImagesLike) -> np.ndarray:
+        """Prepared and turned to a template of their own, on which they agree better than on the upright."""
+        codes, layers = self._codes(X), self.layers_
+        template = common_template(codes, layers["templates"], layers["frequencies"], _recipe_of(self))
+        return self._poses(codes, template).undo(slice(None), self.prepare(X))
 
 
-def _as_pose(table: np.ndarray) -> Pose:
-    return Pose(table[:, 0].copy(), table[:, 1].copy(), table[:, 2] > 0)
+def network_of(model: InvariantEncoder) -> Network:
+    """The parts of a fitted encoder."""
+    check_is_fitted(model)
+    if model.reflections != model.recipe_["reflections"]:
+        raise InputError("reflections has changed since the model was fitted. Fit it again.")
+    return Network.build(Preparation(**model.preparation_), _recipe_of(model), model.layers_)
+
+
+def _recipe_of(model: InvariantEncoder) -> Recipe:
+    return RECIPES[model.recipe_["version"]](**model.recipe_)

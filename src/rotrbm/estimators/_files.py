@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -12,56 +12,47 @@ from safetensors.numpy import save as serialise
 
 from .._atomic import atomic_path
 from .._errors import ModelFileError
-from ._images import ImageEstimator
 
-FORMAT_VERSION = 1
-_OF_ONE_RUN = ("device", "checkpoint")  # settings that mean nothing on another machine
+FORMAT_VERSION = 2
 
 
-def save(model: ImageEstimator, path: str | os.PathLike[str]) -> None:
+class Record(NamedTuple):
+    """One model in a file. ``fitted`` follows its class's schema, and ``extra`` is what a user attached."""
+
+    kind: str
+    settings: dict[str, Any]
+    fitted: dict[str, Any]
+    extra: dict[str, Any]
+
+
+def write(path: str | os.PathLike[str], record: Record) -> None:
     tensors: dict[str, np.ndarray] = {}
-    description = json.dumps(_encode(model, "model", tensors))
-    metadata = {
-        "format": "rotrbm",
-        "format_version": str(FORMAT_VERSION),
-        "model": description,
-        "sha256": _digest(description, tensors),
-    }
+    description = json.dumps(_encode(record, "model", tensors))
+    metadata = {"format": "rotrbm", "format_version": str(FORMAT_VERSION), "model": description}
     with atomic_path(path) as temporary:
-        temporary.write_bytes(serialise(tensors, metadata))
+        temporary.write_bytes(serialise(tensors, metadata | {"sha256": _digest(description, tensors)}))
 
 
-def load(path: str | os.PathLike[str], *, device: Any = None) -> Any:
-    """Open a model that ``save`` wrote. Nothing in the file is executed.
-
-    Parameters
-    ----------
-    path : path-like
-    device : str or torch.device, default=None
-        Where the model is to compute. A file does not remember the device it was fitted on.
-    """
+def read(path: str | os.PathLike[str]) -> tuple[Record, int]:
+    """The file's model, and its format version."""
     if not Path(path).is_file():
         raise ModelFileError(f"{path} is not a file. Give the model file that `rotrbm fit` or save() wrote.")
     try:
-        with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            _check_format(path, metadata)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        metadata, tensors = read_tensors(path, "rotrbm")
     except SafetensorError as error:
         raise ModelFileError(_why_unreadable(Path(path))) from error
+    _check_format(path, metadata)
     if metadata.get("sha256") != _digest(metadata.get("model", ""), tensors):
         raise ModelFileError(f"{path} is damaged: it fails its checksum. Copy or fit the model again.")
-    try:
-        model = _decode(json.loads(metadata["model"]), tensors)
-    except (KeyError, TypeError) as error:
-        raise ModelFileError(
-            f"{path} holds a model or a setting that this rotrbm does not know ({error}). Upgrade rotrbm."
-        ) from error
-    if device is not None:
-        model.set_params(
-            **{name: device for name in model.get_params() if name.rpartition("__")[2] == "device"}
-        )
-    return model
+    return _decode(json.loads(metadata["model"]), tensors), int(metadata["format_version"])
+
+
+def read_tensors(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+    """A safetensors file's metadata and, if that says it is of this ``kind``, its arrays."""
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        names = file.keys() if metadata.get("format") == kind else []
+        return metadata, {name: file.get_tensor(name) for name in names}
 
 
 def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> None:
@@ -93,33 +84,11 @@ def _digest(description: str, tensors: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _known_classes() -> dict[str, type[ImageEstimator]]:
-    from .. import estimators
-
-    exported = {name: getattr(estimators, name) for name in estimators.__all__}
-    return {
-        name: cls
-        for name, cls in exported.items()
-        if isinstance(cls, type) and issubclass(cls, ImageEstimator)
-    }
-
-
 def _encode(value: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
     """JSON for ``value``. Arrays go to ``tensors``; what JSON lacks becomes a tagged object."""
-    if isinstance(value, ImageEstimator):
-        known = _known_classes()
-        cls = next(base for base in type(value).__mro__ if known.get(base.__name__) is base)
-        settings = {
-            key: getattr(value, key) for key in cls().get_params(deep=False) if key not in _OF_ONE_RUN
-        }
-        if isinstance(settings.get("random_state"), np.random.RandomState | np.random.Generator):
-            settings["random_state"] = None  # seed_ records what was drawn from it
-        fitted = {key: item for key, item in vars(value).items() if key.endswith("_")}
-        return {
-            "$class": cls.__name__,
-            "settings": _encode(settings, f"{name}.settings", tensors),
-            "fitted": _encode(fitted, name, tensors),
-        }
+    if isinstance(value, Record):
+        parts = {key: _encode(item, f"{name}.{key}", tensors) for key, item in value._asdict().items()}
+        return {"$class": parts.pop("kind"), **parts}
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":
             return {"$strings": value.tolist()}
@@ -147,7 +116,6 @@ def _decode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
     if "$tuple" in value:
         return tuple(_decode(value["$tuple"], tensors))
     if "$class" in value:
-        model = _known_classes()[value["$class"]](**_decode(value["settings"], tensors))
-        model.__dict__.update(_decode(value["fitted"], tensors))
-        return model
+        parts = (_decode(value.get(key, {}), tensors) for key in Record._fields[1:])
+        return Record(value["$class"], *parts)
     return {key: _decode(item, tensors) for key, item in value.items()}

@@ -99,10 +99,10 @@ def pixel_action(group: Group, shape: tuple[int, int, int], backend: Backend) ->
     return Action(_pixel_plan(group, shape), backend)
 
 
-def stationary_action(n_views: int, shape: tuple[int, int, int], backend: Backend) -> Action:
+def stationary_action(group: Group, shape: tuple[int, int, int], backend: Backend) -> Action:
     """Orientations that only label images: every view is the image itself."""
     pixels = np.arange(np.prod(shape))
-    return Action(ViewPlan(len(pixels), pixels, None, np.tile(pixels, (n_views, 1))), backend)
+    return Action(ViewPlan(len(pixels), pixels, None, np.tile(pixels, (len(group), 1))), backend)
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,9 @@
 """The square frame that images turn in."""
 
 import numpy as np
+from array_api_compat import array_namespace
+
+from ..backend import Array
 
 
 def centred_grid(side: int) -> np.ndarray:
@@ -14,27 +17,35 @@ def disc(side: int) -> np.ndarray:
     return np.abs(centred_grid(side)) <= side / 2
 
 
-def border_value(images: np.ndarray) -> np.ndarray:
+def border(images: Array) -> Array:
+    """The outermost pixels: (n, h, w, c) to (n, k, c)."""
+    if min(images.shape[1:3]) == 1:
+        return images.reshape(images.shape[0], -1, images.shape[3])
+    edges = [images[:, 0], images[:, -1], images[:, 1:-1, 0], images[:, 1:-1, -1]]
+    return array_namespace(images).concat(edges, axis=1)
+
+
+def border_value(images: Array) -> Array:
     """The median of the outermost pixels: (n, h, w, c) to (n, 1, 1, c)."""
-    edges = (images[:, 0], images[:, -1], images[:, 1:-1, 0], images[:, 1:-1, -1])
-    return np.median(np.concatenate(edges, axis=1), axis=1)[:, None, None, :]
+    ordered = array_namespace(images).sort(border(images), axis=1, stable=False)
+    count = ordered.shape[1]
+    return (ordered[:, (count - 1) // 2] / 2 + ordered[:, count // 2] / 2)[:, None, None]
 
 
-def pad_to_square(images: np.ndarray) -> np.ndarray:
-    """Centre (n, h, w, c) images in a square of their own border value.
+def pad_to_square(images: Array) -> Array:
+    """Centre floating (n, h, w, c) images in a square of their own border value.
 
     An odd margin cannot be split evenly, and a lopsided one would not commute with quarter turns.
     The two nearest placements are then averaged, which centres the image exactly.
     """
-    n, height, width, channels = images.shape
+    height, width = images.shape[1:3]
     if height == width:
         return images
-    side = max(height, width)
-    padded = np.empty((2, n, side, side, channels), images.dtype)
-    padded[...] = border_value(images)
-    for canvas, window in zip(padded, _placements(height, width), strict=True):
+    side, fill = max(height, width), border_value(images)
+    first, second = (array_namespace(images).tile(fill, (1, side, side, 1)) for _ in range(2))
+    for canvas, window in zip((first, second), _placements(height, width), strict=True):
         canvas[window] = images
-    return padded.mean(axis=0)
+    return (first + second) / 2
 
 
 def undo_padding(images: np.ndarray, height: int, width: int) -> np.ndarray:

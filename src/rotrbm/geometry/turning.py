@@ -25,13 +25,9 @@ def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None, 
         matrix = np.array([[np.cos(rest), np.sin(rest)], [-np.sin(rest), np.cos(rest)]])
         for channel, outside in enumerate(fill[i, 0, 0]):
             plane = image[:, :, channel].astype(np.float64)
+            offset, level = centre - matrix @ centre, float(outside)
             smooth = ndimage.affine_transform(
-                plane,
-                matrix,
-                centre - matrix @ centre,
-                order=order,
-                mode="grid-constant",
-                cval=float(outside),
+                plane, matrix, offset, order=order, mode="grid-constant", cval=level
             )
             turned[i, :, :, channel] = np.clip(smooth, min(plane.min(), outside), max(plane.max(), outside))
     return turned

@@ -13,10 +13,10 @@ import numpy as np
 
 from .._errors import InputError, require
 from ._axes import ArrayPages
-from ._files import File
 from ._limits import check_unpacked
 from ._messages import option, some
 from ._pages import Hints, Pages
+from .files import File
 
 _IDX_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

@@ -1,22 +1,21 @@
 """Which file, page or object each row is, and the way from rows to stored pixels."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .._errors import InputError, MissingExtraError
+from .._parallel import ordered_map
 from .._progress import Advance, progress
 from ._decode import open_file
-from ._files import File
-from ._geometry import central
 from ._messages import Skipped, blame
 from ._pages import Batch, Hints, Pages
-from ._parallel import in_parallel
+from .files import File
+from .geometry import central
 
 Result = TypeVar("Result")
 Opener = Callable[[File, Hints], Pages]
@@ -86,7 +85,7 @@ def scan(
     skipped: list[Skipped] = []
     with progress("Checking files", len(files), verbose and len(files) > 1) as advance:
         # Parsing headers is pure Python, which threads would only slow down.
-        for found in in_parallel(look, files) if skip_bad or find_objects else map(look, files):
+        for found in ordered_map(look, files, skip_bad or find_objects is not None):
             if isinstance(found, Skipped):
                 skipped.append(found)
             elif found.count:
@@ -101,7 +100,7 @@ class Catalog:
     def __init__(self, parts: list[Part], hints: Hints) -> None:
         self.parts, self.hints = parts, hints
         self.starts = np.cumsum([0, *(part.count for part in parts)])
-        self._open: OrderedDict[tuple[File, Hints], Pages] = OrderedDict()
+        self._open = lru_cache(_OPEN_FILES)(open_file)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -147,7 +146,7 @@ class Catalog:
             return results
 
         tasks, results = self._tasks(rows), []
-        for positions, outcome in zip(tasks, in_parallel(run, tasks), strict=True):
+        for positions, outcome in zip(tasks, ordered_map(run, tasks), strict=True):
             results += outcome
             if advance is not None:
                 advance(len(positions))
@@ -178,8 +177,4 @@ class Catalog:
     def _kept(self, file: File, hints: Hints) -> Pages:
         """The last few stacks stay open: a compressed one would be unpacked again for every batch."""
         with self._lock:
-            pages = self._open.pop((file, hints), None) or open_file(file, hints)
-            self._open[file, hints] = pages
-            if len(self._open) > _OPEN_FILES:
-                self._open.popitem(last=False)
-            return pages
+            return self._open(file, hints)

@@ -4,10 +4,10 @@ import importlib
 import re
 
 from ._arrays import open_array
-from ._files import File
 from ._pages import Hints, Pages
 from ._pillow import PillowPages
 from ._tiff import TiffPages
+from .files import File
 
 # Pictures go by their first bytes, since a JPEG named .png is an everyday thing.
 _TIFF = rb"II[*+]\x00|MM\x00[*+]"

@@ -13,10 +13,10 @@ from .._errors import InputError
 from ._catalog import Opener
 from ._cutout import excerpt, field_of, typical
 from ._decode import open_file
-from ._files import File, find_files, without_suffix
 from ._messages import blame, option, some, warn
 from ._names import fold
 from ._pages import Batch, Hints, Pages
+from .files import File, find_files, without_suffix
 
 _MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|objects|stardist|nuclei|cells)$")
 _SURELY_MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|stardist)$")

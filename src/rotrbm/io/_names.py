@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ._files import without_suffix
+from .files import without_suffix
 
 _SUFFIX = re.compile(r"(#\d+)?(#(obj|pt)\d+)?$")
 

@@ -9,16 +9,16 @@ import numpy as np
 from .._errors import InputError
 from ._axes import parse_axes
 from ._catalog import Catalog, scan
-from ._files import find_files
-from ._labels import find_labels
+from ._decisions import check, choose_size, decide, take_sample
 from ._masks import Masks, without_masks
 from ._messages import Skipped, option, warn
 from ._pages import Hints
 from ._points import Points
-from ._prepare import window
 from ._settings import Settings, settings_of
 from ._stack import Images, ImageStack
-from ._survey import check, choose_size, decide, take_sample
+from .files import find_files
+from .labels import find_labels
+from .prepare import window
 
 Location = str | os.PathLike[str]
 

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import ExifTags, ImageFile
 
 from .._errors import InputError
-from ._files import File
 from ._limits import check_image
 from ._pages import Batch, Hints, Pages, look_up, upright
+from .files import File
 
 
 class PillowPages(Pages):

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import InputError
+from ..geometry.frame import border
 from ._catalog import Opener
 from ._cutout import excerpt, field_of, typical
-from ._files import File
-from ._geometry import border
 from ._messages import some, warn
 from ._names import Names
 from ._pages import Batch, Pages
 from ._table import IMAGE_HEADINGS, SUMMARY_HEADINGS, Row, columns_named, heading, read_rows
+from .files import File
 
 # The headings of x and y, best first: plain, Fiji, CellProfiler, QuPath, photutils, scikit-image, napari...
 _PAIRS = [

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -133,15 +133,30 @@ def interval(ends: Any) -> tuple[float, float]:
     return low, high
 
 
-def settings_of(like: Any) -> Settings:
+@runtime_checkable
+class _Read(Protocol):
+    settings: Settings
+
+
+@runtime_checkable
+class _Fitted(Protocol):
+    image_shape_: tuple[int, ...]
+
+
+@runtime_checkable
+class _FittedOnFiles(Protocol):
+    reading_: dict[str, Any]
+
+
+def settings_of(like: object) -> Settings:
     """The settings that ``like=`` stands for."""
     if isinstance(like, Settings):
         return like
-    if isinstance(getattr(like, "settings", None), Settings):
+    if isinstance(like, _Read):
         return like.settings
-    if stored := like if isinstance(like, Mapping) else getattr(like, "reading_", None):
+    if stored := like if isinstance(like, Mapping) else isinstance(like, _FittedOnFiles) and like.reading_:
         return Settings.from_dict(stored)
-    shape = tuple(getattr(like, "image_shape_", None) or ())
+    shape = like.image_shape_ if isinstance(like, _Fitted) else ()
     if len(shape) not in (2, 3):
         raise InputError(
             f"like= takes Settings or a model fitted on images, and this {type(like).__name__} is neither; "

@@ -10,13 +10,13 @@ import numpy as np
 
 from .._errors import InputError
 from .._progress import Advance, progress
+from ..geometry.frame import border
 from ._catalog import Catalog
-from ._geometry import border
 from ._intensity import range_for
 from ._messages import Skipped, option, warn
 from ._pages import Batch
-from ._prepare import ChannelError, backgrounds, flatten, prepare, window
 from ._settings import Settings
+from .prepare import ChannelError, backgrounds, flatten, prepare, window
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,5 @@
 """Text tables as people and spreadsheets save them, and the escape that keeps text from being a formula."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -9,14 +8,18 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import chardet
 
 from .._errors import InputError
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 _SEPARATORS = ",;\t| "
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _TRIAL_ROWS = 2000
 _MOST_BYTES = 2 * 10**9
 
@@ -108,19 +111,8 @@ def _read_text(path: str | os.PathLike[str]) -> str:
         raise InputError(f"{path} cannot be read ({error.strerror}); give the path of a CSV file.") from error
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
         raise InputError(f"{path} is a workbook or another binary table; save it as CSV.")
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif content[:400].count(0) > len(content[:400]) / 4:
-        encoding = "utf-16-be" if content[:400:2].count(0) > content[1:400:2].count(0) else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    for attempt in (encoding, "cp1252"):
-        try:
-            text = content.decode(attempt).rstrip("\0")
-        except UnicodeError:
-            continue
-        if "\0" not in text:
+    encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
+    with suppress(UnicodeError):
+        if encoding and "\0" not in (text := content.decode(encoding).rstrip("\0")):
             return text
     raise InputError(f'{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as "CSV UTF-8".')

@@ -15,10 +15,10 @@ from PIL.TiffImagePlugin import TiffImageFile
 from .._errors import MissingExtraError, require
 from ._arrays import in_memory
 from ._axes import ArrayPages, ambiguous, fits_shape, guess_axes
-from ._files import File
 from ._limits import check_unpacked
 from ._pages import Batch, Hints, Pages, look_up, opaque, upright
 from ._pillow import PillowPages
+from .files import File
 
 _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 2, 3, 5, 6, 8
 _PREMULTIPLIED, _ALPHA = 1, 2

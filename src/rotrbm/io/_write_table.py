@@ -1,7 +1,6 @@
 """Feature tables, written a chunk at a time and put in place only when whole."""
 
 import os
-import struct
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,11 +12,10 @@ from numpy.typing import ArrayLike
 
 from .._atomic import atomic_path
 from .._errors import InputError, require
-from ._csv_text import csv_rows, text_cell
+from .csv_text import csv_rows, text_cell
 
 _CSV_BLOCK_VALUES = 1 << 15  # small enough to stay in the processor's cache
 _ROW_GROUP_BYTES = 32 << 20
-_NPY_HEADER_BYTES = 128
 
 Columns = dict[str, np.ndarray]
 
@@ -82,8 +80,7 @@ class TableWriter:
             if self._format == ".parquet":
                 self._flush_parquet()
             elif self._format == ".npy":
-                self._file.seek(0)
-                self._file.write(_npy_header(self.rows, (self._layout and self._layout[1]) or 0))
+                _write_npy_header(self._file, self.rows, (self._layout and self._layout[1]) or 0)
 
     def write(self, columns: Mapping[str, ArrayLike], features: ArrayLike | None = None) -> None:
         """Add rows.
@@ -133,7 +130,7 @@ class TableWriter:
         elif self._format == ".npy":
             if width is None:
                 raise InputError(f"{self.path} can hold only features, and this table has none; use .csv.")
-            self._file.write(_npy_header(0, width))
+            _write_npy_header(self._file, 0, width)
             if names:
                 self.paths.append(self.path.with_suffix(".ids.csv"))
                 self._csv = self._create(self.paths[1])
@@ -183,8 +180,9 @@ class TableWriter:
         self._waiting = []
 
 
-def _npy_header(rows: int, width: int) -> bytes:
-    """Of fixed length, so that it can be written again once the rows are counted."""
-    fields = repr({"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
-    length = _NPY_HEADER_BYTES - 10
-    return b"\x93NUMPY\x01\x00" + struct.pack("<H", length) + fields.ljust(length - 1).encode() + b"\n"
+def _write_npy_header(file: IO[bytes], rows: int, width: int) -> None:
+    """NumPy pads it, so that it can be written again once the rows are counted."""
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)}
+    )

@@ -1,14 +1,12 @@
 """Fitted models as modules."""
 
 from functools import singledispatch
-from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._errors import InputError
-from ..estimators import InvariantEncoder, RotationInvariantRBM, TransformationInvariantRBM
-from ..estimators._base import BaseRBM
+from ..estimators import BaseRBM, Encoder, InvariantEncoder, layer_of
+from ..training import Orientation
 from ._encoder import EncoderModule
 from ._input import ImageInput
 from ._linear import RotationInvariantLinear
@@ -16,7 +14,7 @@ from ._sliced import SlicedLinear
 
 
 @singledispatch
-def to_module(model: Any) -> nn.Module:
+def to_module(model: Encoder) -> nn.Module:
     """A module whose output is ``model.transform``'s, with the weights as trainable copies on the CPU.
 
     It takes a batch of the model's images: channels-first, (n, channels, h, w), or in any layout that
@@ -36,9 +34,7 @@ def _encoder(model: InvariantEncoder) -> nn.Module:
 
 @to_module.register
 def _single_layer(model: BaseRBM) -> nn.Module:
-    check_is_fitted(model)
-    invariant = (
-        isinstance(model, RotationInvariantRBM | TransformationInvariantRBM) and model.components_.ndim == 2
-    )
+    variant = layer_of(model).variant
+    invariant = variant.orientation in (Orientation.INFERRED, Orientation.POOLED) and variant.tied
     layer = RotationInvariantLinear.from_model(model) if invariant else SlicedLinear(model)
     return nn.Sequential(ImageInput(model.image_shape_), layer, nn.Sigmoid())

@@ -1,13 +1,13 @@
 """A fitted ``InvariantEncoder`` as a module."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
-from ..encoding.network import Network
-from ..estimators import InvariantEncoder
+from ..estimators import InvariantEncoder, network_of
 from ._input import ImageInput
 
-_TRAINABLE = ("weights", "bias", "shape_axes", "texture_axes")
 _UNUSED = ("templates", "pictures", "frequencies")
 
 
@@ -20,17 +20,18 @@ class EncoderModule(nn.Module):
 
     def __init__(self, model: InvariantEncoder) -> None:
         super().__init__()
-        network = model._network()
+        network = network_of(model)
         self.input = ImageInput(model.image_shape_)
-        self.preparation, self.recipe = network.preparation, network.recipe
+        self._network = replace(network, arrays={})
+        trainable = [name for one in network.branches for name in (*one.trainable, f"{one.name}_axes")]
         self._names = [name for name in network.arrays if name not in _UNUSED]
         for name in self._names:
             tensor = torch.tensor(network.arrays[name].copy())
-            if name in _TRAINABLE:
+            if name in trainable:
                 self.register_parameter(name, nn.Parameter(tensor))
             else:
                 self.register_buffer(name, tensor)
 
     def forward(self, images: Tensor) -> Tensor:
-        network = Network(self.preparation, self.recipe, {name: getattr(self, name) for name in self._names})
-        return network.features(self.input(images).movedim(1, 3))
+        network = replace(self._network, arrays={name: getattr(self, name) for name in self._names})
+        return network.encode(self.input(images).movedim(1, 3)).values

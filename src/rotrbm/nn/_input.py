@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import InputError
+from ..geometry import pad_to_square
 
 
 class ImageInput(nn.Module):
@@ -24,7 +25,7 @@ class ImageInput(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         maps = self._channels_first(images).to(self.unit.dtype)
         maps = maps / 255 if images.dtype == torch.uint8 else maps
-        return _pad_to_square(maps) if len(self.image_shape) > 1 else maps
+        return pad_to_square(maps.movedim(1, 3)).movedim(3, 1) if len(self.image_shape) > 1 else maps
 
     def _channels_first(self, images: Tensor) -> Tensor:
         height, width, channels = (*self.image_shape, 1, 1)[:3]
@@ -44,22 +45,3 @@ class ImageInput(nn.Module):
 
     def extra_repr(self) -> str:
         return f"image_shape={self.image_shape}"
-
-
-def _pad_to_square(maps: Tensor) -> Tensor:
-    """``geometry.pad_to_square``: the mean of the two most central placements on the border's median."""
-    height, width = maps.shape[2:]
-    if height == width:
-        return maps
-    edges = (maps[:, :, 0], maps[:, :, -1], maps[:, :, 1:-1, 0], maps[:, :, 1:-1, -1])
-    border = torch.cat(edges, 2).sort(2).values
-    middle = border.shape[2] // 2  # the count is even
-    median = border[:, :, middle - 1 : middle + 1].mean(2)[:, :, None, None]
-    rows, columns = max(width - height, 0), max(height - width, 0)
-    first, second = (
-        nn.functional.pad(
-            maps - median, ((columns + a) // 2, (columns + b) // 2, (rows + a) // 2, (rows + b) // 2)
-        )
-        for a, b in ((0, 1), (1, 0))
-    )
-    return (first + second) / 2 + median

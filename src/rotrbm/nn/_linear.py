@@ -4,15 +4,16 @@ import math
 from typing import Any, Self
 
 import torch
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from .._checks import check_choice, check_count
 from .._errors import InputError
-from ..estimators import RotationInvariantRBM, TransformationInvariantRBM
-from ..estimators._base import BaseRBM
-from ..estimators._checks import check_choice, check_count
+from ..estimators import BaseRBM, layer_of
 from ..geometry import Group
+from ..training import Orientation
 from ._views import Views, least_error, pick
+
+_RULES = {Orientation.POOLED: "logsumexp", Orientation.INFERRED: "infer", Orientation.GIVEN: "max"}
 
 
 class RotationInvariantLinear(nn.Module):
@@ -86,31 +87,28 @@ class RotationInvariantLinear(nn.Module):
         self.reset_parameters()
 
     @classmethod
-    def from_model(cls, model: Any, *, orientation: str | None = None) -> Self:
+    def from_model(cls, model: BaseRBM, *, orientation: str | None = None) -> Self:
         """A layer that starts from a fitted model's filters, biases and standardisation.
 
         For a ``RotationInvariantRBM`` or a ``TransformationInvariantRBM``, ``orientation`` defaults to
         the model's own rule, and the sigmoid of the output is then ``model.transform``. An ``OrientedRBM``
         also lends its filters, with "max" by default. The layer takes square input.
         """
-        if isinstance(model, BaseRBM):
-            check_is_fitted(model)
-        pooled = isinstance(model, TransformationInvariantRBM)
-        oriented = isinstance(model, BaseRBM) and hasattr(model, "reflections")
-        if not (oriented and model.components_.ndim == 2 and model.intercept_hidden_.ndim == 1):
+        parts = layer_of(model) if isinstance(model, BaseRBM) else None
+        own = None if parts is None else _RULES.get(parts.variant.orientation)
+        if parts is None or own is None or not parts.variant.tied or parts.variant.own_hidden_bias:
             raise InputError(
                 f"This {type(model).__name__} has no single set of filters and biases for all rotations. "
                 "Use rotrbm.nn.to_module(model), which converts any model."
             )
-        own = "logsumexp" if pooled else "infer" if isinstance(model, RotationInvariantRBM) else "max"
-        size, _, channels = model._frame
+        (size, _, channels), group = parts.shape, parts.variant.group
         with torch.random.fork_rng(devices=[]):  # the random start is discarded, so it should cost no draws
             layer = cls(
                 channels,
                 size,
                 len(model.components_),
-                n_rotations=model.n_rotations,
-                reflections=model.reflections,
+                n_rotations=group.n_rotations,
+                reflections=group.reflections,
                 orientation=own if orientation is None else orientation,
                 visible=model.visible,
             )

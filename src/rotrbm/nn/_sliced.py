@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..estimators import DominantRBM
-from ..estimators._base import BaseRBM
+from ..estimators import BaseRBM, layer_of
 from ..geometry import Group
 from ..training import Orientation
 from ._histogram import DominantDirection
@@ -21,10 +20,9 @@ class SlicedLinear(nn.Module):
 
     def __init__(self, model: BaseRBM) -> None:
         super().__init__()
-        height, width, channels = model._frame
-        self.views = Views(
-            Group() if isinstance(model, DominantRBM) else model._group(), (channels, height, width)
-        )
+        layer = layer_of(model)
+        (height, width, channels), variant = layer.shape, layer.variant
+        self.views = Views(variant.group if variant.turns else Group(), (channels, height, width))
         self.views.standardise_by(model.pixel_mean_, model.pixel_scale_)
         n_hidden = model.components_.shape[-2]
         self.weight = nn.Parameter(
@@ -32,10 +30,10 @@ class SlicedLinear(nn.Module):
         )
         self.bias = nn.Parameter(torch.tensor(model.intercept_hidden_).reshape(-1, n_hidden))
         self.register_buffer("visible_bias", self.views.arrange(model.intercept_visible_))
-        self.gaussian, self.infers = model.visible == "gaussian", model._orientation is Orientation.INFERRED
-        by_histogram = model._orientation is Orientation.GIVEN
-        self.direction = DominantDirection(model._group(), height) if by_histogram else None
-        self.n_orientations = len(model._elements())
+        self.gaussian, self.infers = model.visible == "gaussian", variant.orientation is Orientation.INFERRED
+        by_histogram = variant.orientation is Orientation.GIVEN
+        self.direction = DominantDirection(variant.group, height) if by_histogram else None
+        self.n_orientations = len(variant.elements)
 
     def forward(self, maps: Tensor) -> Tensor:
         views = self.views(maps)[:, : self.n_orientations].expand(-1, self.n_orientations, -1)

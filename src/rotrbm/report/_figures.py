@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..analysis._pictures import filter_pictures
+from ..analysis.pictures import filter_pictures
+from ..estimators import Encoder
 
 _N_FILTERS, _N_PETALS = 30, 24
 _SURE = 0.5
@@ -21,7 +22,7 @@ def data_uri(picture: np.ndarray, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def filter_uris(model: Any) -> list[str]:
+def filter_uris(model: Encoder) -> list[str]:
     return [data_uri(picture) for picture in filter_pictures(model, _N_FILTERS)]
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._neighbours import nearest
 from .._progress import progress
-from ..analysis import Table, _pictures, embed, keep_reference
-from ..analysis._collection import Collection, resized
-from ..analysis._map import to_cells
-from ..analysis._table import outlier_column, pose_of
-from ..encoding.clusters import nearest
-from ..estimators import InvariantClustering, Pose
+from ..analysis import Table, embed, keep_reference, pictures
+from ..analysis.collection import Collection, resized
+from ..analysis.layout import to_cells
+from ..analysis.table import outlier_column, pose_of
+from ..estimators import Encoder, InvariantClustering, Pose, reference_of
 from ._figures import data_uri
 
 _N_OUTLIERS, _N_NEIGHBOURS, _N_TYPICAL = 36, 12, 8
@@ -21,7 +21,7 @@ _MAP_ASPECT = 1.6
 
 
 def items_for_browser(
-    model: Any,
+    model: Encoder,
     images: Collection,
     table: Table,
     clustering: InvariantClustering,
@@ -31,7 +31,7 @@ def items_for_browser(
 ) -> dict[str, Any]:
     """Plain JSON values. The lists with an entry for each shown image run through each cluster in turn."""
     columns, groups = _with_outliers(model, images, table), clustering.labels_
-    order = _pictures.typical_first(table.features, groups)
+    order = pictures.typical_first(table.features, groups)
     rows = _shown(order, groups, columns["outlier"], max_shown, seed)
     features = table.features[rows] - table.features[rows].mean(axis=0)
     with progress("Laying out the map", 1, verbose) as advance:
@@ -47,7 +47,7 @@ def items_for_browser(
         "label": None if codes is None else codes[rows],
         "palette": [
             "#{:02x}{:02x}{:02x}".format(*colour)
-            for colour in _pictures.palette(max(clustering.n_clusters_, 0 if names is None else len(names)))
+            for colour in pictures.palette(max(clustering.n_clusters_, 0 if names is None else len(names)))
         ],
         "neighbours": _neighbours(features),
         "outliers": np.argsort(-columns["outlier"][rows], kind="stable")[: _outlier_count(len(rows))],
@@ -58,10 +58,10 @@ def items_for_browser(
     return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in data.items()}
 
 
-def _with_outliers(model: Any, images: Collection, table: Table) -> dict[str, np.ndarray]:
+def _with_outliers(model: Encoder, images: Collection, table: Table) -> dict[str, np.ndarray]:
     if "outlier" in table.columns:
         return table.columns
-    if not hasattr(model, "reference_"):
+    if reference_of(model) is None:
         keep_reference(model := copy.copy(model), images, features=table.features)
     return table.columns | outlier_column(model, table.features)
 
@@ -89,7 +89,7 @@ def _clusters(
     clustering: InvariantClustering, images: Collection, codes: np.ndarray | None
 ) -> list[dict[str, Any]]:
     clusters = []
-    for number, average in enumerate(_pictures.stretched(clustering.cluster_images_, images.inverted)):
+    for number, average in enumerate(pictures.stretched(clustering.cluster_images_, images.inverted)):
         members = clustering.labels_ == number
         counts = np.zeros(0, int) if codes is None else np.bincount(codes[members])
         common = [[int(k), int(counts[k])] for k in np.argsort(-counts, kind="stable")[:3] if counts[k]]
@@ -98,22 +98,22 @@ def _clusters(
 
 
 def _atlas(
-    model: Any, images: Collection, rows: np.ndarray, pose: Pose | None, verbose: bool
+    model: Encoder, images: Collection, rows: np.ndarray, pose: Pose | None, verbose: bool
 ) -> dict[str, Any]:
     """The thumbnails, on a few large sheets, which a browser decodes far faster than many small files."""
     # A multiple of 16, so that no block of the JPEG spans two thumbnails.
     tile = min(_LARGEST_TILE, max(48, 16 * math.ceil(images.side / 16)))
-    ends = _pictures.display_range(images.frames(images.sample(min(200, images.chunk_size))))
+    ends = pictures.display_range(images[images.sample(min(200, images.chunk_size))])
     views: dict[str, list[np.ndarray]] = {"original": []} | ({} if pose is None else {"aligned": []})
     for part in images.walk(rows, "Drawing thumbnails", verbose):
-        frames = images.frames(part)
-        views["original"].append(_pictures.to_screen(resized(frames, tile), ends, images.inverted))
+        squares = images[part]
+        views["original"].append(pictures.to_screen(resized(squares, tile), ends, images.inverted))
         if pose is not None:
-            turned = _pictures.aligned(model, frames, pose, part, tile)
-            views["aligned"].append(_pictures.to_screen(turned, ends, images.inverted))
+            turned = pictures.aligned(model, squares, pose, part, tile)
+            views["aligned"].append(pictures.to_screen(turned, ends, images.inverted))
 
     def sheets(parts: list[np.ndarray]) -> list[str]:
         pages = np.split(np.concatenate(parts), range(_SHEET_COLUMNS**2, len(rows), _SHEET_COLUMNS**2))
-        return [data_uri(_pictures.mosaic(page, _SHEET_COLUMNS), "jpeg") for page in pages]
+        return [data_uri(pictures.mosaic(page, _SHEET_COLUMNS), "jpeg") for page in pages]
 
     return {"tile": tile, "columns": _SHEET_COLUMNS, "views": {name: sheets(v) for name, v in views.items()}}

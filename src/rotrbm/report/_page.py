@@ -12,16 +12,16 @@ from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
 from ..analysis import Table, measure_invariance, tabulate
-from ..analysis._collection import Collection, collect, quiet
-from ..estimators import InvariantClustering, InvariantEncoder
+from ..analysis.collection import Collection, collect, quiet
+from ..estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, PoseEstimator
 from ._figures import filter_uris, rose
 from ._items import items_for_browser
 
 
 def write_report(
     path: str | os.PathLike[str],
-    model: Any,
-    images: Any,
+    model: Encoder,
+    images: ImagesLike,
     *,
     table: Table | None = None,
     clustering: InvariantClustering | None = None,
@@ -49,39 +49,41 @@ def write_report(
     random_state : int, default=0
     verbose : bool, default=False
     """
-    model, images = quiet(model), collect(images)
-    if min(len(images), max_shown) < 2:
+    model, collection = quiet(model), collect(images)
+    if min(len(collection), max_shown) < 2:
         raise InputError("A report needs at least 2 images to show.")
-    table = tabulate(model, images, verbose=verbose) if table is None else table
+    table = tabulate(model, collection, verbose=verbose) if table is None else table
     if clustering is None:
         clustering = InvariantClustering(encoder=model, random_state=random_state, verbose=verbose)
-        clustering.fit(images.pixels, features=table.features)
-    if not len(images) == len(table.features) == len(clustering.labels_):
-        raise InputError(f"table and clustering must each have one row for each of the {len(images)} images.")
+        clustering.fit(collection.source, features=table.features)
+    if not len(collection) == len(table.features) == len(clustering.labels_):
+        raise InputError(
+            f"table and clustering must each have one row for each of the {len(collection)} images."
+        )
 
-    data = items_for_browser(model, images, table, clustering, max_shown, random_state, verbose)
+    data = items_for_browser(model, collection, table, clustering, max_shown, random_state, verbose)
     page = _render(
         title=title,
         data=data,
-        total=len(images),
+        total=len(collection),
         shown=len(data["ids"]),
         n_features=table.features.shape[1],
         is_encoder=isinstance(model, InvariantEncoder),
         filters=filter_uris(model),
         rose=rose(table.columns),
-        invariance=measure_invariance(model, images, random_state=random_state, verbose=verbose),
-        baseline=measure_invariance(None, images, random_state=random_state),
-        methods=_methods(model, images),
+        invariance=measure_invariance(model, collection, random_state=random_state, verbose=verbose),
+        baseline=measure_invariance(None, collection, random_state=random_state),
+        methods=_methods(model, collection),
     )
     with atomic_path(path) as temporary:
         temporary.write_bytes(page.encode("utf-8", "backslashreplace"))
 
 
-def _methods(model: Any, images: Collection) -> list[str]:
+def _methods(model: Encoder, images: Collection) -> list[str]:
     sentences = [] if images.settings is None else [images.settings.describe()]
     if isinstance(model, InvariantEncoder):
         sentences.append(f"Preparation: {model.describe_preparation()}.")
-    mirrors = "as alike" if getattr(model, "reflections", False) else "as different"
+    mirrors = "as alike" if isinstance(model, PoseEstimator) and model.reflections else "as different"
     return [
         *sentences,
         f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.",

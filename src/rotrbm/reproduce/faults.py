@@ -1,13 +1,14 @@
 """IRI-RBM with orientation errors injected into its training."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..backend import Array
 from ..core.inference import Search
-from ..estimators import RotationInvariantRBM
+from ..estimators import ImagesLike, RotationInvariantRBM, fit_with
 from ..training import Trainer, TrainingData
 
 SHARE = 0.5
@@ -42,4 +43,6 @@ class _FaultyTrainer(Trainer):
 class FaultyRBM(RotationInvariantRBM):
     """Half of the images get a wrong orientation, drawn anew at each visit, during ``faulty_epochs``."""
 
-    _trainer_class: ClassVar[type[Trainer]] = _FaultyTrainer
+    def fit(self, X: ImagesLike, y: object = None, angles: ArrayLike | None = None) -> Self:
+        fit_with(self, X, angles, trainer=_FaultyTrainer)
+        return self

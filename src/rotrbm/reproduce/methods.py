@@ -7,7 +7,7 @@ import numpy as np
 from .. import metrics
 from .._svm import KernelSVM
 from ..datasets import Dataset, Split
-from ..estimators import MODELS, RotationInvariantRBM
+from ..estimators import MODELS, BaseRBM, PoseEstimator, RotationInvariantRBM
 from ..geometry import Group
 from .classifiers import poster_scores, svm_scores
 from .faults import FaultyRBM
@@ -80,7 +80,7 @@ def _build(cell: Cell, quick: bool) -> Any:
         model.set_params(n_components=100)
     if quick:
         model.set_params(n_components=50, n_iter=10, batch_size=20, learning_rate=0.03)
-        if getattr(model, "kl_weight", 0):
+        if model.get_params().get("kl_weight"):
             model.set_params(kl_weight=1.0)  # the paper's would swamp so few images at such a rate
     if "n_rotations" in model.get_params():
         model.set_params(n_rotations=cell.n_rotations)
@@ -95,13 +95,15 @@ def _classify(cell: Cell, data: Dataset, encode: Any) -> dict[str, Any]:
     return scores | (poster_scores(train, test) if cell.protocol == "poster" else {})
 
 
-def _measure(model: Any, sample: Split) -> dict[str, Any]:
+def _measure(model: BaseRBM, sample: Split) -> dict[str, Any]:
     result: dict[str, Any] = {
         name: float(np.nanmean(metrics.gamma_score(model.transform, sample.images, angles)))
         for name, angles in (("gamma_quarter", QUARTER_TURNS), ("gamma_off_grid", OFF_GRID))
     }
-    if hasattr(model, "predict_angle") and sample.angles is not None:
-        result |= _orientation_scores(sample, model.predict_angle(sample.images), model.n_rotations)
+    if isinstance(model, PoseEstimator) and sample.angles is not None:
+        result |= _orientation_scores(
+            sample, model.predict_pose(sample.images).angle, model.get_params()["n_rotations"]
+        )
     if isinstance(model, RotationInvariantRBM) and model.share_gradients:
         strongest = np.argsort(-np.linalg.norm(model.components_, axis=1))[:5]
         result |= {

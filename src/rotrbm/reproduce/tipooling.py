@@ -1,11 +1,14 @@
 """TI-POOLING (Laptev et al. 2016), the supervised deep baseline of the journal paper."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._errors import require
 from ..datasets import Split
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _BATCH = 64
 
@@ -25,7 +28,7 @@ def build_network(n_classes: int, n_rotations: int = 4) -> Any:
             self.branch = nn.Sequential(*layers, nn.Flatten(), nn.Linear(160 * 4 * 4, 500), nn.ReLU())
             self.head = nn.Sequential(nn.Dropout(0.5), nn.Linear(500, n_classes))
 
-        def forward(self, images: Any) -> Any:
+        def forward(self, images: "Tensor") -> "Tensor":
             padded = nn.functional.pad(images[:, None], (2, 2, 2, 2))
             views = torch.cat([torch.rot90(padded, k, (2, 3)) for k in range(0, 4, 4 // n_rotations)])
             return self.head(self.branch(views).unflatten(0, (n_rotations, -1)).amax(dim=0))

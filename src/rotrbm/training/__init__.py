@@ -1,7 +1,6 @@
 """The one training loop, its optimiser and its schedules."""
 
 from .batches import TrainingData
+from .hyperparameters import Hyperparameters, Orientation
 from .loop import Trainer
-from .settings import Orientation, Settings
-
-__all__ = ["Orientation", "Settings", "Trainer", "TrainingData"]
+from .ranks import ProcessGroup

@@ -7,26 +7,19 @@ import numpy as np
 
 from .._errors import DivergenceError, InputError
 from ..backend import Array, Noise, Workspace
-from ..core.centring import Offsets, add_centred_gradient
-from ..core.divergence import Phases, add_cd_gradient, run_phases
+from ..core.centring import Offsets
+from ..core.divergence import Phases, positive_phase
 from ..core.inference import Search, choose_rows, dominant_orientation, reconstruction_errors
 from ..core.machine import Machine
-from ..core.parameters import Gradient
-from ..core.regularisers import (
-    add_error_gradient,
-    add_pooled_sparsity,
-    add_sparsity,
-    keep_steepest,
-    prior_slopes,
-)
-from ..core.variance import add_variance_gradient, limit_variance, rescale, variances
+from ..core.variance import limit_variance, rescale, variances
 from . import schedules
 from .batches import Batches, TrainingData
-from .chains import Chains
 from .history import orientation_record
+from .hyperparameters import Hyperparameters, Orientation
+from .negative_phase import choose_negative_phase
 from .optimiser import Momentum
-from .settings import Orientation, Settings
-from .team import SharedNoise, Team
+from .ranks import ProcessGroup, SharedNoise
+from .terms import Step, choose_terms
 
 # Far past anything that healthy training reaches: a sigmoid saturates at 20, and pixels have unit scale.
 _LARGEST_PARAMETER = 1e3
@@ -40,11 +33,13 @@ class Trainer:
     carries over between epochs is therefore only Θ, ``state()`` and, for the same data, ``orientations``.
     """
 
-    def __init__(self, machine: Machine, settings: Settings, team: Team | None = None) -> None:
-        self.team = team or Team()
-        if settings.batch_size < self.team.size:
+    def __init__(
+        self, machine: Machine, settings: Hyperparameters, ranks: ProcessGroup | None = None
+    ) -> None:
+        self.ranks = ranks or ProcessGroup()
+        if settings.batch_size < self.ranks.size:
             raise InputError(
-                f"batch_size is the global one, so it must be at least {self.team.size}, the ranks."
+                f"batch_size is the global one, so it must be at least {self.ranks.size}, the ranks."
             )
         self.machine, self.settings, self.backend = machine, settings, machine.backend
         self.optimiser = Momentum(machine.parameters, settings.weight_decay)
@@ -53,20 +48,15 @@ class Trainer:
         self.orientations: np.ndarray | None = None
         self._scratch = Workspace(self.backend)
         self._upright: Batches | None = None  # the data at ``orientations``, until the next search
-        n_views = machine.action.n_views
-        self._prior = self.backend.asarray(settings.prior or np.full(n_views, 1 / n_views))
-        self._chains = (
-            Chains(machine, settings) if settings.persistent or settings.n_temperatures > 1 else None
-        )
+        self._negative_phase = choose_negative_phase(machine, settings)
         self._offsets = Offsets(machine) if settings.centred else None
-        self._learns_variance = machine.parameters.layout.variances > 0
+        self._terms = choose_terms(machine, settings, self._offsets)
 
     def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
         """Run ``count`` more epochs, and yield the record of each."""
         whole = self.settings.batch_size
-        batches = Batches(
-            data, self.machine.action.n_inputs, len(range(whole)[self.team.rows(whole)]), self.backend
-        )
+        own = len(range(whole)[self.ranks.rows(whole)])
+        batches = Batches(data, self.machine.action.n_inputs, own, self.backend)
         self._upright = None
         for _ in range(count):
             with np.errstate(all="ignore"):  # divergence is reported once, by _check
@@ -81,58 +71,30 @@ class Trainer:
         s: Array | None,
         noise: Noise,
         infer: bool = False,
-        n_global: int | None = None,
+        n: int | None = None,
         upright: bool = False,
     ) -> tuple[Array | None, Array]:
-        """Learn from one batch. Return its orientations and its summed squared reconstruction error.
+        """Algorithm 1, on one batch. Return its orientations and its summed squared reconstruction error.
 
-        In a team, ``images`` are this rank's rows of a batch of ``n_global``. If ``upright``, they are
-        already the views ``s``.
+        ``images`` are this rank's rows of a batch of ``n``. If ``upright``, they are already the views ``s``.
         """
-        machine, settings, team, n = self.machine, self.settings, self.team, images.shape[0]
-        n_global = n_global or n
-        # Velocities are averaged over the ranks, so each rank's sum counts for as many as there are.
-        weight = team.size if team.rank < n_global else 0
-        if team.size > 1:
-            noise = SharedNoise(noise, team, n_global, self.backend)
-        if self._learns_variance:
-            images = rescale(machine, images, self._scratch("rescaled", *images.shape))
-        data, hidden, search = images, None, None
-        if infer:
-            search = reconstruction_errors(machine, images)
-            s = self.choose_orientations(search)
-            data = choose_rows(machine, search.views, s, self._scratch("data", n, machine.n_visible))
-            hidden = choose_rows(machine, search.hidden, s, self._scratch("hidden", n, machine.n_hidden))
-        elif s is not None and not upright:
-            data = machine.action.view(images, s, self._scratch("data", n, machine.n_visible))
+        machine, settings, ranks, n = self.machine, self.settings, self.ranks, n or images.shape[0]
+        images = rescale(machine, images, self._scratch("rescaled", *images.shape))
 
-        if self._chains is None:
-            phases = run_phases(machine, data, s, noise, settings.cd_steps, data_hidden=hidden)
-        else:
-            phases = self._chains.run_phases(data, s, noise, hidden)
+        search = reconstruction_errors(machine, images) if infer else None  # line 4: eq. 18
+        phases = self._positive_phase(images, s, search, upright)  # line 5: eq. 11
+        error = self._negative_phase.run(phases, noise)  # line 5: eqs. 12 and 11
 
         rate = schedules.learning_rate(settings, self.epoch)
-        gradient = self.optimiser.begin(rate, schedules.momentum(settings, self.epoch), n_global, weight)
-        if self._offsets is None:
-            add_cd_gradient(machine, phases, gradient)
-        else:
-            self._offsets.follow(phases, weight)
-            team.average(self._offsets.flat)
-            add_centred_gradient(machine, phases, self._offsets, gradient)
-        if self._learns_variance:
-            add_variance_gradient(machine, phases, gradient)
-        if settings.sparsity_weight:
-            self._add_sparsity(phases, gradient, weight / n_global)
-        if search is not None and settings.kl_weight:
-            errors = team.gather(search.errors, n_global, self.backend)
-            slopes = keep_steepest(machine, prior_slopes(machine, errors, self._prior))[team.rows(n_global)]
-            # The optimiser ascends and divides by n; eq. 19 is to be descended and is already a batch's.
-            add_error_gradient(machine, search, slopes * (-settings.kl_weight * n_global), n_global, gradient)
-        team.average(gradient.flat)
-        self.optimiser.apply()
-        if self._learns_variance:
-            limit_variance(machine)
-        return s, phases.squared_error * bool(weight)
+        momentum = schedules.momentum(settings, self.epoch)
+        gradient = self.optimiser.begin(rate, momentum, n, ranks.weight(n))
+        for add_term in self._terms:  # lines 5 to 8: eq. 13; line 10: sparsity and eq. 19
+            add_term(Step(machine, settings, ranks, n, phases, search), gradient)
+        ranks.average(gradient.flat)
+
+        self.optimiser.apply()  # line 9: eq. 8
+        limit_variance(machine)
+        return phases.s, error * bool(ranks.weight(n))
 
     def choose_orientations(self, search: Search) -> Array:
         return dominant_orientation(self.machine, search)
@@ -148,19 +110,18 @@ class Trainer:
             if name in state and state[name].shape == tuple(array.shape):
                 array[...] = self.backend.asarray(state[name])
 
-    def _add_sparsity(self, phases: Phases, gradient: Gradient, share: float) -> None:
-        target, weight = self.settings.sparsity_target, self.settings.sparsity_weight
-        if not self.settings.sparsity_moves_weights:
-            add_sparsity(self.machine, phases, target, weight, gradient)
-            return
-        means = self.backend.lib.sum(phases.data_hidden, 0) * share
-        self.team.average(means)
-        add_pooled_sparsity(self.machine, phases, weight * (target - means), gradient)
+    def _positive_phase(self, images: Array, s: Array | None, search: Search | None, upright: bool) -> Phases:
+        machine, n, hidden = self.machine, images.shape[0], None
+        if search is not None:  # it has already made the chosen views and their hidden means
+            s = self.choose_orientations(search)
+            images = choose_rows(machine, search.views, s, self._scratch("data", n, machine.n_visible))
+            hidden = choose_rows(machine, search.hidden, s, self._scratch("hidden", n, machine.n_hidden))
+        elif s is not None and not upright:
+            images = machine.action.view(images, s, self._scratch("data", n, machine.n_visible))
+        return positive_phase(machine, images, s, hidden)
 
     def _carried(self) -> dict[str, Array]:
-        arrays = {"velocity": self.optimiser.velocity().flat}
-        if self._chains is not None:
-            arrays["chains"] = self._chains.states
+        arrays = {"velocity": self.optimiser.velocity().flat} | self._negative_phase.state
         if self._offsets is not None:
             arrays["offsets"] = self._offsets.flat
         return arrays
@@ -169,7 +130,7 @@ class Trainer:
         settings, backend, n_views = self.settings, self.backend, self.machine.action.n_views
         rng = np.random.default_rng([settings.seed, self.epoch, 0])
         noise = backend.noise(settings.seed, self.epoch, 1)
-        order = self.team.share(rng.permutation(data.n_rows), settings.batch_size)
+        order = self.ranks.share(rng.permutation(data.n_rows), settings.batch_size)
         before = self.orientations
         infer = settings.orientation is Orientation.INFERRED and (
             before is None or schedules.infers_orientations(settings, self.epoch)
@@ -190,33 +151,27 @@ class Trainer:
         elements = None if known is None else backend.indices(known[order])
         squared_error = backend.zeros(1)
         for number, (place, images) in enumerate((self._upright or batches).in_order(order)):
-            n_global = min(settings.batch_size, data.n_rows - number * settings.batch_size)
-            s, error = self.step(
-                images,
-                None if elements is None else elements[place],
-                noise,
-                infer,
-                n_global,
-                self._upright is not None,
-            )
+            n = min(settings.batch_size, data.n_rows - number * settings.batch_size)
+            own_noise = SharedNoise(noise, self.ranks, n, backend) if self.ranks.size > 1 else noise
+            s = None if elements is None else elements[place]
+            s, error = self.step(images, s, own_noise, infer, n, self._upright is not None)
             squared_error += error
             if elements is not None:
                 elements[place] = s
 
         self.optimiser.settle()
-        self.team.add_up(squared_error)
+        self.ranks.all_reduce(squared_error)
         n_values = data.n_rows * self.machine.n_units
         record: dict[str, Any] = {"epoch": self.epoch + 1, "error": float(squared_error[0]) / n_values}
-        if self._learns_variance:
+        if self.machine.parameters.layout.variances:
             record["variance"] = variances(self.machine).tolist()
             record["error"] *= float(np.mean(record["variance"]))  # the steps measured it in units of σ
-        if self._chains is not None and settings.n_temperatures > 1:
-            record["swap_rate"] = self._chains.take_swap_rate(len(order))
+        record |= self._negative_phase.end_epoch(len(order))
         if elements is not None and settings.orientation is not Orientation.RANDOM:
-            own = slice(len(order) - (self.team.rank >= n_global))  # less a stand-in row
+            own = slice(len(order) - (self.ranks.rank >= n))  # less a stand-in row
             self.orientations = np.zeros(data.n_rows, np.int64)
             self.orientations[order[own]] = backend.to_numpy(elements)[own]
-            self.team.add_up(self.orientations)
+            self.ranks.all_reduce(self.orientations)
             record |= orientation_record(before if infer else None, self.orientations, n_views)
         return record
 

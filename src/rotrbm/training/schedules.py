@@ -2,7 +2,7 @@
 
 import math
 
-from .settings import Settings
+from .hyperparameters import Hyperparameters
 
 _WARM_UP_EPOCHS = 5
 
@@ -13,18 +13,18 @@ SCHEDULES = {
 }
 
 
-def momentum(settings: Settings, epoch: int) -> float:
+def momentum(settings: Hyperparameters, epoch: int) -> float:
     """Section VI-A: low for five epochs, then high."""
     return settings.initial_momentum if epoch < _WARM_UP_EPOCHS else settings.momentum
 
 
-def learning_rate(settings: Settings, epoch: int) -> float:
+def learning_rate(settings: Hyperparameters, epoch: int) -> float:
     """The scheduled rate. Epochs past the planned number keep the last one's."""
     planned = max(settings.n_epochs, 1)
     return settings.learning_rate * SCHEDULES[settings.schedule](min(epoch, planned - 1) / planned)
 
 
-def infers_orientations(settings: Settings, epoch: int) -> bool:
+def infers_orientations(settings: Hyperparameters, epoch: int) -> bool:
     """Whether this epoch searches, or reuses the last orientations.
 
     Assignments settle as training goes on, so lazy inference widens the gap between searches in step.

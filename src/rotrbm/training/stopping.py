@@ -4,19 +4,22 @@ import math
 
 import numpy as np
 
+from .._errors import InputError
 from ..backend import Array
 from ..core.inference import reconstruction_errors
 from ..core.machine import Machine
 from ..core.variance import rescale, variances
 from .batches import Batches, TrainingData
-from .settings import Orientation, Settings
+from .hyperparameters import Hyperparameters, Orientation
 
 # An epoch counts as progress if it lowers the error of the last one that did by this share.
 _TOLERANCE = 1e-3
 
 
 def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
-    """Split two or more images at random into those to train on and those to watch."""
+    """Split the images at random into those to train on and those to watch."""
+    if data.n_rows < 2:
+        raise InputError("early_stopping needs at least two images, to hold one out. Turn it off.")
     count = min(max(1, round(fraction * data.n_rows)), data.n_rows - 1)
     order = np.random.default_rng([seed, 0, 3]).permutation(data.n_rows)
     return data.subset(np.sort(order[count:])), data.subset(np.sort(order[:count]))
@@ -25,7 +28,9 @@ def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingDa
 class EarlyStopping:
     """Scores each epoch, remembers the best one's Θ, and says when ``patience`` has run out."""
 
-    def __init__(self, machine: Machine, settings: Settings, held_out: TrainingData, patience: int) -> None:
+    def __init__(
+        self, machine: Machine, settings: Hyperparameters, held_out: TrainingData, patience: int
+    ) -> None:
         self._machine, self._settings, self._data, self._patience = machine, settings, held_out, patience
         self._batches = Batches(held_out, machine.action.n_inputs, settings.batch_size, machine.backend)
         self._best = self._snapshot()
@@ -65,9 +70,7 @@ class EarlyStopping:
         learned = machine.parameters.layout.variances > 0
         total = backend.zeros(1)
         for place, images in self._batches.in_order(np.arange(self._data.n_rows)):
-            total += backend.xp.sum(
-                self._errors(place, rescale(machine, images, images) if learned else images)
-            )
+            total += backend.xp.sum(self._errors(place, rescale(machine, images, images)))
         error = float(total[0]) / (self._data.n_rows * machine.n_units)
         return error * float(variances(machine).mean()) if learned else error
 

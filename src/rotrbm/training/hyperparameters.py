@@ -7,14 +7,15 @@ from enum import Enum, auto
 class Orientation(Enum):
     """Where an image's orientation comes from in training."""
 
-    NONE = auto()  # it has none, or each unit pools over its own
+    NONE = auto()  # it has none
+    POOLED = auto()  # each hidden unit pools over its own
     GIVEN = auto()  # it comes with the data: known, or from a gradient histogram
     RANDOM = auto()  # it is drawn anew at each visit, which is data augmentation
     INFERRED = auto()  # eq. 18
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Hyperparameters:
     """See the estimators for the meaning of each."""
 
     orientation: Orientation

@@ -4,18 +4,21 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from .._errors import InputError
 from .._progress import progress
+from .._rows import Sliceable
+from ..estimators import Encoder, ImagesLike
 from ..geometry import pad_to_square
 from ..io import Images, ImageStack, Settings
-from ..io._geometry import resample
-from ..io._prepare import backgrounds
+from ..io.geometry import resample
+from ..io.prepare import backgrounds
 
 Rows = slice | np.ndarray
+Model = TypeVar("Model", bound=Encoder)
 
 _CHUNK_VALUES = 2**22
 _MOST_ROWS = 2048
@@ -25,7 +28,9 @@ _MOST_ROWS = 2048
 class Collection:
     """Images with their names. Those of a bare array are named by their row numbers."""
 
-    pixels: Any
+    #: As the models take them: an array, or ``Images`` or a stack, which know how they were read.
+    source: ImagesLike
+    pixels: Sliceable
     ids: np.ndarray
     labels: np.ndarray | None
     scales: np.ndarray
@@ -34,9 +39,19 @@ class Collection:
     def __len__(self) -> int:
         return len(self.pixels)
 
+    def __getitem__(self, rows: Rows) -> np.ndarray:
+        """Float32 (m, side, side, channels), which every model takes."""
+        block = np.asarray(self.pixels[rows])
+        block = block / np.float32(255) if block.dtype == np.uint8 else block.astype(np.float32, copy=False)
+        return pad_to_square(block.reshape(*block.shape[:3], -1))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape
+
     @property
     def side(self) -> int:
-        return max(self.pixels.shape[1:3])
+        return max(self.shape[1:3])
 
     @property
     def chunk_size(self) -> int:
@@ -46,18 +61,12 @@ class Collection:
     def inverted(self) -> bool:
         return self.settings is not None and self.settings.invert
 
-    def frames(self, rows: Rows) -> np.ndarray:
-        """Float32 (m, side, side, channels), which every model takes."""
-        block = np.asarray(self.pixels[rows])
-        block = block / np.float32(255) if block.dtype == np.uint8 else block.astype(np.float32, copy=False)
-        return pad_to_square(block.reshape(*block.shape[:3], -1))
-
-    def backgrounds(self, frames: np.ndarray) -> np.ndarray:
-        """The background of each of ``frames``, (m, 1, 1, channels)."""
+    def backgrounds(self, squares: np.ndarray) -> np.ndarray:
+        """The background of each of ``squares``, (m, 1, 1, channels)."""
         shared = None if self.settings is None else self.settings.background
         if shared is not None and self.inverted:
             shared = tuple(1 - level for level in shared)
-        return backgrounds(frames, shared)[:, None, None]
+        return backgrounds(squares, shared)[:, None, None]
 
     def names(self, rows: Rows) -> dict[str, np.ndarray]:
         """The columns that every table starts with."""
@@ -80,12 +89,12 @@ class Collection:
                 advance(len(part))
 
 
-def collect(images: Any) -> Collection:
+def collect(images: ImagesLike) -> Collection:
     if isinstance(images, Collection):
         return images
     if isinstance(images, Images | ImageStack):
         pixels = images.images if isinstance(images, Images) else images
-        return Collection(pixels, images.ids, images.labels, images.scales, images.settings)
+        return Collection(images, pixels, images.ids, images.labels, images.scales, images.settings)
     pixels = np.asarray(images)
     if pixels.ndim == 2 and (side := math.isqrt(pixels.shape[1])) ** 2 == pixels.shape[1]:
         pixels = pixels.reshape(len(pixels), side, side)
@@ -94,19 +103,19 @@ def collect(images: Any) -> Collection:
             "Expected images as (n, h, w), (n, h, w, channels) or (n, side * side), or the result of "
             f"read_images or open_images; got {type(images).__name__} of shape {pixels.shape}."
         )
-    return Collection(pixels, np.arange(len(pixels)), None, np.ones(len(pixels)), None)
+    return Collection(pixels, pixels, np.arange(len(pixels)), None, np.ones(len(pixels)), None)
 
 
-def resized(frames: np.ndarray, side: int) -> np.ndarray:
-    """Square ``frames`` of any range at another ``side``, antialiased."""
-    if frames.shape[1] == side:
-        return frames
-    low, span = frames.min(), np.ptp(frames) or 1
-    unit = (frames - low) / span
-    return resample(unit, (side, side), frames.shape[1] / side, unit[:, 0, 0]) * span + low
+def resized(squares: np.ndarray, side: int) -> np.ndarray:
+    """Square ``squares`` of any range at another ``side``, antialiased."""
+    if squares.shape[1] == side:
+        return squares
+    low, span = squares.min(), np.ptp(squares) or 1
+    unit = (squares - low) / span
+    return resample(unit, (side, side), squares.shape[1] / side, unit[:, 0, 0]) * span + low
 
 
-def quiet(model: Any) -> Any:
+def quiet(model: Model) -> Model:
     """``model`` without its own progress display, which would start again for every chunk."""
     if not model.verbose:
         return model
@@ -114,8 +123,12 @@ def quiet(model: Any) -> Any:
 
 
 def encode(
-    model: Any, images: Collection, rows: Rows = slice(None), label: str = "Encoding", verbose: bool = False
+    model: Encoder,
+    images: Collection,
+    rows: Rows = slice(None),
+    label: str = "Encoding",
+    verbose: bool = False,
 ) -> np.ndarray:
     model = quiet(model)
     parts = images.walk(rows, label, verbose)
-    return np.concatenate([np.asarray(model.transform(images.frames(part))) for part in parts])
+    return np.concatenate([np.asarray(model.transform(images[part])) for part in parts])

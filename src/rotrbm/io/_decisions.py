@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import InputError
+from ..geometry.frame import border
 from ._catalog import Catalog
-from ._geometry import border
 from ._intensity import choose_range, measured_ranges, range_for, to_unit
 from ._messages import option, warn
 from ._pages import Batch
-from ._prepare import NEAR, ChannelError, flatten, is_coloured, opacity_of
 from ._settings import Settings
+from .prepare import NEAR, ChannelError, flatten, is_coloured, opacity_of
 
 _MOST_IMAGES, _MOST_FILES, _LEAST = 2048, 256, 8
 _DECODED_PIXELS, _KEPT_PIXELS = 200e6, 8e6

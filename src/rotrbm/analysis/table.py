@@ -1,13 +1,13 @@
 """From images to the rows of a feature table."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..estimators import Pose
-from ._collection import Collection, Rows, collect, quiet
+from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator, reference_of
 from ._outliers import outlier_scores
 from ._size import major_axes
+from .collection import Collection, Rows, collect, quiet
 
 
 class Table(NamedTuple):
@@ -23,14 +23,14 @@ class Table(NamedTuple):
     features: np.ndarray
 
 
-def chunks(images: Any) -> list[slice]:
+def chunks(images: ImagesLike) -> list[slice]:
     """Slices that cover ``images``, each small enough to hold in memory."""
-    images = collect(images)
-    size = images.chunk_size
-    return [slice(start, min(start + size, len(images))) for start in range(0, len(images), size)]
+    collection = collect(images)
+    size = collection.chunk_size
+    return [slice(start, min(start + size, len(collection))) for start in range(0, len(collection), size)]
 
 
-def tabulate(model: Any, images: Any, rows: Rows = slice(None), *, verbose: bool = False) -> Table:
+def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False) -> Table:
     """The features of ``images[rows]``, and what else is known of each image.
 
     No row depends on another, and the function and its arguments pickle, so any process can work on any
@@ -57,27 +57,26 @@ def tabulate(model: Any, images: Any, rows: Rows = slice(None), *, verbose: bool
     ...     for rows in chunks(stack):
     ...         writer.write(*tabulate(model, stack, rows))
     """
-    model, images = quiet(model), collect(images)
-    parts = [_tabulate_chunk(model, images, part) for part in images.walk(rows, "Encoding", verbose)]
+    model, collection = quiet(model), collect(images)
+    parts = [_tabulate_chunk(model, collection, part) for part in collection.walk(rows, "Encoding", verbose)]
     columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
     return Table(columns, np.concatenate([part.features for part in parts]))
 
 
-def features_and_pose(model: Any, frames: np.ndarray) -> tuple[np.ndarray, Pose | None]:
-    if hasattr(model, "_transform_with_pose"):
-        return model._transform_with_pose(frames)
-    pose = model.predict_pose(frames) if hasattr(model, "predict_pose") else None
-    return np.asarray(model.transform(frames)), pose
+def features_and_pose(model: Encoder, squares: np.ndarray) -> tuple[np.ndarray, Pose | None]:
+    if isinstance(model, PoseEstimator):
+        return model.transform_with_pose(squares)
+    return np.asarray(model.transform(squares)), None
 
 
-def pose_columns(model: Any, pose: Pose | None) -> dict[str, np.ndarray]:
-    if pose is None:
+def pose_columns(model: Encoder, pose: Pose | None) -> dict[str, np.ndarray]:
+    if pose is None or not isinstance(model, PoseEstimator):
         return {}
     columns = {
         "angle": np.round(pose.angle.astype(float), 2) % 360,
         "angle_confidence": np.round(pose.confidence.astype(float), 3),
     }
-    return columns | ({"mirrored": pose.mirrored} if getattr(model, "reflections", False) else {})
+    return columns | ({"mirrored": pose.mirrored} if model.reflections else {})
 
 
 def pose_of(columns: dict[str, np.ndarray]) -> Pose | None:
@@ -88,16 +87,16 @@ def pose_of(columns: dict[str, np.ndarray]) -> Pose | None:
     return Pose(columns["angle"], columns["angle_confidence"], mirrored)
 
 
-def outlier_column(model: Any, features: np.ndarray) -> dict[str, np.ndarray]:
-    if not hasattr(model, "reference_"):
+def outlier_column(model: Encoder, features: np.ndarray) -> dict[str, np.ndarray]:
+    if reference_of(model) is None:
         return {}
     return {"outlier": np.round(outlier_scores(model, features).astype(float), 3)}
 
 
-def _tabulate_chunk(model: Any, images: Collection, rows: np.ndarray) -> Table:
-    frames = images.frames(rows)
-    features, pose = features_and_pose(model, frames)
+def _tabulate_chunk(model: Encoder, images: Collection, rows: np.ndarray) -> Table:
+    squares = images[rows]
+    features, pose = features_and_pose(model, squares)
     columns = images.names(rows) | pose_columns(model, pose)
-    if not getattr(model, "preparation_", {}).get("full_frame"):
-        columns["size"] = np.round(major_axes(frames, images.backgrounds(frames)) * images.scales[rows], 1)
+    if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
+        columns["size"] = np.round(major_axes(squares, images.backgrounds(squares)) * images.scales[rows], 1)
     return Table(columns | outlier_column(model, features), features)

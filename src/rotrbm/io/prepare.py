@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from .._errors import InputError
-from ._geometry import border, resample
+from ..geometry.frame import border
 from ._intensity import range_for, to_unit
 from ._messages import option
 from ._pages import Batch, opaque
 from ._settings import Settings
+from .geometry import resample
 
 # Takes the kind of trouble, the position of an image in its batch, and the words that follow its id.
 Complain = Callable[[str, int, str], None]

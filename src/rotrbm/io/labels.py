@@ -9,10 +9,10 @@ import numpy as np
 from .._errors import InputError
 from ._arrays import read_idx, read_npy
 from ._catalog import Catalog
-from ._files import File, without_suffix
 from ._label_table import labels_from_points, labels_from_table
 from ._messages import blame, option, warn
 from ._points import Points
+from .files import File, without_suffix
 
 
 def find_labels(

@@ -1,31 +1,17 @@
-"""Spectral clustering on a sparse graph of nearest neighbours."""
-
-from collections.abc import Iterator
+"""Nearest neighbours, and the sparse graph that they make."""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
+from sklearn.neighbors import NearestNeighbors
 
-_CHUNK = 500
 _MOST_SUGGESTED = 40
 
 
 def nearest(queries: np.ndarray, reference: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of each query's ``count`` nearest rows of ``reference``, and their squared distances."""
-    lengths = np.einsum("ij,ij->i", reference, reference)
-
-    def chunks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for start in range(0, len(queries), _CHUNK):
-            block = queries[start : start + _CHUNK]
-            distances = (-2 * block) @ reference.T
-            distances += lengths
-            found = np.argpartition(distances, count - 1, axis=1)[:, :count]
-            close = np.take_along_axis(distances, found, 1) + np.einsum("ij,ij->i", block, block)[:, None]
-            order = np.argsort(close, axis=1, kind="stable")
-            yield np.take_along_axis(found, order, 1), np.take_along_axis(close, order, 1).clip(0)
-
-    indices, distances = zip(*chunks(), strict=True)
-    return np.concatenate(indices), np.concatenate(distances)
+    """The indices of each query's ``count`` nearest rows of ``reference``, and their distances."""
+    distances, found = NearestNeighbors(algorithm="brute").fit(reference).kneighbors(queries, count)
+    return found, distances
 
 
 def neighbour_graph(features: np.ndarray, n_neighbors: int) -> sparse.csr_array:

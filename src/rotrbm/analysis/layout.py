@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from ..encoding.clusters import nearest
+from .._neighbours import nearest
 
 _DIMENSIONS = 64
 _LEAST_FOR_TSNE = 8

@@ -2,12 +2,12 @@
 
 import colorsys
 import math
-from typing import Any
 
 import numpy as np
 
-from ..estimators import InvariantEncoder, Pose
-from ._collection import Collection, quiet, resized
+from .._errors import InputError
+from ..estimators import BaseRBM, Encoder, InvariantEncoder, Pose, layer_of, network_of
+from .collection import Collection, quiet, resized
 
 _COLOURS = (
     "3f7fbf f08a24 3f9e4d d9484a 8e63b8 22b3b8 e3b924 e06fb0 96664a 7d8791 "
@@ -16,43 +16,47 @@ _COLOURS = (
 )
 
 
-def aligned(model: Any, frames: np.ndarray, pose: Pose, rows: slice | np.ndarray, side: int) -> np.ndarray:
-    """``frames``, framed as the model sees them and turned upright by ``pose`` at ``rows``."""
-    framed = quiet(model).prepare(frames, side) if isinstance(model, InvariantEncoder) else None
-    return pose.undo(rows, resized(frames, side) if framed is None else framed)
+def aligned(
+    model: Encoder, squares: np.ndarray, pose: Pose, rows: slice | np.ndarray, side: int
+) -> np.ndarray:
+    """``squares``, prepared as the model sees them and turned upright by ``pose`` at ``rows``."""
+    prepared = quiet(model).prepare(squares, side) if isinstance(model, InvariantEncoder) else None
+    return pose.undo(rows, resized(squares, side) if prepared is None else prepared)
 
 
-def display_range(frames: np.ndarray) -> np.ndarray:
+def display_range(squares: np.ndarray) -> np.ndarray:
     """The values to show as black and white, (2, channels). Colour channels share theirs, to keep hues."""
-    thinned = frames[:: max(1, len(frames) // 200)]
+    thinned = squares[:: max(1, len(squares) // 200)]
     ends = np.percentile(thinned, [0.02, 99.98], axis=(0, 1, 2))
     ends = np.where(ends[1] > ends[0], ends, [thinned.min(axis=(0, 1, 2)), thinned.max(axis=(0, 1, 2))])
-    return np.repeat([[ends.min()], [ends.max()]], 3, axis=1) if frames.shape[3] == 3 else ends
+    return np.repeat([[ends.min()], [ends.max()]], 3, axis=1) if squares.shape[3] == 3 else ends
 
 
-def to_screen(frames: np.ndarray, ends: np.ndarray, inverted: bool = False) -> np.ndarray:
+def to_screen(squares: np.ndarray, ends: np.ndarray, inverted: bool = False) -> np.ndarray:
     """uint8 (n, h, w, 1 or 3). Two channels are green and magenta, and more than three get a hue each."""
     low, high = ends.astype(np.float32)
-    unit = np.clip((frames - low) / np.where(high > low, high - low, np.float32(1)), 0, 1)
+    unit = np.clip((squares - low) / np.where(high > low, high - low, np.float32(1)), 0, 1)
     unit = 1 - unit if inverted else unit
-    if (channels := frames.shape[3]) not in (1, 3):
+    if (channels := squares.shape[3]) not in (1, 3):
         hues = np.array([colorsys.hsv_to_rgb((1 / 3 + k / channels) % 1, 1, 1) for k in range(channels)])
         unit = unit @ (hues / hues.sum(axis=0)).astype(np.float32)
     return np.rint(255 * unit).astype(np.uint8)
 
 
-def stretched(frames: np.ndarray, inverted: bool = False) -> np.ndarray:
+def stretched(squares: np.ndarray, inverted: bool = False) -> np.ndarray:
     """`to_screen` with each picture's own range, for averages, which are faint."""
-    frames = frames.reshape(*frames.shape[:3], -1)
-    return np.concatenate([to_screen(one, display_range(one), inverted) for one in frames[:, None]])
+    squares = squares.reshape(*squares.shape[:3], -1)
+    return np.concatenate([to_screen(one, display_range(one), inverted) for one in squares[:, None]])
 
 
-def filter_pictures(model: Any, count: int) -> np.ndarray:
+def filter_pictures(model: Encoder, count: int) -> np.ndarray:
     """What the model's ``count`` strongest learned units respond to, as `to_screen` gives pictures."""
     if isinstance(model, InvariantEncoder):
-        return stretched(np.asarray(model._learned_filters(count), np.float32))
-    model._require_fit()
-    weights = model.components_.reshape(-1, *model._frame)
+        return stretched(network_of(model).arrays["pictures"][:count])
+    if not isinstance(model, BaseRBM):
+        raise InputError(f"{type(model).__name__} has no filters to draw.")
+    shape = layer_of(model).shape
+    weights = model.components_.reshape(-1, *shape)
     weights = weights[np.argsort(-np.square(weights).sum(axis=(1, 2, 3)))[:count]]
     peaks = np.abs(weights).max(axis=(1, 2, 3), keepdims=True)
     return to_screen(weights / np.where(peaks > 0, peaks, 1), np.array([-1, 1]))
@@ -70,8 +74,8 @@ def mosaic(tiles: np.ndarray, columns: int, gap: int = 0) -> np.ndarray:
 
 def thumbnails(images: Collection, rows: np.ndarray, side: int) -> np.ndarray:
     """The images at ``rows`` as `to_screen` gives them, in one range."""
-    frames = np.concatenate([resized(images.frames(part), side) for part in images.walk(rows)])
-    return to_screen(frames, display_range(frames), images.inverted)
+    squares = np.concatenate([resized(images[part], side) for part in images.walk(rows)])
+    return to_screen(squares, display_range(squares), images.inverted)
 
 
 def typical_first(features: np.ndarray, groups: np.ndarray) -> np.ndarray:

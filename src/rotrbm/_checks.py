@@ -3,12 +3,14 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._errors import InputError
+from ._errors import InputError
+
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 
 def check_count(name: str, value: Any, least: int = 1, *, auto: bool = False) -> None:
@@ -32,7 +34,7 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_angles(angles: Any, n_images: int) -> np.ndarray:
+def check_angles(angles: object, n_images: int) -> np.ndarray:
     degrees = np.asarray(angles, float)
     if degrees.shape != (n_images,) or not np.isfinite(degrees).all():
         raise InputError(
@@ -41,7 +43,16 @@ def check_angles(angles: Any, n_images: int) -> np.ndarray:
     return degrees
 
 
-def draw_seed(random_state: Any) -> int:
+def spread_angles(angles: object, n_images: int) -> np.ndarray:
+    """One angle per image, from that or from one for all."""
+    try:
+        degrees = np.asarray(angles, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"angles must be degrees, one number or one per image; got {angles!r}.") from error
+    return check_angles(np.full(n_images, degrees) if degrees.ndim == 0 else degrees, n_images)
+
+
+def draw_seed(random_state: Seed) -> int:
     """One integer from anything that scikit-learn takes as ``random_state``, or from a Generator."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))

@@ -1,56 +1,24 @@
 """How well features tell labels apart, and labels for the images that have none."""
 
+import warnings
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
+from sklearn.metrics import confusion_matrix
+from sklearn.model_selection import StratifiedKFold
 
+from .._checks import check_count
 from .._errors import InputError
 from .._progress import progress
-from .._svm import gram_matrix, natural_gamma, rbf_kernel, solve
-from ..estimators._checks import check_count
-from ._collection import Rows, collect, resized
+from .._svm import KernelSVM
+from ..estimators import ImagesLike
+from .collection import Rows, collect, resized
 
 #: The kernel grows with the square of this, so more labelled images are sampled.
 MOST_LABELLED = 10_000
-_PENALTY = 10.0
 _PIXEL_SIDE = 32
-_CHUNK = 500
-
-
-class _Classifier:
-    """An RBF SVM that also gives its margin: how far the winner leads in its closest duel."""
-
-    def __init__(self, features: np.ndarray, codes: np.ndarray) -> None:
-        self._mean, self._gamma = features.mean(axis=0), natural_gamma(features)
-        self._points, self._codes = features - self._mean, codes
-        self._svm: SVC | None = None
-
-    def gram(self) -> np.ndarray:
-        return gram_matrix(self._points, self._gamma, np.float32)
-
-    def kernel(self, features: np.ndarray) -> np.ndarray:
-        return rbf_kernel(features - self._mean, self._points, self._gamma)
-
-    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self._svm is None:
-            self._svm = solve(self.gram(), self._codes, _PENALTY)
-        blocks = np.split(features, range(_CHUNK, len(features), _CHUNK))
-        codes, margins = zip(*(self.decide(self._svm, self.kernel(block)) for block in blocks), strict=True)
-        return np.concatenate(codes), np.concatenate(margins)
-
-    @staticmethod
-    def decide(svm: SVC, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count = len(svm.classes_)
-        # scikit-learn flips libsvm's sign for two classes.
-        duels = svm.decision_function(kernel).reshape(len(kernel), -1) * (-1 if count == 2 else 1)
-        first, second = np.triu_indices(count, 1)
-        closest = np.column_stack(
-            [np.hstack([duels[:, first == k], -duels[:, second == k]]).min(axis=1) for k in range(count)]
-        )
-        return svm.classes_[closest.argmax(axis=1)], closest.max(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +43,7 @@ class Evaluation:
     predicted: np.ndarray
     confidence: np.ndarray
     folds: int
-    _classifier: _Classifier = field(repr=False)
+    _classifier: KernelSVM = field(repr=False)
     _calibration: LogisticRegression = field(repr=False)
 
     @property
@@ -99,12 +67,12 @@ class Evaluation:
 
         The chance holds for images like the labelled ones. One of a new kind still gets a known label.
         """
-        codes, margins = self._classifier.predict(np.asarray(features, np.float32))
+        codes, margins = self._classifier.predict_with_margin(np.asarray(features, np.float32))
         return self.classes[codes], self._calibration.predict_proba(margins[:, None])[:, 1]
 
 
 def evaluate(
-    features: np.ndarray, labels: Any, *, folds: int = 5, random_state: int = 0, verbose: bool = False
+    features: np.ndarray, labels: ArrayLike, *, folds: int = 5, random_state: int = 0, verbose: bool = False
 ) -> Evaluation:
     """Cross-validate an RBF SVM (C = 10, γ = 1 / the total variance) on the labelled images.
 
@@ -132,27 +100,23 @@ def evaluate(
     rows = labelled_rows(labels, random_state)
     classes, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
 
-    # Dealing each class round the folds leaves part of it to train on in every one.
-    order = np.lexsort((np.random.default_rng(random_state).random(len(rows)), codes))
-    tested = order[sizes[codes[order]] > 1]
-    folds = min(folds, len(tested))
-    classifier = _Classifier(np.asarray(features, np.float32)[rows], codes)
-    kernel = classifier.gram()
+    points, tested = np.asarray(features, np.float32)[rows], np.flatnonzero(sizes[codes] > 1)
+    folds = min(folds, int(sizes.max()))
+    with warnings.catch_warnings(action="ignore"):  # of classes that are too small to be in every fold
+        splitter = StratifiedKFold(folds, shuffle=True, random_state=random_state)
+        splits = list(splitter.split(tested, codes[tested]))
     guesses, margins = np.zeros(len(rows), int), np.zeros(len(rows))
     with progress("Cross-validating", folds, verbose) as advance:
-        for fold in range(folds):
-            test = tested[fold::folds]
-            train = np.setdiff1d(np.arange(len(rows)), test)
-            svm = solve(kernel[np.ix_(train, train)], codes[train], _PENALTY)
-            guesses[test], margins[test] = classifier.decide(svm, kernel[np.ix_(test, train)])
+        for test in (tested[held_out] for _, held_out in splits):
+            svm = KernelSVM().fit(np.delete(points, test, axis=0), np.delete(codes, test))
+            guesses[test], margins[test] = svm.predict_with_margin(points[test])
             advance()
 
-    tested = np.sort(tested)
-    confusion = np.zeros((len(classes), len(classes)), int)
-    np.add.at(confusion, (codes[tested], guesses[tested]), 1)
+    confusion = confusion_matrix(codes[tested], guesses[tested], labels=np.arange(len(classes)))
     calibration = _calibrate(margins[tested], guesses[tested] == codes[tested])
     confidence = calibration.predict_proba(margins[tested, None])[:, 1]
     predicted = classes[guesses[tested]]
+    classifier = KernelSVM().fit(points, codes)
     return Evaluation(classes, confusion, rows[tested], predicted, confidence, folds, classifier, calibration)
 
 
@@ -173,12 +137,12 @@ def labelled_rows(labels: np.ndarray, seed: int) -> np.ndarray:
     return np.sort(rows[shuffled[np.argsort(urgency, kind="stable")[:MOST_LABELLED]]])
 
 
-def pixel_features(images: Any, rows: Rows = slice(None), *, verbose: bool = False) -> np.ndarray:
+def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False) -> np.ndarray:
     """The baseline that features have to beat: each image's pixels, at 32 × 32 or fewer, as one row."""
-    images = collect(images)
-    side = min(images.side, _PIXEL_SIDE)
-    parts = images.walk(rows, "Reading pixels", verbose)
-    return np.concatenate([resized(images.frames(part), side).reshape(len(part), -1) for part in parts])
+    collection = collect(images)
+    side = min(collection.side, _PIXEL_SIDE)
+    parts = collection.walk(rows, "Reading pixels", verbose)
+    return np.concatenate([resized(collection[part], side).reshape(len(part), -1) for part in parts])
 
 
 def _calibrate(margins: np.ndarray, right: np.ndarray) -> LogisticRegression:

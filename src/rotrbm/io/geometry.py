@@ -14,16 +14,6 @@ def central(pixels: np.ndarray, side: int | None) -> np.ndarray:
     return pixels[:, top : height - top, left : width - left]
 
 
-def border(pixels: np.ndarray) -> np.ndarray:
-    """The outermost pixels of ``(n, h, w, c)``, as ``(n, k, c)``."""
-    edges = [pixels[:, 0], pixels[:, -1], pixels[:, 1:-1, 0], pixels[:, 1:-1, -1]]
-    return (
-        np.concatenate(edges, axis=1)
-        if min(pixels.shape[1:3]) > 1
-        else pixels.reshape(len(pixels), -1, pixels.shape[3])
-    )
-
-
 @lru_cache(maxsize=256)
 def _weights(length: int, size: int, scale: float) -> np.ndarray:
     """The ``(size, length)`` matrix of a triangle filter; what its rows lack of 1 falls on padding.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry import turn
+from .turning import turn
 
 
 @dataclass(frozen=True)

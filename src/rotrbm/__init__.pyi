@@ -1,0 +1,29 @@
+from . import analysis as analysis
+from . import datasets as datasets
+from . import distributed as distributed
+from . import io as io
+from . import metrics as metrics
+from . import nn as nn
+from . import plot as plot
+from . import report as report
+from ._errors import DivergenceError as DivergenceError
+from ._errors import InputError as InputError
+from ._errors import ModelFileError as ModelFileError
+from .estimators import RBM as RBM
+from .estimators import AugmentedRBM as AugmentedRBM
+from .estimators import DominantRBM as DominantRBM
+from .estimators import Encoder as Encoder
+from .estimators import ExplicitRotationRBM as ExplicitRotationRBM
+from .estimators import InvariantClustering as InvariantClustering
+from .estimators import InvariantEncoder as InvariantEncoder
+from .estimators import LogLikelihood as LogLikelihood
+from .estimators import OrientedRBM as OrientedRBM
+from .estimators import Pose as Pose
+from .estimators import PoseEstimator as PoseEstimator
+from .estimators import RotationInvariantRBM as RotationInvariantRBM
+from .estimators import TransformationInvariantRBM as TransformationInvariantRBM
+from .estimators import load as load
+from .io import open_images as open_images
+from .io import read_images as read_images
+
+__version__: str

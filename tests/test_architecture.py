@@ -1,0 +1,112 @@
+"""The rules of docs/architecture.md that import-linter cannot state."""
+
+import ast
+import graphlib
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import rotrbm
+from rotrbm.estimators import MODELS
+
+ROOT = Path(rotrbm.__file__).parent
+TREES = {path.relative_to(ROOT): ast.parse(path.read_text("utf-8")) for path in ROOT.rglob("*.py")}
+ESTIMATORS = [*MODELS.values(), rotrbm.InvariantClustering]
+
+
+def nodes(kind):
+    return [(path, node) for path, tree in TREES.items() for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def imports():
+    """Each file, and the dotted path within rotrbm of each thing that it imports."""
+    for path, node in nodes(ast.ImportFrom):
+        if node.level:
+            start = path.parts[: len(path.parts) - node.level]
+            yield from (
+                (path, (*start, *filter(None, (node.module or "").split(".")), a.name)) for a in node.names
+            )
+
+
+def private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def test_no_package_imports_what_is_private_to_another():
+    """A name with an underscore belongs to the package that holds it, and to that package's subpackages."""
+    trespasses = [
+        (path, target)
+        for path, target in imports()
+        for depth, name in enumerate(target)
+        if private(name) and target[:depth] != path.parts[:depth] and target[: depth - 1] != path.parts[:-1]
+    ]
+    assert trespasses == []
+
+
+def test_only_the_estimators_touch_a_private_attribute_of_a_model():
+    touched = {
+        (str(path), ast.unparse(node))
+        for path, node in nodes(ast.Attribute)
+        if private(node.attr)
+        and path.parts[0] != "estimators"
+        and re.search("model|encoder", ast.unparse(node.value))
+    }
+    assert touched == set()
+
+
+def test_no_model_is_probed():
+    calls = (ast.unparse(node) for _, node in nodes(ast.Call))
+    assert [
+        call for call in calls if re.match(r"(has|get)attr\((\w+\.)?(model|encoder|like|cls)", call)
+    ] == []
+
+
+def test_imports_run_in_no_circle():
+    modules = {path.with_suffix("").parts for path in TREES}
+    graph = {}
+    for path, target in imports():
+        found = next(
+            (one for one in (target, target[:-1], (*target[:-1], "__init__")) if one in modules), None
+        )
+        graph.setdefault(path.with_suffix("").parts, set()).add(found)
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_models_and_images_have_real_types():
+    untyped = [
+        (str(path), node.lineno)
+        for path, node in nodes(ast.arg)
+        if node.arg in ("model", "X", "images") and node.annotation and "Any" in ast.unparse(node.annotation)
+    ]
+    assert untyped == []
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_an_estimator_has_few_ancestors_and_a_whole_docstring(cls):
+    assert sum(base.__module__.startswith("rotrbm") for base in cls.__mro__[1:]) <= 3
+    text = inspect.getdoc(cls)
+    assert re.findall(r"^(\w+)\n-+$", text, re.MULTILINE) == [
+        "Parameters",
+        "Attributes",
+        "References",
+        "Examples",
+    ]
+    listed = re.findall(r"^([\w, ]+) : ", text.partition("\nAttributes\n")[0], re.MULTILINE)
+    assert sorted(", ".join(listed).split(", ")) == sorted(cls().get_params())
+
+
+def test_the_reference_lists_exactly_what_is_public():
+    from released.surface import MODULES
+
+    pytest.importorskip("torch")
+    page = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
+    modules = [__import__(f"rotrbm{suffix}", fromlist=["_"]) for suffix in MODULES]
+    public = {
+        f"{module.__name__}.{name}"
+        for module in modules
+        for name in module.__all__
+        if not inspect.ismodule(getattr(module, name))
+    }
+    assert set(re.findall(r"auto(?:class|function|exception):: (\S+)", page)) == public
