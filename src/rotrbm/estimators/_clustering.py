@@ -56,7 +56,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
         Each training image's cluster. Clusters are numbered from the largest.
     n_clusters_ : int
         The number of clusters.
-    cluster_images_ : ndarray of shape (n_clusters_, side, side[, channels])
+    cluster_images_ : ndarray of shape (n_clusters, side, side[, channels])
         The average of each cluster's members (80 at most), aligned with one another.
     encoder_ : fitted model
         The model whose features were clustered.
