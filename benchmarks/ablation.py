@@ -1,123 +1,95 @@
 """What each part of the encoder, and the learning itself, is worth.
 
-    python benchmarks/ablation.py
+    python benchmarks/ablation.py [SET ...]
 
-These figures chose the design, so they use no test split: 3,000 training and the 2,000 validation images
-of mnist-rot, and the two halves of the other sets' training splits, each in turn.
+No test split is used: each half of a set's training split is scored with an SVM on the other half. The encoder
+is fitted once for each variant, on both halves and without their labels.
 """
 
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
-from common import load, mirrored, print_table, remembered, svm_accuracy
-from numpy.lib.stride_tricks import sliding_window_view
+from common import encoder_of, load, print_table, remembered, svm_accuracy
 
 import rotrbm
 from rotrbm.datasets._splits import alternate
-from rotrbm.encoding import fitting, orbits, shape
-from rotrbm.encoding.filters import rectify
-from rotrbm.encoding.network import Network
-from rotrbm.geometry.frame import centred_grid
+from rotrbm.encoding import patch_layer
+from rotrbm.encoding.branches import patch as patch_branch
+from rotrbm.encoding.patches import Patches
+from rotrbm.encoding.recipe import PatchRecipe
+from rotrbm.estimators import columns_of
 
-SETS = ("mnist-rot", "plankton", "wafers")
-PATCH = 7
+SETS = ("hep2", "pbc", "jurkat", "plankton")
 
 
 def recipe(**changes):
-    adapt = fitting.adapt
-    return patch.object(fitting, "adapt", lambda *arguments: replace(adapt(*arguments), **changes))
+    sized = PatchRecipe.sized
+    return patch.object(PatchRecipe, "sized", lambda *arguments: replace(sized(*arguments), **changes))
 
 
-def random_units():
-    def draw(codes, frequencies, group, count, rounds, rng):
-        return orbits.unit_length(rng.normal(size=(count, codes.shape[1]))).astype(np.float32)
-
-    return patch.object(orbits, "orbit_kmeans", draw)
-
-
-def no_second_layer():
-    """The harmonics' magnitudes are invariant too, but know nothing of relative phase."""
-    return patch.object(Network, "activations", lambda self, code: np.hypot(code[:, ::2], code[:, 1::2]))
+def not_turned(coefficients, *settings):
+    patterns = coefficients[:, :, 1:].reshape(len(coefficients), -1, coefficients.shape[3])
+    return Patches(
+        coefficients[:, :, 0], patterns, np.sqrt(np.sum(patterns**2, axis=1, keepdims=True) + 1e-8)
+    )
 
 
-def learned_first_layer(images, reflections):
-    """An edge, a ridge and a valley filter, refined by CD as a TI-RBM on patches, replace the fixed ones."""
-    encoder = rotrbm.InvariantEncoder(2, reflections=reflections, max_samples=100, random_state=0).fit(images)
-    network = encoder._network()
-    planes = network.prepare(images[:300, :, :, None], network.recipe.shape_side)[0][:, 0]
-    patches = sliding_window_view(planes, (PATCH, PATCH), axis=(1, 2))[:, ::3, ::3].reshape(-1, PATCH, PATCH)
-    patches = patches - patches.mean(axis=(1, 2), keepdims=True)
-    patches = patches[np.argsort(-patches.var(axis=(1, 2)))[:10_000]]
-
-    grid = centred_grid(PATCH)
-    bell = np.exp(-(np.abs(grid) ** 2) / 2)
-    ridge = (1 - grid.imag**2) * bell
-    rbm = rotrbm.TransformationInvariantRBM(3, n_rotations=16, visible="gaussian", n_iter=0, random_state=0)
-    rbm.fit(patches).components_[:] = np.reshape([grid.imag * bell, ridge, -ridge], (3, -1))
-    for _ in range(5):
-        rbm.set_params(learning_rate=0.005).partial_fit(patches)
-    machine = rbm._machine()
-    views = machine.action.views(np.eye(PATCH * PATCH, dtype=np.float32))
-    bank = (views @ machine.parameters.weights[0].T).transpose(2, 1, 0).reshape(-1, PATCH * PATCH)
-    bank -= bank.mean(axis=1, keepdims=True)
-    bank /= np.linalg.norm(bank, axis=1, keepdims=True) * 3
-
-    def responses(recipe, arrays, planes):
-        padded = np.pad(planes, [(0, 0), (0, 0), *[(PATCH // 2,) * 2] * 2])
-        windows = sliding_window_view(padded, (PATCH, PATCH), axis=(2, 3))
-        yield rectify(bank @ windows.reshape(*planes.shape[:2], -1, PATCH * PATCH).mT)
-        yield recipe.intensity_weight * 16 * np.abs(planes).reshape(*planes.shape[:2], 1, -1)
-
-    return [
-        patch.object(shape, "responses", responses),
-        patch.object(fitting, "filter_families", lambda _: [16, 16, 16, 1]),
-    ]
+def random_units(visible, count, rng, backend, seeded=patch_layer._seeded_machine):
+    return seeded(rng.normal(0, visible.std(), visible.shape).astype(np.float32), count, rng, backend)
 
 
-# Each gives the encoder's settings, and what to patch.
+# The branches that are kept of the fitted encoder's features, and what to change before fitting.
 VARIANTS = {
-    "The encoder": lambda *data: ({}, []),
-    "No centring or scaling": lambda *data: ({"centre": False, "rescale": False}, []),
-    "Shape branch alone": lambda *data: ({}, [recipe(texture_share=0.0)]),
-    "Texture branch alone": lambda *data: ({}, [recipe(texture_share=1.0)]),
-    "No pooled layer": lambda *data: ({}, [no_second_layer()]),
-    "Pooled layer with random weights": lambda *data: ({}, [random_units()]),
-    "Pooled layer refined by 3 epochs of CD": lambda *data: ({"cd_epochs": 3}, []),
-    "First layer learned by CD": lambda *data: ({}, learned_first_layer(*data)),
-    "No damping of resampling": lambda *data: ({}, [recipe(resampling_tolerance=1e9)]),
-    "No whitening": lambda *data: (
-        {},
-        [recipe(harmonic_whitening=0, shape_whitening=0, texture_whitening=0)],
+    "The encoder": (("shape", "patch", "measurements"), []),
+    "Without the patch branch": (("shape", "measurements"), []),
+    "Without the shape branch": (("patch", "measurements"), []),
+    "Without measurements": (("shape", "patch"), []),
+    "The patch branch alone": (("patch",), []),
+    "… with patches not turned upright": (
+        ("patch",),
+        [patch.object(patch_branch, "turn_upright", not_turned)],
     ),
+    "… with units at chosen patches, untrained": (("patch",), [recipe(patch_epochs=0)]),
+    "… with random units": (
+        ("patch",),
+        [recipe(patch_epochs=0), patch.object(patch_layer, "_seeded_machine", random_units)],
+    ),
+    "… with one unit": (("patch",), [recipe(n_patch_units=1)]),
+    "… without damping of nuisances": (("patch",), [recipe(resampling_tolerance=1e9)]),
 }
 
 
 def accuracy(name, variant):
-    data = load(name)
-    half = alternate(data.train.labels)
-    folds = [(data.train[half], data.train[~half]), (data.train[~half], data.train[half])]
-    scores = []
-    for train, held_out in [(data.train[:3_000], data.validation)] if data.validation else folds:
-        settings, patches = VARIANTS[variant](train.images, mirrored(name))
-        with ExitStack() as stack:
-            for change in patches:
-                stack.enter_context(change)
-            encoder = rotrbm.InvariantEncoder(reflections=mirrored(name), random_state=0, **settings)
-            features = encoder.fit_transform(train.images)
-            scores.append(
-                svm_accuracy(features, train.labels, encoder.transform(held_out.images), held_out.labels)
-            )
-    return float(np.mean(scores))
+    data, (branches, changes) = load(name).train, VARIANTS[variant]
+    with ExitStack() as stack:
+        for change in changes:
+            stack.enter_context(change)
+        encoder = (
+            rotrbm.InvariantEncoder(reflections=True, random_state=0).fit(data)
+            if changes
+            else encoder_of(name)
+        )
+        whole = encoder.transform(data)
+    features, half = (
+        np.hstack([whole[:, columns_of(encoder)[branch]] for branch in branches]),
+        alternate(data.labels),
+    )
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    return np.mean(
+        [svm_accuracy(features[a], data.labels[a], features[~a], data.labels[~a]) for a in (half, ~half)]
+    )
 
 
-def main():
+def main(names):
     def entry(name, variant):
-        return f"{remembered(f'ablation-{name}-{variant}', lambda: accuracy(name, variant)):.1f}"
+        return f"{remembered(f'ablation-{name}-{variant}', partial(accuracy, name, variant)):.1f}"
 
-    print_table(["", *SETS], [[variant, *(entry(name, variant) for name in SETS)] for variant in VARIANTS])
+    print_table(["", *names], [[variant, *(entry(name, variant) for name in names)] for variant in VARIANTS])
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or SETS)

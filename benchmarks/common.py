@@ -1,20 +1,23 @@
-"""What the benchmarks share: the five data sets, a cache that lets a run resume, and tables."""
+"""What the benchmarks share: the ten data sets, a cache that lets a run resume, and tables."""
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import rotrbm
 from rotrbm._atomic import atomic_path
-from rotrbm._svm import KernelSVM, natural_gamma
-from rotrbm.datasets import Dataset, Split
+from rotrbm._svm import KernelSVM
 from rotrbm.datasets._fetch import find
 from rotrbm.datasets._splits import alternate
+from rotrbm.io import Images, Settings
 
-SETS = ("mnist-rot", "fashion-rot", "mpeg7", "plankton", "wafers")
+FOLDERS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7")
+SETS = (*FOLDERS, "mnist-rot", "fashion-rot")
 CACHE = Path(".benchmarks")
 
 
@@ -30,14 +33,56 @@ def folder(name: str) -> Path:
     return path
 
 
+class Splits(NamedTuple):
+    train: Images
+    validation: Images | None
+    test: Images
+
+
+def take(data: Images, rows) -> Images:
+    return replace(
+        data, images=data.images[rows], ids=data.ids[rows], labels=data.labels[rows], scales=data.scales[rows]
+    )
+
+
+def joined(first: Images, second: Images) -> Images:
+    names = ("images", "ids", "labels", "scales")
+    return replace(
+        first, **{name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
+    )
+
+
 @cache
-def load(name: str) -> Dataset:
+def load(name: str) -> Splits:
     """A set as ``read_images`` gives it by default. Folders alternate between training and test by class."""
     if name.endswith("-rot"):
-        return rotrbm.datasets.load_mnist_rot() if name == "mnist-rot" else rotrbm.datasets.load_fashion_rot()
+        data = rotrbm.datasets.load_mnist_rot() if name == "mnist-rot" else rotrbm.datasets.load_fashion_rot()
+        splits = (data.train, data.validation, data.test)
+        return Splits(
+            *(Images(s.images, np.arange(len(s)), s.labels, np.ones(len(s)), Settings(28)) for s in splits)
+        )
     data = rotrbm.read_images(folder(name), labels="prefix" if name == "mpeg7" else "folders")
-    everything, train = Split(data.images, data.labels), alternate(data.labels)
-    return Dataset(name, everything[train], None, everything[~train])
+    return Splits(take(data, alternate(data.labels)), None, take(data, ~alternate(data.labels)))
+
+
+@cache
+def encoder_of(name: str, seed: int = 0) -> rotrbm.InvariantEncoder:
+    """With its defaults, fitted on the training split, and kept for the other benchmarks."""
+    path = CACHE / f"{name}-{seed}.rotrbm"
+    if not path.exists():
+        rotrbm.InvariantEncoder(reflections=mirrored(name), random_state=seed).fit(load(name).train).save(
+            path
+        )
+    return rotrbm.load(path)
+
+
+def remembered_array(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    path = CACHE / f"{key}.npy"
+    if not path.exists():
+        result = compute()
+        with atomic_path(path) as temporary:
+            np.save(temporary, result)
+    return np.load(path)
 
 
 def remembered(key: str, compute: Callable[[], object]):
@@ -54,7 +99,7 @@ def svm_accuracy(
     train: np.ndarray, train_labels: np.ndarray, test: np.ndarray, test_labels: np.ndarray
 ) -> float:
     """With an RBF SVM, C = 10 and γ = 1 / total variance."""
-    return KernelSVM(10, natural_gamma(train)).fit(train, train_labels).accuracy(test, test_labels)
+    return KernelSVM().fit(train, train_labels).accuracy(test, test_labels)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

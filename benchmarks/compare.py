@@ -1,85 +1,89 @@
-"""The encoder beside pixels, Zernike moments, DINOv2 and IRI-RBM, on the same images and splits.
+"""The encoder beside pixels, classical measurements, Zernike moments and DINOv2, on the same splits.
 
     python benchmarks/compare.py [SET ...]
 
-DINOv2 takes about half an hour on two cores. Features are kept in .benchmarks/, so a run resumes.
+DINOv2 takes about an hour on two cores. Features are kept in .benchmarks/, so a run resumes.
 """
 
+import re
 import sys
-import time
-from functools import cache
+from functools import cache, partial
 
 import baselines
 import numpy as np
-from common import CACHE, SETS, load, mirrored, print_table, remembered, svm_accuracy
+from common import (
+    SETS,
+    encoder_of,
+    joined,
+    load,
+    mirrored,
+    print_table,
+    remembered,
+    remembered_array,
+    svm_accuracy,
+    take,
+)
 from sklearn.metrics import pairwise_distances_argmin
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold
 
 import rotrbm
-from rotrbm._atomic import atomic_path
+from rotrbm.analysis import pixel_features
 
 METHODS = {
     "pixels": "Pixels",
+    "classical": "Classical measurements",
     "zernike": "Zernike",
     "dinov2": "DINOv2-small",
-    "iri": "IRI-RBM",
     "encoder": "Encoder",
 }
-SIDES = {"pixels": 40, "zernike": 64, "dinov2": 112, "iri": 40}
+SIDES = {"pixels": 32, "zernike": 64, "dinov2": 112}
 
 
 @cache
-def images_and_labels(name):
+def images_of(name):
     """Training then test images, and how many train. The large sets are cut to what DINOv2 can encode."""
-    data = load(name)
-    train, test = data.train[:3_000], data.test[:2_000]
-    return (
-        np.concatenate([train.images, test.images]),
-        np.concatenate([train.labels, test.labels]),
-        len(train),
+    train, test = take(load(name).train, slice(3_000)), take(load(name).test, slice(2_000))
+    return joined(train, test), len(train)
+
+
+@cache
+def preparer(name):
+    """Recipe 1, which never changes, so that the baselines' features need not be made again."""
+    return rotrbm.InvariantEncoder(2, reflections=True, version=1, random_state=0).fit(
+        load(name).train.images
     )
 
 
-@cache
-def encoder_of(name):
-    images, _, n_train = images_and_labels(name)
-    return rotrbm.InvariantEncoder(reflections=mirrored(name), random_state=0).fit(images[:n_train])
-
-
 def prepared(name, method):
-    """Baselines get the encoder's own preparation: centred, scaled and bright on dark."""
-    images = images_and_labels(name)[0]
-    if not mirrored(name):  # the rotated sets come that way
-        return images
-    framed = encoder_of(name).prepare(images, SIDES[method])
-    return 1 - framed if encoder_of(name).preparation_["gain"][0] < 0 else framed
+    """The baselines get objects that are centred, scaled and bright on dark, and dim channels stretched."""
+    data, n_train = images_of(name)
+    images = data.images
+    if name in ("plankton", "mpeg7") and method in SIDES:
+        images = preparer(name).prepare(images, SIDES[method])
+    if name == "jurkat":
+        low, high = np.percentile(images[:n_train], [0.1, 99.9], axis=(0, 1, 2)).astype(np.float32)
+        images = np.clip((images - low) / (high - low), 0, 1)
+    dark = name == "plankton" or (name in ("pbc", "kather") and method != "dinov2")
+    return 1 - images if dark else images
 
 
-def extractor(name, method):
-    """A function from images to features, fitted if it learns, and the images that it takes."""
-    images, _, n_train = images_and_labels(name)
+def extract(name, method):
+    data, n_train = images_of(name)
     if method == "encoder":
-        return encoder_of(name).transform, images
-    images = prepared(name, method)
-    if method == "iri":
-        model = rotrbm.RotationInvariantRBM(
-            n_rotations=16, reflections=mirrored(name), n_iter=40, random_state=0
-        )
-        return model.fit(images[:n_train]).transform, images
-    return {
-        "pixels": lambda x: x.reshape(len(x), -1),
+        cut = rotrbm.InvariantEncoder(random_state=0)
+        return (encoder_of(name) if mirrored(name) else cut.fit(take(data, slice(n_train)))).transform(data)
+    classical = partial(baselines.classical, scales=data.scales)
+    functions = {
+        "pixels": pixel_features,
+        "classical": classical,
         "zernike": baselines.zernike,
         "dinov2": baselines.dinov2,
-    }[method], images
+    }
+    return functions[method](prepared(name, method))
 
 
 def features_of(name, method):
-    path = CACHE / f"{name}-{method}.npy"
-    if not path.exists():
-        extract, images = extractor(name, method)
-        with atomic_path(path) as temporary:
-            np.save(temporary, extract(images))
-    return np.load(path)
+    return remembered_array(f"{name}-{method}", partial(extract, name, method))
 
 
 def best_variant(features, labels, n_train, method):
@@ -88,7 +92,8 @@ def best_variant(features, labels, n_train, method):
         return features
     variants = [features]
     if method == "zernike":
-        variants += [np.sqrt(features), features[:, :25]]  # degree 8 has 25 moments
+        to_degree_8 = features.reshape(len(features), -1, 81)[:, :, :25].reshape(len(features), -1)
+        variants += [np.sqrt(features), to_degree_8]
     if method == "dinov2":
         variants += [features[:, :384]]  # the class token alone
     variants += [
@@ -99,7 +104,7 @@ def best_variant(features, labels, n_train, method):
 
 
 def scores(name, method):
-    _, labels, n_train = images_and_labels(name)
+    labels, n_train = images_of(name)[0].labels, images_of(name)[1]
     features = best_variant(features_of(name, method), labels, n_train, method)
     train, test, known, truth = features[:n_train], features[n_train:], labels[:n_train], labels[n_train:]
     rng = np.random.default_rng(0)
@@ -116,13 +121,15 @@ def scores(name, method):
     }
 
 
-def images_per_second(name, method):
-    extract, images = extractor(name, method)
-    some = images[: 64 if method == "dinov2" else 1_000]
-    extract(some[:8])
-    start = time.perf_counter()
-    extract(some)
-    return len(some) / (time.perf_counter() - start)
+def by_slide(method):
+    """Each slide of kather is tested in turn, with an SVM that saw only the other slides' labels."""
+    data, n_train = images_of("kather")
+    features, labels = best_variant(features_of("kather", method), data.labels, n_train, method), data.labels
+    slides = [re.search(r"HE-\d+", name)[0] for name in data.ids]
+    folds = LeaveOneGroupOut().split(features, groups=slides)
+    return sum(len(b) * svm_accuracy(features[a], labels[a], features[b], labels[b]) for a, b in folds) / len(
+        labels
+    )
 
 
 def main(names):
@@ -132,9 +139,11 @@ def main(names):
     for measure in results[names[0], "encoder"]:
         rows = [[label, *(f"{results[n, m][measure]:.1f}" for n in names)] for m, label in METHODS.items()]
         print_table([measure, *names], rows)
-    timed = "plankton" if "plankton" in names else names[0]
-    rows = [[label, f"{images_per_second(timed, m):,.0f}"] for m, label in METHODS.items() if m != "pixels"]
-    print_table(["Images per second", timed], rows)
+    if "kather" in names:
+        rows = [
+            [label, f"{remembered(f'slides-{m}', partial(by_slide, m)):.1f}"] for m, label in METHODS.items()
+        ]
+        print_table(["SVM", "kather, with folds by slide"], rows)
 
 
 if __name__ == "__main__":

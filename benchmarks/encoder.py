@@ -1,10 +1,14 @@
 """The encoder's test figures on the full splits, with its defaults, and its invariance.
 
-python benchmarks/encoder.py
+python benchmarks/encoder.py [SET ...]
 """
 
+import sys
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
-from common import SETS, load, mirrored, print_table, remembered, svm_accuracy
+from common import SETS, encoder_of, load, print_table, remembered, svm_accuracy, take
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
@@ -13,26 +17,38 @@ from rotrbm import metrics
 from rotrbm.datasets._rotate import rotate_like_larochelle
 from rotrbm.reproduce.methods import OFF_GRID
 
+SEEDS = range(3)
 
-def measure(name):
-    data = load(name)
-    encoder = rotrbm.InvariantEncoder(reflections=mirrored(name), random_state=0)
-    train = encoder.fit_transform(data.train.images)
-    some = data.test.images[np.random.default_rng(0).permutation(len(data.test))[:400]]
+
+def accuracy(name, seed):
+    (train, _, test), encoder = load(name), encoder_of(name, seed)
+    return svm_accuracy(encoder.transform(train), train.labels, encoder.transform(test), test.labels)
+
+
+def structure(name):
+    (train, _, test), encoder = load(name), encoder_of(name)
+    some = take(test, np.random.default_rng(0).permutation(len(test))[:300])
     turns = np.random.default_rng(0).uniform(0, 360, len(some))
-    clustering = rotrbm.InvariantClustering(len(set(data.train.labels)), encoder=encoder, random_state=0)
-    table = contingency_matrix(data.train.labels, clustering.fit(data.train.images, features=train).labels_)
+    clustering = rotrbm.InvariantClustering(len(set(train.labels)), encoder=encoder, random_state=0)
+    table = contingency_matrix(train.labels, clustering.fit(train).labels_)
+    gammas = metrics.gamma_score(lambda x: encoder.transform(replace(some, images=x)), some.images, OFF_GRID)
     return {
-        "SVM accuracy (%)": svm_accuracy(
-            train, data.train.labels, encoder.transform(data.test.images), data.test.labels
-        ),
         "In the right cluster (%)": 100 * table[linear_sum_assignment(-table)].sum() / table.sum(),
-        "Mean γ-score off the grid": float(
-            np.nanmean(metrics.gamma_score(encoder.transform, some, OFF_GRID))
+        # A score can pass 1 where images tend to point one way, which must not make up for a low one.
+        "Mean γ-score off the grid": float(np.nanmean(np.minimum(gammas, 1))),
+        "Median angle error (°)": float(
+            np.median(metrics.turn_errors(encoder.predict_angle, some.images, turns))
         ),
-        "Median angle error (°)": float(np.median(metrics.turn_errors(encoder.predict_angle, some, turns))),
-        "Features": train.shape[1],
+        "Features": len(encoder.get_feature_names_out()),
     }
+
+
+def handedness():
+    """Clockwise against anticlockwise spirals, without ``reflections``."""
+    train, test = (take(split, np.char.find(split.ids, "cw_") >= 0) for split in load("galaxies")[::2])
+    encoder = rotrbm.InvariantEncoder(random_state=0).fit(load("galaxies").train)
+    known, truth = (np.char.find(split.ids, "acw_") >= 0 for split in (train, test))
+    return svm_accuracy(encoder.transform(train), known, encoder.transform(test), truth)
 
 
 def upright_training():
@@ -47,19 +63,21 @@ def upright_training():
     ]
 
 
-def main():
-    results = [remembered(f"encoder-{name}", lambda name=name: measure(name)) for name in SETS]
-    rows = [
-        [key, *(f"{result[key]:.{0 if key == 'Features' else 2}f}" for result in results)]
-        for key in results[0]
-    ]
-    print_table(["", *SETS], rows)
-    accuracies = remembered("encoder-upright", upright_training)
-    print_table(
-        ["Trained upright, tested", "upright", "turned"],
-        [["SVM accuracy (%)", *(f"{a:.2f}" for a in accuracies)]],
-    )
+def main(names):
+    rows = []
+    for name in names:
+        scores = [remembered(f"encoder-{name}-{seed}", partial(accuracy, name, seed)) for seed in SEEDS]
+        rest = remembered(f"structure-{name}", partial(structure, name))
+        figures = [f"{value:.{digits}f}" for value, digits in zip(rest.values(), (1, 3, 2, 0), strict=True)]
+        rows.append([name, f"{np.mean(scores):.2f} ± {np.std(scores, ddof=1):.2f}", *figures])
+        print(*rows[-1], file=sys.stderr)
+    print_table(["", "SVM accuracy (%)", *rest], rows)
+    if "galaxies" in names:
+        print(f"Spirals' handedness: {remembered('encoder-handedness', handedness):.1f}%")
+    if "mnist-rot" in names:
+        upright, turned = remembered("encoder-upright", upright_training)
+        print(f"Trained on upright digits: {upright:.2f}% on upright ones, and {turned:.2f}% on turned ones")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or SETS)

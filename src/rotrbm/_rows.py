@@ -83,6 +83,10 @@ class ImageRows:
     conform: Callable[[np.ndarray], np.ndarray]
     verbose: bool = False
     rows: np.ndarray | None = None
+    #: Gives the file's pixels to one pixel of some of the source's rows, where that is known.
+    scales_of: Callable[[slice | np.ndarray], np.ndarray] | None = None
+    #: What ``scales`` are relative to.
+    usual_scale: float = 1.0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,6 +98,11 @@ class ImageRows:
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         """Float32 (m, side, side, channels)."""
         return self.conform(np.asarray(self.source[rows if self.rows is None else self.rows[rows]]))
+
+    def scales(self, rows: slice | np.ndarray) -> np.ndarray:
+        if self.scales_of is None:
+            return np.ones(len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows))
+        return self.scales_of(rows if self.rows is None else self.rows[rows]) / self.usual_scale
 
     def subset(self, rows: np.ndarray) -> "ImageRows":
         return replace(self, rows=rows if self.rows is None else self.rows[rows])

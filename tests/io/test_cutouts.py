@@ -42,12 +42,12 @@ def test_each_object_alone_on_its_background(save, tmp_path, field, mask, image,
     stack = pickle.loads(pickle.dumps(open_images(tmp_path / "in", masks=tmp_path / masks)))
     assert stack.ids.tolist() == ["f1.tif#obj3", "f1.tif#obj7", "f1.tif#obj300"]
     assert_array_equal(
-        stack.original(0).pixels, np.pad(np.full((6, 4), 200), ((2,), (3,)), constant_values=20)
+        stack.original(0).pixels, np.pad(np.full((6, 4), 200), ((3,), (4,)), constant_values=20)
     )
-    assert_array_equal(stack.original(1).pixels, np.pad(np.full((4, 4), 90), 2, constant_values=20))
+    assert_array_equal(stack.original(1).pixels, np.pad(np.full((4, 4), 90), 4, constant_values=20))
     assert stack.original(2).background == 20
     assert_allclose(stack[:].max(axis=(1, 2)) * 255, [200, 90, 120], atol=1e-3)
-    assert_allclose(stack.scales * 32, [10, 8, 11])
+    assert_allclose(stack.scales * 32, [11, 11, 11])
 
 
 @pytest.mark.parametrize("box", [None, 12])

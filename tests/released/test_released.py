@@ -44,7 +44,7 @@ def test_a_released_file_gives_what_it_gave_and_does_so_when_saved_again(path, t
 def test_the_first_recipe_is_still_fitted_as_it_was(name):
     """By similarities, since the signs of principal axes are the linear algebra library's choice."""
     images, settings, words = encoder_cases()[name]
-    model = rotrbm.InvariantEncoder(random_state=0, **settings)
+    model = rotrbm.InvariantEncoder(version=1, random_state=0, **settings)
     features = model.fit_transform(as_bytes(images))
     assert words in model.describe_preparation()
     assert_allclose(features @ features.T, EXPECTED[f"fit-{name}.similarities"], atol=5e-3)

@@ -60,13 +60,15 @@ def measure_invariance(
     verbose : bool, default=False
     """
     collection = collect(images)
-    squares = collection[collection.sample(max_samples, random_state)]
+    squares = collection[rows := collection.sample(max_samples, random_state)]
     squares = np.where(disc(collection.side)[:, :, None], squares, collection.backgrounds(squares))
     angles = np.random.default_rng(random_state).uniform(0, 360, len(squares))
     model = None if model is None else quiet(model)
 
     def describe(batch: np.ndarray) -> tuple[np.ndarray, Pose | None]:
-        return (pixel_features(batch), None) if model is None else features_and_pose(model, batch)
+        if model is None:
+            return pixel_features(batch), None
+        return features_and_pose(model, collection.for_model(model, rows, batch))
 
     with progress("Measuring invariance", 3, verbose) as advance:
         turned = turn(squares, angles)
@@ -74,9 +76,7 @@ def measure_invariance(
         advance()
 
         def transform(batch: np.ndarray) -> np.ndarray:
-            if batch is turned:
-                return after
-            return pixel_features(batch) if model is None else model.transform(batch)
+            return after if batch is turned else describe(batch)[0]
 
         gammas = []
         for turns in (_QUARTER_TURNS, _FIFTH_TURNS):

@@ -57,13 +57,13 @@ def search(
     for number, (hits, apart) in enumerate(zip(rows, distances, strict=True)):
         columns = {"row": hits, **collection.names(hits), "distance": np.round(apart.astype(float), 4)}
         if isinstance(model, PoseEstimator):
-            turns = _turns(model, collection[hits], asked[number : number + 1])
+            turns = _turns(model, collection.for_model(model, hits), asked[number : number + 1])
             columns |= pose_columns(model, turns)
         results.append(columns)
     return results
 
 
-def _turns(model: PoseEstimator, squares: np.ndarray, query: np.ndarray) -> Pose:
+def _turns(model: PoseEstimator, squares: ImagesLike, query: np.ndarray) -> Pose:
     """What to do to each of ``squares`` to lay it over ``query``: a turn, then perhaps a mirroring."""
     if isinstance(model, InvariantEncoder):
         pose = model.match(squares, query[0])

@@ -11,9 +11,9 @@ import numpy as np
 from .._errors import InputError
 from .._progress import progress
 from .._rows import Sliceable
-from ..estimators import Encoder, ImagesLike
+from ..estimators import Encoder, ImagesLike, InvariantEncoder
 from ..geometry import pad_to_square
-from ..io import Images, ImageStack, Settings
+from ..io import Images, ImageStack, Settings, scales_of
 from ..io.geometry import resample
 from ..io.prepare import backgrounds
 
@@ -33,7 +33,6 @@ class Collection:
     pixels: Sliceable
     ids: np.ndarray
     labels: np.ndarray | None
-    scales: np.ndarray
     settings: Settings | None
 
     def __len__(self) -> int:
@@ -60,6 +59,19 @@ class Collection:
     @property
     def inverted(self) -> bool:
         return self.settings is not None and self.settings.invert
+
+    def scales(self, rows: Rows) -> np.ndarray:
+        """The file's pixels to one pixel of each image. Ask once the images are read, which may find it."""
+        if isinstance(self.source, Images | ImageStack):
+            return scales_of(self.source, rows)
+        return np.ones(len(self))[rows]
+
+    def for_model(self, model: Encoder | None, rows: Rows, squares: np.ndarray | None = None) -> ImagesLike:
+        """The images at ``rows``, or ``squares`` in their place, with their scales if ``model`` can use them."""
+        squares = self[rows] if squares is None else squares
+        if self.settings is None or not isinstance(model, InvariantEncoder):
+            return squares
+        return Images(squares, self.ids[rows], None, self.scales(rows), self.settings)
 
     def backgrounds(self, squares: np.ndarray) -> np.ndarray:
         """The background of each of ``squares``, (m, 1, 1, channels)."""
@@ -94,7 +106,7 @@ def collect(images: ImagesLike) -> Collection:
         return images
     if isinstance(images, Images | ImageStack):
         pixels = images.images if isinstance(images, Images) else images
-        return Collection(images, pixels, images.ids, images.labels, images.scales, images.settings)
+        return Collection(images, pixels, images.ids, images.labels, images.settings)
     pixels = np.asarray(images)
     if pixels.ndim == 2 and (side := math.isqrt(pixels.shape[1])) ** 2 == pixels.shape[1]:
         pixels = pixels.reshape(len(pixels), side, side)
@@ -103,7 +115,7 @@ def collect(images: ImagesLike) -> Collection:
             "Expected images as (n, h, w), (n, h, w, channels) or (n, side * side), or the result of "
             f"read_images or open_images; got {type(images).__name__} of shape {pixels.shape}."
         )
-    return Collection(pixels, pixels, np.arange(len(pixels)), None, np.ones(len(pixels)), None)
+    return Collection(pixels, pixels, np.arange(len(pixels)), None, None)
 
 
 def resized(squares: np.ndarray, side: int) -> np.ndarray:
@@ -131,4 +143,4 @@ def encode(
 ) -> np.ndarray:
     model = quiet(model)
     parts = images.walk(rows, label, verbose)
-    return np.concatenate([np.asarray(model.transform(images[part])) for part in parts])
+    return np.concatenate([np.asarray(model.transform(images.for_model(model, part))) for part in parts])

@@ -63,10 +63,10 @@ def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, ve
     return Table(columns, np.concatenate([part.features for part in parts]))
 
 
-def features_and_pose(model: Encoder, squares: np.ndarray) -> tuple[np.ndarray, Pose | None]:
+def features_and_pose(model: Encoder, images: ImagesLike) -> tuple[np.ndarray, Pose | None]:
     if isinstance(model, PoseEstimator):
-        return model.transform_with_pose(squares)
-    return np.asarray(model.transform(squares)), None
+        return model.transform_with_pose(images)
+    return np.asarray(model.transform(images)), None
 
 
 def pose_columns(model: Encoder, pose: Pose | None) -> dict[str, np.ndarray]:
@@ -95,8 +95,8 @@ def outlier_column(model: Encoder, features: np.ndarray) -> dict[str, np.ndarray
 
 def _tabulate_chunk(model: Encoder, images: Collection, rows: np.ndarray) -> Table:
     squares = images[rows]
-    features, pose = features_and_pose(model, squares)
+    features, pose = features_and_pose(model, images.for_model(model, rows, squares))
     columns = images.names(rows) | pose_columns(model, pose)
     if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
-        columns["size"] = np.round(major_axes(squares, images.backgrounds(squares)) * images.scales[rows], 1)
+        columns["size"] = np.round(major_axes(squares, images.backgrounds(squares)) * images.scales(rows), 1)
     return Table(columns | outlier_column(model, features), features)

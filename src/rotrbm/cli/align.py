@@ -53,7 +53,7 @@ def align(
     images = collect(stack)
     with TableWriter(output / "angles.csv") as writer:
         for rows in images.walk(label="Aligning", verbose=True):
-            pose, files = model.predict_pose(images[rows]), []
+            pose, files = model.predict_pose(images.for_model(model, rows)), []
             for row, angle, mirrored in zip(rows, pose.angle, pose.mirrored, strict=True):
                 original = stack.original(row)
                 pixels = upright(original, angle, mirrored, expand=not keep_frame, smooth=not nearest)

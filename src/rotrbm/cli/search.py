@@ -36,6 +36,7 @@ def search(
     import numpy as np
 
     from .. import analysis
+    from ..io import Images
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 
@@ -43,8 +44,10 @@ def search(
     inputs = [*job.inputs, *map(Path, query)]
     check_table(output, inputs)
     check_picture(picture, inputs)
-    names, own_rows, pixels = zip(*(one for name in query for one in _queries(name, job.stack)), strict=True)
-    queries, model = np.stack(pixels), job.fitted()
+    asked = (one for name in query for one in _queries(name, job.stack))
+    names, own_rows, pixels, scales = zip(*asked, strict=True)
+    queries = Images(np.stack(pixels), np.array(names), None, np.array(scales), job.stack.settings)
+    model = job.fitted()
     images = job.images if job.model_file is None else job.stack
 
     results = []
@@ -68,13 +71,13 @@ def search(
         write_picture(picture, inches, lambda ax: plot.neighbours(images, queries, results, ax=ax))
 
 
-def _queries(name: str, stack: "ImageStack") -> list[tuple[str, int, Any]]:
-    """Each image that ``name`` stands for: its name, its row in ``stack`` or -1, and its pixels."""
-    from ..io import read_images
+def _queries(name: str, stack: "ImageStack") -> list[tuple[str, int, Any, float]]:
+    """Each image that ``name`` means: its name, its row in ``stack`` or -1, its pixels and scale."""
+    from ..io import read_images, scales_of
 
     if len(rows := (stack.ids == name).nonzero()[0]):
-        return [(name, int(rows[0]), stack[rows[0]])]
+        return [(name, int(rows[0]), stack[rows[0]], scales_of(stack, rows)[0])]
     if not Path(name).exists():
         raise InputError(f"--query {name} is no file, and no id of the images; ids look like {stack.ids[0]}.")
     found = read_images(name, like=replace(stack.settings, cutouts=None), labels="none")
-    return [(str(id_), -1, image) for id_, image in zip(found.ids, found.images, strict=True)]
+    return [(str(found.ids[row]), -1, found.images[row], found.scales[row]) for row in range(len(found))]

@@ -69,3 +69,10 @@ def rectify(values: Array) -> Array:
     xp = array_namespace(values)
     # NumPy vectorises the maximum with a row, but not with a scalar.
     return xp.maximum(values, xp.zeros_like(values[(0,) * (values.ndim - 1)]))
+
+
+def mixed(matrix: Array, planes: Array) -> Array:
+    """New planes, each a weighted sum of the (n, planes, side, side) ones."""
+    xp = array_namespace(planes)
+    sums = matrix @ xp.reshape(planes, (*planes.shape[:2], -1))
+    return xp.reshape(sums, (*sums.shape[:2], *planes.shape[2:]))

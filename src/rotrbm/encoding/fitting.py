@@ -1,71 +1,108 @@
 """Learning the encoder's layers, one after the other, from a sample of the images."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.fft import dct
 
 from .._parallel import ordered_map
 from ..backend import Backend
-from ..geometry import Group, border_value, turn
-from ..geometry.frame import centred_grid, disc
-from .branches import Branch, Fitting, Shape
+from ..geometry import Group
+from ..geometry.frame import centred_grid
+from . import nuisances
+from .branches import Branch, Fitting, Measurements, Shape
 from .harmonics import orbit
 from .network import Network
 from .orbits import unit_length
 from .orientation import best_poses, fit_templates
+from .prepared import Prepared, resample
 from .whitening import damp_changes, fit_whitening
 
 if TYPE_CHECKING:
     from .._rows import ImageRows
 
-_TEMPLATE_IMAGES = 3_000
+_TEMPLATE_IMAGES, _STARTING_IMAGES = 3_000, 100
 _CHUNK, _PAIR_CHUNK = 32, 8
-_N_PICTURES, _PICTURE_MEMBERS = 32, 6
+_N_PICTURES, _PICTURE_MEMBERS, _PICTURE_SIDE = 32, 6, 32
 
 
 def learn(
     network: Network, images: "ImageRows", order: np.ndarray, fitting: Fitting
 ) -> dict[str, np.ndarray]:
     """All that ``network`` learns, from the images at ``order``, which is random."""
-    recipe, backend, sample = network.recipe, fitting.backend, images.subset(np.sort(order))
+    recipe, backend = network.recipe, fitting.backend
+    learned: dict[str, np.ndarray] = {}
+    few = _prepare(network, images, np.sort(order[:_STARTING_IMAGES]))
+    for branch in network.branches:
+        learned |= branch.start(network.arrays, few, fitting)
+    network = network.having(learned)
 
     def pair_up(place: slice, chunk: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng([fitting.seed, place.start])
-        return _resampled_pairs(chunk, rng, order=1 if place.start // _PAIR_CHUNK % 2 else 3)
+        return nuisances.pairs(chunk, network.preparer.decided, recipe, rng, place.start // _PAIR_CHUNK)
 
-    *described, moments = _describe(network, backend, sample, "Describing")
+    rows, described = _describe_sample(network, backend, images, order)
     paired = images.subset(np.sort(order[: 1_500 if recipe.shape_side <= 32 else 600]))
-    pairs = _describe(network, backend, paired, "Turning", pair_up)[:-1]
-    learned: dict[str, np.ndarray] = {}
+    pairs = _describe(network, backend, paired, "Turning", pair_up)
     with images.progress("Learning", len(network.branches) + 1) as advance:
-        for branch, descriptors, of_pairs in zip(network.branches, described, pairs, strict=True):
-            learned |= branch.fit(descriptors, fitting)
-            so_far = Network.build(network.preparation, recipe, learned).on(backend)
-            values, changed = (_activate(branch, so_far, backend, rows) for rows in (descriptors, of_pairs))
-            mean, axes = fit_whitening(values, branch.n_features, branch.whitening, branch.standardises)
-            changes = (changed[1::2] - changed[::2]) @ axes
-            axes = damp_changes(axes, (values - mean) @ axes, changes, recipe.resampling_tolerance)
-            learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
+        for branch in network.branches:
+            learned |= branch.fit(described[branch.name], fitting)
+            so_far = network.having(learned).on(backend)
+            values, changed = (_activate(branch, so_far, backend, x[branch.name]) for x in (described, pairs))
+            learned |= _output_layer(branch, values, changed[1::2] - changed[::2])
             advance()
+        if Measurements.name in recipe.branches:
+            learned["far"] = _far(network.having(learned).arrays, values)  # it is the last branch
 
-        codes = Shape(recipe).code(learned, described[recipe.branches.index(Shape.name)])
+        codes, moments = Shape(recipe).code(learned, described[Shape.name]), described["moments"]
         some = fitting.rng.permutation(len(codes))[:_TEMPLATE_IMAGES]
-        elongations = moments[some, 0] + 1j * moments[some, 1]
-        frequencies = learned["frequencies"]
+        elongations, frequencies = moments[some, 0] + 1j * moments[some, 1], learned["frequencies"]
         learned["templates"] = fit_templates(codes[some], elongations, frequencies, recipe, fitting.rng)
-        fitted = Network.build(network.preparation, recipe, learned)
-        learned["pictures"] = _unit_pictures(fitted, codes[:_TEMPLATE_IMAGES], sample)
+        learned["pictures"] = _unit_pictures(
+            network.having(learned), codes[:_TEMPLATE_IMAGES], images.subset(rows)
+        )
         advance()
     return learned
 
 
-def _resampled_pairs(images: np.ndarray, rng: np.random.Generator, order: int) -> np.ndarray:
-    """Each image, then a copy at a random angle. Both lose their corners, so only resampling parts them."""
-    background = border_value(images)
-    inside = np.where(disc(images.shape[1])[:, :, None], images, background)
-    turned = turn(inside, rng.uniform(0, 360, len(images)), background, order)
-    return np.stack([inside, turned], axis=1).reshape(-1, *images.shape[1:])
+def _output_layer(branch: Branch, values: np.ndarray, changes: np.ndarray) -> dict[str, np.ndarray]:
+    """Whiten a branch's ``values``, and damp the directions in which turning an image ``changes`` them."""
+    mean, axes = fit_whitening(values, branch.n_features, branch.whitening, branch.standardises)
+    axes = damp_changes(axes, (values - mean) @ axes, changes @ axes, branch.recipe.resampling_tolerance)
+    if branch.recipe.version > 1 and branch.normalises and axes.size:
+        # A fixed rotation changes no distance. It leaves every feature about as strong and as steady as the
+        # next, so that standardising them, as many pipelines do, does not blow up the faint ones.
+        axes = dct(axes, axis=1, norm="ortho")
+    if not branch.normalises:  # a typical length of 1 instead
+        axes /= np.median(np.linalg.norm((values - mean) @ axes, axis=1)) + 1e-6
+    return {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
+
+
+def _far(learned: dict[str, np.ndarray], measured: np.ndarray) -> np.ndarray:
+    """The length of a feature vector's measurements that few training images reach."""
+    lengths = np.linalg.norm((measured - learned["measurements_mean"]) @ learned["measurements_axes"], axis=1)
+    share, far = learned["shares"][-1], max(1.25 * np.quantile(lengths, 0.99), 3)
+    return np.float32([far * np.sqrt(share / (1 - share + share * far**2))])
+
+
+def _prepare(network: Network, images: "ImageRows", rows: np.ndarray, outline_only: bool = False) -> Prepared:
+    batch = network.batch(images[rows], images.scales(rows), Backend())
+    return network.preparer.prepare(network.arrays, batch, outline_only)
+
+
+def _describe_sample(
+    network: Network, backend: Backend, images: "ImageRows", order: np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The rows of ``order`` as they were described, and as many descriptors as each branch wants."""
+    first, rest = map(np.sort, np.split(order, [min(branch.most_images for branch in network.branches)]))
+    described = _describe(network, backend, images.subset(first), "Describing")
+    if len(rest):
+        eager = replace(network, branches=[one for one in network.branches if one.most_images > len(first)])
+        for name, more in _describe(eager, backend, images.subset(rest), "Describing more").items():
+            described[name] = np.concatenate([described[name], more])
+    return np.concatenate([first, rest]), described
 
 
 def _describe(
@@ -74,22 +111,24 @@ def _describe(
     images: "ImageRows",
     label: str,
     pair_up: Callable[[slice, np.ndarray], np.ndarray] | None = None,
-) -> list[np.ndarray]:
-    """Each branch's descriptors of the images or of their pairs, then their second circular moments."""
-    network, side = network.on(backend), network.recipe.shape_side
-    second_moment = (centred_grid(side).reshape(-1, 1) ** 2).view(float)
+) -> dict[str, np.ndarray]:
+    """Each branch's descriptors of the images or of their pairs, and their second circular ``moments``."""
+    network = network.on(backend)
+    second_moment = (centred_grid(network.recipe.shape_side).reshape(-1, 1) ** 2).view(float)
 
     def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
-        given = backend.asarray(pair_up(place, chunk) if pair_up else chunk)
-        planes = network.prepare(given, *(branch.side for branch in network.branches))
-        parts = [backend.to_numpy(one.describe(network.arrays, planes[one.side])) for one in network.branches]
-        mass = np.abs(backend.to_numpy(planes[side])).sum(axis=1)
+        given, scales = pair_up(place, chunk) if pair_up else chunk, images.scales(place)
+        batch = network.batch(given, scales.repeat(len(given) // len(chunk)), backend)
+        prepared = network.preparer.prepare(network.arrays, batch)
+        parts = [backend.to_numpy(branch.describe(network.arrays, prepared)) for branch in network.branches]
+        mass = np.abs(backend.to_numpy(prepared.outline)).sum(axis=1)
         parts.append(mass.reshape(len(given), -1) @ second_moment)
         return [part.reshape(len(chunk), -1, part.shape[1]) for part in parts]
 
     size = _PAIR_CHUNK if pair_up else network.chunk_size(backend)
     parts = images.map_each(on_chunk, size, label, parallel=backend.lib is np)
-    return [part.reshape(-1, part.shape[2]) for part in parts]
+    names = [*(branch.name for branch in network.branches), "moments"]
+    return {name: part.reshape(-1, part.shape[2]) for name, part in zip(names, parts, strict=True)}
 
 
 def _activate(branch: Branch, network: Network, backend: Backend, descriptors: np.ndarray) -> np.ndarray:
@@ -106,7 +145,9 @@ def _unit_pictures(network: Network, codes: np.ndarray, images: "ImageRows") -> 
     for template in unit_length(network.arrays["weights"][:_N_PICTURES, None]):
         fit = codes @ orbit(template, frequencies, Group(recipe.n_rotations, recipe.reflections))[0].T
         best = np.sort(np.argsort(-fit.max(axis=1))[:_PICTURE_MEMBERS])
-        planes = network.prepare(images[best], 32)[32][:, 0, :, :, None]
+        outline = _prepare(network, images, best, outline_only=True).outline
+        middle = np.full(len(best), (recipe.shape_side - 1) / 2, np.float32)
+        planes = resample(outline, (middle, middle, middle + 0.5), _PICTURE_SIDE)[:, 0, :, :, None]
         pose = best_poses(codes[best], template, frequencies, recipe)
         pictures.append(pose.undo(slice(None), planes).mean(axis=0)[..., 0])
     return np.stack(pictures)

@@ -1,35 +1,49 @@
 """The encoder's forward pass, from images to features."""
 
-import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from ..backend import Array, Backend
-from . import preparation as prepare
-from .branches import BRANCHES, Branch, Described, Shape
+from .branches import BRANCHES, Branch, Described, Measurements, Shape
 from .orbits import unit_length
-from .preparation import Preparation
-from .recipe import Recipe
+from .preparation import ScenePreparer
+from .prepared import Batch, Preparer
+from .recipe import PatchRecipe, Recipe
+from .scene import Scene
+from .v1.preparation import FirstPreparer, Preparation
 
 
 @dataclass(frozen=True)
 class Network:
     """A preparation, then a list of branches. ``arrays`` holds their filters and all that is learned."""
 
-    preparation: Preparation
+    preparer: Preparer
     recipe: Recipe
     branches: list[Branch]
     arrays: dict[str, Array]
 
     @classmethod
-    def build(cls, preparation: Preparation, recipe: Recipe, learned: dict[str, np.ndarray]) -> "Network":
+    def build(cls, decided: dict[str, Any], recipe: Recipe, learned: dict[str, np.ndarray]) -> "Network":
+        preparer: Preparer
+        if isinstance(recipe, PatchRecipe):
+            preparer = ScenePreparer(Scene(**decided), recipe)
+            shares = _shares(preparer.decided, recipe)
+        else:
+            preparer = FirstPreparer(Preparation(**decided), recipe)
+            shares = [1 - recipe.texture_share, recipe.texture_share]
         branches = [BRANCHES[name](recipe) for name in recipe.branches]
-        arrays = prepare.constants(preparation)
-        for branch in branches:
-            arrays |= branch.constants(learned)
-        return cls(preparation, recipe, branches, arrays | learned)
+        return cls(preparer, recipe, branches, {"shares": np.float32(shares)} | preparer.constants()).having(
+            learned
+        )
+
+    def having(self, learned: dict[str, np.ndarray]) -> "Network":
+        arrays = self.arrays | learned
+        for branch in self.branches:
+            arrays |= branch.constants(arrays)
+        return replace(self, arrays=arrays)
 
     def on(self, backend: Backend) -> "Network":
         moved = {
@@ -40,45 +54,50 @@ class Network:
 
     def chunk_size(self, backend: Backend) -> int:
         """Few enough images that their filter maps stay in a CPU's cache, or enough to fill a GPU."""
-        pixels = max(branch.side for branch in self.branches) ** 2 * self.preparation.n_planes
-        return max(2, 2**16 // pixels) * (1 if backend.on_host else 32)
+        pixels = self.recipe.texture_side**2 * self.preparer.decided.n_planes
+        return max(2 * self.recipe.version, 2**16 // pixels) * (1 if backend.on_host else 32)
 
-    def prepare(self, images: Array, *sides: int) -> dict[int, Array]:
-        """(n, side, side, channels) images as prepared planes, at each of ``sides``."""
-        planes = prepare.signal(self.preparation, self.arrays, images)
-        window = prepare.window(self.preparation, self.recipe, self.arrays, planes)
-        planes = prepare.tone(self.preparation, self.recipe, self.arrays, planes)
-        return {side: prepare.resample(planes, window, side) for side in set(sides)}
+    def batch(self, images: np.ndarray, scales: np.ndarray | None, backend: Backend) -> Batch:
+        """``scales`` are relative to a typical training image's, which is assumed without them."""
+        found = tuple(map(backend.asarray, self.preparer.locate(images)))
+        return Batch(
+            backend.asarray(images),
+            backend.asarray(np.ones(len(images)) if scales is None else scales),
+            found,
+        )
 
-    def encode(self, images: Array) -> Described:
-        """The features of ``images``, and the code that gives their angles."""
-        arrays, planes = self.arrays, self.prepare(images, *(branch.side for branch in self.branches))
-        parts, code = [], None
-        for branch in self.branches:
-            values, own_code = branch.activate(arrays, branch.describe(arrays, planes[branch.side]))
+    def encode(self, batch: Batch) -> Described:
+        """The features, and the code that gives the angles."""
+        xp, arrays = array_namespace(batch.images), self.arrays
+        prepared, parts, code = self.preparer.prepare(arrays, batch), [], None
+        for number, branch in enumerate(self.branches):
+            values, own_code = branch.activate(arrays, branch.describe(arrays, prepared))
             whitened = (values - arrays[f"{branch.name}_mean"]) @ arrays[f"{branch.name}_axes"]
-            parts.append(math.sqrt(branch.share) * unit_length(whitened))
+            parts.append(
+                xp.sqrt(arrays["shares"][number]) * (unit_length(whitened) if branch.normalises else whitened)
+            )
             code = code if own_code is None else own_code
-        return Described(array_namespace(images).concat(parts, axis=1), code)
+        features = xp.concat(parts, axis=1)
+        return Described(features if self.recipe.version == 1 else unit_length(features), code)
 
-    def code(self, images: Array) -> Array:
+    def code(self, batch: Batch) -> Array:
         """The second half of ``encode``, which takes only the shape branch."""
-        shape = Shape(self.recipe)
-        planes = self.prepare(images, shape.side)[shape.side]
-        return shape.code(self.arrays, shape.describe(self.arrays, planes))
+        shape, prepared = Shape(self.recipe), self.preparer.prepare(self.arrays, batch, outline_only=True)
+        return shape.code(self.arrays, shape.describe(self.arrays, prepared))
 
-    def windowed(self, images: Array, side: int, rescale: bool = True) -> Array:
-        """The images centred and scaled, with their intensities and their layout as they came."""
-        xp = array_namespace(images)
-        planes = prepare.signal(self.preparation, self.arrays, images)
-        removed = xp.permute_dims(images, (0, 3, 1, 2)) - planes / self.arrays["gain"]
-        background = xp.mean(removed, axis=(2, 3), keepdims=True)
-        row, column, reach = prepare.window(self.preparation, self.recipe, self.arrays, planes)
-        reach = reach if rescale else xp.ones_like(reach) * (self.preparation.side / 2)
-        cut = prepare.resample(planes, (row, column, reach), side)
-        low, high = (limit(images, axis=(1, 2), keepdims=True) for limit in (xp.min, xp.max))
-        restored = xp.permute_dims(cut / self.arrays["gain"] + background, (0, 2, 3, 1))
-        return xp.minimum(xp.maximum(restored, low), high)
+
+def _shares(scene: Scene, recipe: PatchRecipe) -> list[float]:
+    """Each branch's share of a typical feature vector's squared length, by how much an outline can tell."""
+    if scene.crowded or (scene.full_frame and not scene.one_sided):
+        shape = recipe.shape_share_without_outline
+    elif scene.n_planes == 1 and not scene.full_frame and (scene.solid or recipe.shape_side <= 32):
+        shape = recipe.shape_share_without_texture
+    else:
+        shape = recipe.shape_share_of_maps if scene.full_frame else recipe.shape_share
+    dyes = scene.distinct_channels and not all(scene.transmitted)
+    measured = recipe.measurement_share_of_dyes if dyes else recipe.measurement_share
+    shares = {"shape": shape, "patch": 1 - shape, "measurements": measured * min(1, 2 * (1 - shape))}
+    return [shares[name] / sum(map(shares.__getitem__, recipe.branches)) for name in recipe.branches]
 
 
 def learned_arrays(recipe: Recipe) -> dict[str, tuple[str, ...]]:
@@ -87,4 +106,4 @@ def learned_arrays(recipe: Recipe) -> dict[str, tuple[str, ...]]:
     for name in recipe.branches:
         axes |= BRANCHES[name].state
         axes |= {f"{name}_mean": (f"{name}_values",), f"{name}_axes": (f"{name}_values", f"{name}_features")}
-    return axes
+    return axes | ({"far": ()} if Measurements.name in recipe.branches else {})

@@ -1,195 +1,117 @@
-"""Bringing each image's object to a standard place, size and contrast, whichever way it points.
+"""Bringing each image's object to a standard place, size and contrast, whichever way it points."""
 
-Every step uses only rotation-invariant statistics: a median on a circle, a centroid, a radius of gyration.
-"""
-
-import math
 from dataclasses import dataclass
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from ..backend import Array
 from ..geometry.frame import centred_grid
-from .filters import gaussian_derivatives, rectify, smooth
-from .recipe import Recipe
-
-#: The row and column of the centre of the square that each image is cut to, and half its side.
-Window = tuple[Array, Array, Array]
+from .filters import gaussian_derivatives, mixed, rectify, smooth
+from .locating import Found, locate, ramps
+from .prepared import Batch, Prepared, Window, like, resample
+from .recipe import PatchRecipe
+from .scene import Scene
 
 
 @dataclass(frozen=True)
-class Preparation:
-    """What was decided at fit time. Sequences have one entry per channel; lengths are in input pixels."""
+class ScenePreparer:
+    decided: Scene
+    recipe: PatchRecipe
 
-    side: int
-    full_frame: bool
-    #: The set's level for "nothing here"; None if the images do not share one.
-    background: tuple[float, ...] | None
-    #: Multiplies the image less its background: polarity over contrast.
-    gain: tuple[float, ...]
-    #: The background's deviation, after ``gain``.
-    noise: float
-    blur: float
-    centre: bool
-    rescale: bool
-    #: Half the side of the window, unless ``rescale`` finds it for each image.
-    reach: float
-    #: Whether a full frame's content lies on one side of its usual level, as faults on a wafer do.
-    one_sided: bool = False
-    #: Whether the background tilts, and each image's tilt is taken off.
-    sloped: bool = False
-    #: Rows of a projection that reduces many channels to a few.
-    mixing: tuple[tuple[float, ...], ...] | None = None
+    def constants(self) -> dict[str, np.ndarray]:
+        scene, recipe, side = self.decided, self.recipe, self.decided.side
+        arrays = {
+            "ramps": ramps(side),
+            "denoising": gaussian_derivatives(side, scene.blur),
+            "shrinking": gaussian_derivatives(
+                recipe.patch_side,
+                0.5 * recipe.patch_side / recipe.measurement_side,
+                recipe.patch_side // recipe.measurement_side,
+            ),
+            "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
+            "outline_mix": np.float32([scene.luma] if scene.luma else scene.outline_mix),
+        }
+        arrays |= {"luma": np.float32([scene.luma])} if scene.luma else {}
+        return arrays | ({"mixing": np.float32(scene.mixing)} if scene.mixing else {})
 
-    @property
-    def n_planes(self) -> int:
-        channels = len(self.mixing or self.gain)
-        return 2 * channels if self.splits_signs else channels
+    def locate(self, images: np.ndarray) -> Found:
+        return locate(self.decided, self.recipe, images)
 
-    @property
-    def splits_signs(self) -> bool:
-        """What lies above and below a full frame's usual level become two planes, if both are there."""
-        return self.full_frame and not self.one_sided and len(self.mixing or self.gain) <= 3
+    def prepare(self, arrays: dict[str, Array], batch: Batch, outline_only: bool = False) -> Prepared:
+        scene, recipe = self.decided, self.recipe
+        planes, window = self._signal(arrays, batch), self._window(batch)
+        planes = planes * arrays["disc"] if scene.disc_only else planes
+        planes = mixed(arrays["mixing"], planes) if scene.mixing else planes
+        sharp = mixed(arrays["outline_mix"], planes)
+        soft = smooth(sharp, arrays["denoising"])
+        outline = resample(self._toned(soft), window, recipe.shape_side)
+        if outline_only:
+            return Prepared(outline)
+        planes = smooth(planes, arrays["denoising"]) if scene.blur > recipe.least_blur else planes
+        linear = resample(planes, self._window(batch, scene.slack is not None), recipe.patch_side)
+        pixel = (2 * window[2] * batch.scales / recipe.measurement_side)[:, None]
+        grain = array_namespace(sharp).mean((sharp - soft) ** 2, axis=(2, 3))
+        detail = array_namespace(linear).clip(
+            self._toned(linear), -recipe.brightest_detail, recipe.brightest_detail
+        )
+        return Prepared(outline, detail, smooth(linear, arrays["shrinking"]), pixel, grain)
 
-    def describe(self, recipe: Recipe) -> str:
-        if self.full_frame:
+    def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
+        found, (row, column, reach) = Found(*batch.found), self._window(batch)
+        reach = reach if rescale else 0 * reach + self.decided.side / 2
+        cut = resample(self._signal(arrays, batch), (row, column, reach), side)
+        return like(batch.images, cut / found.gain[:, :, None, None] + found.level[:, :, None, None])
+
+    def describe(self) -> str:
+        scene = self.decided
+        if scene.full_frame:
             steps = ["full-frame images, left in place (the inscribed disc is used)"]
         else:
-            signs = {gain > 0 for gain in self.gain}
+            signs = {gain > 0 for gain in scene.gain}
             polarity = "bright or dark" if len(signs) > 1 else "bright" if True in signs else "dark"
+            centred = (
+                "centred on the object nearest the middle" if scene.crowded else "centred on the centroid"
+            )
             steps = [
-                f"{polarity} objects",
-                "a sloping background taken off" if self.sloped else "the background taken off",
-                "centred on the centroid" if self.centre else "not moved",
-                "scaled to one size" if self.rescale else "sizes kept",
+                f"{polarity} objects" + " among neighbours or in noise" * scene.crowded,
+                "a sloping background taken off" if scene.sloped else "the background taken off",
+                centred if scene.centre else "not moved",
+                "scaled to one size" if scene.rescale else "sizes kept",
             ]
-        if self.blur > recipe.least_blur:
-            steps.append(f"noise smoothed by {self.blur:.1f} px")
-        if self.mixing:
-            steps.append(f"{len(self.gain)} channels reduced to {len(self.mixing)}")
+        if any(scene.transmitted):
+            steps.append("exposure evened out, as for transmitted light")
+        if scene.blur > self.recipe.least_blur:
+            steps.append(f"noise smoothed by {scene.blur:.1f} px")
+        if scene.mixing:
+            steps.append(f"{len(scene.gain)} channels reduced to {len(scene.mixing)}")
         return ", ".join(steps)
 
+    def _signal(self, arrays: dict[str, Array], batch: Batch) -> Array:
+        """(n, channels, side, side), with nothing at 0 and a contrast of about 1."""
+        xp, found = array_namespace(batch.images), Found(*batch.found)
+        planes = xp.permute_dims(batch.images, (0, 3, 1, 2)) - found.level[:, :, None, None]
+        if self.decided.sloped:
+            planes = planes - xp.reshape(found.tilt @ arrays["ramps"], planes.shape)
+        return planes * found.gain[:, :, None, None] * found.keep[:, None]
 
-def rim(side: int) -> np.ndarray:
-    """The flat indices of the outer ring of the inscribed disc."""
-    distance = np.abs(centred_grid(side))
-    return np.flatnonzero((distance <= side / 2) & (distance > side / 2 - max(1.5, side / 24)))
+    def _window(self, batch: Batch, centre: bool = False) -> Window:
+        xp, scene, place = array_namespace(batch.images), self.decided, Found(*batch.found).place
+        middle = (scene.side - 1) / 2
+        shift = place[:, :2] - middle
+        if not (scene.centre or centre):
+            # An object that is further off centre than the training ones is drawn in, more so the further it is.
+            distance = xp.sqrt(xp.sum(shift * shift, axis=1, keepdims=True))
+            shift = shift * (0 if scene.slack is None else xp.clip(2 * distance / scene.slack - 2, 0, 1))
+        if scene.rescale:
+            reach = self.recipe.reach * place[:, 2]
+        else:  # the window has one size in the file's pixels
+            reach = scene.reach / (xp.ones_like(batch.scales) if scene.full_frame else batch.scales)
+        return middle + shift[:, 0], middle + shift[:, 1], reach
 
-
-def locating_blur(side: int) -> float:
-    return max(0.7, side / 48)
-
-
-def constants(preparation: Preparation) -> dict[str, np.ndarray]:
-    side = preparation.side
-    arrays = {
-        "gain": np.array(preparation.gain, np.float32)[:, None, None],
-        **rim_constants(side),
-        "axis": np.arange(side, dtype=np.float32),
-        "locating": gaussian_derivatives(side, locating_blur(side)),
-        "denoising": gaussian_derivatives(side, preparation.blur),
-        "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
-    }
-    if preparation.background is not None:
-        arrays["background"] = np.array(preparation.background, np.float32)[:, None, None]
-    if preparation.mixing:
-        arrays["mixing"] = np.array(preparation.mixing, np.float32)
-    return arrays
-
-
-def signal(preparation: Preparation, arrays: dict[str, Array], images: Array) -> Array:
-    """(n, side, side, channels) to (n, channels, side, side), with nothing at 0 and contrast about 1."""
-    xp = array_namespace(images)
-    planes = xp.permute_dims(images, (0, 3, 1, 2))
-    if preparation.full_frame:
-        return (planes - arrays["background"]) * arrays["gain"]
-    planes = (without_slope(arrays, planes) if preparation.sloped else planes) * arrays["gain"]
-    ring = xp.sort(_on_rim(arrays, planes), axis=2)
-    low, own = (ring[:, :, int(share * ring.shape[2]), None, None] for share in (0.1, 0.5))
-    if preparation.background is None:
-        return planes - own
-    # Where the set has one background, an image's rim corrects it only if no object seems to cover that rim.
-    usual = arrays["background"] * arrays["gain"]
-    clear = (own - low <= 0.02 + 3 * preparation.noise) & (own - usual < 0.5)
-    return planes - xp.where(clear, own, usual)
-
-
-def without_slope(arrays: dict[str, Array], planes: Array) -> Array:
-    """Take off the tilted plane that fits the rim best, as uneven lighting makes."""
-    xp = array_namespace(planes)
-    tilt = _on_rim(arrays, planes) @ arrays["tilt_of_rim"]
-    return planes - xp.reshape(tilt @ arrays["ramps"], planes.shape)
-
-
-def _on_rim(arrays: dict[str, Array], planes: Array) -> Array:
-    xp = array_namespace(planes)
-    return xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), arrays["rim"], axis=2)
-
-
-def rim_constants(side: int) -> dict[str, np.ndarray]:
-    grid = centred_grid(side).ravel() / side
-    ramps = np.stack([grid.real, grid.imag]).astype(np.float32)
-    return {"rim": rim(side), "ramps": ramps, "tilt_of_rim": np.linalg.pinv(ramps[:, rim(side)])}
-
-
-def locate(preparation: Preparation, arrays: dict[str, Array], planes: Array) -> Window:
-    """The row and column of each object's centroid, and its radius of gyration."""
-    xp, axis = array_namespace(planes), arrays["axis"]
-    brightness = smooth(xp.mean(planes, axis=1), arrays["locating"])
-    noise = preparation.noise / (2 * math.sqrt(math.pi) * locating_blur(preparation.side))
-    floor = 0.03 * rectify(xp.max(brightness, axis=(1, 2), keepdims=True)) + 3 * noise
-    # The square root lets a transparent body count beside a dark eye. A blank image falls back on the disc.
-    mass = xp.sqrt(rectify(brightness - floor)) + 1e-12 * arrays["disc"]
-    centroid, variance = [], 0
-    for profile in (xp.sum(mass, axis=2), xp.sum(mass, axis=1)):
-        shares = profile / xp.sum(profile, axis=1, keepdims=True)
-        centroid.append(xp.sum(shares * axis, axis=1))
-        variance = variance + xp.sum(shares * (axis - centroid[-1][:, None]) ** 2, axis=1)
-    return centroid[0], centroid[1], xp.sqrt(variance + 1 / 6)
-
-
-def window(preparation: Preparation, recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Window:
-    xp = array_namespace(planes)
-    ones = xp.ones_like(planes[:, 0, 0, 0])
-    row = column = ones * ((preparation.side - 1) / 2)
-    reach = ones * preparation.reach
-    if preparation.centre or preparation.rescale:
-        found = locate(preparation, arrays, planes)
-        row, column = found[:2] if preparation.centre else (row, column)
-        reach = recipe.reach * found[2] if preparation.rescale else reach
-    return row, column, reach
-
-
-def tone(preparation: Preparation, recipe: Recipe, arrays: dict[str, Array], planes: Array) -> Array:
-    """The planes that the first layer sees, not yet cut to their windows."""
-    xp = array_namespace(planes)
-    if preparation.mixing:
-        mixed = arrays["mixing"] @ xp.reshape(planes, (*planes.shape[:2], -1))
-        planes = xp.reshape(mixed, (*mixed.shape[:2], *planes.shape[2:]))
-    planes = smooth(planes, arrays["denoising"])
-    if preparation.full_frame:
-        planes = planes * arrays["disc"]
-        if preparation.one_sided:
-            return rectify(planes)
-        return xp.concat([rectify(planes), rectify(-planes)], axis=1) if preparation.splits_signs else planes
-    knee = 0.02 + min(2 * preparation.noise, 0.3)  # below it the curve is linear, and leaves noise small
-    return planes * xp.exp((recipe.compression - 1) * xp.log(xp.abs(planes) + knee))
-
-
-def resample(planes: Array, window: Window, side: int) -> Array:
-    """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
-    xp = array_namespace(planes)
-    row, column, reach = window
-    step = (2 * reach / side)[:, None, None]
-    width = xp.maximum(step, xp.ones_like(step))
-    offsets = xp.arange(side, dtype=planes.dtype, device=device(planes))[:, None] - (side - 1) / 2
-    sources = xp.arange(planes.shape[-1], dtype=planes.dtype, device=device(planes))
-
-    def weights(centre: Array) -> Array:
-        t = xp.abs((centre[:, None, None] + step * offsets) / width - sources / width)
-        outer, inner = rectify(2 - t), rectify(1 - t)
-        # Keys' kernel, as a sum of truncated powers.
-        return ((outer * outer * (outer - 1) - inner * inner * (4 * inner - 2)) * (0.5 / width))[:, None]
-
-    return weights(row) @ planes @ weights(column).mT
+    def _toned(self, planes: Array) -> Array:
+        xp, scene = array_namespace(planes), self.decided
+        if scene.full_frame:
+            return rectify(planes) if scene.one_sided else planes
+        knee = 0.02 + min(2 * scene.noise, 0.3)  # below it the curve is linear, and leaves noise small
+        return planes * xp.exp((self.recipe.compression - 1) * xp.log(xp.abs(planes) + knee))

@@ -4,6 +4,7 @@ A model file keeps the recipe that it was fitted with. A released recipe never c
 the next number.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -100,4 +101,103 @@ class Recipe:
         )
 
 
-RECIPES: dict[int, type[Recipe]] = {1: Recipe}
+@dataclass(frozen=True)
+class PatchRecipe(Recipe):
+    """Version 2: a preparation that ignores clutter, and patches and measurements in place of texture."""
+
+    version: int = 2
+    branches: tuple[str, ...] = ("shape", "patch", "measurements")
+
+    # The preparation. Lengths are shares of the image's side.
+    #: Without an empty rim, the middle must differ from the rim this many times as much as the rim varies.
+    object_above: float = 2.2
+    #: Objects are crowded if even the flattest part of their surround varies by this share of the contrast.
+    crowded_above: float = 0.012
+    heavy_noise: float = 0.6  # of the contrast: no threshold would find an object's extent
+    centred_within: float = 0.08
+    kept_sizes_within: float = 2.5
+    crowded_reach: float = 0.45
+    search_radius: float = 0.2
+    #: A separate part is dropped if it reaches this far from the middle, or lies this many radii from the main one.
+    stray_beyond: float = 0.48
+    core_level: float = 0.1  # of the peak
+    stray_radii: float = 3.0
+    ink_tolerance: float = 0.08  # of the way from black or white to the background
+    ink_clearance: float = 0.06
+    ink_halo: float = 0.025
+    #: An exposure further off than this factor is no accident, and is left to show.
+    most_exposure: float = 2.5
+    #: What copies of transmitted-light images are put through, so that the features learn to ignore it.
+    jpeg_qualities: tuple[int, ...] = (35, 75)
+    overexposure: float = 1.2
+    outline_planes: int = 1
+
+    # The patch branch.
+    patch_side: int = 96
+    #: The most for objects that are scaled to one size, whose finest detail is then not comparable.
+    rescaled_width: float = 64
+    brightest_detail: float = 5.0  # of the contrast, so that a hot pixel does not outweigh a whole image
+    patch_scales: tuple[float, ...] = (1.0, 2.0, 4.0)  # the Gaussian windows' σ, in pixels
+    patch_grids: tuple[int, ...] = (40, 32, 20)  # positions along a side
+    patch_order: int = 4
+    fade: float = 0.1
+    colour_whitening: float = 0.25
+    contrast_power: float = 0.5
+    contrast_floor: float = 0.1  # of the mean contrast
+    mean_weight: float = 0.8
+    n_visible: int = 32
+    visible_whitening: float = 0.35
+    patch_temperature: float = 0.9
+    n_patch_units: int = 32
+    n_patches: int = 20_000
+    patch_epochs: int = 5
+    patch_learning_rate: float = 0.3
+    patch_rings: tuple[float, ...] = (0.15, 0.8)
+    ring_width: float = 0.275
+    pooling_power: float = 0.5
+    usual_spread: float = 0.5  # of patches about a unit's mean, beside the unit's variance of 1
+    most_patch_images: int = 2_000
+    n_patch_features: int = 200
+    patch_whitening: float = 0.1
+
+    # The measurement branch.
+    measurement_side: int = 32
+    quantiles: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.995)
+    n_measurement_features: int = 64
+    measurement_whitening: float = 0.1
+    measurement_share: float = 0.1
+    #: For separate fluorescent dyes, whose amounts are often what the experiment is about. Channels count as
+    #: such unless their first principal component has the second figure's share of the variance.
+    measurement_share_of_dyes: float = 0.45
+    one_stain_above: float = 0.85
+
+    # The shape branch's share beside the patches: in general, in tissue and crowds, in silhouettes and tiny
+    # grey objects, and in maps of faults.
+    shape_share: float = 0.45
+    shape_share_without_outline: float = 0.12
+    shape_share_without_texture: float = 0.85
+    shape_share_of_maps: float = 0.6
+
+    def sized(self, width: float, n_planes: int, full_frame: bool, n_images: int, most: int | None) -> Self:
+        # Never so few features that, at unit length, different images of a tiny set would coincide.
+        room = max(n_images // 2, min(n_images - 1, 16))
+        counts = min(700, room), min(self.n_patch_features, room), self.n_measurement_features
+        if most is not None:
+            measured = min(most // 8, 2 + n_planes * (2 + len(self.quantiles))) * (
+                "measurements" in self.branches
+            )
+            patch = min(self.n_patch_features, (most - measured) // 2)
+            counts = most - measured - patch, patch, measured
+        side = min(self.patch_side, max(32, 16 * math.ceil(width / 16 - 0.2)))
+        return replace(
+            super().sized(width, n_planes, full_frame, n_images, most),
+            n_shape_features=counts[0],
+            n_patch_features=counts[1],
+            n_measurement_features=counts[2],
+            patch_side=side,
+            patch_grids=tuple(min(grid, side >> scale) for scale, grid in enumerate(self.patch_grids)),
+            measurement_side=side // max(1, side // self.measurement_side),
+        )
+
+
+RECIPES: dict[int, type[Recipe]] = {1: Recipe, 2: PatchRecipe}

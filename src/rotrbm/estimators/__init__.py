@@ -3,7 +3,7 @@
 from ..geometry import Pose
 from ._base import check_settings, reference_of, set_reference
 from ._clustering import InvariantClustering
-from ._encoder import InvariantEncoder, network_of
+from ._encoder import InvariantEncoder, columns_of, network_of
 from ._likelihood import LogLikelihood
 from ._loading import load
 from ._models import (

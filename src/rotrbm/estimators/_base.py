@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._errors import InputError, require
 from .._rows import ImageRows, ImageShape
-from ..io import Images, ImageStack, Settings
+from ..io import Images, ImageStack, Settings, scales_of
 from . import _files
 from ._schema import Optional, Schema, Tensor, validate
 from .protocols import Encoder, ImagesLike
@@ -38,6 +39,7 @@ class ImageEstimator(BaseEstimator):
         "reading_": Optional(dict),
         "reference_": Optional(
             {"points": Tensor(("features",)), "mean": Tensor(("features",)), "scale": float, "typical": float}
+            | {"neighbours": Optional(int), "measured": Optional(int), "typical_measured": Optional(float)}
         ),
     }
 
@@ -88,7 +90,11 @@ class ImageEstimator(BaseEstimator):
             validate_data(self, flat, reset=reset, skip_check_array=True)
         if reset:
             self._conform(np.asarray(array[:1]), reset=True)
-        return ImageRows(array, ImageShape(self.image_shape_), self._conform, bool(self.verbose))
+        scales = partial(scales_of, X) if isinstance(X, Images | ImageStack) else None
+        scales = X.scales if isinstance(X, ImageRows) and X.scales_of else scales
+        return ImageRows(
+            array, ImageShape(self.image_shape_), self._conform, bool(self.verbose), None, scales
+        )
 
     def _note_reading(self, settings: Settings, reset: bool) -> None:
         now = settings.to_dict()

@@ -17,13 +17,15 @@ from .._checks import Seed, check_choice, check_count, draw_seed
 from .._errors import InputError
 from .._parallel import ordered_map
 from .._rows import ImageRows
-from ..backend import Array, Device, get_backend
-from ..encoding import fitting, survey
+from ..backend import Array, Backend, Device, get_backend
+from ..encoding import fitting
 from ..encoding.branches import Fitting
 from ..encoding.network import Network, learned_arrays
 from ..encoding.orientation import best_poses, common_template
-from ..encoding.preparation import Preparation
-from ..encoding.recipe import RECIPES, Recipe
+from ..encoding.prepared import Batch
+from ..encoding.recipe import RECIPES, PatchRecipe, Recipe
+from ..encoding.survey import Survey
+from ..encoding.v1 import survey as first_survey
 from ..geometry import Pose
 from ._base import ImageEstimator, is_dask
 from ._schema import Tensor, validate
@@ -32,20 +34,21 @@ from .protocols import ImagesLike
 _SURVEY_VALUES = 2**22
 _LEAST_SIDE = 8
 _OTHER_SCALE = 8
+_ENOUGH_TO_JUDGE = 10
 
 
 @dataclass(eq=False, repr=False)
 class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
     """Compact features that stay the same when an image is turned by any angle.
 
-    Fixed oriented filters feed two branches: an orbit-pooled RBM for overall shape, and a second layer of
-    filters for texture and outline. It takes any finite values and any number of channels, and needs no
-    labels. Feature vectors have unit length.
+    Three branches are joined: an RBM on upright patches of all channels, for texture and colour; an
+    orbit-pooled RBM, for overall shape; and measurements of size and brightness. It takes any finite values
+    and any number of channels, and needs no labels. Feature vectors have unit length.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The most features to give. "auto" grows with the number of images, up to about 800.
+        The most features to give. "auto" grows with the number of images, up to about 930.
     reflections : bool, default=False
         Also be invariant to mirroring.
     framing : {"auto", "object", "frame"}, default="auto"
@@ -55,10 +58,15 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     centre, rescale : bool or "auto", default="auto"
         Whether to move each object's centroid to the middle, and to bring all objects to one size. "auto"
         does so unless the training images already agree in that.
+    measurements : bool, default=True
+        Whether an object's size, in the file's pixels, and each channel's brightness are among the features.
+    version : {1, 2} or None, default=None
+        The recipe; by default the newest. Version 1 has fixed texture filters in place of the patches, no
+        measurements, and a simpler preparation.
     max_samples : int, default=10_000
         The layers are learned from a random sample of at most this many images.
     cd_epochs : int, default=0
-        Epochs of contrastive divergence on the pooled layer, after k-means over orbits has set it.
+        Epochs of contrastive divergence on the shape branch's pooled layer, after k-means over orbits has set it.
     device : str or torch.device, default=None
         ``None`` computes with NumPy. Anything else, such as "cpu" or "cuda", computes with PyTorch.
     random_state : int, RandomState, Generator or None, default=None
@@ -85,6 +93,9 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     ----------
     K. Sohn and H. Lee, "Learning Invariant Representations with Local Transformations", ICML, 2012.
 
+    J. Sánchez, F. Perronnin, T. Mensink and J. Verbeek, "Image Classification with the Fisher Vector: Theory
+    and Practice", IJCV, 2013.
+
     Examples
     --------
     >>> import numpy as np
@@ -103,6 +114,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     polarity: str = "auto"
     centre: bool | str = "auto"
     rescale: bool | str = "auto"
+    measurements: bool = True
+    version: int | None = None
     max_samples: int = 10_000
     cd_epochs: int = 0
     device: Device = None
@@ -130,21 +143,21 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             self.seed_ = draw_seed(self.random_state)
             order = np.random.default_rng(self.seed_).permutation(len(images))
             network = self._decide(images, order)
-            self.preparation_, self.recipe_ = asdict(network.preparation), asdict(network.recipe)
+            self.preparation_, self.recipe_ = asdict(network.preparer.decided), asdict(network.recipe)
             backend = get_backend(self.device)
             given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
-            self.layers_ = fitting.learn(network, images, order[: self.max_samples], given)
+            self.layers_ = fitting.learn(network, self._scaled(images), order[: self.max_samples], given)
         return self
 
     def transform(self, X: ImagesLike) -> np.ndarray:
         """The features, float32 (n, n_features). Of a Dask array they are a Dask array, not yet computed."""
         if is_dask(X):
             return self._transform_lazily(X)
-        return self._through(self._rows(X), lambda network, images: network.encode(images)[:1], "Encoding")[0]
+        return self._encode(X)[0]
 
     def transform_with_pose(self, X: ImagesLike) -> tuple[np.ndarray, Pose]:
         """``transform`` and ``predict_pose``, for little more than the cost of the first."""
-        features, codes = self._through(self._rows(X), Network.encode, "Encoding")
+        features, codes = self._encode(X, with_codes=True)
         return features, self._poses(codes, self.layers_["templates"])
 
     def predict_pose(self, X: ImagesLike) -> Pose:
@@ -173,12 +186,14 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
         If the model centres objects, they are moved to the middle first, so that none is turned out of frame.
         """
-        pose, images, network = self.predict_pose(X), self._rows(X), network_of(self)
+        pose, images = self.predict_pose(X), self._rows(X)
+        network, backend = network_of(self), Backend()
 
         def upright(place: slice, chunk: np.ndarray) -> np.ndarray:
-            moves = network.preparation.centre
-            centred = network.windowed(chunk, chunk.shape[1], rescale=False) if moves else chunk
-            return pose.undo(place, centred)
+            if self.preparation_["centre"]:
+                batch = network.batch(chunk, None, backend)
+                chunk = network.preparer.windowed(network.arrays, batch, chunk.shape[1], rescale=False)
+            return pose.undo(place, chunk)
 
         return images.with_own_axes(images.map(upright))
 
@@ -190,13 +205,14 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         images = self._rows(X)
         side = images.shape[1] if size is None else size
         check_count("size", side)
-        (windows,) = self._through(images, lambda network, chunk: [network.windowed(chunk, side)])
+        (windows,) = self._through(
+            images, lambda net, batch: [net.preparer.windowed(net.arrays, batch, side)]
+        )
         return images.with_own_axes(windows)
 
     def describe_preparation(self) -> str:
         """What was decided about the images at fit time, in words."""
-        network = network_of(self)
-        return network.preparation.describe(network.recipe)
+        return network_of(self).preparer.describe()
 
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(["float32"]))
@@ -206,13 +222,16 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     @property
     def _n_features_out(self) -> int:
-        return sum(self.layers_[f"{name}_axes"].shape[1] for name in self.recipe_["branches"])
+        return max(columns.stop for columns in columns_of(self).values())
 
     def _check_settings(self) -> None:
         check_count("n_components", self.n_components, auto=True)
         check_count("max_samples", self.max_samples, 2)
         check_count("cd_epochs", self.cd_epochs, 0)
         check_choice("reflections", self.reflections, (False, True))
+        check_choice("measurements", self.measurements, (False, True))
+        if self.version is not None and (isinstance(self.version, bool) or self.version not in RECIPES):
+            raise InputError(f"version must be None or one of {list(RECIPES)}; got {self.version!r}.")
         check_choice("framing", self.framing, ("auto", "object", "frame"))
         check_choice("polarity", self.polarity, ("auto", "bright", "dark"))
         for name in ("centre", "rescale"):
@@ -223,7 +242,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     def _check_range(self, low: float, high: float) -> None:
         if self.__sklearn_is_fitted__():
             usual, widest = self.intensity_spans_
-            if 0 < high - low < usual / _OTHER_SCALE or high - low > widest * _OTHER_SCALE:
+            if (high > low and max(high, -low) < usual / _OTHER_SCALE) or high - low > widest * _OTHER_SCALE:
                 warnings.warn(
                     "These images are on another intensity scale than the training images, whose values "
                     f"typically span {usual:.3g}. Scale them alike; only uint8 is divided by 255.",
@@ -237,37 +256,77 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         kinds = {name: type(value) for name, value in asdict(RECIPES[version]()).items()}
         kinds = {name: Real if kind in (int, float) else kind for name, kind in kinds.items()}
         validate(kinds, fitted["recipe_"])
-        Preparation(**fitted["preparation_"])
-        arrays = learned_arrays(RECIPES[version](**fitted["recipe_"]))
-        validate({name: Tensor(axes) for name, axes in arrays.items()}, fitted["layers_"])
+        recipe = RECIPES[version](**fitted["recipe_"])
+        validate({name: Tensor(axes) for name, axes in learned_arrays(recipe).items()}, fitted["layers_"])
+        Network.build(fitted["preparation_"], recipe, fitted["layers_"])
 
     def _decide(self, images: ImageRows, order: np.ndarray) -> Network:
-        """How to prepare the images and how large to make the layers, from the first few of ``order``."""
-        sample = images[np.sort(order[: min(1_000, max(64, _SURVEY_VALUES // math.prod(images.shape[1:])))])]
+        """How to prepare the images, and how large to make the layers."""
+        recipe = RECIPES[self.version or max(RECIPES)](reflections=bool(self.reflections))
+        count = min(1_000, max(64, _SURVEY_VALUES // math.prod(images.shape[1:])))
+        if recipe.version > 1:  # so that the decisions do not depend on the seed
+            order, count = np.random.default_rng(0).permutation(len(images)), max(count, 200)
+        sample = images[rows := np.sort(order[:count])]
         if sample.min() == sample.max():
             raise InputError(f"The images are blank: every pixel sampled is {sample.max():g}.")
         self.intensity_spans_ = np.percentile(np.ptp(sample, axis=(1, 2, 3)), [50, 100]).tolist()
-        recipe = Recipe(reflections=bool(self.reflections))
         asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
-        preparation = survey.survey(sample, recipe, **asked)
+        if isinstance(recipe, PatchRecipe):
+            survey = Survey(sample, images.scales(rows) if images.scales_of else None, recipe)
+            decided, width = survey.decide(**asked, cut_out=bool(vars(self).get("reading_", {}).get("span")))
+            for doubt in survey.doubts:
+                warnings.warn(doubt, stacklevel=3)
+            recipe = recipe if self.measurements else replace(recipe, branches=recipe.branches[:-1])
+        else:
+            decided = first_survey.survey(sample, recipe, **asked)
+            width = first_survey.typical_width(decided, recipe, sample)
         most = None if self.n_components == "auto" else int(self.n_components)
-        width, count = survey.typical_width(preparation, recipe, sample), min(len(images), self.max_samples)
-        recipe = recipe.sized(width, preparation.n_planes, preparation.full_frame, count, most)
-        return Network.build(preparation, recipe, {})
+        count = min(len(images), self.max_samples)
+        return Network.build(
+            asdict(decided), recipe.sized(width, decided.n_planes, decided.full_frame, count, most), {}
+        )
+
+    def _scaled(self, images: ImageRows) -> ImageRows:
+        """With scales relative to the training images'. If those were not known, none count."""
+        usual = self.preparation_.get("scale")
+        return replace(images, usual_scale=usual) if usual else replace(images, scales_of=None)
 
     def _through(
-        self, images: ImageRows, function: Callable[[Network, Array], Sequence[Array]], label: str = ""
+        self, images: ImageRows, function: Callable[[Network, Batch], Sequence[Array]], label: str = ""
     ) -> list[np.ndarray]:
-        backend = get_backend(self.device)
+        backend, images = get_backend(self.device), self._scaled(images)
         network = network_of(self).on(backend)
 
         def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
-            return [backend.to_numpy(part) for part in function(network, backend.asarray(chunk))]
+            parts = function(network, network.batch(chunk, images.scales(place), backend))
+            return [backend.to_numpy(part) for part in parts]
 
         return images.map_each(on_chunk, network.chunk_size(backend), label, parallel=self.device is None)
 
+    def _encode(self, X: ImagesLike, with_codes: bool = False) -> list[np.ndarray]:
+        images = self._rows(X)
+        results = self._through(
+            images, lambda network, batch: network.encode(batch)[: 1 + with_codes], "Encoding"
+        )
+        if (measured := columns_of(self).get("measurements")) is None:
+            return results
+        if images.scales_of is None and self.preparation_["scales_vary"]:
+            warnings.warn(
+                "The training files had many sizes, and a bare array does not say what these had. Pass what "
+                "read_images gives, not its .images, so that the objects' sizes reach the features.",
+                stacklevel=4,
+            )
+        lengths = np.linalg.norm(results[0][:, measured], axis=1)
+        if len(lengths) >= _ENOUGH_TO_JUDGE and np.median(lengths) > self.layers_["far"][0]:
+            warnings.warn(
+                "Most of these images are unlike the training images in size, brightness or noise, so their "
+                "features may mislead. Check how they were taken and read, or fit on images like them.",
+                stacklevel=4,
+            )
+        return results
+
     def _codes(self, X: ImagesLike, label: str = "") -> np.ndarray:
-        return self._through(self._rows(X), lambda network, images: [network.code(images)], label)[0]
+        return self._through(self._rows(X), lambda network, batch: [network.code(batch)], label)[0]
 
     def _poses(self, codes: np.ndarray, templates: np.ndarray) -> Pose:
         chunks, recipe = np.split(codes, range(256, len(codes), 256)), _recipe_of(self)
@@ -287,7 +346,14 @@ def network_of(model: InvariantEncoder) -> Network:
     check_is_fitted(model)
     if model.reflections != model.recipe_["reflections"]:
         raise InputError("reflections has changed since the model was fitted. Fit it again.")
-    return Network.build(Preparation(**model.preparation_), _recipe_of(model), model.layers_)
+    return Network.build(model.preparation_, _recipe_of(model), model.layers_)
+
+
+def columns_of(model: InvariantEncoder) -> dict[str, slice]:
+    """Where each branch's features lie in a fitted encoder's feature vector."""
+    names = model.recipe_["branches"]
+    ends = np.cumsum([0, *(model.layers_[f"{name}_axes"].shape[1] for name in names)]).tolist()
+    return dict(zip(names, map(slice, ends, ends[1:]), strict=True))
 
 
 def _recipe_of(model: InvariantEncoder) -> Recipe:

@@ -58,6 +58,8 @@ def _from_version_1(record: Record) -> Record:
     schema = _CLASSES[record.kind]._schema
     fitted = {name: value for name, value in record.fitted.items() if name in schema}
     extra = {name: value for name, value in record.fitted.items() if name not in schema}
+    if record.kind == "InvariantEncoder":
+        record.settings["version"] = 1
     if "recipe_" in fitted:
         fitted["recipe_"] = asdict(Recipe()) | fitted["recipe_"]
     return Record(record.kind, record.settings, fitted, extra)

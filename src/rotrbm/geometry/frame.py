@@ -3,6 +3,7 @@
 import numpy as np
 from array_api_compat import array_namespace
 
+from .._border import border
 from ..backend import Array
 
 
@@ -15,14 +16,6 @@ def centred_grid(side: int) -> np.ndarray:
 def disc(side: int) -> np.ndarray:
     """The pixels that stay in the frame at every angle."""
     return np.abs(centred_grid(side)) <= side / 2
-
-
-def border(images: Array) -> Array:
-    """The outermost pixels: (n, h, w, c) to (n, k, c)."""
-    if min(images.shape[1:3]) == 1:
-        return images.reshape(images.shape[0], -1, images.shape[3])
-    edges = [images[:, 0], images[:, -1], images[:, 1:-1, 0], images[:, 1:-1, -1]]
-    return array_namespace(images).concat(edges, axis=1)
 
 
 def border_value(images: Array) -> Array:

@@ -4,6 +4,7 @@ from ._messages import ReadingWarning, Skipped
 from ._open import open_images, read_images
 from ._settings import Settings
 from ._stack import Images, ImageStack, Original
+from ._stack import scales_of as scales_of
 from ._write_image import output_paths, write_image
 from ._write_table import TableWriter
 

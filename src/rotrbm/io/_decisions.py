@@ -1,19 +1,21 @@
 """Decide the settings from a bounded, repeatable sample, or check a sample against given settings."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._border import border
 from .._errors import InputError
-from ..geometry.frame import border
 from ._catalog import Catalog
 from ._intensity import choose_range, measured_ranges, range_for, to_unit
+from ._margins import WIDE, object_box, square_for
 from ._messages import option, warn
 from ._pages import Batch
 from ._settings import Settings
-from .prepare import NEAR, ChannelError, flatten, is_coloured, opacity_of
+from .prepare import NEAR, ChannelError, backgrounds, flatten, is_coloured, opacity_of
 
 _MOST_IMAGES, _MOST_FILES, _LEAST = 2048, 256, 8
 _DECODED_PIXELS, _KEPT_PIXELS = 200e6, 8e6
@@ -75,10 +77,33 @@ def _sample_rows(catalog: Catalog) -> np.ndarray:
     return np.union1d(rows[affordable], list(kinds.values()))
 
 
-def choose_size(sides: np.ndarray) -> int:
+def choose_size(sides: np.ndarray, span: int | None) -> int:
+    if span is not None:
+        return int(np.clip(span, 32, 128))
     if sides.min() == sides.max():
         return int(min(sides[0], 256))
     return int(np.clip(4 * round(np.percentile(sides, 75) / 4), 32, 128))
+
+
+def choose_span(sides: np.ndarray) -> int:
+    """One side for all cut-outs. A few giants, such as clumps, must not leave the rest tiny."""
+    return int(sides[sides <= 1.25 * np.percentile(sides, 98)].max())
+
+
+def choose_trim(sample: list[Glimpse], settings: Settings, sides: np.ndarray) -> int | None:
+    """Images of one size stay on one scale, so they lose only a margin that all of the sample can spare."""
+    if settings.background is None or settings.cutouts or settings.crop:
+        return None
+    if sides.min() < sides.max():
+        return max(1, settings.size // 4)
+    side, needed = int(sides[0]), settings.size
+    for glimpse in sample if WIDE * side >= needed else ():
+        pixels = flatten(glimpse.batch, settings)
+        for box in filter(None, map(object_box, pixels, backgrounds(pixels, settings.background))):
+            needed = max(needed, math.ceil(square_for(box) * side / max(pixels.shape[1:3])))
+        if needed > WIDE * side:
+            break
+    return needed if needed <= WIDE * side else side
 
 
 def decide(sample: list[Glimpse], asked: Settings, grey: bool | None) -> Settings:

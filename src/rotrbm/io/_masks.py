@@ -4,13 +4,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from .._errors import InputError
-from ._catalog import Opener
+from ._catalog import Opener, Part
 from ._cutout import excerpt, field_of, typical
 from ._decode import open_file
 from ._messages import blame, option, some, warn
@@ -151,6 +151,16 @@ class Masks:
         side = self._box or max(height, width) + 2 * max(2, round(_MARGIN * max(height, width)))
         above, before = -((height - side) // 2), -((width - side) // 2)
         return rows.start - above, columns.start - before, height + 2 * above, width + 2 * before
+
+
+def widened(part: Part, least: int) -> Part:
+    """The same objects, in windows of at least ``least`` pixels about the same centres."""
+    if not isinstance(cutter := part.cutter, MaskCutter):
+        return part
+    margins = np.maximum(0, (least - cutter.windows[:, 4:] + 1) // 2)
+    wider = cutter.windows + np.hstack([np.zeros_like(margins), -margins, 2 * margins])
+    cutter = replace(cutter, windows=wider)
+    return replace(part, cutter=cutter, sides=cutter.sides)
 
 
 def _labels(mask: File, planes: Pages, page: int, bottom_up: bool) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 from .._errors import InputError
 from ._axes import parse_axes
 from ._catalog import Catalog, scan
-from ._decisions import check, choose_size, decide, take_sample
-from ._masks import Masks, without_masks
+from ._decisions import check, choose_size, choose_span, choose_trim, decide, take_sample
+from ._masks import Masks, widened, without_masks
 from ._messages import Skipped, option, warn
 from ._pages import Hints
 from ._points import Points
@@ -170,6 +170,10 @@ def open_images(
         raise _nothing_left(source, skipped)
     if axes is not None and not any(part.used_axes for part in parts):
         raise InputError(f"{option('axes', axes)} fits the shape of no file in {source}; try without it.")
+    if masks is not None and settings.box is None:
+        if like is None:
+            settings = replace(settings, span=choose_span(np.concatenate([part.sides for part in parts])))
+        parts = [widened(part, settings.span or 0) for part in parts]
     catalog = Catalog(parts, hints)
     names = find_labels(labels, label_column, catalog, objects if isinstance(objects, Points) else None)
 
@@ -178,10 +182,10 @@ def open_images(
         check(sample, settings)
     else:
         if size is None:
-            settings = replace(
-                settings, size=choose_size(np.minimum(catalog.sides, window(settings) or np.inf))
-            )
+            sides = np.minimum(catalog.sides, window(settings) or np.inf)
+            settings = replace(settings, size=choose_size(sides, settings.span))
         settings = decide(sample, settings, grey)
+        settings = replace(settings, trim=choose_trim(sample, settings, catalog.sides))
     return ImageStack(catalog, settings, names, skipped)
 
 
@@ -210,6 +214,7 @@ def _inherit(stored: Settings, asked: Settings, size: int | None) -> Settings:
         axes=asked.axes or stored.axes,
         key=asked.key or stored.key,
         cutouts=asked.cutouts,
+        trim=None if asked.cutouts else stored.trim,
         box=(asked.box or stored.box) if asked.cutouts else None,
     )
 

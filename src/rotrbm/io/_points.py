@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._border import border
 from .._errors import InputError
-from ..geometry.frame import border
 from ._catalog import Opener
 from ._cutout import excerpt, field_of, typical
 from ._messages import some, warn

@@ -36,12 +36,18 @@ class Settings:
     cutouts : {"masks", "points"} or None
         How objects were cut out of larger images.
     box : int or None
-        Side of each cut-out, in the file's pixels; None fits it to the object.
+        Side of each cut-out, in the file's pixels, if the user gave one.
     shape : (int, int) or None
         Height and width in place of ``size``, for a model that was fitted on oblong arrays.
     invert : bool
         Swap black and white last of all, for models that need bright objects. ``background`` is the
         level before that.
+    span : int or None
+        Without ``box``, the side that cut-outs from a mask share, so that they keep their relative sizes.
+        Only an object that would not fit gets a larger one.
+    trim : int or None
+        An image with a wide empty margin is cut down to its object before it is shrunk, but to no fewer
+        pixels than this. None leaves all margins.
     """
 
     size: int
@@ -56,6 +62,8 @@ class Settings:
     box: int | None = None
     shape: tuple[int, ...] | None = None
     invert: bool = False
+    span: int | None = None
+    trim: int | None = None
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
@@ -64,6 +72,8 @@ class Settings:
             "channels": whole("channels", self.channels, MAX_CHANNELS),
             "crop": None if self.crop is None else whole("crop", self.crop),
             "box": None if self.box is None else whole("box", self.box, MAX_SIZE),
+            "span": None if self.span is None else whole("span", self.span),
+            "trim": None if self.trim is None else whole("trim", self.trim),
             "grey": bool(self.grey),
             "invert": bool(self.invert),
             "intensity": {str(kind): interval(ends) for kind, ends in self.intensity.items()},
@@ -100,7 +110,7 @@ class Settings:
         """One sentence that says what is done to each image."""
         steps = []
         if self.cutouts:
-            box = f" in {self.box} px boxes" if self.box else ""
+            box = f" in {side} px boxes" if (side := self.box or self.span) else ""
             steps.append(f"cut out {'by their masks' if self.cutouts == 'masks' else 'around points'}{box}")
         if self.crop:
             steps.append(f"cropped to the central {self.crop} px")

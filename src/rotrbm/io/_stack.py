@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._border import border
 from .._errors import InputError
 from .._progress import Advance, progress
-from ..geometry.frame import border
 from ._catalog import Catalog
 from ._intensity import range_for
 from ._messages import Skipped, option, warn
 from ._pages import Batch
 from ._settings import Settings
-from .prepare import ChannelError, backgrounds, flatten, prepare, window
+
+_SCALES_AT_ONCE = 1024
+from .prepare import ChannelError, backgrounds, flatten, may_be_trimmed, prepare, spanned, window
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,9 +111,18 @@ class ImageStack:
     def ids(self) -> np.ndarray:
         return self._catalog.ids()
 
-    @cached_property
+    @property
     def scales(self) -> np.ndarray:
-        return np.minimum(self._catalog.sides, window(self.settings) or np.inf) / self.settings.size
+        """The images whose margins may be trimmed are read to find theirs."""
+        for start in range(0, len(self), _SCALES_AT_ONCE):
+            scales_of(self, slice(start, start + _SCALES_AT_ONCE))
+        return self._scales
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        """NaN until an image has been read, if its scale depends on its pixels."""
+        sides = spanned(self._catalog.sides, self.settings)
+        return np.where(may_be_trimmed(sides, self.settings), np.nan, sides / self.settings.size)
 
     @property
     def paths(self) -> list[str]:
@@ -181,7 +192,7 @@ class ImageStack:
                 f"lower {option('size')}, or read them in parts with open_images."
             ) from None
         complaints: dict[str, tuple[int, str]] = {}
-        lock = threading.Lock()
+        lock, scales = threading.Lock(), self._scales
 
         def store(positions: np.ndarray, batch: Batch) -> None:
             def complain(kind: str, image: int, words: str) -> None:
@@ -190,7 +201,7 @@ class ImageStack:
                     complaints[kind] = min(found, complaints.get(kind, found))
 
             try:
-                images[positions] = prepare(batch, self.settings, complain)
+                images[positions], scales[rows[positions]] = prepare(batch, self.settings, complain)
             except ChannelError as error:
                 raise InputError(f"{self._catalog.id(rows[positions[0]])} {error}") from None
 
@@ -199,3 +210,13 @@ class ImageStack:
             self._warned.add(kind)
             warn(f"{self._catalog.id(complaints[kind][0])} (and perhaps others) {complaints[kind][1]}")
         return images
+
+
+def scales_of(source: Images | ImageStack, rows: slice | np.ndarray) -> np.ndarray:
+    """``source.scales[rows]``, without reading other rows."""
+    if isinstance(source, Images):
+        return source.scales[rows]
+    numbers = source._rows(rows)
+    if len(unread := numbers[np.isnan(source._scales[numbers])]):
+        source._read(unread)
+    return source._scales[numbers]

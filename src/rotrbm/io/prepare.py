@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._border import border
 from .._errors import InputError
-from ..geometry.frame import border
 from ._intensity import range_for, to_unit
+from ._margins import WIDE, trimmed
 from ._messages import option
 from ._pages import Batch, opaque
 from ._settings import Settings
@@ -29,15 +30,30 @@ def window(settings: Settings) -> int | None:
     return min(filter(None, (settings.crop, settings.box)), default=None)
 
 
-def prepare(batch: Batch, settings: Settings, complain: Complain) -> np.ndarray:
-    """``(n, *settings.image_shape)`` in [0, 1], from pixels that are already cropped."""
+def spanned(sides: np.ndarray | int, settings: Settings) -> np.ndarray:
+    """How many of the file's pixels an array spans. A cut-out may have one more, to stay centred."""
+    sides = np.minimum(sides, window(settings) or np.inf)
+    return np.where(sides - 1 == (settings.cutouts and settings.span), sides - 1, sides)
+
+
+def prepare(batch: Batch, settings: Settings, complain: Complain) -> tuple[np.ndarray, np.ndarray]:
+    """``(n, *settings.image_shape)`` in [0, 1], from pixels that are already cropped, and their scales."""
     pixels = flatten(batch, settings, complain)
-    shape = settings.image_shape[:2]
-    sides = pixels.shape[1:3]
-    scale = max(min(side, window(settings) or side) / size for side, size in zip(sides, shape, strict=True))
+    shape, sides = settings.image_shape[:2], pixels.shape[1:3]
+    scale = max(float(spanned(side, settings)) / size for side, size in zip(sides, shape, strict=True))
+    scales = np.full(len(pixels), scale)
     if sides != shape or scale != 1:
-        pixels = resample(pixels, shape, scale, backgrounds(pixels, settings.background))
-    return (1 - pixels if settings.invert else pixels).reshape(-1, *settings.image_shape)
+        levels = backgrounds(pixels, settings.background)
+        whole, pixels = pixels, resample(pixels, shape, scale, levels)
+        for row in range(len(whole)) if may_be_trimmed(max(sides), settings) else ():
+            if found := trimmed(whole[row], levels[row], settings.trim or 0):
+                scales[row] = found[1] / settings.size
+                pixels[row] = resample(found[0][None], shape, scales[row], levels[row, None])[0]
+    return (1 - pixels if settings.invert else pixels).reshape(-1, *settings.image_shape), scales
+
+
+def may_be_trimmed(sides: np.ndarray | int, settings: Settings) -> np.ndarray:
+    return np.asarray((sides > settings.size) & (WIDE * sides >= (settings.trim or np.inf)))
 
 
 def flatten(batch: Batch, settings: Settings, complain: Complain = lambda *_: None) -> np.ndarray:

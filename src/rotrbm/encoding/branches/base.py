@@ -1,11 +1,13 @@
 """What a branch of the encoder offers."""
 
+import sys
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ...backend import Array, Backend
+from ..prepared import Prepared
 from ..recipe import Recipe
 
 
@@ -29,24 +31,24 @@ class Branch(ABC):
     """One way to describe prepared images, whichever way they point.
 
     ``describe`` and ``activate`` are pure functions of NumPy or torch arrays, where ``arrays`` holds the
-    ``constants`` and what ``fit`` returned. The network whitens what ``activate`` gives, and joins the
+    ``constants`` and what has been learned. The network whitens what ``activate`` gives, and joins the
     results.
     """
 
     name: ClassVar[str]
-    #: The names and axes of the arrays that ``fit`` returns. A model file is checked against them.
+    #: The names and axes of the arrays that ``start`` and ``fit`` return. A model file is checked against them.
     state: ClassVar[dict[str, tuple[str, ...]]] = {}
     #: Those of them that keep the features invariant whatever their values, so that torch may train them.
     trainable: ClassVar[tuple[str, ...]] = ()
     #: Whether each value is brought to about one variance before the whitening.
     standardises: ClassVar[bool] = False
+    #: Whether its features are brought to unit length.
+    normalises: ClassVar[bool] = True
 
-    #: The side of the planes that it describes.
-    side: int
-    #: Its share of a feature vector's squared length, its number of features, and their whitening's power.
-    share: float
+    #: Its number of features, the power of their whitening, and the most images that it learns from.
     n_features: int
     whitening: float
+    most_images: int = sys.maxsize
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -55,12 +57,18 @@ class Branch(ABC):
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The arrays that follow from the recipe, and from whatever has been learned so far."""
 
+    def start(
+        self, arrays: dict[str, np.ndarray], prepared: Prepared, fitting: Fitting
+    ) -> dict[str, np.ndarray]:
+        """Learn whatever ``describe`` needs, from a few prepared images."""
+        return {}
+
     @abstractmethod
-    def describe(self, arrays: dict[str, Array], planes: Array) -> Array:
-        """(n, planes, side, side) to descriptors, (n, size), by the fixed layers."""
+    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+        """The images' descriptors, (n, size)."""
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
-        """Learn the layers that follow the fixed ones."""
+        """Learn the layers that follow ``describe``."""
         return {}
 
     def activate(self, arrays: dict[str, Array], descriptors: Array) -> Described:

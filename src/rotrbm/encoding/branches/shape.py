@@ -18,6 +18,7 @@ from .. import orbits
 from ..filters import directions, edge_steering, gaussian_derivatives, jet, rectify, ridge_steering
 from ..harmonics import fit_harmonics
 from ..orbits import unit_length
+from ..prepared import Prepared
 from ..recipe import Recipe
 from .base import Branch, Described, Fitting
 
@@ -35,7 +36,7 @@ class Shape(Branch):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        self.side, self.share = recipe.shape_side, 1 - recipe.texture_share
+        self.side = recipe.shape_side
         self.n_features, self.whitening = recipe.n_shape_features, recipe.shape_whitening
         self._group = Group(recipe.n_rotations, recipe.reflections)
 
@@ -55,9 +56,9 @@ class Shape(Branch):
             "ridge_steering": recipe.ridge_weight * ridge_steering(angles[: len(angles) // 2]),
         }
 
-    def describe(self, arrays: dict[str, Array], planes: Array) -> Array:
-        """(n, planes, side, side) to unit vectors, laid out as (planes, filters, rings, angles)."""
-        xp = array_namespace(planes)
+    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+        """Unit vectors, laid out as (planes, filters, rings, angles)."""
+        xp, planes = array_namespace(prepared.outline), prepared.outline
         pooled = [
             xp.reshape(xp.reshape(maps, (-1, maps.shape[3])) @ arrays["windows"], (*maps.shape[:3], -1))
             for maps in self._responses(arrays, planes)

@@ -1,4 +1,4 @@
-"""The texture branch: two layers of fixed oriented filters, in the manner of a scattering transform.
+"""Recipe 1's texture branch: two layers of fixed oriented filters, in the manner of a scattering transform.
 
 The second layer differentiates along and across each first-layer filter's direction. Averaging over that
 common direction, and over rings about the centre, leaves what does not change when the image turns.
@@ -10,6 +10,7 @@ from array_api_compat import array_namespace
 from ...backend import Array
 from ...geometry.frame import centred_grid
 from ..filters import directions, edge_steering, gaussian_derivatives, jet, rectify, ridge_steering, smooth
+from ..prepared import Prepared
 from ..recipe import Recipe
 from .base import Branch
 
@@ -23,7 +24,7 @@ class Texture(Branch):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        self.side, self.share = recipe.texture_side, recipe.texture_share
+        self.side = recipe.texture_side
         self.n_features, self.whitening = recipe.n_texture_features, recipe.texture_whitening
         self._n_scales = 4 if self.side >= 48 else 3
 
@@ -54,9 +55,8 @@ class Texture(Branch):
             arrays[f"rings_{scale}"] = _rings(side, recipe.texture_rings)
         return arrays
 
-    def describe(self, arrays: dict[str, Array], planes: Array) -> Array:
-        """(n, planes, side, side) to invariant vectors."""
-        xp, recipe = array_namespace(planes), self.recipe
+    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+        xp, recipe, planes = array_namespace(prepared.detail), self.recipe, prepared.detail
 
         def pool(maps: Array, scale: int) -> Array:
             pooled = xp.reshape(maps, (-1, maps.shape[-1])) @ arrays[f"rings_{scale}"]
