@@ -2,8 +2,8 @@
 
     python benchmarks/ablation.py [SET ...]
 
-No test split is used: each half of a set's training split is scored with an SVM on the other half. The encoder
-is fitted once for each variant, on both halves and without their labels.
+No test split is used: each half of a set's training split is scored with an SVM on the other half. The
+encoder is fitted once for each variant, on both halves and without their labels.
 """
 
 import sys
@@ -59,7 +59,7 @@ VARIANTS = {
         [recipe(patch_epochs=0), patch.object(patch_layer, "_seeded_machine", random_units)],
     ),
     "… with one unit": (("patch",), [recipe(n_patch_units=1)]),
-    "… without damping of nuisances": (("patch",), [recipe(resampling_tolerance=1e9)]),
+    "… without damping of nuisances": (("patch",), [recipe(patch_tolerance=1e9)]),
 }
 
 

@@ -1,4 +1,4 @@
-"""What users would pick today: classical measurements, Zernike moments and a pretrained vision transformer."""
+"""What users would pick today: classical measurements, Zernike moments and a pretrained transformer."""
 
 from functools import cache
 

@@ -140,7 +140,7 @@ def accuracy(n_rotations, inference, device):
     data = load("mnist-rot")
     model = rotrbm.RotationInvariantRBM(**COMMON, n_rotations=n_rotations, inference=inference, device=device)
     train = model.fit_transform(data.train.images)
-    return svm_accuracy(train, data.train.labels, model.transform(data.test.images), data.test.labels)
+    return svm_accuracy(train, data.train.labels, model.transform(data.test), data.test.labels)
 
 
 def inference(device):
@@ -160,11 +160,11 @@ def inference(device):
 
 def extraction(device):
     data = load("plankton")
-    encoder = rotrbm.InvariantEncoder(reflections=True, random_state=0, device=device).fit(data.train.images)
+    encoder = rotrbm.InvariantEncoder(reflections=True, random_state=0, device=device).fit(data.train)
     some = data.test.images[::25]
     baselines.dinov2(some[:4])
     t = in_turns(
-        {"ours": partial(encoder.transform, data.test.images), "dinov2": partial(baselines.dinov2, some)}, 3
+        {"ours": partial(encoder.transform, data.test), "dinov2": partial(baselines.dinov2, some)}, 3
     )
     ours, theirs = len(data.test) / t["ours"], len(some) / t["dinov2"]
     ratio = np.median(ours / theirs)

@@ -13,7 +13,7 @@ from rotrbm.estimators import MODELS
 
 ROOT = Path(rotrbm.__file__).parent
 TREES = {path.relative_to(ROOT): ast.parse(path.read_text("utf-8")) for path in ROOT.rglob("*.py")}
-ESTIMATORS = [*MODELS.values(), rotrbm.InvariantClustering]
+ESTIMATORS = [*MODELS.values(), rotrbm.InvariantClustering, rotrbm.InvariantClassifier]
 
 
 def nodes(kind):

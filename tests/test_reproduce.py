@@ -51,16 +51,6 @@ def test_the_solver_converges_on_near_copies():
     assert svm._svm.n_iter_.max() < 10_000
 
 
-def test_margins_go_with_the_labels_that_predict_gives():
-    rng = np.random.default_rng(0)
-    for count in (2, 6):
-        X, labels = rng.normal(size=(300, 4)), rng.integers(count, size=200)
-        svm = KernelSVM().fit(X[:200], labels)
-        predicted, margins = svm.predict_with_margin(X[200:])
-        assert_array_equal(predicted, svm.predict(X[200:]))
-        assert np.mean(margins > 0) > 0.7
-
-
 def test_everything_runs_and_lands_on_the_page(tiny_data, tmp_path, capsys):
     pytest.importorskip("torch")
     assert reproduce("-o", tmp_path) == 0

@@ -14,6 +14,7 @@ from .estimators import AugmentedRBM as AugmentedRBM
 from .estimators import DominantRBM as DominantRBM
 from .estimators import Encoder as Encoder
 from .estimators import ExplicitRotationRBM as ExplicitRotationRBM
+from .estimators import InvariantClassifier as InvariantClassifier
 from .estimators import InvariantClustering as InvariantClustering
 from .estimators import InvariantEncoder as InvariantEncoder
 from .estimators import LogLikelihood as LogLikelihood

@@ -24,11 +24,13 @@ def neighbour_graph(features: np.ndarray, n_neighbors: int) -> sparse.csr_array:
     return graph + graph.T
 
 
-def spectrum(graph: sparse.csr_array, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def spectrum(
+    graph: sparse.csr_array, count: int, seed: int, padding: float = 0.2
+) -> tuple[np.ndarray, np.ndarray]:
     """The ``count`` leading eigenvalues and eigenvectors of the normalised adjacency matrix."""
     n, degrees = graph.shape[0], graph.sum(axis=1)
     # Padding the degrees keeps a few stray images, cut off from the rest, from claiming an eigenvector.
-    scale = sparse.diags_array(1 / np.sqrt(degrees + 0.2 * degrees.mean()))
+    scale = sparse.diags_array(1 / np.sqrt(degrees + padding * degrees.mean()))
     normalised = scale @ graph @ scale
     if n <= 2 * count + 20:  # too few rows for the iterative solver, and few enough for a direct one
         values, vectors = np.linalg.eigh(normalised.toarray())

@@ -33,17 +33,6 @@ class KernelSVM:
     def predict(self, features: np.ndarray) -> np.ndarray:
         return np.concatenate([self._svm.predict(kernel) for kernel in self._kernels(features)])
 
-    def predict_with_margin(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The labels, and how far each leads in the closest of its one-against-one decisions."""
-        classes, labels, margins = self._svm.classes_, [], []
-        first, second = (classes[side] for side in np.triu_indices(len(classes), 1))
-        for kernel in self._kernels(features):
-            labels.append(winner := self._svm.predict(kernel)[:, None])
-            # scikit-learn flips libsvm's sign for two classes.
-            lead = self._svm.decision_function(kernel).reshape(len(kernel), -1) * (-1) ** (len(classes) == 2)
-            margins.append(np.select([first == winner, second == winner], [lead, -lead], np.inf).min(axis=1))
-        return np.concatenate(labels)[:, 0], np.concatenate(margins)
-
     def accuracy(self, features: np.ndarray, labels: np.ndarray) -> float:
         """In percent."""
         return 100 * float(np.mean(self.predict(features) == labels))

@@ -79,7 +79,7 @@ def outlier_scores(model: Encoder, features: np.ndarray) -> np.ndarray:
 
 
 def _distances(queries: np.ndarray, reference: dict[str, Any], itself: bool = False) -> list[np.ndarray]:
-    """Each query's mean distance to its neighbours: in all features, then in the measurements if there are any."""
+    """Each query's mean distance to its neighbours: in all features, then in any measurements."""
     queries, points = queries.astype(np.float32), reference["points"].astype(np.float32)
     count, measured = min(reference["neighbours"] + 1, len(points)), reference["measured"]
     found = [nearest(queries, points, count)[1]]

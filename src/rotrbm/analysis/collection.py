@@ -67,7 +67,7 @@ class Collection:
         return np.ones(len(self))[rows]
 
     def for_model(self, model: Encoder | None, rows: Rows, squares: np.ndarray | None = None) -> ImagesLike:
-        """The images at ``rows``, or ``squares`` in their place, with their scales if ``model`` can use them."""
+        """The images at ``rows``, or ``squares`` instead, with their scales if ``model`` can use them."""
         squares = self[rows] if squares is None else squares
         if self.settings is None or not isinstance(model, InvariantEncoder):
             return squares

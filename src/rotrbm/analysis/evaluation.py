@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from .._checks import check_count
 from .._errors import InputError
 from .._progress import progress
-from .._svm import KernelSVM
-from ..estimators import ImagesLike
+from ..classifying import Learned
+from ..estimators import Encoder, ImagesLike, Learner
 from .collection import Rows, collect, resized
 
-#: The kernel grows with the square of this, so more labelled images are sampled.
+#: Each fold is a whole fit, so more labelled images are sampled.
 MOST_LABELLED = 10_000
 _PIXEL_SIDE = 32
+_UNTESTED_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Evaluation:
     confusion : ndarray of shape (k, k)
         Entry (i, j) counts the images of class i that were taken for class j.
     rows : ndarray of int
-        The images that were tested: the labelled ones, unless they are alone in their class.
+        The images that were tested: the labelled ones, unless their class is in one group or one image.
     predicted, confidence : ndarray, like ``rows``
         Their labels according to the folds that did not see them, and the chance that each is right.
     folds : int
@@ -43,8 +43,8 @@ class Evaluation:
     predicted: np.ndarray
     confidence: np.ndarray
     folds: int
-    _classifier: KernelSVM = field(repr=False)
-    _calibration: LogisticRegression = field(repr=False)
+    _classifier: Learned = field(repr=False)
+    _calibration: np.ndarray = field(repr=False)  # the most confidence that each class may get
 
     @property
     def accuracy(self) -> float:
@@ -66,23 +66,41 @@ class Evaluation:
         """Labels for other images, from all the labelled ones, and the chance that each is right.
 
         The chance holds for images like the labelled ones. One of a new kind still gets a known label.
+        A class that could not be tested gets a chance of at most 0.5.
         """
-        codes, margins = self._classifier.predict_with_margin(np.asarray(features, np.float32))
-        return self.classes[codes], self._calibration.predict_proba(margins[:, None])[:, 1]
+        if (predictor := self._classifier.predictor) is None:
+            raise InputError("There are fewer than 2 classes to choose from.")
+        chances = predictor.probabilities(predictor.points(np.asarray(features, np.float32)))
+        best = chances.argmax(axis=1)
+        return self.classes[best], np.minimum(chances.max(axis=1), self._calibration[best])
 
 
 def evaluate(
-    features: np.ndarray, labels: ArrayLike, *, folds: int = 5, random_state: int = 0, verbose: bool = False
+    features: np.ndarray,
+    labels: ArrayLike,
+    *,
+    folds: int = 5,
+    groups: ArrayLike | None = None,
+    model: Encoder | None = None,
+    random_state: int = 0,
+    verbose: bool = False,
 ) -> Evaluation:
-    """Cross-validate an RBF SVM (C = 10, γ = 1 / the total variance) on the labelled images.
+    """Cross-validate the classifier of ``InvariantClassifier`` on the labelled images.
+
+    The accuracy holds for images like the labelled ones. If those were chosen for being hard, as ``suggest``
+    chooses them, it is lower than the accuracy on the whole set.
 
     Parameters
     ----------
     features : ndarray of shape (n, n_features)
     labels : array of shape (n,)
-        ``""`` for an image without one. Two images of a class are enough to test it. Of more than 10,000
-        labelled images, a sample that keeps every class is used.
+        ``""`` for an image without one, which is still learned from. Two images of a class are enough to
+        test it. Of more than 10,000 labelled images, a sample that keeps every class is used.
     folds : int, default=5
+    groups : array of shape (n,), optional
+        Each image's slide, field or well. A group is never on both sides of a fold.
+    model : fitted model, optional
+        The one that gave ``features``, so that the classifier can weigh its branches.
     random_state : int, default=0
     verbose : bool, default=False
 
@@ -100,24 +118,44 @@ def evaluate(
     rows = labelled_rows(labels, random_state)
     classes, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
 
-    points, tested = np.asarray(features, np.float32)[rows], np.flatnonzero(sizes[codes] > 1)
-    folds = min(folds, int(sizes.max()))
+    members = np.arange(len(rows)) if groups is None else _group_numbers(groups, rows, len(labels))
+    # A class can be tested only if it is in two groups, so that one of them can be learned from.
+    spread = np.bincount(np.unique(np.column_stack([codes, members]), axis=0)[:, 0])
+    if not len(tested := np.flatnonzero(spread[codes] > 1)):
+        raise InputError("No class has labelled images in two groups, so none can be tested on a new group.")
+    folds = min(folds, int(sizes[spread > 1].max()), len(np.unique(members[tested])))
+    splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
+        folds, shuffle=True, random_state=random_state
+    )
     with warnings.catch_warnings(action="ignore"):  # of classes that are too small to be in every fold
-        splitter = StratifiedKFold(folds, shuffle=True, random_state=random_state)
-        splits = list(splitter.split(tested, codes[tested]))
-    guesses, margins = np.zeros(len(rows), int), np.zeros(len(rows))
+        splits = [tested[held_out] for _, held_out in splitter.split(tested, codes[tested], members[tested])]
+
+    learner = Learner(np.asarray(features, np.float32), model, random_state)
+    guesses, confidence = np.zeros(len(rows), int), np.full(len(rows), _UNTESTED_CONFIDENCE)
     with progress("Cross-validating", folds, verbose) as advance:
-        for test in (tested[held_out] for _, held_out in splits):
-            svm = KernelSVM().fit(np.delete(points, test, axis=0), np.delete(codes, test))
-            guesses[test], margins[test] = svm.predict_with_margin(points[test])
+        for test in filter(len, splits):
+            train = ~np.isin(members, members[test])
+            learned = learner.fit_rows(rows[train], codes[train])
+            if learned.predictor is None:  # all other classes are in this fold's groups
+                guesses[test] = learned.classes[0]
+            else:
+                chances = learned.predictor.probabilities(learner.points.take(rows[test]))
+                guesses[test], confidence[test] = learned.classes[chances.argmax(axis=1)], chances.max(axis=1)
             advance()
 
-    confusion = confusion_matrix(codes[tested], guesses[tested], labels=np.arange(len(classes)))
-    calibration = _calibrate(margins[tested], guesses[tested] == codes[tested])
-    confidence = calibration.predict_proba(margins[tested, None])[:, 1]
-    predicted = classes[guesses[tested]]
-    classifier = KernelSVM().fit(points, codes)
-    return Evaluation(classes, confusion, rows[tested], predicted, confidence, folds, classifier, calibration)
+    limits, guesses = np.where(spread > 1, 1, _UNTESTED_CONFIDENCE), guesses[tested]
+    confusion = confusion_matrix(codes[tested], guesses, labels=np.arange(len(classes)))
+    confidence, whole = np.minimum(confidence[tested], limits[guesses]), learner.fit_rows(rows, codes)
+    return Evaluation(classes, confusion, rows[tested], classes[guesses], confidence, folds, whole, limits)
+
+
+def _group_numbers(groups: ArrayLike, rows: np.ndarray, n_images: int) -> np.ndarray:
+    names = np.asarray(groups).astype(str)
+    if names.shape != (n_images,):
+        raise InputError(f"groups has shape {names.shape} for {n_images} rows of features.")
+    if missing := int(np.sum(names[rows] == "")):
+        raise InputError(f"{missing:,} of the labelled images have no group. Give each of them one.")
+    return np.unique(names[rows], return_inverse=True)[1]
 
 
 def labelled_rows(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -143,14 +181,3 @@ def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: boo
     side = min(collection.side, _PIXEL_SIDE)
     parts = collection.walk(rows, "Reading pixels", verbose)
     return np.concatenate([resized(collection[part], side).reshape(len(part), -1) for part in parts])
-
-
-def _calibrate(margins: np.ndarray, right: np.ndarray) -> LogisticRegression:
-    """Platt's scaling. Its soft targets keep a handful of right answers from promising certainty."""
-    hits, misses = right.sum(), (~right).sum()
-    target = np.where(right, (hits + 1) / (hits + 2), 1 / (misses + 2))
-    # A dead heat is a toss-up, which gives the curve a slope even if no answer was wrong.
-    margins, target = np.append(margins, 0), np.append(target, 0.5)
-    return LogisticRegression(C=100).fit(
-        np.tile(margins, 2)[:, None], np.repeat([1, 0], len(margins)), np.concatenate([target, 1 - target])
-    )

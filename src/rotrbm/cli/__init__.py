@@ -17,8 +17,11 @@ from .evaluate import evaluate
 from .explore import explore
 from .features import features
 from .fit import fit
+from .label import label
+from .predict import predict
 from .reproduce import reproduce
 from .search import search
+from .train import train
 
 __all__ = ["app", "main"]
 
@@ -28,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, explore, fit, features, cluster, search, align, evaluate):
+for _command in (demo, explore, fit, features, cluster, search, align, label, train, predict, evaluate):
     app.command()(with_groups(_command))
 app.command()(reproduce)
 

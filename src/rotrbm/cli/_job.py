@@ -38,8 +38,8 @@ class Job:
         if paths[-1].suffix == ".rotrbm":
             raise InputError(f"{paths[-1]} is a model, where IMAGES should be; give MODEL, then IMAGES.")
         self.source, self.model_file = paths[-1], paths[0] if len(paths) == 2 else None
-        self.model = (
-            new_model(fitting, seed, device)
+        self.model, self.classifier = (
+            (new_model(fitting, seed, device), None)
             if self.model_file is None
             else saved_model(self.model_file, fitting, device)
         )

@@ -6,10 +6,15 @@ from typing import Any
 
 from .._errors import InputError
 from ..backend import get_backend
-from ..estimators import MODELS, BaseRBM, InvariantEncoder, check_settings, load
+from ..estimators import MODELS, BaseRBM, InvariantClassifier, InvariantEncoder, check_settings, load
 from ._options import Fitting
 
-_PARAMETERS = {"components": "n_components", "rotations": "n_rotations", "epochs": "n_iter"}
+_PARAMETERS = {
+    "components": "n_components",
+    "rotations": "n_rotations",
+    "epochs": "n_iter",
+    "recipe": "version",
+}
 _CHOICES = {"polarity": ("auto", "bright", "dark"), "framing": ("auto", "object", "frame")}
 
 
@@ -36,14 +41,19 @@ def new_model(fitting: Fitting, seed: int, device: str | None) -> InvariantEncod
     return model
 
 
-def saved_model(path: Path, fitting: Fitting, device: str | None) -> InvariantEncoder | BaseRBM:
+def saved_model(
+    path: Path, fitting: Fitting, device: str | None
+) -> tuple[InvariantEncoder | BaseRBM, InvariantClassifier | None]:
+    """The file's encoder, and the classifier that holds it if there is one."""
     for option, value in _given(fitting).items():
         raise InputError(f"{_flag(option, value)} is for fitting, and {path} is fitted; leave one out.")
-    model = load(path, device=device)
+    model = load(path)
+    classifier = model if isinstance(model, InvariantClassifier) else None
+    model = model if classifier is None else classifier.encoder_
     if not isinstance(model, InvariantEncoder | BaseRBM):
         raise InputError(f"{path} holds a clustering, which gives no features; save its encoder_ instead.")
     get_backend(device)
-    return model.set_params(verbose=False)
+    return model.set_params(verbose=False, device=device), classifier
 
 
 def _given(fitting: Fitting) -> dict[str, Any]:

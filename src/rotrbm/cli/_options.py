@@ -37,6 +37,15 @@ TableOrStdout = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="The table: .csv or .parquet. By default stdout."),
 ]
+Groups = Annotated[
+    str | None,
+    typer.Option(
+        "--groups",
+        metavar="HOW",
+        help="Keep each slide or field out of its own folds: field, parent, prefix, none, a pattern, or a "
+        "column of the --labels table. Objects cut from several fields are grouped by field by default.",
+    ),
+]
 ClusterCount = Annotated[
     int | None,
     typer.Option("--clusters", "-k", metavar="N", min=1, help="How many clusters. By default it is chosen."),
@@ -104,6 +113,13 @@ class Fitting:
     rescale: Annotated[
         bool | None, _fitting("--rescale/--no-rescale", None, "Encoder: bring objects to one size.")
     ] = None
+    measurements: Annotated[
+        bool | None,
+        _fitting(
+            "--measurements/--no-measurements", None, "Encoder: let size and brightness reach the features."
+        ),
+    ] = None
+    recipe: Annotated[int | None, _fitting("--recipe", "N", "Encoder: 1 fits the first release's.", 1)] = None
     rotations: Annotated[int | None, _fitting("--rotations", "S", "RBMs: how many rotations.", 1)] = None
     epochs: Annotated[int | None, _fitting("--epochs", "N", "RBMs: passes over the images.", 1)] = None
     paper: Annotated[bool | None, _fitting("--paper", None, "RBMs: the journal paper's settings.")] = None

@@ -1,17 +1,16 @@
 """``rotrbm evaluate``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .._errors import InputError
 from ._console import counted, printable, say
-from ._options import Device, Fitting, ModelAndImages, Reading, Seed
+from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
     from ..analysis import Evaluation
-    from ._job import Job
 
 _WIDEST_MATRIX = 30
 
@@ -28,6 +27,7 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE", help="Label every image, with a confidence: .csv or .parquet."),
     ] = None,
+    groups: Groups = None,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
@@ -36,9 +36,9 @@ def evaluate(
 
     from .. import analysis
     from ..analysis.collection import encode
-    from ..analysis.evaluation import labelled_rows
     from . import _outputs
     from ._job import Job
+    from ._labelled import Labelled
 
     job = Job(paths, reading, fitting, seed, device)
     as_picture = confusion is not None and confusion.suffix.lower() in _outputs.PICTURE_SUFFIXES
@@ -46,20 +46,19 @@ def evaluate(
     _outputs.check_table(predict, job.inputs)
     if confusion and predict and confusion.resolve() == predict.resolve():
         raise InputError(f"--confusion and --predict cannot both be {predict}.")
-    labels = _labels(job)
-    rows = labelled_rows(labels, seed)
-    if len(rows) < (total := int(np.sum(labels != ""))):
-        say(f"Using a sample of {len(rows):,} of the {total:,} labelled images.")
-
-    features = encode(job.fitted(), job.images, rows, verbose=True)
-    pixels = analysis.pixel_features(job.images, rows, verbose=True)
-    result, baseline = (
-        analysis.evaluate(table, labels[rows], folds=folds, random_state=seed, verbose=True)
-        for table in (features, pixels)
+    labelled = Labelled.of(job, reading, groups, seed, every_label=False)
+    labels, rows, features = labelled.labels, labelled.rows, labelled.features()
+    result = labelled.evaluate(features, folds)
+    baseline = labelled.evaluate(
+        analysis.pixel_features(job.images, rows, verbose=True), folds, of_model=False
     )
-    if alone := len(rows) - len(result.rows):
-        say(f"Not tested, as the only one with its label: {counted(alone, 'image')}.")
-    print(_scores(result, baseline), _by_class(result), sep="\n\n")
+    if alone := int(np.sum(labels[rows] != "")) - len(result.rows):
+        reason = (
+            "the only one with its label" if labelled.groups is None else "its class is in one group alone"
+        )
+        say(f"Not tested, as {reason}: {counted(alone, 'image')}.")
+    parts = (_scores(result, baseline, labelled.groups is not None), labelled.caveat(), _by_class(result))
+    print(*filter(None, parts), sep="\n\n")
 
     if confusion is not None and as_picture:
         from .. import plot
@@ -80,25 +79,11 @@ def evaluate(
         _outputs.write_table(predict, job.images.names(slice(None)) | columns)
 
 
-def _labels(job: "Job") -> Any:
-    from ..io.labels import shared_prefixes
-
-    if job.stack.labels is not None:
-        return job.stack.labels
-    if prefixes := shared_prefixes(job.stack.ids.tolist()):
-        raise InputError(
-            f"{job.source} has no class subfolders; to take labels such as {prefixes[0]} from the "
-            "file names, add --labels prefix."
-        )
-    raise InputError(
-        f"{job.source} has no labels; put each class in a subfolder, or give --labels a CSV or a pattern."
-    )
-
-
-def _scores(result: "Evaluation", baseline: "Evaluation") -> str:
+def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:
     sizes = result.confusion.sum(axis=1)
     lines = [
-        f"{counted(len(result.rows), 'image')} of {len(sizes)} classes, {result.folds}-fold cross-validation",
+        f"{counted(len(result.rows), 'image')} of {len(sizes)} classes, {result.folds}-fold cross-validation"
+        + " by group" * grouped,
         "",
         f"{'':15}{'accuracy':>15}{'mean per class':>17}",
     ]

@@ -70,7 +70,7 @@ def learn(
 def _output_layer(branch: Branch, values: np.ndarray, changes: np.ndarray) -> dict[str, np.ndarray]:
     """Whiten a branch's ``values``, and damp the directions in which turning an image ``changes`` them."""
     mean, axes = fit_whitening(values, branch.n_features, branch.whitening, branch.standardises)
-    axes = damp_changes(axes, (values - mean) @ axes, changes @ axes, branch.recipe.resampling_tolerance)
+    axes = damp_changes(axes, (values - mean) @ axes, changes @ axes, branch.tolerance)
     if branch.recipe.version > 1 and branch.normalises and axes.size:
         # A fixed rotation changes no distance. It leaves every feature about as strong and as steady as the
         # next, so that standardising them, as many pipelines do, does not blow up the faint ones.
@@ -84,7 +84,7 @@ def _far(learned: dict[str, np.ndarray], measured: np.ndarray) -> np.ndarray:
     """The length of a feature vector's measurements that few training images reach."""
     lengths = np.linalg.norm((measured - learned["measurements_mean"]) @ learned["measurements_axes"], axis=1)
     share, far = learned["shares"][-1], max(1.25 * np.quantile(lengths, 0.99), 3)
-    return np.float32([far * np.sqrt(share / (1 - share + share * far**2))])
+    return np.array([far * np.sqrt(share / (1 - share + share * far**2))], np.float32)
 
 
 def _prepare(network: Network, images: "ImageRows", rows: np.ndarray, outline_only: bool = False) -> Prepared:

@@ -59,10 +59,12 @@ def locate(scene: Scene, recipe: PatchRecipe, images: np.ndarray) -> Found:
     planes = np.ascontiguousarray(np.moveaxis(images, 3, 1)).reshape(n, channels, -1)
     tilt = np.zeros((n, channels, 2), np.float32)
     if scene.sloped:
-        tilt = planes[:, :, surround(side)] @ np.linalg.pinv(ramps(side)[:, surround(side)])
+        tilt = _tilt(planes, keep.reshape(n, -1), side)
         planes = planes - tilt @ ramps(side)
     level, gain = _background(scene, recipe, planes, keep.reshape(n, -1))
-    place = np.tile(np.float32([(side - 1) / 2, (side - 1) / 2, scene.reach / recipe.reach]), (n, 1))
+    place = np.tile(
+        np.array([(side - 1) / 2, (side - 1) / 2, scene.reach / recipe.reach], np.float32), (n, 1)
+    )
     if not scene.full_frame:
         signal = (gain[:, None] @ planes - np.sum(gain * level, axis=1)[:, None, None]).reshape(keep.shape)
         blur = gaussian_derivatives(side, locating_blur(side))
@@ -75,15 +77,28 @@ def locate(scene: Scene, recipe: PatchRecipe, images: np.ndarray) -> Found:
     return Found(level, tilt, gain, keep.astype(np.float32), place)
 
 
+def _tilt(planes: np.ndarray, keep: np.ndarray, side: int) -> np.ndarray:
+    """The slope of each surround, by least squares that give ever less weight to what lies on it."""
+    band = surround(side)
+    design, values = np.vstack([ramps(side)[:, band], np.ones(len(band))]), planes[:, :, band]
+    weights = keep[:, None, band] + 1e-6
+    for _ in range(6):
+        fit = np.linalg.solve((weights * design) @ design.T, (weights * design) @ values.mT).mT
+        misfit = np.abs(values - fit @ design).mean(axis=1, keepdims=True)
+        usual = 2 * np.median(misfit, axis=2, keepdims=True) + 1e-12
+        weights = keep[:, None, band] / (1 + (misfit / usual) ** 2) ** 2 + 1e-6
+    return fit[:, :, :2].astype(np.float32)
+
+
 def _background(
     scene: Scene, recipe: PatchRecipe, planes: np.ndarray, keep: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image's level and gain. In transmitted light the gain undoes the exposure of each channel."""
-    usual, gain = np.float32(scene.background), np.float32(scene.gain)
+    usual, gain = np.array(scene.background, np.float32), np.array(scene.gain, np.float32)
     level = np.tile(usual, (len(planes), 1))
     if scene.brightest:  # tissue has no background, so its clearest gaps stand for the light
         shown = (planes * keep[:, None]).reshape(*planes.shape[:2], scene.side, -1)
-        level = level * brightest_levels(shown) / np.float32(scene.brightest)
+        level = level * brightest_levels(shown) / np.array(scene.brightest, np.float32)
     elif not scene.full_frame:
         band = surround(scene.side)
         ordered = np.sort(np.where(keep[:, None, band], planes[:, :, band] * gain[:, None], np.inf), axis=2)

@@ -45,7 +45,7 @@ def find_marks(scene: Scene, recipe: PatchRecipe, images: np.ndarray) -> np.ndar
                     marks[row][box] |= own
     for row in np.flatnonzero(marks.any(axis=(1, 2))):
         marks[row] = ndimage.maximum_filter(marks[row], 2 * halo + 1)
-        # Beside marks there is background. Without any, this is an inverted image, which must not pass for sound.
+        # Beside marks there is background. Without any, the image is inverted, and must not pass for sound.
         empty = (
             np.abs((images[row][~marks[row]] - scene.background) * scene.gain).mean(axis=1)
             < 0.15 + scene.noise

@@ -30,14 +30,14 @@ class Network:
         preparer: Preparer
         if isinstance(recipe, PatchRecipe):
             preparer = ScenePreparer(Scene(**decided), recipe)
-            shares = _shares(preparer.decided, recipe)
+            shares = list(recipe.shares)
         else:
             preparer = FirstPreparer(Preparation(**decided), recipe)
             shares = [1 - recipe.texture_share, recipe.texture_share]
         branches = [BRANCHES[name](recipe) for name in recipe.branches]
-        return cls(preparer, recipe, branches, {"shares": np.float32(shares)} | preparer.constants()).having(
-            learned
-        )
+        return cls(
+            preparer, recipe, branches, {"shares": np.array(shares, np.float32)} | preparer.constants()
+        ).having(learned)
 
     def having(self, learned: dict[str, np.ndarray]) -> "Network":
         arrays = self.arrays | learned
@@ -84,20 +84,6 @@ class Network:
         """The second half of ``encode``, which takes only the shape branch."""
         shape, prepared = Shape(self.recipe), self.preparer.prepare(self.arrays, batch, outline_only=True)
         return shape.code(self.arrays, shape.describe(self.arrays, prepared))
-
-
-def _shares(scene: Scene, recipe: PatchRecipe) -> list[float]:
-    """Each branch's share of a typical feature vector's squared length, by how much an outline can tell."""
-    if scene.crowded or (scene.full_frame and not scene.one_sided):
-        shape = recipe.shape_share_without_outline
-    elif scene.n_planes == 1 and not scene.full_frame and (scene.solid or recipe.shape_side <= 32):
-        shape = recipe.shape_share_without_texture
-    else:
-        shape = recipe.shape_share_of_maps if scene.full_frame else recipe.shape_share
-    dyes = scene.distinct_channels and not all(scene.transmitted)
-    measured = recipe.measurement_share_of_dyes if dyes else recipe.measurement_share
-    shares = {"shape": shape, "patch": 1 - shape, "measurements": measured * min(1, 2 * (1 - shape))}
-    return [shares[name] / sum(map(shares.__getitem__, recipe.branches)) for name in recipe.branches]
 
 
 def learned_arrays(recipe: Recipe) -> dict[str, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""Copies of images that differ only in ways that should not matter. The output layer learns to ignore those."""
+"""Copies of images that differ in ways that should not matter. The output layer learns to ignore them."""
 
 import io
 
@@ -25,7 +25,7 @@ def pairs(
     if isinstance(scene, Scene) and isinstance(recipe, PatchRecipe) and all(scene.transmitted):
         if number % 4 == 0 and images.shape[3] in (1, 3):
             copies = np.stack(
-                [_compressed(copy / scene.white, rng.integers(*recipe.jpeg_qualities)) for copy in copies]
+                [_compressed(copy / scene.white, rng.choice(recipe.jpeg_qualities)) for copy in copies]
             )
             copies *= scene.white
         elif number % 4 == 2:

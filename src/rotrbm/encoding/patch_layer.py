@@ -36,7 +36,7 @@ def compressed(patches: Patches, floor: Array, recipe: PatchRecipe) -> Array:
 def fit_layer(
     patches: Patches, recipe: PatchRecipe, rng: np.random.Generator, backend: Backend
 ) -> dict[str, np.ndarray]:
-    floor = np.float32([recipe.contrast_floor * patches.contrast.mean() + 1e-4])
+    floor = np.array([recipe.contrast_floor * patches.contrast.mean() + 1e-4], np.float32)
     rows = compressed(patches, floor, recipe).mT.reshape(patches.contrast.size, -1)
     chances = (patches.contrast / (patches.contrast + floor)).ravel().astype(float)
     rows = rows[rng.choice(len(rows), min(recipe.n_patches, len(rows)), p=chances / chances.sum())]

@@ -30,10 +30,10 @@ class ScenePreparer:
                 recipe.patch_side // recipe.measurement_side,
             ),
             "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
-            "outline_mix": np.float32([scene.luma] if scene.luma else scene.outline_mix),
+            "outline_mix": np.array([scene.luma] if scene.luma else scene.outline_mix, np.float32),
         }
-        arrays |= {"luma": np.float32([scene.luma])} if scene.luma else {}
-        return arrays | ({"mixing": np.float32(scene.mixing)} if scene.mixing else {})
+        arrays |= {"luma": np.array([scene.luma], np.float32)} if scene.luma else {}
+        return arrays | ({"mixing": np.array(scene.mixing, np.float32)} if scene.mixing else {})
 
     def locate(self, images: np.ndarray) -> Found:
         return locate(self.decided, self.recipe, images)
@@ -100,7 +100,7 @@ class ScenePreparer:
         middle = (scene.side - 1) / 2
         shift = place[:, :2] - middle
         if not (scene.centre or centre):
-            # An object that is further off centre than the training ones is drawn in, more so the further it is.
+            # An object that is further off centre than the training ones is drawn in all the same.
             distance = xp.sqrt(xp.sum(shift * shift, axis=1, keepdims=True))
             shift = shift * (0 if scene.slack is None else xp.clip(2 * distance / scene.slack - 2, 0, 1))
         if scene.rescale:

@@ -37,8 +37,9 @@ class Prepared(NamedTuple):
 
 
 class Preparer(Protocol):
-    #: A dataclass of what was decided at fit time, with ``full_frame``, ``centre`` and ``n_planes``.
-    decided: Any
+    @property
+    def decided(self) -> Any:
+        """A dataclass of what was decided at fit time, with ``full_frame``, ``centre`` and ``n_planes``."""
 
     def constants(self) -> dict[str, np.ndarray]: ...
 

@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
+from .scene import Scene
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -118,7 +120,7 @@ class PatchRecipe(Recipe):
     kept_sizes_within: float = 2.5
     crowded_reach: float = 0.45
     search_radius: float = 0.2
-    #: A separate part is dropped if it reaches this far from the middle, or lies this many radii from the main one.
+    #: A separate part is dropped if it reaches this far out, or lies ``stray_radii`` from the main one.
     stray_beyond: float = 0.48
     core_level: float = 0.1  # of the peak
     stray_radii: float = 3.0
@@ -128,7 +130,7 @@ class PatchRecipe(Recipe):
     #: An exposure further off than this factor is no accident, and is left to show.
     most_exposure: float = 2.5
     #: What copies of transmitted-light images are put through, so that the features learn to ignore it.
-    jpeg_qualities: tuple[int, ...] = (35, 75)
+    jpeg_qualities: tuple[int, ...] = (35, 45, 55, 65, 75)
     overexposure: float = 1.2
     outline_planes: int = 1
 
@@ -144,7 +146,7 @@ class PatchRecipe(Recipe):
     colour_whitening: float = 0.25
     contrast_power: float = 0.5
     contrast_floor: float = 0.1  # of the mean contrast
-    mean_weight: float = 0.8
+    mean_weight: float = 0.65
     n_visible: int = 32
     visible_whitening: float = 0.35
     patch_temperature: float = 0.9
@@ -154,29 +156,44 @@ class PatchRecipe(Recipe):
     patch_learning_rate: float = 0.3
     patch_rings: tuple[float, ...] = (0.15, 0.8)
     ring_width: float = 0.275
-    pooling_power: float = 0.5
+    pooling_power: float = 0.45
     usual_spread: float = 0.5  # of patches about a unit's mean, beside the unit's variance of 1
     most_patch_images: int = 2_000
     n_patch_features: int = 200
-    patch_whitening: float = 0.1
+    patch_whitening: float = 0.25
+    #: As ``resampling_tolerance``, but higher, because resampling changes fine texture, which is a signal.
+    patch_tolerance: float = 0.4
 
     # The measurement branch.
     measurement_side: int = 32
     quantiles: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.995)
     n_measurement_features: int = 64
     measurement_whitening: float = 0.1
-    measurement_share: float = 0.1
-    #: For separate fluorescent dyes, whose amounts are often what the experiment is about. Channels count as
-    #: such unless their first principal component has the second figure's share of the variance.
-    measurement_share_of_dyes: float = 0.45
+    #: Channels are separate dyes unless their first principal component has this share of the variance.
     one_stain_above: float = 0.85
 
-    # The shape branch's share beside the patches: in general, in tissue and crowds, in silhouettes and tiny
-    # grey objects, and in maps of faults.
-    shape_share: float = 0.45
-    shape_share_without_outline: float = 0.12
-    shape_share_without_texture: float = 0.85
-    shape_share_of_maps: float = 0.6
+    #: Each branch's share of a typical feature vector's squared length, which ``for_scene`` sets.
+    shares: tuple[float, ...] = ()
+
+    def for_scene(self, scene: Scene, measurements: bool) -> Self:
+        """Weigh the branches, and set the patch branch's output, by what the images can tell."""
+        shape, measured, recipe = 0.45, 0.1, self
+        if scene.crowded or (scene.full_frame and not scene.one_sided):  # no outline, so texture leads
+            shape, recipe = 0.12, replace(self, n_patch_features=80, patch_whitening=0.1, patch_tolerance=2.0)
+            if scene.full_frame:  # nor is the middle unlike the rest
+                recipe = replace(recipe, patch_rings=(0.4,), ring_width=0.9)
+        elif scene.full_frame:  # a map of faults
+            shape = 0.6
+        elif scene.n_planes == 1 and (scene.solid or scene.side < 40):  # silhouettes and tiny objects
+            shape, measured, recipe = 0.85, 0.03, replace(self, patch_tolerance=self.resampling_tolerance)
+        if scene.distinct_channels and not all(scene.transmitted):  # the dyes' amounts are often the point
+            measured = 0.45
+        if scene.luma and all(scene.transmitted) and not scene.full_frame:  # JPEG and glare must be damped
+            recipe = replace(recipe, patch_tolerance=self.resampling_tolerance)
+        shares = (shape, 1 - shape, measured)[: 3 if measurements else 2]
+        return replace(
+            recipe, branches=self.branches[: len(shares)], shares=tuple(x / sum(shares) for x in shares)
+        )
 
     def sized(self, width: float, n_planes: int, full_frame: bool, n_images: int, most: int | None) -> Self:
         # Never so few features that, at unit length, different images of a tiny set would coincide.

@@ -81,7 +81,7 @@ class Survey:
         planes, mixing = foreground[:, ::2, ::2] * gain, None
         if channels > recipe.most_channels:
             mixing = mixing_of(planes, recipe.most_channels)
-            planes = planes @ np.float32(mixing).T
+            planes = planes @ np.array(mixing, np.float32).T
         variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(planes.reshape(-1, planes.shape[3]).T)))
         return Scene(
             side=self._side,
@@ -127,12 +127,13 @@ class Survey:
         band, position = surround(self._side), ramps(self._side)
         flat = self._images.reshape(len(self._images), -1, self._images.shape[3])
         tilt = np.linalg.pinv(position[:, band].T) @ flat[:, band]
+        least = (1e-3 * np.ptp(flat)) ** 2  # or rounding could pass for a slope
         before, after = (
             x.var(axis=1).sum(axis=1) for x in (flat[:, band], flat[:, band] - position.T[band] @ tilt)
         )
         return (
             (flat - position.T @ tilt).reshape(self._images.shape)
-            if np.mean(after < 0.3 * before) > 0.5
+            if np.mean(after + least < 0.3 * before) > 0.5
             else None
         )
 
@@ -165,13 +166,13 @@ class Survey:
         if contrary > 0.1:
             kind, other = ("bright", "dark") if sign[0] > 0 else ("dark", "bright")
             self.doubts.append(
-                f"The set mixes polarities: about {contrary:.0%} of the objects are {other}, and the rest are "
+                f"The set mixes polarities: about {contrary:.0%} of the objects are {other}, and the rest "
                 f"{kind}. Invert one kind or fit them apart, or choose with polarity (--polarity)."
             )
         return sign
 
     def _unevenness(self, foreground: np.ndarray) -> float:
-        """The range of the flattest third of a typical surround, beyond its noise, over the contrast."""
+        """The range of a typical surround's flattest third, beyond its noise, over the contrast."""
         sigma, contrast = locating_blur(self._side), contrast_of(foreground, self._noise)
         band = self._blurred(foreground / contrast, sigma).mean(axis=1).reshape(len(foreground), -1)
         ordered = np.sort(band[:, surround(self._side)], axis=1)
@@ -231,10 +232,10 @@ class Survey:
             present = difference > 0.25 * np.quantile(difference, 0.99)
             areas = np.bincount(ndimage.label(present)[0].ravel())[1:]
             scattered = len(areas) and present.mean() < 0.5 and areas.max() < 0.35 * areas.sum()
-            counts.append(np.sum(areas > 0.1 * np.quantile(areas, 0.9)) if scattered else 0)
+            counts.append(int(np.sum(areas > 0.1 * np.quantile(areas, 0.9))) if scattered else 0)
         if np.median(counts) >= _FIELD_OBJECTS:
             self.doubts.append(
-                f"The images look like whole fields, with about {np.median(counts):.0f} separate objects in each, "
+                f"The images look like whole fields, with about {np.median(counts):.0f} objects in each, "
                 "and each field is described as one image. To describe the objects, cut them out with "
                 "masks (--masks) or points (--points)."
             )

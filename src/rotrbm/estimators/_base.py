@@ -23,6 +23,15 @@ from ._schema import Optional, Schema, Tensor, validate
 from .protocols import Encoder, ImagesLike
 
 _OF_ONE_RUN = ("device", "checkpoint")  # settings that mean nothing on another machine
+_REFERENCE: Schema = {
+    "points": Tensor(("features",)),
+    "mean": Tensor(("features",)),
+    "scale": float,
+    "typical": float,
+    "neighbours": Optional(int),
+    "measured": Optional(int),
+    "typical_measured": Optional(float),
+}
 
 
 class ImageEstimator(BaseEstimator):
@@ -37,10 +46,7 @@ class ImageEstimator(BaseEstimator):
         "n_features_in_": int,
         "feature_names_in_": Optional(Tensor(("inputs",))),
         "reading_": Optional(dict),
-        "reference_": Optional(
-            {"points": Tensor(("features",)), "mean": Tensor(("features",)), "scale": float, "typical": float}
-            | {"neighbours": Optional(int), "measured": Optional(int), "typical_measured": Optional(float)}
-        ),
+        "reference_": Optional(_REFERENCE),
     }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -90,8 +96,8 @@ class ImageEstimator(BaseEstimator):
             validate_data(self, flat, reset=reset, skip_check_array=True)
         if reset:
             self._conform(np.asarray(array[:1]), reset=True)
-        scales = partial(scales_of, X) if isinstance(X, Images | ImageStack) else None
-        scales = X.scales if isinstance(X, ImageRows) and X.scales_of else scales
+        inherited = X.scales if isinstance(X, ImageRows) and X.scales_of else None
+        scales = partial(scales_of, X) if isinstance(X, Images | ImageStack) else inherited
         return ImageRows(
             array, ImageShape(self.image_shape_), self._conform, bool(self.verbose), None, scales
         )

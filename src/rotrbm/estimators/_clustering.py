@@ -1,11 +1,10 @@
 """Groups of like images, without labels."""
 
-import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin, clone
+from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
 
 from .. import _neighbours
@@ -14,10 +13,9 @@ from .._errors import InputError
 from .._progress import progress
 from .._rows import ImageRows
 from ..encoding.orbits import unit_length
-from ..io import Images, ImageStack
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
-from ._rbm import BaseRBM
+from ._holding import check_encoder, encoded, fitted_encoder
 from ._schema import Tensor
 from .protocols import Encoder, ImagesLike, PoseEstimator
 
@@ -99,13 +97,10 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
             size = min(len(images), self.max_samples)
             if size < max(2, self.n_clusters or 2):
                 raise InputError(f"Cannot make {self.n_clusters or 2} clusters of n_samples={size} images.")
-            if features is not None and len(features) != len(images):
-                raise InputError(f"features has {len(features)} rows for {len(images)} images.")
-            features = None if features is None else np.asarray(features)
             seed = draw_seed(self.random_state)
             sample = np.sort(np.random.default_rng(seed).permutation(len(images))[:size])
-            self.encoder_ = self._fitted_encoder(X if isinstance(X, Images | ImageStack) else images, seed)
-            self.reference_features_ = self._encode(images, sample, features)
+            self.encoder_ = fitted_encoder(self.encoder, X, images, self.reflections, seed, self.verbose)
+            self.reference_features_ = encoded(self.encoder_, images, sample, features)
             self.reference_labels_ = self._partition(self.reference_features_, seed)
             self.n_clusters_ = int(self.reference_labels_.max()) + 1
             self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
@@ -127,22 +122,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
         check_count("max_samples", self.max_samples, 2)
         if self.n_clusters is not None:
             check_count("n_clusters", self.n_clusters)
-        if not isinstance(self.encoder, InvariantEncoder | BaseRBM | None):
-            raise InputError(f"encoder must be one of rotrbm's models; got {type(self.encoder).__name__}.")
-        if self.reflections and self.encoder is not None and not self.encoder.get_params().get("reflections"):
-            raise InputError("reflections=True needs an encoder that has reflections=True itself.")
-
-    def _fitted_encoder(self, images: ImagesLike, seed: int) -> InvariantEncoder | BaseRBM:
-        if not isinstance(self.encoder, InvariantEncoder | BaseRBM):
-            encoder = InvariantEncoder(reflections=self.reflections, random_state=seed, verbose=self.verbose)
-            return encoder.fit(images)
-        # A copy, so that fitting the original again changes nothing here.
-        fitted = self.encoder.__sklearn_is_fitted__()
-        return copy.copy(self.encoder) if fitted else clone(self.encoder).fit(images)
-
-    def _encode(self, images: ImageRows, rows: np.ndarray, features: np.ndarray | None) -> np.ndarray:
-        encoded = self.encoder_.transform(images.subset(rows)) if features is None else features[rows]
-        return np.array(encoded, np.float32)
+        check_encoder(self.encoder, self.reflections)
 
     def _partition(self, features: np.ndarray, seed: int) -> np.ndarray:
         graph = _neighbours.neighbour_graph(features, self.n_neighbors)
@@ -168,7 +148,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
         count = min(self.n_neighbors, len(self.reference_labels_))
         for start in range(0, len(images), _ROWS_AT_ONCE):
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(images)))
-            block = self._encode(images, rows, features)
+            block = encoded(self.encoder_, images, rows, features)
             neighbours, distances = _neighbours.nearest(block, self.reference_features_, count)
             # By inverse squared distance, so that an image of the sample keeps its own cluster.
             votes = np.zeros((len(rows), self.n_clusters_))

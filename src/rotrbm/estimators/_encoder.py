@@ -24,8 +24,10 @@ from ..encoding.network import Network, learned_arrays
 from ..encoding.orientation import best_poses, common_template
 from ..encoding.prepared import Batch
 from ..encoding.recipe import RECIPES, PatchRecipe, Recipe
+from ..encoding.scene import Scene
 from ..encoding.survey import Survey
 from ..encoding.v1 import survey as first_survey
+from ..encoding.v1.preparation import Preparation
 from ..geometry import Pose
 from ._base import ImageEstimator, is_dask
 from ._schema import Tensor, validate
@@ -66,7 +68,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     max_samples : int, default=10_000
         The layers are learned from a random sample of at most this many images.
     cd_epochs : int, default=0
-        Epochs of contrastive divergence on the shape branch's pooled layer, after k-means over orbits has set it.
+        Epochs of contrastive divergence on the shape branch's RBM, after k-means over orbits has set it.
     device : str or torch.device, default=None
         ``None`` computes with NumPy. Anything else, such as "cpu" or "cuda", computes with PyTorch.
     random_state : int, RandomState, Generator or None, default=None
@@ -271,12 +273,13 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             raise InputError(f"The images are blank: every pixel sampled is {sample.max():g}.")
         self.intensity_spans_ = np.percentile(np.ptp(sample, axis=(1, 2, 3)), [50, 100]).tolist()
         asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
+        decided: Scene | Preparation
         if isinstance(recipe, PatchRecipe):
             survey = Survey(sample, images.scales(rows) if images.scales_of else None, recipe)
             decided, width = survey.decide(**asked, cut_out=bool(vars(self).get("reading_", {}).get("span")))
             for doubt in survey.doubts:
                 warnings.warn(doubt, stacklevel=3)
-            recipe = recipe if self.measurements else replace(recipe, branches=recipe.branches[:-1])
+            recipe = recipe.for_scene(decided, bool(self.measurements))
         else:
             decided = first_survey.survey(sample, recipe, **asked)
             width = first_survey.typical_width(decided, recipe, sample)

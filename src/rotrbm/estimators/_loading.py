@@ -9,12 +9,14 @@ from ..backend import Device
 from ..encoding.recipe import Recipe
 from . import _files
 from ._base import ImageEstimator
+from ._classifier import InvariantClassifier
 from ._clustering import InvariantClustering
 from ._encoder import InvariantEncoder
 from ._files import Record
 from ._models import SINGLE_LAYER
 
 _CLASSES: dict[str, type[ImageEstimator]] = {cls.__name__: cls for cls in SINGLE_LAYER.values()}
+_CLASSES["InvariantClassifier"] = InvariantClassifier
 _CLASSES |= {"InvariantEncoder": InvariantEncoder, "InvariantClustering": InvariantClustering}
 
 
@@ -38,6 +40,8 @@ def load(path: str | os.PathLike[str], *, device: Device = None) -> Any:
     if device is not None:
         names = [name for name in model.get_params() if name.rpartition("__")[2] == "device"]
         model.set_params(**dict.fromkeys(names, device))
+        if "encoder_" in vars(model):
+            model.encoder_.set_params(device=device)
     return model
 
 
@@ -47,7 +51,7 @@ def _restore(value: Any, version: int) -> Any:
     record = _from_version_1(value) if version == 1 else value
     settings, fitted, extra = ({k: _restore(v, version) for k, v in part.items()} for part in record[1:])
     model = _CLASSES[record.kind](**settings)
-    if fitted:  # a clustering's settings may hold an unfitted encoder
+    if fitted:  # a clustering's or a classifier's settings may hold an unfitted encoder
         model._validate_state(fitted)
     model.__dict__.update(extra | fitted)
     return model

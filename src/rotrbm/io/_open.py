@@ -175,7 +175,8 @@ def open_images(
             settings = replace(settings, span=choose_span(np.concatenate([part.sides for part in parts])))
         parts = [widened(part, settings.span or 0) for part in parts]
     catalog = Catalog(parts, hints)
-    names = find_labels(labels, label_column, catalog, objects if isinstance(objects, Points) else None)
+    table = objects if isinstance(objects, Points) else None
+    names = find_labels(labels, label_column, catalog, table)
 
     sample = take_sample(catalog, window(settings))
     if like is not None:
@@ -186,7 +187,9 @@ def open_images(
             settings = replace(settings, size=choose_size(sides, settings.span))
         settings = decide(sample, settings, grey)
         settings = replace(settings, trim=choose_trim(sample, settings, catalog.sides))
-    return ImageStack(catalog, settings, names, skipped)
+    stack = ImageStack(catalog, settings, names, skipped)
+    stack._points = table
+    return stack
 
 
 def _inherit(stored: Settings, asked: Settings, size: int | None) -> Settings:

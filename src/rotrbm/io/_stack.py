@@ -15,10 +15,11 @@ from ._catalog import Catalog
 from ._intensity import range_for
 from ._messages import Skipped, option, warn
 from ._pages import Batch
+from ._points import Points
 from ._settings import Settings
+from .prepare import ChannelError, backgrounds, flatten, may_be_trimmed, prepare, spanned, window
 
 _SCALES_AT_ONCE = 1024
-from .prepare import ChannelError, backgrounds, flatten, may_be_trimmed, prepare, spanned, window
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +90,7 @@ class ImageStack:
     ) -> None:
         self._catalog, self.settings, self.labels, self.skipped = catalog, settings, labels, skipped
         self._warned: set[str] = set()
+        self._points: Points | None = None  # the coordinate table, which may also hold groups
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageStack, (self._catalog, self.settings, self.labels, self.skipped)
@@ -135,7 +137,9 @@ class ImageStack:
         changes: dict[str, Any] = {} if size is None else {"size": size, "shape": None}
         if invert is not None:
             changes["invert"] = invert
-        return ImageStack(self._catalog, replace(self.settings, **changes), self.labels, self.skipped)
+        stack = ImageStack(self._catalog, replace(self.settings, **changes), self.labels, self.skipped)
+        stack._points = self._points
+        return stack
 
     def __getitem__(self, index: Any) -> np.ndarray:
         if isinstance(index, tuple) and index:

@@ -36,7 +36,7 @@ class Branch(ABC):
     """
 
     name: ClassVar[str]
-    #: The names and axes of the arrays that ``start`` and ``fit`` return. A model file is checked against them.
+    #: The names and axes of the arrays that ``start`` and ``fit`` return, for checking a model file.
     state: ClassVar[dict[str, tuple[str, ...]]] = {}
     #: Those of them that keep the features invariant whatever their values, so that torch may train them.
     trainable: ClassVar[tuple[str, ...]] = ()
@@ -52,6 +52,8 @@ class Branch(ABC):
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
+        #: A direction of its features is halved if nuisances move it by this share of its variance.
+        self.tolerance = recipe.resampling_tolerance
 
     @abstractmethod
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

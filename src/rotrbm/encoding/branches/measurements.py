@@ -14,7 +14,7 @@ from .base import Branch, Described, Fitting
 
 
 class Measurements(Branch):
-    """Unlike the other branches' features, these keep their length, so that a blank or junk image lies far out."""
+    """Unlike the other branches' features, these keep their length, so blank and junk images lie far out."""
 
     name = "measurements"
     state: ClassVar = {"measurements_scale": ("measurements_values",), "measurements_grain": ()}
@@ -35,7 +35,7 @@ class Measurements(Branch):
         }
 
     def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
-        """The log of the area and of each channel's total, in the file's pixels; then roughness, quantiles and grain."""
+        """The logs of the area and the channels' totals, then roughness, quantiles and grain."""
         xp, planes, inside = array_namespace(prepared.linear), prepared.linear, arrays["measurements_inside"]
         values = xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), inside, axis=2)
         amounts = rectify(values)
@@ -60,7 +60,7 @@ class Measurements(Branch):
         scale[-1] = 2
         return {
             "measurements_scale": scale,
-            "measurements_grain": np.float32([np.quantile(descriptors[:, -1], 0.999) + 0.5]),
+            "measurements_grain": np.array([np.quantile(descriptors[:, -1], 0.999) + 0.5], np.float32),
         }
 
     def activate(self, arrays: dict[str, Array], descriptors: Array) -> Described:

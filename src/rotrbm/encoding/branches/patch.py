@@ -31,10 +31,11 @@ class Patch(Branch):
     def __init__(self, recipe: PatchRecipe) -> None:
         super().__init__(recipe)
         self.n_features, self.whitening = recipe.n_patch_features, recipe.patch_whitening
-        self.most_images = recipe.most_patch_images
+        self.most_images, self.tolerance = recipe.most_patch_images, recipe.patch_tolerance
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        recipe, arrays = self.recipe, {}
+        recipe = self.recipe
+        arrays: dict[str, np.ndarray] = {}
         for scale, sigma, grid in zip(_SCALES, recipe.patch_scales, recipe.patch_grids, strict=True):
             filters, mix = patch_filters(recipe.patch_side, sigma, grid, recipe.patch_order)
             inside = np.flatnonzero(radii(grid) < 1)

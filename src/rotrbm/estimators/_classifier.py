@@ -1,0 +1,191 @@
+"""A classifier of images that learns from a few labels."""
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Number
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import gen_batches
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from .._checks import Seed, check_count, draw_seed
+from .._errors import InputError
+from ..classifying import STATE, Learned, Predictor, SemiSupervised
+from ..io import Images, ImageStack
+from ._base import ImageEstimator
+from ._encoder import InvariantEncoder, columns_of
+from ._holding import check_encoder, encoded, fitted_encoder
+from ._rbm import BaseRBM
+from ._schema import Optional, Tensor
+from .protocols import Encoder, ImagesLike
+
+_MOST_UNLABELLED, _ROWS_AT_ONCE, _SUGGESTIONS_KEPT = 20_000, 5_000, 200
+
+
+class Learner(SemiSupervised):
+    """Learns from the ``features`` that ``model`` gave of a set, and so knows their branches."""
+
+    def __init__(self, features: np.ndarray, model: Encoder | None, seed: int) -> None:
+        branches = list(columns_of(model).values()) if isinstance(model, InvariantEncoder) else [slice(None)]
+        super().__init__(features, branches, seed)
+
+
+@dataclass(eq=False, repr=False)
+class InvariantClassifier(ClassifierMixin, ImageEstimator):
+    """Classifies images whichever way they point, from as little as one label a class.
+
+    It learns from the unlabelled images too: labels spread along the graph of nearest neighbours. With many
+    labels it also learns which branches of the features matter.
+
+    Parameters
+    ----------
+    encoder : rotrbm model, default=None
+        A fitted one is used as it is, and an unfitted one is copied and fitted. By default it is an
+        ``InvariantEncoder`` with this estimator's ``reflections``.
+    reflections : bool, default=False
+        Treat mirror images as alike.
+    random_state : int, RandomState, Generator or None, default=None
+        Fixes the samples and the default encoder.
+    verbose : bool, default=False
+        Show progress on stderr.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels that were given, sorted.
+    encoder_ : fitted model
+        The model whose features are classified.
+    reading_ : dict
+        How the training images were read, if they came from ``read_images`` or ``open_images``.
+
+    References
+    ----------
+    D. Zhou, O. Bousquet, T. N. Lal, J. Weston and B. Schölkopf, "Learning with Local and Global
+    Consistency", NIPS, 2003.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rotrbm.datasets import load_digits_rot
+    >>> digits = load_digits_rot(copies=1).test[:150]
+    >>> labels = np.where(np.arange(150) < 40, digits.labels, -1)
+    >>> classifier = InvariantClassifier(random_state=0).fit(digits.images, labels)
+    >>> bool(classifier.score(digits.images[40:], digits.labels[40:]) > 0.7)
+    True
+    >>> bool(classifier.suggest(5).min() >= 40)
+    True
+    """
+
+    encoder: Encoder | None = None
+    _: KW_ONLY
+    reflections: bool = False
+    random_state: Seed = None
+    verbose: bool = False
+
+    _schema: ClassVar = {
+        **ImageEstimator._schema,
+        "encoder_": ImageEstimator,
+        "classes_": Tensor(()),
+        "predictor_": {name: Tensor(axes) for name, axes in STATE.items()},
+        "suggestions_": Optional(Tensor(())),
+    }
+
+    def fit(self, X: ImagesLike, y: ArrayLike | None = None, features: np.ndarray | None = None) -> Self:
+        """Learn from images ``X``, of which those with a ``y`` of "" or -1 have no label.
+
+        ``y`` is by default the labels of what ``read_images`` gave. ``features``, if a fitted ``encoder``
+        already made them, save that work. Of over 20,000 unlabelled images, a random sample is used.
+        """
+        with self._fitting():
+            images, seed = self._rows(X, reset=True), draw_seed(self.random_state)
+            labelled, labels = _labelled(
+                X.labels if y is None and isinstance(X, Images | ImageStack) else y, len(images)
+            )
+            self.encoder_ = fitted_encoder(self.encoder, X, images, self.reflections, seed, self.verbose)
+            others = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(images)), labelled))
+            used = np.union1d(labelled, others[:_MOST_UNLABELLED])
+            learner = Learner(encoded(self.encoder_, images, used, features), self.encoder_, seed)
+            self._keep(learner.fit_rows(np.searchsorted(used, labelled), labels), used)
+        return self
+
+    def predict_proba(self, X: ImagesLike) -> np.ndarray:
+        """Each class's calibrated probability, (n, n_classes), for an image that is of one of them."""
+        images, predictor = self._rows(X), predictor_of(self)
+        parts = (np.arange(len(images))[rows] for rows in gen_batches(len(images), _ROWS_AT_ONCE))
+        points = (predictor.points(encoded(self.encoder_, images, rows, None)) for rows in parts)
+        return np.concatenate([predictor.probabilities(part) for part in points])
+
+    def predict(self, X: ImagesLike) -> np.ndarray:
+        """Each image's most probable class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def suggest(self, count: int = 20) -> np.ndarray:
+        """Row numbers, in the ``X`` that ``fit`` was given, of the images to label next, the best first.
+
+        They are uncertain, varied, and typical of many others, so they also turn up classes that have no
+        label yet. A classifier that was loaded from a file knows its first 200.
+        """
+        check_is_fitted(self)
+        check_count("count", count)
+        if count > _SUGGESTIONS_KEPT and "_learned" in vars(self):
+            return self._used[self._learned.suggest(count)]
+        return self.suggestions_[:count].copy()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "predictor_" in vars(self)
+
+    def _check_settings(self) -> None:
+        check_encoder(self.encoder, self.reflections)
+
+    def _keep(self, learned: Learned, used: np.ndarray) -> None:
+        if learned.predictor is None:
+            raise InputError(
+                f"A classifier needs labels of at least 2 classes, and got {len(learned.classes)} class"
+                f"{'' if len(learned.classes) == 1 else 'es'}. Label more images."
+            )
+        self.classes_, self.predictor_ = learned.classes, learned.predictor.arrays
+        self.suggestions_ = used[learned.suggest(_SUGGESTIONS_KEPT)]
+        self._learned, self._used = learned, used
+        if "reading_" in vars(self.encoder_):  # the encoder decides how files are read
+            self.reading_ = self.encoder_.reading_
+
+
+def classifier_from(
+    model: InvariantEncoder | BaseRBM, learned: Learned, rows: np.ndarray | None = None
+) -> InvariantClassifier:
+    """The classifier that has ``learned`` from the features that ``model`` gave of a set's ``rows``."""
+    classifier = InvariantClassifier(random_state=learned.source.seed)
+    classifier.encoder_, classifier.image_shape_ = model, model.image_shape_
+    classifier.n_features_in_ = model.n_features_in_
+    classifier._keep(learned, np.arange(len(learned.source.points.features)) if rows is None else rows)
+    return classifier
+
+
+def predictor_of(classifier: InvariantClassifier) -> Predictor:
+    check_is_fitted(classifier)
+    return Predictor(classifier.predictor_)
+
+
+def _labelled(y: ArrayLike | None, n_images: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and those labels."""
+    if y is None:
+        raise InputError("InvariantClassifier requires y to be passed, but the target y is None.")
+    labels = column_or_1d(np.asarray(y, object) if isinstance(y, list) else y, warn=True)
+    if len(labels) != n_images:
+        raise InputError(
+            f'y has {len(labels)} labels for {n_images} images. Give "" or -1 where there is none.'
+        )
+    if labels.dtype.kind == "O":  # as a spreadsheet's column comes, with NaN or None in its gaps
+        rows = np.flatnonzero(
+            [isinstance(label, str | Number) and label == label and label not in ("", -1) for label in labels]
+        )
+        kept = np.array(labels[rows].tolist())
+    else:
+        rows = np.flatnonzero(labels != ("" if labels.dtype.kind == "U" else -1))
+        kept = labels[rows]
+    check_classification_targets(kept)
+    return rows, kept

@@ -1,0 +1,192 @@
+"""Images as they really come: with marks, neighbours, other light and wide margins."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from samples import blobs, flowers, quarter_turn
+from sklearn.linear_model import LinearRegression
+
+import rotrbm
+from rotrbm import InvariantEncoder, analysis
+from rotrbm.estimators import columns_of
+from rotrbm.geometry.frame import centred_grid
+from rotrbm.io import write_image
+
+SHAPES = flowers(48, shift=2, sizes=(6, 11))[0]
+DARK = (0.9 - 0.55 * SHAPES * (0.6 + 0.4 * blobs(48, 48))).astype(np.float32)
+Z = centred_grid(48)
+
+
+def fitted(images, **settings):
+    return InvariantEncoder(random_state=0, **settings).fit(images)
+
+
+def moved(model, before, after):
+    """The median distance between the two sets of features, where different images are about 1.4 apart."""
+    return np.median(np.linalg.norm(model.transform(after) - model.transform(before), axis=1))
+
+
+@pytest.fixture(scope="module")
+def dark():
+    return fitted(DARK)
+
+
+def painted(where, value):
+    return np.where(where, np.float32(value), DARK)
+
+
+CLUTTER = {
+    "scale bar": painted((np.abs(Z.imag + 20) < 1) & (np.abs(Z.real - 12) < 8), 0),
+    "footer": painted(Z.imag < -19, 0),
+    "text": painted((np.abs(Z.imag + 21) < 2) & (np.sin(Z.real * 1.5) > 0.3) & (Z.real < 0), 0.2),
+    "black corners": painted(np.abs(Z.real) + np.abs(Z.imag) > 29, 0),
+    "second object": painted(np.abs(Z - 19 - 19j) < 7, 0.4),
+    "less light": 0.8 * DARK,
+}
+
+
+@pytest.mark.parametrize("name", CLUTTER)
+def test_clutter_and_exposure_leave_the_features_alone(dark, name):
+    assert moved(dark, DARK, CLUTTER[name]) < 0.05
+    assert_allclose(dark.transform(quarter_turn(CLUTTER[name])), dark.transform(CLUTTER[name]), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["footer", "second object"])
+def test_clutter_does_not_tilt_a_sloping_background(name):
+    slope = (Z * np.exp(2j * np.pi * np.random.default_rng(0).random((48, 1, 1)))).real.astype(
+        np.float32
+    ) / 400
+    model = fitted(DARK + slope)
+    assert "sloping" in model.describe_preparation()
+    assert moved(model, DARK + slope, np.where(CLUTTER[name] == 0, 0, CLUTTER[name] + slope)) < 0.1
+
+
+def test_white_balance_does_not_matter_in_stained_tissue():
+    tissue = np.exp(-(blobs(30, 32)[..., None] ** 2) * np.float32([0.4, 1.2, 0.5])) * 0.9
+    model = fitted(tissue)
+    assert "full-frame" in model.describe_preparation()
+    assert moved(model, tissue, tissue * np.float32([0.8, 0.9, 1.05])) < 1e-3
+
+
+def test_a_centred_cell_among_neighbours_is_an_object_and_may_be_shifted():
+    directions = np.exp(2j * np.pi * np.random.default_rng(0).random((48, 1, 1)))
+    around = sum(np.exp(-((np.abs(Z - 21 * directions * 1j**k) / 9) ** 2)) for k in range(4))
+    X = (0.9 - 0.2 * around - 0.5 * SHAPES).astype(np.float32)
+    model = fitted(X)
+    assert model.describe_preparation().startswith("dark objects among neighbours")
+    assert moved(model, X, np.pad(X, ((0, 0), (4, 0), (0, 0)), "edge")[:, :48]) < 0.5
+
+
+def test_heavy_noise_is_no_full_frame():
+    noisy = SHAPES + np.random.default_rng(0).normal(0, 1.5, SHAPES.shape)
+    assert fitted(noisy).describe_preparation().startswith("bright objects")
+
+
+def test_decisions_do_not_depend_on_the_seed(monkeypatch):
+    monkeypatch.setattr("rotrbm.estimators._encoder._SURVEY_VALUES", 0)
+    X = flowers(260)[0][:, ::3, ::3]
+    first, second = (InvariantEncoder(max_samples=8, random_state=seed).fit(X) for seed in (0, 1))
+    assert first.preparation_ == second.preparation_
+
+
+def scattered_discs():
+    rng, z = np.random.default_rng(0), centred_grid(200)
+    places = [(x + 1j * y) for x in range(-75, 76, 50) for y in range(-75, 76, 50)]
+    return np.float32([sum(np.abs(z - p - rng.normal(0, 4)) < 9 for p in places) for _ in range(4)])
+
+
+@pytest.mark.parametrize(
+    ("images", "words"),
+    [
+        (
+            lambda: np.concatenate([0.5 + SHAPES[:30] / 3, 0.5 - SHAPES[30:] / 3]),
+            "mixes polarities.*38%.*dark",
+        ),
+        (lambda: flowers(60, shift=12, sizes=(6.5, 10))[0], r"close call.*size.*--rescale"),
+        (scattered_discs, "whole fields.*16 objects.*--masks"),
+    ],
+)
+def test_doubtful_sets_are_pointed_out(images, words):
+    with pytest.warns(UserWarning, match=words):
+        fitted(images(), max_samples=8)
+
+
+def test_unlike_images_are_pointed_out_and_like_ones_are_not(dark):
+    with warnings.catch_warnings(action="error"):
+        dark.transform(DARK)
+    with pytest.warns(UserWarning, match="unlike the training images"):
+        dark.transform(blobs(12, 48))
+
+
+@pytest.mark.filterwarnings("ignore:.*(unlike|intensity scale)")
+def test_blank_inverted_and_junk_images_are_clear_outliers(dark):
+    analysis.keep_reference(dark, DARK)
+    usual = analysis.outlier_scores(dark, dark.transform(DARK))
+    odd = np.float32([0 * Z.real, 0 * Z.real + 0.9, 1 - DARK[0], np.random.default_rng(0).random((48, 48))])
+    assert np.median(usual) == pytest.approx(1, abs=0.05)
+    assert analysis.outlier_scores(dark, dark.transform(odd)).min() > max(1.3, usual.max())
+
+
+def test_three_images_get_three_different_features(digits):
+    features = fitted(digits.train.images[:3], measurements=False).transform(digits.train.images[:3])
+    assert min(np.linalg.norm(features[k] - features[k - 1]) for k in range(3)) > 0.5
+
+
+def test_brightness_reaches_the_features_unless_it_is_left_out():
+    X = SHAPES * np.linspace(0.3, 0.8, 48, dtype=np.float32)[:, None, None]
+    model = fitted(X)
+    measured = model.transform(X)[:, columns_of(model)["measurements"]]
+    assert LinearRegression().fit(measured, np.arange(48)).score(measured, np.arange(48)) > 0.99
+    assert list(columns_of(fitted(X, measurements=False))) == ["shape", "patch"]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Shapes that fill their files, which come in three sizes."""
+    root = tmp_path_factory.mktemp("files")
+    for n, image in enumerate(flowers(24, shift=0, sizes=(14, 16))[0] * (0.2 + 0.8 * blobs(24, 48))):
+        pixels = np.rint(255 * image).astype(np.uint8).repeat(1 + n % 3, 0).repeat(1 + n % 3, 1)
+        write_image(root / "tight" / f"{n:02}.png", pixels)
+        write_image(root / "wide" / f"{n:02}.png", np.pad(pixels, ((400, 380), (300, 420))))
+    return root, fitted(rotrbm.read_images(root / "tight", 48))
+
+
+@pytest.mark.parametrize("read", [rotrbm.read_images, rotrbm.open_images])
+def test_a_wide_margin_changes_neither_the_features_nor_the_size(files, read):
+    root, model = files
+    tight, wide = (read(root / name, like=model) for name in ("tight", "wide"))
+    before, after = analysis.tabulate(model, tight), analysis.tabulate(model, wide)
+    assert (after.features @ before.features.T).argmax(axis=1).tolist() == list(range(24))
+    assert_allclose(after.columns["size"], before.columns["size"], rtol=0.05)
+
+
+def test_size_is_in_the_files_pixels_and_a_bare_array_is_told_so(files):
+    root, model = files
+    data = rotrbm.read_images(root / "tight", like=model)
+    assert moved(model, data, replace(data, scales=2 * data.scales)) > 0.1
+    with pytest.warns(UserWarning, match="bare array"):
+        model.transform(data.images)
+    torch = pytest.importorskip("torch")
+    module = rotrbm.nn.to_module(model)
+    assert_allclose(
+        module(torch.tensor(data.images), torch.tensor(data.scales)).detach(),
+        model.transform(data),
+        atol=2e-4,
+    )
+
+
+def test_cut_outs_keep_their_relative_sizes(tmp_path):
+    radii = np.linspace(4, 12, 9)
+    mask = np.hstack([(np.abs(centred_grid(40)) < radius) * (n + 1) for n, radius in enumerate(radii)])
+    write_image(tmp_path / "a.png", (mask > 0).astype(np.uint8) * 200)
+    write_image(tmp_path / "a_masks.png", mask.astype(np.uint8))
+    data = rotrbm.read_images(tmp_path, masks=tmp_path)
+    assert_allclose(
+        data.images.sum(axis=(1, 2)) * data.scales[0] ** 2 * 255 / 200,
+        np.bincount(mask.ravel())[1:],
+        rtol=0.02,
+    )
+    assert "sizes kept" in fitted(data).describe_preparation()
