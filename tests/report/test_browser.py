@@ -1,89 +1,79 @@
 """The report in headless Chromium."""
 
-import shutil
+import csv
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from analysis.shapes import fitted, shapes
+from report import chromium
+from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.report import _items, write_report
+from rotrbm.io import Images, Settings
+from rotrbm.report import thumbnails, write_report
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-
-NAME = '</script><img src=x onerror="document.title=1"><!--.png'
-LABEL = "<b>{{ 7 * 7 }}</b>&amp;"
+browser, visit = chromium.browser, chromium.visit
 TITLE = "</title><i>é"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
-
-
-@pytest.fixture(scope="module")
 def report(tmp_path_factory):
+    """Three clusters of 16, in each of which the last four have no label."""
     path, images = tmp_path_factory.mktemp("report") / "report.html", shapes()
-    labels = np.where(images.labels == "ell", LABEL, images.labels)
-    images = replace(images, ids=np.array([NAME, *images.ids[1:]]), labels=labels)
+    labels = np.where(np.arange(48) % 16 >= 12, "", np.where(images.labels == "ell", LABEL, images.labels))
+    ids = np.array([NAME, "a/128344.jpg", "b/44.jpg", "=1,2.png", *images.ids[4:]])
     clustering = rotrbm.InvariantClustering(3, encoder=fitted(), random_state=0).fit(images.images)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_items, "_SHEET_COLUMNS", 4)  # several sheets
-        write_report(path, fitted(), images, clustering=clustering, title=TITLE)
-    return path
+        patch.setattr(thumbnails, "_COLUMNS", 4)  # several sheets
+        write_report(
+            path, fitted(), replace(images, ids=ids, labels=labels), clustering=clustering, title=TITLE
+        )
+    return path.as_uri()
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a report. The test fails on any error in the console, and on any request."""
-    page, trouble = browser.new_page(viewport={"width": 1100, "height": 700}), []
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: request.url.startswith("data:") or trouble.append(request.url))
-
-    def open_report(path):
-        page.goto(path.as_uri())
-        expect(page.locator("#in-view")).to_contain_text("in view", timeout=30_000)
-        trouble.remove(path.as_uri())
-        return page
-
-    yield open_report
-    page.close()
-    assert trouble == []
+def quick_report(folder, squares, labels=None, kind="uint8"):
+    """The report of an untrained model on ``squares``, as if read from files of dtype ``kind``."""
+    n, side, _, channels = squares.shape
+    settings = Settings(side, channels=channels, intensity={kind: (0, 255)})
+    squares = squares.astype(np.float32).reshape(n, *settings.image_shape)
+    images = Images(squares, np.array([f"{k}.tif" for k in range(n)]), labels, np.ones(n), settings)
+    model = rotrbm.RBM(4, n_iter=0, random_state=0).fit(squares)
+    clustering = rotrbm.InvariantClustering(2, encoder=model, random_state=0).fit(squares)
+    write_report(folder / "report.html", model, images, clustering=clustering)
+    return (folder / "report.html").as_uri()
 
 
-def pixels(canvas):
-    """What ``canvas`` shows once pending drawing is done, as grey levels."""
-    script = """async (canvas) => {
-        await new Promise(requestAnimationFrame);
-        const copy = new OffscreenCanvas(32, 32).getContext("2d");
-        copy.drawImage(canvas, 0, 0, 32, 32);
-        return [...copy.getImageData(0, 0, 32, 32).data].filter((_, k) => k % 4 === 1);
-    }"""
-    return np.reshape(canvas.evaluate(script), (32, 32))
+def downloaded(page, button):
+    with page.expect_download() as download:
+        button.click()
+    with download.value.path().open(newline="", encoding="utf-8") as file:
+        return [row["id"] for row in csv.DictReader(file)]
+
+
+def find(page, name):
+    page.fill("#find", name)
+    expect(page.locator("#name")).to_have_text(name)
+    return page.locator("#views canvas").first
 
 
 def test_clicks_lead_to_the_right_images(visit, report):
     page = visit(report)
+    for name in ("ell/05.png", "hook/47.png"):
+        own = shapes().images[shapes().ids.tolist().index(name)]
+        assert np.corrcoef(pixels(find(page, name)).ravel(), own.ravel())[0, 1] > 0.97
+    neighbours = names(page.locator("#neighbours .tile"))
+    assert [other[:4] for other in neighbours] == ["hook"] * 12 and name not in neighbours
     for tile in (page.locator("#outliers .tile").last, page.locator(".cluster .tile").last):
-        name, label = tile.get_attribute("title").split("\n")
         tile.click()
-        expect(page.locator("#name")).to_have_text(name)
-        own = shapes().images[0 if name == NAME else shapes().ids.tolist().index(name)]
-        assert np.corrcoef(pixels(page.locator("#views canvas").first).ravel(), own.ravel())[0, 1] > 0.97
-    neighbours = page.locator("#neighbours .tile").evaluate_all("all => all.map(tile => tile.title)")
-    assert [title.split("\n")[1] for title in neighbours] == [label] * 12
-    assert not any(title.startswith(name) for title in neighbours)
+        expect(page.locator("#name")).to_have_text(names(tile)[0])
+        np.testing.assert_array_equal(
+            pixels(tile.locator("canvas")), pixels(page.locator("#views canvas").first)
+        )
 
     def likeness():
-        tiles = page.locator(".cluster").last.locator("canvas")
+        tiles = page.locator(".cluster").last.locator(".tile canvas")
         return np.corrcoef([pixels(tiles.nth(k)).ravel() for k in range(4)]).min()
 
     before = likeness()
@@ -144,7 +134,149 @@ def test_a_large_set_shows_a_stated_sample_with_its_oddest_image(visit, tmp_path
     analysis.keep_reference(model, images[:100])
     clustering = rotrbm.InvariantClustering(2, encoder=model, max_samples=100, random_state=0).fit(images)
     write_report(tmp_path / "report.html", model, images, clustering=clustering, max_shown=60)
-    page = visit(tmp_path / "report.html")
+    page = visit((tmp_path / "report.html").as_uri())
     expect(page.locator("#sample")).to_contain_text("a sample of 60 of the 100,000 images")
     assert page.locator("#outliers .tile").first.get_attribute("title") == "77777"
     expect(page.locator("[data-view], #angles")).to_have_count(0)  # a plain RBM has no angles
+    expect(page.locator("#colour option[value=label]")).to_have_count(0)
+    members = downloaded(page, page.locator(".cluster .save").last)
+    assert sorted(map(int, members)) == np.flatnonzero(clustering.labels_ == 1).tolist()
+
+
+def test_selections_and_their_ids(visit, report):
+    page = visit(report)
+    card = page.locator(".cluster", has_text=LABEL)
+    expect(card.locator(".share")).to_have_text(f"Of 12 labelled: 100% {LABEL}")
+    tiles, download = card.locator(".tile"), page.locator("#download")
+    tiles.nth(1).click()
+    tiles.nth(4).click(modifiers=["Shift"])
+    tiles.nth(2).click(modifiers=["Control"])
+    tiles.nth(7).locator(".tick").click()
+    assert names(card.locator(".tile[aria-pressed=true]")) == [names(tiles)[k] for k in (1, 3, 4, 7)]
+
+    card.locator(".select").click()
+    members = {NAME, "a/128344.jpg", "b/44.jpg", "'=1,2.png", *shapes().ids[4:16]}
+    assert set(downloaded(page, card.locator(".save"))) == members
+    page.locator("#gathered .tile[title^='b/44']").click()
+    assert set(downloaded(page, download)) == members - {"b/44.jpg"}
+
+    find(page, "hook/40.png")
+    page.click("#like")
+    assert [name[:4] for name in downloaded(page, download)] == ["hook"] * 13
+    page.click("#focus")
+    lasso(page, 0, 0.47)
+    left = downloaded(page, download)
+    lasso(page, 0.47, 1)
+    assert 0 < len(left) < 48 and len({*left, *downloaded(page, download)}) == 48
+
+
+def test_find_prefers_a_whole_name_and_steps_through_the_rest(visit, report):
+    page = visit(report)
+    name = page.locator("#name")
+    page.fill("#find", "44.jpg")
+    expect(name).to_have_text("b/44.jpg")
+    page.press("#find", "Enter")
+    expect(name).to_have_text("a/128344.jpg")
+    expect(page.locator("#found")).to_have_text("2 of 2")
+    page.fill("#find", "nothing")
+    expect(name).to_have_text("No image is selected")
+    expect(page.locator("#about")).to_be_hidden()
+
+
+def test_the_keyboard_alone_and_the_way_back(visit, report):
+    page = visit(report)
+    name, press = page.locator("#name"), page.keyboard.press
+    press("m")
+    seen = set()
+    for key in ("Left", "Left", "Up", "Right", "Right", "Down"):
+        press(f"Arrow{key}")
+        seen.add(name.inner_text())
+    assert len(seen) >= 3
+    first = name.inner_text()
+    press("n")
+    press("End")
+    neighbour = names(page.locator("#neighbours .tile"))[-1]
+    page.locator("#detail").evaluate("panel => panel.scrollTop = 500")
+    press("Enter")
+    expect(name).to_have_text(neighbour)
+    expect(page.locator("#neighbours .tile").first).to_be_visible()
+    expect(page.locator("#neighbours :focus")).to_have_count(1)
+    assert page.locator("#detail").evaluate("panel => panel.scrollTop") == 0
+    page.go_back()
+    expect(name).to_have_text(first)
+    assert page.locator(".tile[tabindex='0']").count() == 5  # three clusters, outliers and neighbours
+
+    for _ in range(6):
+        press("+")
+    box = settled(page).locator("#map").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    assert names(page.locator("#map")) == [first]
+    page.locator("#legend .chip").nth(1).press("Enter")
+    expect(page.locator("#legend [aria-pressed=true]")).to_be_focused()
+
+
+def test_a_phone_pinches_and_keeps_the_map_beside_the_panel(visit, report):
+    page = visit(report, width=390, has_touch=True, is_mobile=True)
+    canvas, panel, everything = page.locator("#map"), page.locator("#detail"), page.text_content("#in-view")
+    expect(panel).to_be_hidden()
+    page.locator("#outliers .tile").first.tap()
+    canvas.tap()
+    expect(panel).to_be_visible()
+    box = canvas.bounding_box()
+    assert box["y"] >= 0 and box["y"] + box["height"] <= panel.bounding_box()["y"] + 1
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    touch, y = page.context.new_cdp_session(page), box["y"] + box["height"] / 2
+    for kind, reach in (("touchStart", 20), ("touchMove", 60), ("touchMove", 120), ("touchEnd", 0)):
+        fingers = [{"x": 195 + side * reach, "y": y, "id": side + 1} for side in (-1, 1) if reach]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    expect(page.locator("#in-view")).not_to_have_text(everything)
+    page.tap("#close")
+    expect(panel).to_be_hidden()
+
+
+def test_colour_with_forty_classes(visit, tmp_path):
+    squares = np.random.default_rng(0).uniform(0, 0.1, (120, 8, 8, 3))
+    squares[:, :4] += [0.9, 0.4, 0]
+    page = visit(quick_report(tmp_path, squares, np.array([f"class number {k % 40}" for k in range(120)])))
+    picture = find(page, "7.tif")
+    top = [pixels(picture, channel)[:12].mean() for channel in range(3)]
+    np.testing.assert_allclose(top, [242, 115, 13], atol=12)
+    page.select_option("#channel", label="Green")
+    np.testing.assert_allclose([pixels(picture, channel)[:12].mean() for channel in range(3)], top[1], atol=1)
+
+    page.select_option("#colour", "label")
+    expect(page.locator("#legend .chip")).to_have_count(40)
+    assert page.locator("#legend").evaluate(
+        "e => e.scrollHeight <= e.clientHeight && e.scrollWidth <= e.clientWidth"
+    )
+    page.select_option("#colour", "outlier")
+    expect(page.locator("#legend")).to_contain_text("Clipped")
+
+
+def test_three_stains_are_not_drawn_as_red_green_and_blue(visit, tmp_path):
+    squares = np.random.default_rng(0).uniform(0, 0.002, (20, 8, 8, 3))
+    squares[:, 2:4, :, 0] += 0.9
+    squares[:, 6:, :, 2] += 0.05
+    page = visit(quick_report(tmp_path, squares, kind="uint16"))
+    expect(page.locator("#channel option")).to_have_text(["Overlay", "Channel 0", "Channel 1", "Channel 2"])
+    picture = find(page, "3.tif")
+    page.select_option("#channel", label="Channel 2")
+    shown = pixels(picture)
+    assert shown[:18].max() < 30 and shown[28:].min() > 200
+
+
+@pytest.mark.parametrize("n_dim", [1, 10])
+def test_dim_images_can_be_seen(visit, tmp_path, n_dim):
+    squares = np.random.default_rng(0).uniform(0, 0.05, (20, 8, 8, 1))
+    squares[:, :4] += 0.9
+    squares[:n_dim] *= 0.03
+    page = visit(quick_report(tmp_path, squares))
+    picture = find(page, "0.tif")
+    assert page.is_checked("#stretch") == (n_dim == 10)
+    page.check("#stretch")
+    assert pixels(picture)[:12].mean() > 200
+    page.uncheck("#stretch")
+    assert 4 < pixels(picture)[:12].mean() < 12
+    page.fill("#contrast", "2")
+    assert pixels(picture)[:12].mean() > 90

@@ -53,6 +53,14 @@ def to_cells(positions: np.ndarray, aspect: float = 1.0) -> np.ndarray:
     return cells - cells.min(axis=0)
 
 
+def shared_cells(features: np.ndarray, most: int, aspect: float, seed: int) -> np.ndarray:
+    """A grid cell for each row. At most ``most`` rows have their own, and each other shares its nearest's."""
+    if len(features) <= most:
+        return to_cells(_lay_out(features, seed), aspect)
+    sample = features[np.random.default_rng(seed).choice(len(features), most, replace=False)]
+    return to_cells(_lay_out(sample, seed), aspect)[nearest(features, sample, 1)[0][:, 0]]
+
+
 def _lay_out(features: np.ndarray, seed: int) -> np.ndarray:
     n = len(features)
     if not np.ptp(features, axis=0).any():

@@ -7,8 +7,11 @@ import numpy as np
 
 from .._errors import InputError
 from ..estimators import BaseRBM, Encoder, InvariantEncoder, Pose, layer_of, network_of
+from ..io import Settings
 from .collection import Collection, quiet, resized
 
+# The least correlation between the channels of a colour picture.
+_TOGETHER = 0.6
 _COLOURS = (
     "3f7fbf f08a24 3f9e4d d9484a 8e63b8 22b3b8 e3b924 e06fb0 96664a 7d8791 "
     "93bfe8 f8bf86 9ad48c f5a09a c4abdf 1d4a7a a3a82c 8f2043 1c6b5a 54398c "
@@ -24,12 +27,26 @@ def aligned(
     return pose.undo(rows, resized(squares, side) if prepared is None else prepared)
 
 
-def display_range(squares: np.ndarray) -> np.ndarray:
+def display_range(squares: np.ndarray, colour: bool = True) -> np.ndarray:
     """The values to show as black and white, (2, channels). Colour channels share theirs, to keep hues."""
     thinned = squares[:: max(1, len(squares) // 200)]
     ends = np.percentile(thinned, [0.02, 99.98], axis=(0, 1, 2))
     ends = np.where(ends[1] > ends[0], ends, [thinned.min(axis=(0, 1, 2)), thinned.max(axis=(0, 1, 2))])
-    return np.repeat([[ends.min()], [ends.max()]], 3, axis=1) if squares.shape[3] == 3 else ends
+    shared = colour and squares.shape[3] == 3
+    return np.repeat([[ends.min()], [ends.max()]], 3, axis=1) if shared else ends
+
+
+def is_colour(squares: np.ndarray, settings: Settings | None) -> bool:
+    """Whether the channels are red, green and blue, and not three measurements such as stains.
+
+    They are in arrays and in 8-bit files. In deeper files they are if they vary together.
+    """
+    if squares.shape[3] != 3:
+        return False
+    if settings is None or set(settings.intensity) <= {"uint8"}:
+        return True
+    covariance = np.cov(squares.reshape(-1, 3).T)
+    return bool(np.all(covariance > _TOGETHER * np.sqrt(np.outer(*[np.diag(covariance)] * 2))))
 
 
 def to_screen(squares: np.ndarray, ends: np.ndarray, inverted: bool = False) -> np.ndarray:

@@ -1,25 +1,15 @@
 """The report's pictures that need no script."""
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ..analysis.pictures import filter_pictures
 from ..estimators import Encoder
+from .thumbnails import data_uri
 
 _N_FILTERS, _N_PETALS = 30, 24
 _SURE = 0.5
-
-
-def data_uri(picture: np.ndarray, kind: str = "png") -> str:
-    """A uint8 (h, w, 1 or 3) ``picture`` as the source of an ``img``."""
-    file = io.BytesIO()
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
-    image.save(file, kind, **({"quality": 85, "subsampling": 0} if kind == "jpeg" else {}))
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def filter_uris(model: Encoder) -> list[str]:

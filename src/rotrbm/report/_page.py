@@ -1,12 +1,6 @@
 """Putting the report together."""
 
-import base64
-import hashlib
 import os
-from importlib.resources import files
-from typing import Any
-
-import jinja2
 
 from .. import __version__
 from .._atomic import atomic_path
@@ -16,6 +10,7 @@ from ..analysis.collection import Collection, collect, quiet
 from ..estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, PoseEstimator
 from ._figures import filter_uris, rose
 from ._items import items_for_browser
+from .rendering import render
 
 
 def write_report(
@@ -62,7 +57,10 @@ def write_report(
         )
 
     data = items_for_browser(model, collection, table, clustering, max_shown, random_state, verbose)
-    page = _render(
+    page = render(
+        __package__,
+        "report",
+        ["report.js"],
         title=title,
         data=data,
         total=len(collection),
@@ -76,7 +74,7 @@ def write_report(
         methods=_methods(model, collection),
     )
     with atomic_path(path) as temporary:
-        temporary.write_bytes(page.encode("utf-8", "backslashreplace"))
+        temporary.write_bytes(page)
 
 
 def _methods(model: Encoder, images: Collection) -> list[str]:
@@ -88,26 +86,3 @@ def _methods(model: Encoder, images: Collection) -> list[str]:
         *sentences,
         f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.",
     ]
-
-
-def _render(**content: Any) -> str:
-    def source(*names: str) -> str:
-        return "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in names)
-
-    def allowed(text: str) -> str:
-        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-    style, script = source("report.css"), source("state.js", "map.js", "panels.js")
-    # Nothing may load from anywhere, and only this very script may run.
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {allowed(style)}; script-src {allowed(script)}; "
-        "base-uri 'none'; form-action 'none'"
-    )
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters["count"] = "{:,}".format
-    return environment.from_string(source("report.html")).render(
-        style=style, script=script, policy=policy, **content
-    )

@@ -1,77 +1,86 @@
-// The map. Every image has a grid cell of its own. Zoomed out, one image stands for a block of cells.
+// The map. Every image has a grid cell. Zoomed out, one image stands for a block of cells.
 
-const RAMP = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
-const SMALLEST_TILE = 36, LARGEST_TILE = 170, MARGIN = 10;
+const SMALLEST_TILE = 36, LARGEST_TILE = 170, CLOSE_TILE = 84, MARGIN = 10;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-function rampColour(share) {
-  const at = Math.min(Math.max(share || 0, 0), 0.999) * (RAMP.length - 1), k = Math.floor(at);
-  return `rgb(${RAMP[k].map((value, c) => Math.round(value + (RAMP[k + 1][c] - value) * (at - k)))})`;
+function insidePolygon([x, y], corners) {
+  let inside = false;
+  corners.forEach(([x0, y0], k) => {
+    const [x1, y1] = corners.at(k - 1);
+    if (y0 > y !== y1 > y && x < x0 + ((y - y0) / (y1 - y0)) * (x1 - x0)) inside = !inside;
+  });
+  return inside;
 }
-
-function byGroup(title, codes, names) {
-  return { title, codes, names, of: (i) => data.palette[codes[i]] };
-}
-
-function byNumber(title, values, unit) {
-  const sorted = [...values].sort((a, b) => a - b);
-  const [low, high] = [0.02, 0.98].map((share) => sorted[Math.floor(share * sorted.length)]);
-  return { title, low, high, unit, of: (i) => rampColour((values[i] - low) / (high - low)) };
-}
-
-const colourings = {
-  cluster: byGroup("cluster", data.cluster, data.clusters.map((_, k) => String(k))),
-  ...(data.label && { label: byGroup("label", data.label, data.labelNames.map((_, k) => labelName(k))) }),
-  outlier: byNumber("outlier score", data.outlier, ""),
-  ...(data.size && { size: byNumber("size", data.size, " px") }),
-};
 
 function startMap() {
   const canvas = byId("map"), context = canvas.getContext("2d");
-  const { cells } = data;
-  const extent = [0, 1].map((axis) => 1 + cells.reduce((most, cell) => Math.max(most, cell[axis]), 0));
+  const [xs, ys] = data.cells;
+  const extent = data.cells.map((axis) => 1 + axis.reduce((most, at) => Math.max(most, at), 0));
   const camera = { x: 0, y: 0, scale: 1 }; // the cell at the centre, and pixels to a cell
-  let width = 0, height = 0, whole = null, drawn = [], waiting = false;
+  let width = 0, height = 0, whole = null, drawn = [], waiting = false, layout = null, lasso = null;
 
   const toScreen = (x, y) => [(x - camera.x) * camera.scale + width / 2, (y - camera.y) * camera.scale + height / 2];
   const inFocus = (i) => !state.focus || state.focus.members.has(i);
+  const blockSize = () => (camera.scale <= whole.scale ? whole.block : Math.ceil(SMALLEST_TILE / camera.scale));
+  const blockOf = (i, block) => Math.floor(ys[i] / block) * extent[0] + Math.floor(xs[i] / block);
+  const targets = () => (state.selection.size ? [...state.selection] : state.current === null ? [] : [state.current]);
 
-  /** The image that stands for each block: the selected one, else one in focus, else the most central. */
-  function representatives(block) {
-    const best = new Map();
-    cells.forEach(([x, y], i) => {
-      const left = x - (x % block), top = y - (y % block), key = `${left},${top}`;
-      const offCentre = Math.hypot(x - left - (block - 1) / 2, y - top - (block - 1) / 2);
-      const cost = i === state.selected ? -1 : offCentre + (inFocus(i) ? 0 : block);
-      if (!best.has(key) || cost < best.get(key).cost) best.set(key, { i, left, top, cost });
-    });
-    return [...best.values()];
+  /** The image that stands for each block: the current one, a selected one, one in focus, or the most central. */
+  function representatives() {
+    const block = blockSize(), best = new Map(), middle = (block - 1) / 2;
+    if (layout?.block === block) return layout.best;
+    for (const i of everyone) {
+      const across = xs[i] % block, down = ys[i] % block, key = blockOf(i, block);
+      const rank = i === state.current ? 0 : state.selection.has(i) ? 1 : !inFocus(i) ? 4 : state.colour === "label" && data.label[i] < 0 ? 3 : 2;
+      const cost = rank * block + Math.abs(across - middle) + Math.abs(down - middle);
+      if (!(best.get(key)?.cost <= cost)) best.set(key, { i, left: xs[i] - across, top: ys[i] - down, cost });
+    }
+    layout = { block, best };
+    return best;
+  }
+
+  function outline(x, y, side, colour) {
+    // Within white, to show on light and on dark images.
+    for (const [lineWidth, strokeStyle] of [[6, "#fff"], [3, colour]]) {
+      Object.assign(context, { lineWidth, strokeStyle }).strokeRect(x + 1, y + 1, side - 2, side - 2);
+    }
+  }
+
+  function tick(x, y, side) {
+    outline(x, y, side, "#1463b8");
+    Object.assign(context, { fillStyle: "#1463b8", strokeStyle: "#fff", lineWidth: 1.6 }).fillRect(x, y, 14, 14);
+    context.stroke(new Path2D(`M${x + 3} ${y + 7}l3 3l5 -6`));
   }
 
   function draw() {
     waiting = false;
-    const block = camera.scale <= whole.scale ? whole.block : Math.ceil(SMALLEST_TILE / camera.scale);
-    const side = block * camera.scale;
-    const colour = colourings[state.colour].of, frame = Math.min(4, side / 20);
+    if (!width) return;
+    const side = blockSize() * camera.scale, colour = colourings[state.colour].of, frame = Math.min(4, side / 16);
     context.setTransform(canvas.width / width, 0, 0, canvas.height / height, 0, 0);
     context.clearRect(0, 0, width, height);
     context.imageSmoothingQuality = "high";
-    drawn = representatives(block)
+    drawn = [...representatives().values()]
       .map(({ i, left, top }) => ({ i, at: toScreen(left, top), side }))
       .filter(({ at: [x, y] }) => x > -side && y > -side && x < width && y < height);
+    let missing = false;
     for (const { i, at: [x, y] } of drawn) {
-      context.globalAlpha = inFocus(i) ? 1 : 0.2;
+      const bitmap = thumbnail(i), inner = side - 2 - 2 * frame;
+      context.globalAlpha = !inFocus(i) ? 0.2 : state.gathered && !state.selection.has(i) ? 0.5 : 1;
       context.fillStyle = colour(i);
       if (inFocus(i)) context.fillRect(x + 1, y + 1, side - 2, side - 2);
-      drawThumbnail(context, i, state.view, x + 1 + frame, y + 1 + frame, side - 2 - 2 * frame);
+      if (bitmap) context.drawImage(bitmap, x + 1 + frame, y + 1 + frame, inner, inner);
+      missing ||= !bitmap;
     }
     context.globalAlpha = 1;
-    for (const { at: [x, y] } of drawn.filter(({ i }) => i === state.selected)) {
-      // Black within white, to show on light and on dark images.
-      for (const [lineWidth, strokeStyle] of [[8, "#fff"], [3.5, "#10151c"]]) {
-        Object.assign(context, { lineWidth, strokeStyle }).strokeRect(x - 1, y - 1, side + 2, side + 2);
-      }
+    for (const { i, at } of drawn) if (state.selection.has(i)) tick(...at, side);
+    for (const { i, at: [x, y] } of drawn) if (i === state.current) outline(x - 3, y - 3, side + 6, "#10151c");
+    if (lasso) {
+      const path = new Path2D(`M${lasso.join("L")}Z`);
+      Object.assign(context, { lineWidth: 2, strokeStyle: "#1463b8", fillStyle: "#1463b833" }).fill(path);
+      context.stroke(path);
     }
-    byId("in-view").textContent = `${count(drawn.length)} of ${count(cells.length)} in view`;
+    canvas.ariaBusy = missing;
+    byId("in-view").textContent = `${count(drawn.length)} of ${count(xs.length)} in view`;
   }
 
   function redraw() {
@@ -106,45 +115,134 @@ function startMap() {
     redraw();
   }
 
-  function under({ offsetX, offsetY }) {
-    const hit = ({ at: [x, y], side }) => offsetX >= x && offsetX < x + side && offsetY >= y && offsetY < y + side;
-    return drawn.find(hit)?.i;
+  /** The centre and the size, in cells, of the box round `images`. */
+  function bounds(images) {
+    const ends = data.cells.map((axis) => images.reduce(([low, high], i) => [Math.min(low, axis[i]), Math.max(high, axis[i] + 1)], [Infinity, 0]));
+    const [x, y] = ends.map(([low, high]) => (low + high) / 2), [across, down] = ends.map(([low, high]) => high - low);
+    return { x, y, across, down };
   }
 
-  let drag = null;
+  function zoomIn() {
+    if (targets().length) {
+      const { x, y } = bounds(targets());
+      Object.assign(camera, { x, y });
+    }
+    zoom(1.6);
+  }
+
+  function zoomToSelection() {
+    if (!targets().length) return;
+    const { x, y, across, down } = bounds(targets());
+    const scale = Math.min(width / (across + 2), height / (down + 2), CLOSE_TILE);
+    Object.assign(camera, { x, y, scale: Math.max(scale, whole.scale) });
+    redraw();
+  }
+
+  function keepInView(i) {
+    const [x, y] = toScreen(xs[i], ys[i]), side = camera.scale;
+    const outside = x < 0 || y < 0 || x + side > width || y + side > height;
+    if (outside && side > whole.scale) Object.assign(camera, { x: xs[i] + 0.5, y: ys[i] + 0.5 });
+  }
+
+  function under([atX, atY]) {
+    return drawn.find(({ at: [x, y], side }) => atX >= x && atX < x + side && atY >= y && atY < y + side)?.i;
+  }
+
+  /** Select every image of the tiles whose centres are inside `corners`. */
+  function selectInside(corners, adding) {
+    const block = blockSize(), inside = drawn.filter(({ at: [x, y], side }) => insidePolygon([x + side / 2, y + side / 2], corners));
+    const blocks = new Set(inside.map(({ i }) => blockOf(i, block)));
+    const images = everyone.filter((i) => blocks.has(blockOf(i, block)) && inFocus(i));
+    gather("Lasso", [...new Set([...images, ...(adding ? state.selection : [])])]);
+  }
+
+  // One pointer drags or draws a lasso, and two pinch.
+  const pointers = new Map(), place = (event) => [event.offsetX, event.offsetY];
+  const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+  let press = null;
+
   canvas.onpointerdown = (event) => {
-    drag = { x: event.clientX, y: event.clientY, from: { ...camera }, moved: false };
+    if (event.button) return;
+    pointers.set(event.pointerId, place(event));
     canvas.setPointerCapture(event.pointerId);
+    const alone = pointers.size === 1;
+    press = { at: place(event), moved: !alone };
+    lasso = alone && (event.shiftKey || byId("lasso").ariaPressed === "true") ? [place(event)] : null;
   };
   canvas.onpointermove = (event) => {
-    const i = under(event);
+    const now = place(event), before = pointers.get(event.pointerId), i = under(now);
     canvas.title = i === undefined ? "" : describe(i);
-    if (!drag) return;
-    const dx = event.clientX - drag.x, dy = event.clientY - drag.y;
-    drag.moved ||= Math.hypot(dx, dy) > 4;
-    if (!drag.moved) return;
-    camera.x = drag.from.x - dx / camera.scale;
-    camera.y = drag.from.y - dy / camera.scale;
+    if (!before || !(press.moved ||= apart(now, press.at) > 4)) return;
+    const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
+    pointers.set(event.pointerId, now);
+    if (lasso) lasso.push(now);
+    else {
+      camera.x -= (now[0] - before[0]) / pointers.size / camera.scale;
+      camera.y -= (now[1] - before[1]) / pointers.size / camera.scale;
+    }
+    if (other) zoom(apart(now, other) / (apart(before, other) || 1), (now[0] + other[0]) / 2, (now[1] + other[1]) / 2);
     redraw();
   };
-  canvas.onpointerup = (event) => {
-    if (drag && !drag.moved && under(event) !== undefined) update({ selected: under(event) });
-    drag = null;
+  canvas.onpointerup = canvas.onpointercancel = (event) => {
+    if (!pointers.delete(event.pointerId)) return;
+    const i = under(place(event)), adding = event.ctrlKey || event.metaKey, done = event.type === "pointerup";
+    if (done && press.moved && lasso) selectInside(lasso, adding);
+    else if (done && !press.moved && i !== undefined) (adding || event.shiftKey ? toggle : choose)(i);
+    lasso = null;
+    canvas.focus({ preventScroll: true });
+    if (narrow.matches) canvas.scrollIntoView({ block: "nearest" }); // the side panel may have taken its room
+    redraw();
   };
-  canvas.onpointercancel = () => (drag = null);
+  // A tap must not go on to click on the panel that it has opened.
+  canvas.addEventListener("touchend", (event) => event.cancelable && event.preventDefault());
   canvas.addEventListener("wheel", (event) => {
     // With nothing left to zoom out of, or the map half out of sight, the wheel scrolls the page.
-    if ((event.deltaY > 0 && camera.scale <= whole.scale) || (!event.ctrlKey && canvas.getBoundingClientRect().top < 0)) return;
+    const hidden = canvas.getBoundingClientRect().top < canvas.closest("main").getBoundingClientRect().top;
+    if ((event.deltaY > 0 && camera.scale <= whole.scale) || (!event.ctrlKey && hidden)) return;
     event.preventDefault();
-    zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : event.ctrlKey ? 0.01 : 0.002)), event.offsetX, event.offsetY);
+    zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : event.ctrlKey ? 0.01 : 0.002)), ...place(event));
   }, { passive: false });
-  byId("zoom-in").onclick = () => zoom(1.6);
-  byId("zoom-out").onclick = () => zoom(1 / 1.6);
-  byId("zoom-fit").onclick = fit;
+
+  /** The image of the nearest tile in a direction. Without a current image, that of the most central tile. */
+  function tileTowards([dx, dy]) {
+    const tiles = representatives(), from = state.current === null ? null : tiles.get(blockOf(state.current, blockSize()));
+    let best = { cost: Infinity };
+    for (const { i, left, top } of tiles.values()) {
+      const x = left - (from?.left ?? camera.x), y = top - (from?.top ?? camera.y);
+      const ahead = x * dx + y * dy, cost = Math.abs(ahead) + 3 * Math.abs(x * dy - y * dx);
+      if ((ahead > 0 || !from) && cost < best.cost) best = { i, cost };
+    }
+    return best.i;
+  }
+
+  canvas.onkeydown = (event) => {
+    if (event.key in ARROWS && !event.altKey) {
+      const i = tileTowards(ARROWS[event.key]);
+      if (i !== undefined) event.shiftKey ? extend([i], i) : moveTo(i);
+    } else if (event.key === " " && state.current !== null) toggle(state.current);
+    else return;
+    event.preventDefault();
+  };
+  const zooms = { "zoom-in": ["+=", zoomIn], "zoom-out": ["-", () => zoom(1 / 1.6)], "zoom-selection": ["z", zoomToSelection], "zoom-fit": ["f", fit] };
+  for (const [id, [keys, act]] of Object.entries(zooms)) {
+    byId(id).onclick = act;
+    for (const key of keys) {
+      shortcuts[key] = () => {
+        revealMap();
+        resize();
+        act();
+      };
+    }
+  }
+  byId("lasso").onclick = ({ target }) => {
+    target.ariaPressed = canvas.classList.toggle("drawing");
+  };
 
   function resize() {
+    if (whole && width === canvas.clientWidth && height === canvas.clientHeight) return;
     const wasFitted = !whole || camera.scale <= whole.scale;
     ({ clientWidth: width, clientHeight: height } = canvas);
+    if (whole && !width) return; // out of sight
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(height * devicePixelRatio);
     whole = wholeView();
@@ -154,10 +252,11 @@ function startMap() {
 
   resize();
   new ResizeObserver(resize).observe(canvas);
-  watch(["view", "colour", "selected"], redraw);
-  watch(["focus"], () => (state.focus ? fit() : redraw()));
-  watch(["selected"], () => {
-    const [x, y] = cells[state.selected];
-    if (!drawn.some(({ i }) => i === state.selected) && camera.scale > whole.scale) Object.assign(camera, { x, y });
+  watch(["colour", "current", "selection", "focus", "labels"], () => {
+    layout = null;
+    redraw();
   });
+  watch([...DISPLAY, "thumbnails"], redraw);
+  watch(["focus"], () => state.focus && fit());
+  watch(["current"], () => state.current === null || !width || keepInView(state.current));
 }

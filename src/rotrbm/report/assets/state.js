@@ -1,28 +1,45 @@
 "use strict";
-// The data, what the reader has chosen, and thumbnails. Names and labels only ever become text nodes.
+// The data, and what the reader has chosen. Names and labels only ever become text nodes.
+//
+// The shared scripts are followed by a page's own, which defines fetchSheet, neighboursOf, alikeTo and
+// revealMap, and calls startPage.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const everyone = data.ids.map((_, i) => i);
+/** Every image's number, through each cluster in turn from its most typical member. */
+const everyone = data.order ?? data.ids.map((_, i) => i);
 const count = (n) => n.toLocaleString("en");
-const labelName = (code) => data.labelNames[code] || "(no label)";
+const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+const labelName = (code) => data.labelNames[code] ?? "(no label)";
+const colourOf = (code) => (code < 0 ? "#dde2e8" : data.palette[code % data.palette.length]);
+const narrow = matchMedia("(max-width: 860px)");
 
-// `focus` is null, or the images that stand out on the map: {name, members: Set}.
-const state = { view: "original", colour: "cluster", selected: 0, focus: null };
+const state = {
+  view: "original",
+  channel: -1, // all of them
+  contrast: 0,
+  stretch: data.look.stretch,
+  colour: "cluster",
+  current: null, // the image in the side panel
+  selection: new Set(),
+  gathered: null, // or the images that the side panel lists in its place: {name, images}
+  focus: null, // or the images that stand out on the map: {name, members: Set}
+  panel: !narrow.matches,
+};
 const watchers = [];
 
-/** Call `react` whenever one of `keys` changes. */
+/** Call `react` whenever one of `keys` changes. "labels" and "thumbnails" announce changes outside `state`. */
 function watch(keys, react) {
   watchers.push({ keys, react });
 }
 
 function update(changes) {
   Object.assign(state, changes);
-  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
+  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react(changes);
 }
 
-function focusOn(name, belongs) {
-  update({ focus: { name, members: new Set(everyone.filter(belongs)) } });
+function describe(i) {
+  return data.label ? `${data.ids[i]}\n${labelName(data.label[i])}` : data.ids[i];
 }
 
 function element(tag, properties = {}, ...children) {
@@ -37,40 +54,20 @@ function dot(colour) {
   return made;
 }
 
-const sheets = {};
-
-async function loadSheets() {
-  for (const [view, sources] of Object.entries(data.atlas.views)) {
-    const load = (src) => new Promise((done) => element("img", { src, onload: (event) => done(event.target) }));
-    sheets[view] = await Promise.all((await Promise.all(sources.map(load))).map((img) => createImageBitmap(img)));
-  }
+/** Replace the children of `parent`. If a button in it had the focus, the one in its place gets it. */
+function refill(parent, children) {
+  const buttons = () => [...parent.querySelectorAll("button")];
+  const place = buttons().indexOf(document.activeElement);
+  parent.replaceChildren(...children);
+  if (place >= 0) (buttons()[place] ?? buttons().at(-1))?.focus({ preventScroll: true });
 }
 
-function drawThumbnail(context, i, view, x, y, side) {
-  const { tile, columns } = data.atlas;
-  const place = i % columns ** 2;
-  // Half a pixel in from the edge, or smoothing would bring in the next thumbnail.
-  const left = (place % columns) * tile + 0.5, top = Math.floor(place / columns) * tile + 0.5;
-  context.drawImage(sheets[view][Math.floor(i / columns ** 2)], left, top, tile - 1, tile - 1, x, y, side, side);
-}
-
-function paint(canvas, i, view) {
-  drawThumbnail(canvas.getContext("2d"), i, view, 0, 0, canvas.width);
-  return canvas;
-}
-
-function picture(i, view) {
-  return paint(element("canvas", { width: data.atlas.tile, height: data.atlas.tile }), i, view);
-}
-
-function describe(i) {
-  return data.label ? `${data.ids[i]}\n${labelName(data.label[i])}` : data.ids[i];
-}
-
-/** A thumbnail that follows the Original/Aligned switch, and selects its image when clicked. */
-function tile(i, caption = "") {
-  const onclick = () => update({ selected: i });
-  const made = element("button", { className: "tile", title: describe(i), onclick }, picture(i, state.view), caption);
-  made.dataset.image = i;
-  return made;
+/** Save a table of one column, whose cells a spreadsheet will not run. */
+function downloadIds(name, ids) {
+  const escaped = (id) => (/^'*(\s*[=+\-@]|[\t\r])/.test(id) && !/^[+-]\d+(\.\d+)?$/.test(id) ? `'${id}` : id);
+  const quoted = (id) => (/[,;"\t\r\n]|^\s|\s$/.test(id) ? `"${id.replaceAll('"', '""')}"` : id);
+  const text = ["id", ...ids.map((id) => quoted(escaped(id))), ""].join("\n");
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  element("a", { href, download: `${name}.csv` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,0 +1,1 @@
+"""The local server behind ``rotrbm label``. It shares the report's front end."""

@@ -1,0 +1,59 @@
+// A card for each cluster.
+
+const TYPICAL_MEMBERS = 8;
+
+function clusterCaption({ labelled, labels }) {
+  const shares = (labels ?? []).map(([code, n]) => `${Math.round((100 * n) / labelled)}% ${labelName(code)}`);
+  return labelled ? `Of ${count(labelled)} labelled: ${shares.join(" · ")}` : data.label ? "None labelled" : "";
+}
+
+function clusterCard(cluster, k) {
+  const members = everyone.filter((i) => data.cluster[i] === k), name = `Cluster ${k}`;
+  const average = Object.assign(picture(k, "average"), { title: "The members' average" });
+  const link = (kind, text, onclick) => element("button", { className: `link ${kind}`, onclick }, text);
+  const ids = () => [...members.map((i) => data.ids[i]), ...(cluster.unshown ?? [])];
+  const held = members.length + (cluster.unshown?.length ?? 0);
+  const caption = element("p", { className: "share muted" });
+  const opener = link("more", "", () => {
+    show(!card.classList.contains("open"));
+    card.scrollIntoView({ block: "nearest" });
+  });
+  const card = element(
+    "article",
+    { className: "card cluster" },
+    element("div", { className: "top" }, element("h3", {}, dot(colourOf(k)), name), element("span", { className: "muted" }, counted(cluster.size, "image"))),
+    caption,
+  );
+  const list = gallery(card, { lead: [average] });
+  average.classList.add("average");
+  card.append(element(
+    "div",
+    { className: "links" },
+    link("select", members.length < cluster.size ? `Select ${count(members.length)}` : "Select", () => gather(name, members)),
+    link("locate", "On map", () => {
+      revealMap();
+      update({ focus: { name, members: new Set(members) } });
+      if (members.length) choose(members[0]);
+    }),
+    link("save", held < cluster.size ? `Download ${count(held)} ids` : "Download ids", () => downloadIds(`cluster-${k}`, ids())),
+    opener,
+  ));
+
+  function show(open) {
+    card.classList.toggle("open", open);
+    opener.textContent = open ? "Fewer" : "Show more";
+    list.show(open ? members : members.slice(0, TYPICAL_MEMBERS));
+  }
+
+  const relabel = () => (caption.title = caption.textContent = clusterCaption(cluster));
+  opener.hidden = members.length <= TYPICAL_MEMBERS;
+  watch(["labels"], relabel);
+  relabel();
+  show(false);
+  return card;
+}
+
+function showClusters() {
+  addSheet("average", { numbers: [...data.clusters.keys()], ...data.averages });
+  byId("clusters").append(...data.clusters.map(clusterCard));
+}

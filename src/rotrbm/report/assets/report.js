@@ -1,0 +1,39 @@
+// The offline report, which holds all that it shows.
+
+function fetchSheet(view, [i]) {
+  const size = look.columns ** 2, number = Math.floor(i / size), sheet = data.sheets[view][number];
+  return { numbers: sheet.ranges[0].map((_, place) => number * size + place), ...sheet };
+}
+
+function neighboursOf(i) {
+  return data.neighbours[i];
+}
+
+/** The images that are most often near neighbours of `images`, other than those and the `refused`. */
+function alikeTo(images, refused) {
+  const known = new Set([...images, ...refused]), votes = new Map();
+  for (const i of images) {
+    data.neighbours[i].forEach((other, rank) => known.has(other) || votes.set(other, (votes.get(other) ?? 0) + 1 / (rank + 3)));
+  }
+  return [...votes.keys()].sort((a, b) => votes.get(b) - votes.get(a)).slice(0, 24);
+}
+
+function revealMap() {
+  byId("map-section").scrollIntoView();
+}
+
+/** The most typical image of the cluster whose members' neighbours stay inside it most. */
+function clearestExample() {
+  const inside = data.clusters.map(() => ({ stay: 0, all: 1 }));
+  data.neighbours.forEach((others, i) => {
+    inside[data.cluster[i]].stay += others.filter((other) => data.cluster[other] === data.cluster[i]).length;
+    inside[data.cluster[i]].all += others.length;
+  });
+  const shares = inside.map(({ stay, all }) => stay / all);
+  return Math.max(0, data.cluster.indexOf(shares.indexOf(Math.max(...shares))));
+}
+
+state.current = clearestExample();
+showClusters();
+gallery(byId("outliers"), { caption: (i) => [data.outlier[i].toFixed(2)] }).show(data.outliers);
+startPage();
