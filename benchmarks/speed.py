@@ -16,7 +16,7 @@ from pathlib import Path
 
 import baselines
 import numpy as np
-from common import load, print_table, remembered, svm_accuracy
+from common import encoder_of, load, print_table, remembered, svm_accuracy
 from sklearn.neural_network import BernoulliRBM
 
 import rotrbm
@@ -159,21 +159,15 @@ def inference(device):
 
 
 def extraction(device):
-    data = load("plankton")
-    encoder = rotrbm.InvariantEncoder(reflections=True, random_state=0, device=device).fit(data.train)
-    some = data.test.images[::25]
-    baselines.dinov2(some[:4])
-    t = in_turns(
-        {"ours": partial(encoder.transform, data.test), "dinov2": partial(baselines.dinov2, some)}, 3
-    )
-    ours, theirs = len(data.test) / t["ours"], len(some) / t["dinov2"]
-    ratio = np.median(ours / theirs)
-    yield row(
-        f"`InvariantEncoder.transform` on plankton ({np.median(ours):.0f} images/s) against DINOv2-small",
-        f"{ratio:.0f}× as fast",
-        "30×",
-        ratio >= 30,
-    )
+    for name in ("plankton", "pbc"):
+        test, encoder = load(name).test, encoder_of(name).set_params(device=device)
+        some = test.images[::40]
+        baselines.dinov2(some[:4])
+        t = in_turns({"ours": partial(encoder.transform, test), "dinov2": partial(baselines.dinov2, some)}, 3)
+        ours, theirs = len(test) / t["ours"], len(some) / t["dinov2"]
+        ratio = np.median(ours / theirs)
+        work = f"`InvariantEncoder.transform` on {name} ({np.median(ours):.0f} images/s) against DINOv2-small"
+        yield row(work, f"{ratio:.0f}× as fast", "30×", ratio >= 30)
 
 
 def startup(device):

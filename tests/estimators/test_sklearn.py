@@ -44,7 +44,7 @@ ESTIMATORS += [relaxed(rotrbm.InvariantEncoder)(4, max_samples=6, random_state=0
 CLUSTERING = relaxed(rotrbm.InvariantClustering)(
     2, encoder=rotrbm.RBM(4, n_iter=1, random_state=0), random_state=0
 )
-CLASSIFIER = relaxed(rotrbm.InvariantClassifier)(rotrbm.RBM(20, n_iter=1, random_state=0), random_state=0)
+CLASSIFIER = relaxed(rotrbm.InvariantClassifier)(rotrbm.RBM(4, n_iter=1, random_state=0), random_state=0)
 # scikit-learn excuses its own semi-supervised classifiers from this one too.
 EXCUSED = {"check_classifiers_classes": "-1 means that there is no label"}
 

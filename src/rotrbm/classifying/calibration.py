@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
-# With few labels the sharpness stays near this, the typical value on the training splits of the benchmarks.
+# With few labels the sharpness stays near this. On the benchmarks' training splits it settles at 7 to 11.
 _USUAL_SHARPNESS, _PRIOR_WEIGHT = 10.0, 2.0
 _LABELS_FOR_MIXING = 15  # a class
 _MIXING_PENALTY = 3.0

@@ -107,7 +107,8 @@ class ImageEstimator(BaseEstimator):
         if reset:
             self.reading_ = now
         then = vars(self).get("reading_", now)
-        if changed := [name for name in ("crop", "invert", "intensity") if then.get(name) != now[name]]:
+        names = ["crop", "invert"] + ["intensity"] * ("all" not in now["intensity"])  # a given one is meant
+        if changed := [name for name in names if then.get(name) != now[name]]:
             warnings.warn(
                 f"These images were read with another {changed[0]} than the training images. "
                 "Unless you meant that, read them with like=model.",
