@@ -39,17 +39,11 @@ def command():
     processes = []
 
     def start(*arguments):
-        line = [
-            sys.executable,
-            "-c",
-            "from rotrbm.cli import main; main()",
-            "label",
-            "--no-browser",
-            *arguments,
-        ]
+        line = [sys.executable, "-m", "rotrbm", "label", "--no-browser", *arguments]
         process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         processes.append(process)
-        assert (address := process.stdout.readline().strip()), process.stderr.read()
+        address = process.stdout.readline().strip()
+        assert address, process.stderr.read()
         return process, address
 
     yield start

@@ -8,6 +8,7 @@ import pytest
 from analysis.shapes import fitted, shapes
 from report import chromium
 from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
+from threadpoolctl import threadpool_limits
 
 import rotrbm
 from rotrbm import analysis
@@ -16,6 +17,13 @@ from rotrbm.report import thumbnails, write_report
 
 browser, visit = chromium.browser, chromium.visit
 TITLE = "</title><i>é"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """On so few images, threads only wait for one another."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="module")
