@@ -72,6 +72,15 @@ def test_the_classifier_on_disk_follows_the_labels(tmp_path):
     assert not path.exists()
 
 
+def test_suggestions_from_an_older_fit_leave_out_what_is_labelled_since(tmp_path):
+    store = LabelStore(tmp_path, shapes().ids.tolist())
+    learning = Learning(fitted(), fitted().transform(shapes()), store, 0)
+    first = learning.suggest(6, [])
+    store.add("x", first[:3])
+    second = learning.suggest(6, first[3:4])
+    assert second[:2] == first[4:] and len(set(second) - set(first)) == 4
+
+
 def test_the_cache_goes_stale_with_its_files(tmp_path):
     (masks := tmp_path / "masks").mkdir()
     (masks / "a").write_text("1")

@@ -13,7 +13,7 @@ from ..classifying import Learned
 from ..estimators import BaseRBM, InvariantEncoder, Learner, classifier_from
 from .store import LabelStore, Snapshot
 
-_MOST_DOUBTED, _MOST_EXAMPLES = 120, 64
+_MOST_DOUBTED, _MOST_EXAMPLES, _MOST_PASSED = 120, 64, 200
 _SECONDS_BETWEEN_SAVES = 3.0
 
 
@@ -46,8 +46,9 @@ class Learning:
         }
 
     def suggest(self, count: int, skipped: Sequence[int]) -> list[int]:
-        found = self._fitted()[1].suggest(count + len(skipped))
-        return found[~np.isin(found, skipped)][:count].tolist()
+        """From the latest finished fit if it has any to offer, so as not to wait for a slow one."""
+        found = [] if self._fit is None else self._unlabelled(self._fit[1], count, skipped)
+        return found or self._unlabelled(self._fitted()[1], count, skipped)
 
     def nearest(self, rows: Sequence[int], count: int, without: Sequence[int], unlabelled: bool) -> list[int]:
         """The other images that are closest to any of ``rows``, the closest first."""
@@ -79,6 +80,12 @@ class Learning:
             stop.set()
             thread.join()
             self._save(path)
+
+    def _unlabelled(self, learned: Learned, count: int, skipped: Sequence[int]) -> list[int]:
+        codes = self._store.snapshot.codes
+        since = np.clip(np.sum(codes >= 0) - len(learned.rows), 0, _MOST_PASSED)
+        found = learned.suggest(count + len(skipped) + int(since))
+        return found[(codes[found] < 0) & ~np.isin(found, skipped)][:count].tolist()
 
     def _save(self, path: Path) -> None:
         snapshot, learned = self._fitted()

@@ -2,6 +2,8 @@
 // under the pointer, and nothing is confirmed unseen.
 
 const SUGGESTED = 24, REVIEWED = 40, MOST_SKIPPED = 240;
+/** With more labels a refit is slow, and a batch comes from the one before. */
+const QUICK_REFIT = 2000;
 /** Doubted images whose labels the reader has kept. */
 const vouched = new Set();
 const batches = {};
@@ -57,7 +59,7 @@ function batch(name, next, caption = labelCaption) {
       section.ariaBusy = true;
       showConfirm();
       await changes;
-      await predicted();
+      if (!data.predicted || data.label.filter((code) => code >= 0).length <= QUICK_REFIT) await predicted();
       const images = await next(passed);
       if (own !== turn) return;
       const fresh = !narrow.matches && state.current === null && document.activeElement === document.body;

@@ -153,7 +153,8 @@ function startMap() {
     const block = blockSize(), inside = drawn.filter(({ at: [x, y], side }) => insidePolygon([x + side / 2, y + side / 2], corners));
     const blocks = new Set(inside.map(({ i }) => blockOf(i, block)));
     const images = everyone.filter((i) => blocks.has(blockOf(i, block)) && inFocus(i));
-    gather("Lasso", [...new Set([...images, ...(adding ? state.selection : [])])]);
+    const onShow = inside.map(({ i }) => i).filter(inFocus); // first, so that the list starts with all kinds
+    gather("Lasso", [...new Set([...onShow, ...images, ...(adding ? state.selection : [])])]);
   }
 
   // One pointer drags or draws a lasso, and two pinch.
