@@ -6,14 +6,23 @@ import numpy as np
 
 
 def zernike(images: np.ndarray, degree: int = 16) -> np.ndarray:
-    """Magnitudes of Zernike moments about the frame's centre, from mahotas."""
-    from mahotas.features import zernike_moments
+    """Magnitudes of Zernike moments about the frame's centre: mahotas's, as one matrix product."""
+    from scipy.special import eval_jacobi
 
     side = images.shape[1]
-    centre = ((side - 1) / 2,) * 2
-    planes = np.moveaxis(images.reshape(*images.shape[:3], -1), 3, 1).reshape(-1, side, side)
-    moments = [zernike_moments(plane, side / 2, degree, cm=centre) for plane in planes]
-    return np.array(moments, np.float32).reshape(len(images), -1)
+    y, x = (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2) / (side / 2)
+    inside = np.hypot(x, y) <= 1
+    z = (x + 1j * y)[inside]
+    basis = np.transpose(
+        [
+            (n + 1) / np.pi * z**m * eval_jacobi((n - m) // 2, m, 0, 1 - 2 * np.abs(z) ** 2)
+            for n in range(degree + 1)
+            for m in range(n % 2, n + 1, 2)
+        ]
+    )
+    planes = np.moveaxis(images.reshape(len(images), side * side, -1), 2, 1)[:, :, inside].clip(0)
+    planes = (planes / (planes.sum(axis=2, keepdims=True) + 1e-12)).reshape(-1, len(z))
+    return np.float32(np.hypot(planes @ basis.real, planes @ basis.imag)).reshape(len(images), -1)
 
 
 def classical(images: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -181,6 +181,6 @@ for command in [[], *([each.callback.__name__] for each in app.registered_comman
 print("loaded:", [name for name in ("sklearn", "torch", "matplotlib", "scipy") if name in sys.modules])
 """
     out = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True, check=True).stdout
-    assert out.count(b"Usage:") == 10
+    assert out.count(b"Usage:") == 13
     assert all(name.encode() in out for name in MODELS)
     assert out.strip().endswith(b"loaded: []")

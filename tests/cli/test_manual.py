@@ -45,6 +45,14 @@ def test_the_folder_tutorial(follow):
     assert len(list(Path("upright").rglob("*.png"))) == 90
 
 
+def test_the_classifying_tutorial(follow):
+    assert "not on the set" in follow("tutorial-classify.md")
+    with Path("counts.csv").open() as table:
+        counts = list(csv.DictReader(table))
+    assert [(row["group"], row["total"]) for row in counts] == [("dish-1", "24"), ("dish-2", "21")]
+    assert all(abs(int(counts[0][f"n_{name}"]) - 8) <= 1 for name in ("two", "four", "seven"))
+
+
 def test_the_mask_tutorial(follow):
     assert "field.tif#obj7,1,field.tif#obj" in follow("tutorial-mask.md")
     assert np.asarray(Image.open("upright/field_obj7.png")).max() > 2000
