@@ -2,8 +2,8 @@
 
     python benchmarks/classifier.py [SET ... | refit]
 
-Labels are drawn from the training half and the test half is scored, as the mean of five draws. Unless a column
-says "unseen", the encoder and the classifier are given all images.
+Labels are drawn from the training half and the test half is scored, as the mean of five draws. Unless a
+column says "unseen", the encoder and the classifier are given all images.
 """
 
 import sys
@@ -29,9 +29,9 @@ def suggested(learner, labels, draw):
     """From one label a class to as many as ten a class. Suggestions in the test half are passed over."""
     rows, count = drawn(labels, 1, draw), len(set(labels))
     while (left := 10 * count - len(rows)) > 0:
-        batch = min(max(BATCH, count), left)
+        batch = max(BATCH, count)
         wanted = learner.fit_rows(rows, labels[rows]).suggest(4 * batch)
-        rows = np.append(rows, wanted[wanted < len(labels)][:batch])
+        rows = np.append(rows, wanted[wanted < len(labels)][: min(batch, left)])
     return rows
 
 

@@ -1,4 +1,4 @@
-"""Accuracy when only the test files are disturbed, for the present recipe and for version 1.
+"""Accuracy when only the test files are disturbed.
 
 python benchmarks/robustness.py
 """
@@ -17,16 +17,12 @@ from rotrbm._svm import KernelSVM
 
 
 @cache
-def classifiers(name):
+def classifier(name):
     train = load(name).train
-    first = rotrbm.InvariantEncoder(reflections=True, version=1, random_state=0).fit(train)
-    return [
-        (encoder, KernelSVM().fit(encoder.transform(train), train.labels))
-        for encoder in (encoder_of(name), first)
-    ]
+    return KernelSVM().fit(encoder_of(name).transform(train), train.labels)
 
 
-def accuracies(name, disturb):
+def accuracy(name, disturb):
     """The disturbed files are written, and read again as new files would be."""
     test, rng = load(name).test, np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as changed, warnings.catch_warnings(action="ignore"):
@@ -34,16 +30,16 @@ def accuracies(name, disturb):
             image = Image.open(folder(name) / file).convert("L" if test.images.ndim == 3 else "RGB")
             disturb(image, rng).save(f"{changed}/{row:05}.png", compress_level=1)
         data = rotrbm.read_images(changed, like=test)
-        return [svm.accuracy(encoder.transform(data), test.labels) for encoder, svm in classifiers(name)]
+        return classifier(name).accuracy(encoder_of(name).transform(data), test.labels)
 
 
 def main():
     rows = []
     for name, disturbances in DISTURBANCES.items():
         for label, disturb in ({"None": lambda image, rng: image} | disturbances).items():
-            scores = remembered(f"robustness-{name}-{label}", partial(accuracies, name, disturb))
-            rows.append([name, label, *(f"{score:.1f}" for score in scores)])
-    print_table(["Set", "Disturbance", "Version 2", "Version 1"], rows)
+            score = remembered(f"robustness-{name}-{label}", partial(accuracy, name, disturb))
+            rows.append([name, label, f"{score:.1f}"])
+    print_table(["Set", "Disturbance", "Accuracy"], rows)
 
 
 if __name__ == "__main__":
