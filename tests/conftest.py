@@ -4,6 +4,12 @@ from pathlib import Path
 import pytest
 
 
+def pytest_configure(config):
+    """The workers fill the cores, so each gets one thread. Tests of threading ask for their own."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """``real_data("mpeg7")`` is that folder of ROTRBM_DATA; the test is skipped without it."""

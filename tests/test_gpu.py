@@ -81,6 +81,21 @@ def test_the_command_line(name, tmp_path, monkeypatch):
     assert rotrbm.load("m.rotrbm").device is None
 
 
+def test_a_process_group_that_has_only_nccl(tmp_path):
+    script = """
+import numpy, torch, rotrbm, rotrbm.distributed
+torch.distributed.init_process_group("nccl")
+for device in ("cuda", None):
+    model, images = rotrbm.RotationInvariantRBM(4, n_iter=2, device=device, random_state=0), numpy.eye(16)
+    together = rotrbm.distributed.fit(model, images).components_
+    assert numpy.allclose(together, model.fit(images).components_, atol=1e-5)
+torch.distributed.destroy_process_group()
+"""
+    (tmp_path / "script.py").write_text(script)
+    launch = "-m torch.distributed.run --nproc-per-node=1 --master-addr=127.0.0.1"
+    subprocess.run([sys.executable, *launch.split(), tmp_path / "script.py"], check=True)
+
+
 def test_torchrun_trains_through_nccl(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("images.npy", X)

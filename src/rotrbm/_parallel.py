@@ -1,11 +1,11 @@
-"""The one thread pool. NumPy and the image codecs let go of the interpreter lock."""
+"""Threads. NumPy, the kernels and the image codecs let go of the interpreter lock."""
 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -16,26 +16,64 @@ Result = TypeVar("Result")
 _IN_USE = threading.Lock()
 
 
+class _Allowance(threading.local):
+    #: How many threads this one may use, if it is not BLAS's own limit that says so.
+    threads: int | None = None
+
+
+_ALLOWANCE = _Allowance()
+
+
 @cache
 def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
+
     return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """As many as BLAS may use, which honours OMP_NUM_THREADS and the limits of joblib and Dask."""
+    if _ALLOWANCE.threads:
+        return _ALLOWANCE.threads
+    if pools := _blas().info():
+        return max(pool["num_threads"] for pool in pools)
+    from joblib import cpu_count
+
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # Apple's Accelerate cannot be asked
+    return max(1, int(asked)) if asked.isdecimal() else cpu_count()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread. That limit is the whole process's, so one caller at a time sets it."""
+    with ExitStack() as stack:
+        if _IN_USE.acquire(blocking=False):
+            stack.callback(_IN_USE.release)
+            stack.enter_context(_blas().limit(limits=1))
+        yield
+
+
+@contextmanager
+def own_threads() -> Iterator[int]:
+    """Take the threads over from BLAS, and yield their number. ``ordered_map`` still uses them within."""
+    before, _ALLOWANCE.threads = _ALLOWANCE.threads, thread_count()
+    try:
+        with serial_blas():
+            yield thread_count()
+    finally:
+        _ALLOWANCE.threads = before
 
 
 def ordered_map(
     function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
 ) -> Generator[Result, None, None]:
     """``map``, on all threads. Small products and element-wise passes scale better so than inside BLAS."""
-    # As many as BLAS may use, which honours OMP_NUM_THREADS and the limits of joblib and Dask.
-    threads = max((pool["num_threads"] for pool in _blas().info()), default=os.cpu_count() or 1)
-    if not parallel or threads == 1 or len(items) < 2:
+    threads = thread_count() if parallel and len(items) > 1 else 1
+    if threads == 1:
         yield from map(function, items)
         return
-    with ExitStack() as stack:
-        # BLAS keeps to one thread. That limit is the whole process's, so one caller at a time sets it.
-        if _IN_USE.acquire(blocking=False):
-            stack.callback(_IN_USE.release)
-            stack.enter_context(_blas().limit(limits=1))
-        pool = stack.enter_context(ThreadPoolExecutor(threads))
+    alone = _ALLOWANCE, "threads", 1
+    with serial_blas(), ThreadPoolExecutor(threads, initializer=setattr, initargs=alone) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))

@@ -4,15 +4,22 @@ array-api-compat gives one namespace for both. This module adds what that standa
 training loop needs: operations that write into existing arrays, sparse products and random numbers.
 """
 
+import importlib
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from array_api_compat import numpy as numpy_namespace
 from scipy import sparse
-from scipy.linalg import blas
+from scipy.linalg import blas, eigh
 
 from ._errors import InputError, require
+from ._parallel import own_threads
+from .kernels import is_compiled, pool
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +30,9 @@ Device: TypeAlias = "str | torch.device | None"
 # e⁻ᵃ leaves float32's range near |a| = 88. With a smaller bias than this, σ is then within 1e-20 of 0 or 1.
 _MODEST_BIAS = 40
 _DRAWS_AT_ONCE = 2**14
+# Smaller work, in multiplications of a product or entries of a pass, is not worth loading a kernel for.
+_LEAST_PRODUCT, _LEAST_PASS = 2**21, 2**15
+_DEVICE_TURN = threading.RLock()
 
 
 class Backend:
@@ -33,6 +43,12 @@ class Backend:
     device: Any = "cpu"
     #: Whether reading a value costs nothing. If not, a step must keep to shapes known in advance.
     on_host = True
+    #: Whether chunks of images may be worked on side by side. Torch on a CPU has threads of its own.
+    shares_threads = True
+    #: The most precise float that it has.
+    widest: Any = np.float64
+    #: Held while a thread computes. Threads take turns on a device, whose memory would not serve them all.
+    turn: AbstractContextManager[Any] = nullcontext()
 
     def asarray(self, values: Any) -> Array:
         return np.ascontiguousarray(values, dtype=np.float32)
@@ -54,6 +70,10 @@ class Backend:
         second, flip_second = (a.T, 0) if a.flags.c_contiguous else (a, 1)
         blas.sgemm(alpha, first, second, beta, out.T, flip_first, flip_second, 1)
         return out
+
+    def add_outer(self, left: Array, right: Array, out: Array, alpha: float) -> None:
+        """``out += alpha * Σ left ⊗ right``, over the rows."""
+        self.gemm(left.T, right, out, alpha, 1.0)
 
     def product(
         self, x: Array, matrices: Array, s: Array | None, out: Array, alpha: float = 1, beta: float = 0
@@ -125,6 +145,13 @@ class Backend:
         """The sum of squares over the last axis."""
         return self.lib.linalg.vecdot(x, x)
 
+    def leading_eigenvectors(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        """The ``count`` largest eigenvalues of a symmetric matrix, largest first, and their vectors."""
+        size = len(matrix)
+        few = {"subset_by_index": (size - count, size - 1)} if 8 * count < size else {"driver": "evd"}
+        values, vectors = eigh(matrix, **few)
+        return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
+
     def sparse(self, matrix: sparse.csr_array) -> Any:
         return matrix
 
@@ -135,6 +162,64 @@ class Backend:
 
     def noise(self, *key: int) -> "Noise":
         return Noise(self, key)
+
+    def threads(self) -> AbstractContextManager[None]:
+        """A block of many short operations, for which threads may be kept at hand."""
+        return nullcontext()
+
+
+class CompiledBackend(Backend):
+    """NumPy, with the larger operations fused and shared among threads."""
+
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        with own_threads() as count, pool.of(count):
+            yield
+
+    def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
+        if not _is_large(a, b, out):
+            return super().gemm(a, b, out, alpha, beta)
+        return _operations().gemm(a, b, out, alpha, beta)
+
+    def add_outer(self, left: Array, right: Array, out: Array, alpha: float) -> None:
+        if not _is_large(left.T, right, out):
+            return super().add_outer(left, right, out, alpha)
+        _operations().add_outer(left, right, out, alpha)
+
+    def logistic(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
+        if len(matrices) > 1 or biases.shape != (1, out.shape[1]) or not _is_large(x, matrices[0], out):
+            return super().logistic(x, matrices, biases, s, out)
+        return _operations().logistic(x, matrices[0], biases, out)
+
+    def axpy(self, alpha: float, x: Array, y: Array) -> None:
+        if not _LEAST_PASS <= x.size == y.size:
+            return super().axpy(alpha, x, y)
+        _operations().axpy(alpha, x, y)
+
+    def take(self, x: Array, indices: Array, axis: int, out: Array) -> Array:
+        if axis != 1 or out.size < _LEAST_PASS or out.shape != (len(x), len(indices)):
+            return super().take(x, indices, axis, out)
+        return _operations().take_columns(x, indices, out)
+
+    def noise(self, *key: int) -> "Noise":
+        return CompiledNoise(self, key)
+
+
+@cache
+def _operations() -> Any:
+    return importlib.import_module(".kernels.operations", __package__)
+
+
+def _is_large(a: Array, b: Array, out: Array) -> bool:
+    """Whether ``out = a @ b`` is worth a kernel, and is laid out as the kernels need."""
+    return (
+        a.size * b.shape[1] >= _LEAST_PRODUCT
+        and (a.shape, b.shape[1]) == ((len(out), len(b)), out.shape[1])
+        and min(*out.shape, len(b)) > 1
+        and a.flags.forc
+        and b.flags.forc
+        and out.flags.c_contiguous
+    )
 
 
 class TorchBackend(Backend):
@@ -154,9 +239,14 @@ class TorchBackend(Backend):
             ) from error
         self.xp = torch_namespace
         self.on_host = self.device.type == "cpu"
+        self.shares_threads = not self.on_host
+        self.widest, self.turn = torch.float32 if self.device.type == "mps" else torch.float64, _DEVICE_TURN
 
     def asarray(self, values: Any) -> Array:
-        return self.lib.from_numpy(np.array(values, dtype=np.float32, order="C")).to(self.device)
+        array = np.require(values, np.float32, ["C", "W"])
+        if self.on_host or min(array.strides, default=0) < 0:  # the tensor must not share the caller's memory
+            array = array.copy()
+        return self.lib.from_numpy(array).to(self.device)
 
     def indices(self, values: Any) -> Array:
         return self.lib.from_numpy(np.array(values, dtype=np.int64, order="C")).to(self.device)
@@ -178,6 +268,12 @@ class TorchBackend(Backend):
 
     def take(self, x: Array, indices: Array, axis: int, out: Array) -> Array:
         return self.lib.index_select(x, axis, indices, out=out)
+
+    def leading_eigenvectors(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        # CUDA's single-precision solver loses the small eigenvalues. Apple's GPUs have no solver.
+        given = matrix.cpu() if self.device.type == "mps" else matrix
+        values, vectors = self.lib.linalg.eigh(given.double())
+        return values.flip(0)[:count].to(matrix), vectors.flip(1)[:, :count].to(matrix)
 
     def sparse(self, matrix: sparse.csr_array) -> Any:
         entries = matrix.tocoo()
@@ -204,16 +300,35 @@ class Noise:
         """Fill a contiguous array from [0, 1)."""
         # What Generator.random gives, in less time: 24 bits of each half of a 64-bit word.
         flat = self._backend.to_numpy(out).reshape(-1)
-        for start in range(0, flat.size, _DRAWS_AT_ONCE):
-            part = flat[start : start + _DRAWS_AT_ONCE]
-            bits = self._generator.bit_generator.random_raw((part.size + 1) // 2).view(np.uint32)
+        for part, bits in self._bits(flat.size):
             bits >>= 8
-            part[...] = bits.view(np.int32)[: part.size]
+            flat[part] = bits.view(np.int32)
         flat *= np.float32(2**-24)
         return out
 
     def normal(self, out: Array) -> Array:
         self._generator.standard_normal(dtype=np.float32, out=self._backend.to_numpy(out))
+        return out
+
+    def bernoulli(self, chances: Array, out: Array) -> Array:
+        """Fill a contiguous array, which is not ``chances``, with 1 at those chances and otherwise 0."""
+        return self._backend.lib.less(self.uniform(out), chances, out=out)
+
+    def _bits(self, count: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """32 random bits for each of ``count`` places, in runs that fit the cache."""
+        for start in range(0, count, _DRAWS_AT_ONCE):
+            size = min(_DRAWS_AT_ONCE, count - start)
+            words = self._generator.bit_generator.random_raw((size + 1) // 2)
+            yield slice(start, start + size), words.view(np.uint32)[:size]
+
+
+class CompiledNoise(Noise):
+    def bernoulli(self, chances: Array, out: Array) -> Array:
+        if out.size < _LEAST_PASS or chances.shape != out.shape:
+            return super().bernoulli(chances, out)
+        flat_chances, flat = chances.reshape(-1), out.reshape(-1)
+        for part, bits in self._bits(flat.size):
+            _operations().layers.bernoulli(bits, flat_chances[part], flat[part])
         return out
 
 
@@ -222,6 +337,7 @@ class DeviceNoise(Noise):
 
     def __init__(self, backend: Backend, key: tuple[int, ...]) -> None:
         seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+        self._backend = backend
         self._generator = backend.lib.Generator(backend.device).manual_seed(seed)
 
     def uniform(self, out: Array) -> Array:
@@ -251,4 +367,6 @@ class Workspace:
 
 def get_backend(device: Device = None) -> Backend:
     """NumPy for ``None``; PyTorch for any torch device, ``"cpu"`` included."""
-    return Backend() if device is None else TorchBackend(device)
+    if device is not None:
+        return TorchBackend(device)
+    return CompiledBackend() if is_compiled() else Backend()

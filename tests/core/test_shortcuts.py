@@ -11,7 +11,9 @@ import rotrbm
 from rotrbm import RotationInvariantRBM
 from rotrbm.backend import Backend
 from rotrbm.core.parameters import Layout, Parameters
+from rotrbm.geometry import Group, pixel_action
 from rotrbm.geometry.frame import disc
+from rotrbm.training import TrainingData, batches
 from rotrbm.training.batches import Batches
 from rotrbm.training.optimiser import Momentum
 
@@ -108,3 +110,14 @@ def test_the_sigmoid_is_right_whatever_the_sizes_of_input_and_bias(largest_bias)
     bias = np.linspace(-largest_bias, largest_bias, 9, dtype=np.float32)[None]
     out = Backend().logistic(inputs, np.ones_like(bias)[None], bias, None, np.zeros((1001, 9), np.float32))
     assert_allclose(out, expit(inputs.astype(float) + bias), rtol=1e-5, atol=1e-20)
+
+
+@pytest.mark.parametrize(("room", "copies"), [(0.9, 0), (1.9, 1), (2, 2)])
+def test_the_images_and_their_upright_copies_share_one_budget(room, copies, monkeypatch):
+    monkeypatch.setattr(batches, "_RESIDENT_BYTES", int(room * FULL.nbytes))
+    rows, action = FULL.reshape(40, -1), pixel_action(Group(4), (8, 8, 1), Backend())
+    kept = Batches(TrainingData(40, rows.__getitem__), 64, 10, Backend())
+    held = [
+        one for one in (kept, kept.upright(action, np.zeros(40, int))) if one and one._resident is not None
+    ]
+    assert len(held) == copies

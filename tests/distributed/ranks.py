@@ -1,5 +1,6 @@
-"""Fits each of CASES on all ranks. test_training.py starts this under torchrun."""
+"""Fits each of CASES on all ranks, one after the other. test_training.py starts this under torchrun."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -26,14 +27,10 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    import torch.distributed
-
-    torch.distributed.init_process_group("gloo")
-    folder, rank = Path(sys.argv[1]), torch.distributed.get_rank()
+    folder, rank = Path(sys.argv[1]), int(os.environ["RANK"])
     for name, model in (CASES | {"unseeded": rotrbm.RBM(3, n_iter=2)}).items():
         rotrbm.distributed.fit(model, IMAGES).save(folder / f"{name}-{rank}.rotrbm")
     try:
         rotrbm.distributed.fit(CASES["lazy"], IMAGES[rank:])
     except rotrbm.InputError as error:
         (folder / f"refusal-{rank}.txt").write_text(str(error))
-    torch.distributed.destroy_process_group()

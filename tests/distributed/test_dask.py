@@ -1,7 +1,9 @@
 """A real scheduler and two worker processes on loopback."""
 
 import os
+import platform
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -106,3 +108,38 @@ def test_a_killed_worker_is_survived(job, client, tmp_path, monkeypatch):
     assert job() == 0
     assert_as_one_process(tmp_path)
     assert not before & set(client.run(os.getpid).values())
+
+
+def test_the_scheduler_has_nothing_of_ours_to_import(job, client):
+    tasks = []
+
+    class Recorder(distributed.SchedulerPlugin):
+        def update_graph(self, scheduler, *, keys, **rest):
+            tasks.extend(scheduler.tasks[key].run_spec for key in keys)
+
+    client.cluster.scheduler.add_plugin(Recorder(), name="recorder")
+    try:
+        assert job() == 0
+    finally:
+        client.cluster.scheduler.remove_plugin("recorder")
+    assert len(tasks) > 12
+    assert {task.func.__module__.lstrip("_") for task in tasks} <= sys.stdlib_module_names
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has these thresholds")
+def test_a_workers_arrays_are_reused_within_a_task_and_only_there(client):
+    def page_faults():
+        import resource
+
+        from rotrbm._allocator import reusing_freed_memory
+
+        def count():
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+            for _ in range(50):
+                np.ones(2**17)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+        return reusing_freed_memory()(count)(), count()
+
+    within, afterwards = client.submit(page_faults, pure=False).result()
+    assert 10 * within < afterwards

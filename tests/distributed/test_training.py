@@ -15,6 +15,7 @@ from samples import blobs
 import rotrbm
 import rotrbm.distributed
 from rotrbm.cli import main
+from rotrbm.distributed._training import TorchProcessGroup
 
 pytest.importorskip("torch")
 SCRIPT = Path(__file__).with_name("ranks.py")
@@ -81,6 +82,19 @@ def test_the_command_line_under_torchrun(tmp_path):
     assert_allclose(*(rotrbm.load(tmp_path / f"{n}.rotrbm").components_ for n in ("one", "two")), atol=1e-5)
     assert messages.count("Wrote ") == 1
     assert sorted(path.name for path in tmp_path.iterdir()) == ["images.npy", "one.rotrbm", "two.rotrbm"]
+
+
+def test_arrays_travel_on_a_device_that_the_group_serves(monkeypatch):
+    import torch.distributed as dist
+
+    carried = []
+    answers = {"get_rank": 0, "get_world_size": 2, "get_backend_config": "meta:nccl"}
+    for name, answer in answers.items():
+        monkeypatch.setattr(dist, name, lambda answer=answer: answer)
+    monkeypatch.setattr(dist, "all_reduce", lambda tensor: carried.append(tensor.device.type))
+    with pytest.raises(NotImplementedError, match="copy out of meta"):  # which has no values to give back
+        TorchProcessGroup().broadcast(3)
+    assert carried == ["meta"]
 
 
 def test_refusals(monkeypatch):

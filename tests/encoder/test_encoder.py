@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 import rotrbm
 from rotrbm import InputError, InvariantEncoder, metrics
 from rotrbm._svm import KernelSVM, natural_gamma
-from rotrbm.backend import Backend
+from rotrbm.backend import Backend, TorchBackend
 from rotrbm.encoding import orbits
 from rotrbm.estimators import network_of
 from rotrbm.geometry import Group, turn
@@ -111,6 +111,23 @@ def test_contrastive_divergence_moves_the_weights_and_keeps_invariance(digits, d
     start, refined = (InvariantEncoder(cd_epochs=n, random_state=0, device=device).fit(X) for n in (0, 3))
     assert np.abs(start.layers_["weights"] - refined.layers_["weights"]).max() > 1e-5
     assert_allclose(refined.transform(quarter_turn(X)), refined.transform(X), atol=1e-3)
+
+
+def test_a_fit_off_the_host_never_mixes_tensors_with_arrays(monkeypatch):
+    """An accelerator's chunks, threads and refusal to become a NumPy array, on the CPU."""
+    torch, images, own = pytest.importorskip("torch"), blobs(70, 16), TorchBackend.__init__
+
+    def as_if_remote(backend, device):
+        own(backend, device)
+        backend.on_host, backend.shares_threads = False, True
+
+    monkeypatch.setattr(TorchBackend, "__init__", as_if_remote)
+    monkeypatch.setattr(torch.Tensor, "__array__", lambda *given, **named: pytest.fail("read as an array"))
+    images = np.stack([images, images[::-1], 1 - images], axis=3)
+    model = InvariantEncoder(reflections=True, random_state=0, device="cpu").fit(images)
+    features = model.transform(images)
+    assert_allclose(model.transform(quarter_turn(images)), features, atol=2e-3)
+    assert_allclose(model.set_params(device=None).transform(images), features, atol=2e-3)
 
 
 def test_it_saves_and_loads(encoder, digits, tmp_path):

@@ -63,7 +63,10 @@ def test_training_moves_the_units_to_the_middle_of_their_patches():
     def distance(epochs):
         recipe = PatchRecipe(n_patch_units=4, patch_epochs=epochs)
         layer = patch_layer.fit_layer(patches, recipe, np.random.default_rng(0), Backend())
-        visible = layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe) - layer["offset"]
+        visible = (
+            layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe.contrast_power)
+            - layer["offset"]
+        )
         return np.mean((visible - layer["weights"].T @ patch_layer.posterior(layer, visible)) ** 2)
 
     assert distance(10) < 0.8 * distance(0)
@@ -76,7 +79,10 @@ def test_the_features_are_the_gradients_of_eqs_3_and_4():
     ours = patch_layer.statistics(layer, patches, np.full((1, 50), 0.02, np.float32), recipe).reshape(
         2, 3, -1
     )
-    v = (layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe) - layer["offset"])[1].T
+    v = (
+        layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe.contrast_power)
+        - layer["offset"]
+    )[1].T
     h = softmax(v @ layer["weights"].T + layer["bias"].T, axis=1) * 0.02 / (1 + layer["floor"])
     for unit, mean in enumerate(layer["weights"]):
         expected = [h[:, unit].sum() - layer["usual"][unit, 0], *(h[:, unit] @ (v - mean))]

@@ -93,6 +93,12 @@ def test_another_intensity_scale_is_pointed_out():
             model.transform(other)
 
 
+def test_a_pale_image_is_not_on_another_intensity_scale(recwarn):
+    X = np.rint(255 * flowers()[0]).astype(np.uint8)
+    fitted(X).transform(240 + X[:1] // 30)
+    assert not any("intensity scale" in str(warning.message) for warning in recwarn)
+
+
 def test_align_keeps_objects_that_are_off_centre():
     X = flowers(shift=15, sizes=(4, 6))[0]
     assert_allclose(fitted(X).align(X).sum(axis=(1, 2)), X.sum(axis=(1, 2)), rtol=0.05)

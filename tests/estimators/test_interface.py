@@ -130,17 +130,17 @@ def test_a_streamed_memory_map_gives_the_same_model(tmp_path, monkeypatch):
 
 
 def test_a_step_allocates_no_array_of_the_batchs_size():
-    images = blobs(100, 28)
-    model = RotationInvariantRBM(400, n_iter=0, batch_size=100, kl_weight=1).fit(images)
+    images = blobs(300, 28)
+    model = RotationInvariantRBM(400, n_iter=0, batch_size=300, kl_weight=1).fit(images)
     machine = layer_of(model).machine
-    trainer = Trainer(machine, model._hyperparameters(machine, 100))
-    rows, noise = images.reshape(100, -1), trainer.backend.noise(0)
+    trainer = Trainer(machine, model._hyperparameters(machine, 300))
+    rows, noise = images.reshape(300, -1), trainer.backend.noise(0)
     trainer.step(rows, None, noise, infer=True)
     tracemalloc.start()
     trainer.step(rows, None, noise, infer=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 100 * 400 * 4
+    assert peak < 300 * 400 * 4
 
 
 @pytest.mark.parametrize(

@@ -181,9 +181,8 @@ def test_no_option_makes_a_step_allocate_an_array_of_the_batchs_size(cls):
 def test_no_option_makes_a_step_read_a_value(cls, monkeypatch):
     """Tensors on the "meta" device have shapes and no values."""
     pytest.importorskip("torch")
-    monkeypatch.setattr(
-        TorchBackend, "noise", lambda self, *key: Mock(uniform=lambda x: x, normal=lambda x: x)
-    )
+    noise = Mock(uniform=lambda x: x, normal=lambda x: x, bernoulli=lambda chances, out: out)
+    monkeypatch.setattr(TorchBackend, "noise", lambda self, *key: noise)
     options = {"centred": True, "n_temperatures": 3, "visible": "gaussian", "learn_variance": True}
     model = cls(3, n_iter=0, batch_size=20, **options).fit(X).set_params(device="meta")
     machine = model._layer().machine

@@ -66,8 +66,7 @@ class Machine:
         return layer(hidden, W, c, s, self._room(out, hidden.shape[0], self.n_units))
 
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
-        out = self._room(out, *mean.shape)
-        return self.backend.lib.less(noise.uniform(out), mean, out=out)
+        return noise.bernoulli(mean, self._room(out, *mean.shape))
 
     def sample_visible(self, mean: Array, noise: Noise) -> Array:
         """Overwrite ``mean`` with a sample."""

@@ -67,7 +67,7 @@ class Gradient(Parameters):
                 mine: Array = s == k
                 on_host = self.backend.on_host and bool(mine.any())
                 left, right = (hidden[mine], visible[mine]) if on_host else (hidden * mine[:, None], visible)
-            self.backend.gemm(left.T, right, weights, self.scale, 1.0)
+            self.backend.add_outer(left, right, weights, self.scale)
 
     def add_to_bias(
         self, bias: Array, rows: Array, s: Array | None, weight: float = 1.0, less: float = 0.0

@@ -88,7 +88,7 @@ class _SharedNoise(Noise):
     """The same numbers for every row, so that an image's repair does not depend on its batch."""
 
     def __init__(self, backend: Backend, key: tuple[int, ...]) -> None:
-        self._source = backend.noise(*key)
+        self._backend, self._source = backend, backend.noise(*key)
 
     def uniform(self, out: Array) -> Array:
         out[1:] = self._source.uniform(out[:1])

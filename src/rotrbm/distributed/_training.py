@@ -1,8 +1,7 @@
 """Data-parallel training, one process per rank."""
 
+import atexit
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from numpy.typing import ArrayLike
 
@@ -18,9 +17,17 @@ class TorchProcessGroup(ProcessGroup):
     def __init__(self) -> None:
         self._torch = require("torch", "torch", "Distributed training")
         self.rank, self.size = self._torch.distributed.get_rank(), self._torch.distributed.get_world_size()
+        # Such as "cpu:gloo,cuda:nccl", or "cuda:nccl" alone.
+        self._devices = [
+            pair.partition(":")[0] for pair in self._torch.distributed.get_backend_config().split(",")
+        ]
 
     def all_reduce(self, array: Array) -> None:
-        self._torch.distributed.all_reduce(self._torch.as_tensor(array))  # shares a NumPy array's memory
+        tensor = self._torch.as_tensor(array)  # shares a NumPy array's memory
+        carried = tensor if tensor.device.type in self._devices else tensor.to(self._devices[0])
+        self._torch.distributed.all_reduce(carried)
+        if carried is not tensor:
+            tensor.copy_(carried)
 
 
 def fit(model: BaseRBM, X: ImagesLike, angles: ArrayLike | None = None) -> BaseRBM:
@@ -28,7 +35,7 @@ def fit(model: BaseRBM, X: ImagesLike, angles: ArrayLike | None = None) -> BaseR
 
     ``batch_size`` is the global one. On CPUs the result is, up to rounding, the one that ``model.fit(X)``
     gives in one process. Unless a process group is already open, the one that ``torchrun`` describes is
-    opened for the call.
+    opened, and stays open until the process ends.
 
     Parameters
     ----------
@@ -45,24 +52,20 @@ def fit(model: BaseRBM, X: ImagesLike, angles: ArrayLike | None = None) -> BaseR
             f"Only the single-layer models train data-parallel. {type(model).__name__} learns from a bounded "
             "sample, so fit it in one process, and spread the extraction with Dask."
         )
-    with _process_group(model.device):
-        fit_with(model, X, angles, ranks=TorchProcessGroup())
+    _join(model.device)
+    fit_with(model, X, angles, ranks=TorchProcessGroup())
     return model
 
 
-@contextmanager
-def _process_group(device: Device) -> Iterator[None]:
+def _join(device: Device) -> None:
+    """Open the process group once: the ranks cannot meet a second time at torchrun's store."""
     torch = require("torch", "torch", "Distributed training")
+    if str(device) == "cuda" and torch.cuda.is_available() and "LOCAL_RANK" in os.environ:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     if torch.distributed.is_initialized():
-        yield
         return
     if "WORLD_SIZE" not in os.environ:
         raise InputError("Distributed training must be started by torchrun: torchrun --nproc-per-node 2 ...")
     on_gpu = str(device).startswith("cuda") and torch.cuda.is_available()
-    if on_gpu:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
-    try:
-        yield
-    finally:
-        torch.distributed.destroy_process_group()
+    atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())

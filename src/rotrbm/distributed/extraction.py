@@ -1,16 +1,20 @@
 """Extraction on a Dask cluster, in parts that outlive the run."""
 
 import hashlib
+import operator
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._allocator import reusing_freed_memory
 from .._atomic import atomic_path
 from .._errors import InputError, require
 from .._progress import progress
@@ -69,8 +73,14 @@ def extract(
     distributed = require("distributed", "dask", "--scheduler")
     total = sum(rows.stop - rows.start for rows in missing)
     with _connect(distributed, address) as client, progress("Encoding on the cluster", total) as advance:
+        # The scheduler unpickles each task, and would spend seconds on importing what ours name. So they
+        # name only the standard library, and the workers all start on those imports at once.
+        _importing = [
+            client.submit(import_module, work.__module__, workers=[one], allow_other_workers=True, pure=False)
+            for one in client.nthreads()
+        ]
         # A task, where `scatter` would not be, is recomputed if the only worker that holds it dies.
-        shared = client.submit(pickle.loads, pickle.dumps(arguments), pure=False)
+        shared = client.submit(pickle.loads, pickle.dumps(partial(_run, work, arguments)), pure=False)
         running: dict[Any, slice] = {}
         waiting, finished = iter(missing), distributed.as_completed(loop=client.loop)
 
@@ -78,7 +88,7 @@ def extract(
             # Results wait in the workers' memory until they are fetched, so only a few are asked for ahead.
             room = _TASKS_PER_THREAD * max(2, sum(client.nthreads().values())) - len(running)
             for rows in islice(waiting, max(0, room)):
-                future = client.submit(_run, work, shared, rows, pure=False)
+                future = client.submit(operator.call, shared, rows, pure=False)
                 running[future] = rows
                 finished.add(future)
 
@@ -96,6 +106,7 @@ def extract(
             top_up()
 
 
+@reusing_freed_memory()
 def _run(work: Callable[..., Rows], arguments: tuple[Any, ...], rows: slice) -> Rows:
     columns, features = work(*arguments, rows)
     return columns, features

@@ -7,6 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from ..backend import Array
+from ..kernels import fused
 
 
 @lru_cache(maxsize=64)
@@ -31,8 +32,16 @@ def along_rows(planes: Array, matrix: Array) -> Array:
     return xp.reshape(xp.reshape(planes, (-1, planes.shape[-1])) @ matrix.T, (*planes.shape[:-1], -1))
 
 
+@fused("filters")
+def separable(planes: Array, rows: Array, columns: Array) -> Array:
+    """Filter (n, planes, h, w) along both axes, with a pair of matrices for each image or one for all."""
+    return rows[:, None] @ planes @ columns[:, None].mT
+
+
 def smooth(planes: Array, filters: Array) -> Array:
-    return filters[0] @ along_rows(planes, filters[0])
+    xp = array_namespace(planes)
+    smoothed = separable(xp.reshape(planes, (1, -1, *planes.shape[-2:])), filters[:1], filters[:1])
+    return xp.reshape(smoothed, (*planes.shape[:-2], *smoothed.shape[2:]))
 
 
 def jet(planes: Array, filters: Array, order: int) -> Array:
@@ -69,6 +78,18 @@ def rectify(values: Array) -> Array:
     xp = array_namespace(values)
     # NumPy vectorises the maximum with a row, but not with a scalar.
     return xp.maximum(values, xp.zeros_like(values[(0,) * (values.ndim - 1)]))
+
+
+def signed_power(values: Array, exponent: float, knee: float, limit: float = math.inf) -> Array:
+    """A signed power, which is linear below ``knee`` and level beyond ``limit``."""
+    xp = array_namespace(values)
+    return xp.reshape(_compress(xp.reshape(values, (1, -1)), exponent, knee, limit), values.shape)
+
+
+@fused("filters")
+def _compress(values: Array, exponent: float, knee: float, limit: float) -> Array:
+    xp = array_namespace(values)
+    return xp.clip(values * xp.exp((exponent - 1) * xp.log(xp.abs(values) + knee)), -limit, limit)
 
 
 def mixed(matrix: Array, planes: Array) -> Array:

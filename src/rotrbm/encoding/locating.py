@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from ..backend import Array
 from ..geometry.frame import centred_grid, disc
+from ..kernels import fused
 from .filters import gaussian_derivatives, smooth
 from .marks import find_marks
 from .recipe import PatchRecipe
@@ -116,7 +117,7 @@ def _background(
 def _isolate(scene: Scene, recipe: PatchRecipe, brightness: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """Clear ``keep`` wherever something lies apart from the main object, and return that object's place."""
     side = scene.side
-    distance = np.abs(centred_grid(side)) / side
+    distance = (np.abs(centred_grid(side)) / side).astype(np.float32)
     centrality = np.exp(-((distance / recipe.search_radius) ** 2) / 2)
     spread = gaussian_derivatives(side, locating_blur(side) / 1.5)
     noise = 3 * scene.noise / (2 * math.sqrt(math.pi) * locating_blur(side))
@@ -125,40 +126,52 @@ def _isolate(scene: Scene, recipe: PatchRecipe, brightness: np.ndarray, keep: np
     # The square root lets a transparent body count beside a dark eye.
     mass = np.sqrt(np.maximum(brightness - (0.03 * peak + noise + 1e-3), 0))
     # Parts are told apart at a higher level than that, at which the blur does not bridge narrow gaps.
-    for own, kept, cores in zip(
-        mass, keep, brightness > recipe.core_level * peak + noise + 1e-3, strict=True
-    ):
-        labels, count = ndimage.label(cores)
-        if count < 2:
-            continue
-        pixels = np.flatnonzero(labels)
-        parts, weights = labels.ravel()[pixels] - 1, own.ravel()[pixels]
-        main = np.bincount(parts, weights * centrality.ravel()[pixels]).argmax()
-        where, of_main = centred_grid(side).ravel()[pixels], weights * (parts == main)
-        offset = np.abs(where - np.average(where, weights=of_main))
-        radius = math.sqrt(np.average(offset**2, weights=of_main))
-        apart = np.bincount(parts, weights * offset) / np.bincount(parts, weights)
-        stray = np.bincount(parts, distance.ravel()[pixels] > recipe.stray_beyond) > 0
-        stray |= apart > recipe.stray_radii * radius
-        stray[main] = False
-        if stray.any():  # each faint pixel goes with the nearest part
-            dropped = np.append(False, stray)[labels]
-            near_dropped, near_kept = (
-                smooth(x.astype(np.float32), spread) for x in (dropped, cores & ~dropped)
-            )
-            kept &= near_dropped <= near_kept
-    mass = mass * keep + 1e-12 * (distance < 0.5)  # a blank image falls back on the disc
-    axis, profiles = np.arange(side), np.stack([mass.sum(axis=2), mass.sum(axis=1)], axis=1)
-    shares = profiles / profiles.sum(axis=2, keepdims=True)
+    cores = brightness > recipe.core_level * peak + noise + 1e-3
+    dropped = _strays(mass, cores, distance, centrality, recipe.stray_beyond, recipe.stray_radii)
+    if len(rows := np.flatnonzero(dropped.any(axis=(1, 2)))):  # each faint pixel goes with the nearest part
+        parts = np.stack([dropped[rows], cores[rows] & ~dropped[rows]]).astype(np.float32)
+        keep[rows] &= np.less_equal(*smooth(parts, spread))
+    mass *= keep
+    profiles = np.stack([mass.sum(axis=2), mass.sum(axis=1)], axis=1).astype(float)
+    profiles += 1e-12 * (distance < 0.5).sum(axis=1)  # a blank image falls back on the disc
+    axis, shares = np.arange(side), profiles / profiles.sum(axis=2, keepdims=True)
     centroid = shares @ axis
     variance = np.sum(shares * (axis - centroid[:, :, None]) ** 2, axis=(1, 2))
     return np.column_stack([centroid, np.sqrt(variance + 1 / 6)])
 
 
+@fused("locating")
+def _strays(
+    mass: np.ndarray,
+    cores: np.ndarray,
+    distance: np.ndarray,
+    centrality: np.ndarray,
+    beyond: float,
+    radii: float,
+) -> np.ndarray:
+    """The connected parts of ``cores`` that reach out ``beyond``, or lie ``radii`` from the main one."""
+    dropped, grid = np.zeros_like(cores), centred_grid(len(distance)).ravel()
+    for own, core, out in zip(mass, cores, dropped, strict=True):
+        labels, count = ndimage.label(core)
+        if count < 2:
+            continue
+        pixels = np.flatnonzero(labels)
+        parts, weights = labels.ravel()[pixels] - 1, own.ravel()[pixels]
+        main = np.bincount(parts, weights * centrality.ravel()[pixels]).argmax()
+        where, of_main = grid[pixels], weights * (parts == main)
+        offset = np.abs(where - np.average(where, weights=of_main))
+        radius = math.sqrt(np.average(offset**2, weights=of_main))
+        apart = np.bincount(parts, weights * offset) / np.bincount(parts, weights)
+        stray = (np.bincount(parts, distance.ravel()[pixels] > beyond) > 0) | (apart > radii * radius)
+        stray[main] = False
+        out[...] = np.append(False, stray)[labels]
+    return dropped
+
+
 def _nearest_mode(brightness: np.ndarray, radius: float, steps: int = 8) -> np.ndarray:
     """Mean shift from the middle: the row and column of the strong object that lies nearest to it."""
     mass, axis = np.maximum(brightness, 0) ** 2 + 1e-9, np.arange(brightness.shape[1], dtype=np.float32)
-    centre = np.full((len(mass), 2, 1), axis.mean())
+    centre = np.full((len(mass), 2, 1), axis.mean(), np.float32)
     for _ in range(steps):
         bell = np.exp(-(((axis - centre) / radius) ** 2) / 2)
         moments = np.stack([bell, bell * axis], axis=2)

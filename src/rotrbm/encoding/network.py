@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
-from ..backend import Array, Backend
+from ..backend import Array, Backend, CompiledBackend
 from .branches import BRANCHES, Branch, Described, Measurements, Shape
 from .orbits import unit_length
 from .preparation import ScenePreparer
@@ -55,7 +55,10 @@ class Network:
     def chunk_size(self, backend: Backend) -> int:
         """Few enough images that their filter maps stay in a CPU's cache, or enough to fill a GPU."""
         pixels = self.recipe.texture_side**2 * self.preparer.decided.n_planes
-        return max(2 * self.recipe.version, 2**16 // pixels) * (1 if backend.on_host else 32)
+        count = max(2 * self.recipe.version, 2**16 // pixels)
+        if isinstance(backend, CompiledBackend) and self.recipe.version > 1:
+            return 16 * -(-count // 16)  # the kernels keep few maps, and pool 16 images at a time
+        return count * (1 if backend.on_host else 32)
 
     def batch(self, images: np.ndarray, scales: np.ndarray | None, backend: Backend) -> Batch:
         """``scales`` are relative to a typical training image's, which is assumed without them."""
@@ -65,6 +68,10 @@ class Network:
             backend.asarray(np.ones(len(images)) if scales is None else scales),
             found,
         )
+
+    def windows(self, images: np.ndarray) -> np.ndarray:
+        """The row and column of each window's centre, and half its side, as (n, 3)."""
+        return np.column_stack(self.preparer.window(self.arrays, self.batch(images, None, Backend())))
 
     def encode(self, batch: Batch) -> Described:
         """The features, and the code that gives the angles."""

@@ -1,17 +1,21 @@
 """The second layer: the core's orbit-pooled RBM, with Gaussian visible units, over the harmonic code."""
 
 import math
+from functools import partial
 
 import numpy as np
 from array_api_compat import array_namespace
 from scipy import sparse
 
+from .._parallel import ordered_map
 from ..backend import Array, Backend
 from ..core.parameters import Layout, Parameters
 from ..core.pooled import PooledMachine
 from ..geometry import Action, Group
 from ..geometry.action import ViewPlan
+from ..kernels import fused
 from ..training import Hyperparameters, Orientation, Trainer, TrainingData
+from .filters import along_rows
 from .harmonics import orbit
 
 _CHUNK = 256
@@ -29,16 +33,27 @@ def orbit_kmeans(
     count: int,
     rounds: int,
     rng: np.random.Generator,
+    backend: Backend,
 ) -> np.ndarray:
     """Spherical k-means in which each code joins a centre in whichever orientation suits it best."""
-    centres = codes[rng.permutation(len(codes))[:count]]
+    centres, tables = codes[rng.permutation(len(codes))[:count]], view_tables(frequencies, group)
+    own, partner, swap = tables.values()
+    moved = backend.asarray(own), backend.asarray(partner), backend.indices(swap)
+    size = _CHUNK if backend.on_host else 8 * _CHUNK
+    chunks = [backend.asarray(chunk) for chunk in np.split(codes, range(size, len(codes), size))]
+
+    def nearest(centres: Array, chunk: Array) -> np.ndarray:
+        return backend.to_numpy(_best_inputs(chunk, centres, *moved).argmax(1))
+
     for _ in range(rounds if count < len(codes) else 0):
-        totals = 1e-3 * centres  # a centre that gets no member stays where it is
-        for start in range(0, len(codes), _CHUNK):
-            views = orbit(codes[start : start + _CHUNK], frequencies, group)
-            best = (views.reshape(-1, views.shape[2]) @ centres.T).reshape(len(views), -1).argmax(axis=1)
-            np.add.at(totals, best % count, views[np.arange(len(views)), best // count])
-        centres = unit_length(totals)
+        found = ordered_map(partial(nearest, backend.asarray(centres)), chunks, backend.lib is np)
+        chosen, partners = np.concatenate(list(found)), codes[:, swap]
+        view = ((codes * centres[chosen]) @ own.T + (partners * centres[chosen]) @ partner.T).argmax(axis=1)
+        members = sparse.csr_array(
+            (np.ones(len(codes), np.float32), (chosen, range(len(codes)))), (count, len(codes))
+        )
+        # A centre that gets no member stays where it is.
+        centres = unit_length(members @ (codes * own[view] + partners * partner[view]) + 1e-3 * centres)
     return centres
 
 
@@ -90,10 +105,24 @@ def view_tables(frequencies: np.ndarray, group: Group) -> dict[str, np.ndarray]:
 
 def pooled_posterior(arrays: dict[str, Array], visible: Array) -> Array:
     """Σ_s p(h_js = 1 | v), as ``PooledMachine`` has it, but as a pure function."""
-    xp = array_namespace(visible)
-    partners = xp.take(visible, arrays["swap"], axis=1)
-    views = visible[:, None] * arrays["own"] + partners[:, None] * arrays["partner"]
-    # Codes have a fixed length, so the inputs are bounded and need no guard against overflow.
-    inputs = xp.reshape(xp.reshape(views, (-1, views.shape[2])) @ arrays["weights"].T, (*views.shape[:2], -1))
-    odds = xp.sum(xp.exp(inputs), axis=1) * xp.exp(arrays["bias"])
+    odds = _summed_odds(visible, *(arrays[name] for name in ("weights", "own", "partner", "swap")))
+    odds = odds * array_namespace(visible).exp(arrays["bias"])
     return odds / (1 + odds)
+
+
+def _inputs(visible: Array, weights: Array, own: Array, partner: Array, swap: Array) -> Array:
+    """(n, views, units)."""
+    partners = array_namespace(visible).take(visible, swap, axis=1)
+    return along_rows(visible[:, None] * own + partners[:, None] * partner, weights)
+
+
+@fused("shape")
+def _summed_odds(visible: Array, weights: Array, own: Array, partner: Array, swap: Array) -> Array:
+    # Codes have a fixed length, so the inputs are bounded and need no guard against overflow.
+    xp = array_namespace(visible)
+    return xp.sum(xp.exp(_inputs(visible, weights, own, partner, swap)), axis=1)
+
+
+@fused("shape")
+def _best_inputs(visible: Array, weights: Array, own: Array, partner: Array, swap: Array) -> Array:
+    return array_namespace(visible).max(_inputs(visible, weights, own, partner, swap), axis=1)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
+from ..backend import Backend
 from ..geometry import Group, Pose
 from .harmonics import mirror_codes, orbit, turn_codes
 from .orbits import orbit_kmeans, unit_length
@@ -50,6 +51,7 @@ def fit_templates(
     frequencies: np.ndarray,
     recipe: Recipe,
     rng: np.random.Generator,
+    backend: Backend,
 ) -> np.ndarray:
     """Templates that agree on an upright, in which long objects tend to stand rather than lie.
 
@@ -57,7 +59,7 @@ def fit_templates(
     """
     count = min(recipe.n_templates, max(1, len(codes) // 20))
     coarse = Group(recipe.pose_steps // 2, recipe.reflections)
-    centres = orbit_kmeans(codes, frequencies, coarse, count, 8, rng)
+    centres = orbit_kmeans(codes, frequencies, coarse, count, 8, rng, backend)
     templates = _agree(centres, frequencies, recipe)
     pose = best_poses(codes, templates, frequencies, recipe)
     moments = elongations * np.exp(-2j * np.radians(pose.angle))

@@ -9,7 +9,9 @@ from ..backend import Array, Backend
 from ..core.mixture import SoftmaxMachine
 from ..core.parameters import Layout, Parameters
 from ..geometry import Group, stationary_action
+from ..kernels import fused
 from ..training import Hyperparameters, Orientation, Trainer, TrainingData
+from .filters import signed_power
 from .patches import Patches
 from .recipe import PatchRecipe
 
@@ -26,10 +28,10 @@ STATE = {
 }
 
 
-def compressed(patches: Patches, floor: Array, recipe: PatchRecipe) -> Array:
+def compressed(patches: Patches, floor: Array, power: float) -> Array:
     """Each patch's pattern, with its contrast partly divided out, and then its means."""
     xp = array_namespace(patches.means)
-    gain = xp.exp(-recipe.contrast_power * xp.log(patches.contrast + floor))
+    gain = xp.exp(-power * xp.log(patches.contrast + floor))
     return xp.concat([patches.patterns * gain, patches.means], axis=1)
 
 
@@ -37,7 +39,7 @@ def fit_layer(
     patches: Patches, recipe: PatchRecipe, rng: np.random.Generator, backend: Backend
 ) -> dict[str, np.ndarray]:
     floor = np.array([recipe.contrast_floor * patches.contrast.mean() + 1e-4], np.float32)
-    rows = compressed(patches, floor, recipe).mT.reshape(patches.contrast.size, -1)
+    rows = compressed(patches, floor, recipe.contrast_power).mT.reshape(patches.contrast.size, -1)
     chances = (patches.contrast / (patches.contrast + floor)).ravel().astype(float)
     rows = rows[rng.choice(len(rows), min(recipe.n_patches, len(rows)), p=chances / chances.sum())]
     mean, axes = _visible_axes(rows.astype(float), patches.means.shape[1], recipe)
@@ -57,10 +59,10 @@ def fit_layer(
         TrainingData(len(visible), visible.__getitem__), settings.n_epochs
     ):
         pass
-    usual = backend.to_numpy(machine.hidden_mean(backend.asarray(visible), None)).mean(axis=0)
     weights, bias = (
         backend.to_numpy(x[0]) for x in (machine.parameters.weights, machine.parameters.hidden_bias)
     )
+    usual = posterior({"weights": weights, "bias": bias[:, None]}, visible.T[None])[0].mean(axis=1)
     # About c, the units' means are their weights.
     offset = axes @ mean + backend.to_numpy(machine.parameters.visible_bias[0])
     bias = bias + weights @ backend.to_numpy(machine.parameters.visible_bias[0])
@@ -84,18 +86,38 @@ def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: 
     Together they are the image's Fisher vector.
     """
     xp, n = array_namespace(patches.means), patches.means.shape[0]
-    visible = layer["axes"] @ compressed(patches, layer["floor"], recipe) - layer["offset"]
-    # Flat patches, which are mostly background, count for little.
-    weights = rings * (patches.contrast / (patches.contrast + layer["floor"]))
-    powers = xp.concat([xp.ones_like(visible[:, :1]), visible, visible * visible], axis=1)
-    sums = posterior(layer, visible)[:, None] @ (powers[:, None] * weights[:, :, None]).mT
-    means = layer["weights"]
+    floor, axes, offset, means, bias = (
+        layer[name] for name in ("floor", "axes", "offset", "weights", "bias")
+    )
+    sums = _moments(*patches, rings, floor, axes, offset, means, bias, recipe.contrast_power)
     counts, first, second = sums[..., :1], sums[..., 1 : 1 + means.shape[1]], sums[..., 1 + means.shape[1] :]
     spread = second - 2 * first * means + counts * (means * means - recipe.usual_spread)
     gradient = xp.concat([counts - layer["usual"], first - counts * means, spread * 0.5**0.5], axis=3)
     gradient = xp.reshape(gradient / xp.sqrt(layer["usual"]), (n, -1))
     # Dividing by how common a unit is, and a signed root, let a few odd patches count beside many plain ones.
-    return gradient * xp.exp((recipe.pooling_power - 1) * xp.log(xp.abs(gradient) + 1e-3))
+    return signed_power(gradient, recipe.pooling_power, 1e-3)
+
+
+@fused("patches")
+def _moments(
+    means: Array,
+    patterns: Array,
+    contrast: Array,
+    rings: Array,
+    floor: Array,
+    axes: Array,
+    offset: Array,
+    weights: Array,
+    bias: Array,
+    contrast_power: float,
+) -> Array:
+    """(n, rings, units, 1 + 2 visible): the sums of h, h v and h v² over the patches of each ring."""
+    xp = array_namespace(means)
+    visible = axes @ compressed(Patches(means, patterns, contrast), floor, contrast_power) - offset
+    shares = rings * (contrast / (contrast + floor))  # flat patches, mostly background, count for little
+    powers = xp.concat([xp.ones_like(visible[:, :1]), visible, visible * visible], axis=1)
+    hidden = posterior({"weights": weights, "bias": bias}, visible)
+    return hidden[:, None] @ (powers[:, None] * shares[:, :, None]).mT
 
 
 def _visible_axes(rows: np.ndarray, n_means: int, recipe: PatchRecipe) -> tuple[np.ndarray, np.ndarray]:

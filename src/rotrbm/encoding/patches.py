@@ -15,6 +15,7 @@ from scipy.special import eval_genlaguerre, eval_hermite
 
 from ..backend import Array
 from ..geometry.frame import centred_grid
+from ..kernels import fused
 from .filters import along_rows
 
 
@@ -67,6 +68,7 @@ def radii(grid: int) -> np.ndarray:
     return np.abs(centred_grid(grid)).ravel() / (grid / 2)
 
 
+@fused("patches")
 def harmonics(planes: Array, filters: Array, mix: Array, inside: Array) -> Array:
     """(n, planes, side, side) to (n, planes, coefficients, positions ``inside``)."""
     xp, count = array_namespace(planes), math.isqrt(mix.shape[1])
@@ -84,6 +86,11 @@ def turn_upright(coefficients: Array, order: int, reflections: bool, fade: float
     Where the gradient is under ``fade`` of the contrast, it gives no sure direction, and all that depends on
     a direction fades out. So rounding cannot flip a patch, and quarter turns stay exact.
     """
+    return Patches(coefficients[:, :, 0], *_upright_patterns(coefficients, order, reflections, fade))
+
+
+@fused("patches")
+def _upright_patterns(coefficients: Array, order: int, reflections: bool, fade: float) -> tuple[Array, Array]:
     xp, ms = array_namespace(coefficients), frequencies(order)
     first, n_complex = ms.count(0), len(ms)
     real, imaginary = coefficients[:, :, first:n_complex], coefficients[:, :, n_complex:]
@@ -101,4 +108,4 @@ def turn_upright(coefficients: Array, order: int, reflections: bool, fade: float
         imaginary = imaginary * (lean / xp.sqrt(lean * lean + (fade / 2) ** 2 * energy + 1e-8))
     patterns = xp.concat([coefficients[:, :, 1:first], real, imaginary], axis=2)
     patterns = xp.reshape(patterns, (patterns.shape[0], -1, patterns.shape[3]))
-    return Patches(coefficients[:, :, 0], patterns, xp.sqrt(energy[:, 0]))
+    return patterns, xp.sqrt(energy[:, 0])

@@ -1,5 +1,6 @@
 """Bringing each image's object to a standard place, size and contrast, whichever way it points."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ from array_api_compat import array_namespace
 
 from ..backend import Array
 from ..geometry.frame import centred_grid
-from .filters import gaussian_derivatives, mixed, rectify, smooth
+from ..kernels import fused
+from .filters import gaussian_derivatives, mixed, signed_power, smooth
 from .locating import Found, locate, ramps
 from .prepared import Batch, Prepared, Window, like, resample
 from .recipe import PatchRecipe
@@ -40,8 +42,7 @@ class ScenePreparer:
 
     def prepare(self, arrays: dict[str, Array], batch: Batch, outline_only: bool = False) -> Prepared:
         scene, recipe = self.decided, self.recipe
-        planes, window = self._signal(arrays, batch), self._window(batch)
-        planes = planes * arrays["disc"] if scene.disc_only else planes
+        planes, window = self._signal(arrays, batch, scene.disc_only), self._window(batch)
         planes = mixed(arrays["mixing"], planes) if scene.mixing else planes
         sharp = mixed(arrays["outline_mix"], planes)
         soft = smooth(sharp, arrays["denoising"])
@@ -52,10 +53,11 @@ class ScenePreparer:
         linear = resample(planes, self._window(batch, scene.slack is not None), recipe.patch_side)
         pixel = (2 * window[2] * batch.scales / recipe.measurement_side)[:, None]
         grain = array_namespace(sharp).mean((sharp - soft) ** 2, axis=(2, 3))
-        detail = array_namespace(linear).clip(
-            self._toned(linear), -recipe.brightest_detail, recipe.brightest_detail
-        )
+        detail = self._toned(linear, recipe.brightest_detail)
         return Prepared(outline, detail, smooth(linear, arrays["shrinking"]), pixel, grain)
+
+    def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
+        return self._window(batch)
 
     def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
         found, (row, column, reach) = Found(*batch.found), self._window(batch)
@@ -87,13 +89,13 @@ class ScenePreparer:
             steps.append(f"{len(scene.gain)} channels reduced to {len(scene.mixing)}")
         return ", ".join(steps)
 
-    def _signal(self, arrays: dict[str, Array], batch: Batch) -> Array:
+    def _signal(self, arrays: dict[str, Array], batch: Batch, disc_only: bool = False) -> Array:
         """(n, channels, side, side), with nothing at 0 and a contrast of about 1."""
         xp, found = array_namespace(batch.images), Found(*batch.found)
-        planes = xp.permute_dims(batch.images, (0, 3, 1, 2)) - found.level[:, :, None, None]
+        images, keep = batch.images, found.keep * arrays["disc"] if disc_only else found.keep
         if self.decided.sloped:
-            planes = planes - xp.reshape(found.tilt @ arrays["ramps"], planes.shape)
-        return planes * found.gain[:, :, None, None] * found.keep[:, None]
+            images = images - xp.reshape((found.tilt @ arrays["ramps"]).mT, images.shape)
+        return _levelled(images, found.level, found.gain, keep)
 
     def _window(self, batch: Batch, centre: bool = False) -> Window:
         xp, scene, place = array_namespace(batch.images), self.decided, Found(*batch.found).place
@@ -109,9 +111,15 @@ class ScenePreparer:
             reach = scene.reach / (xp.ones_like(batch.scales) if scene.full_frame else batch.scales)
         return middle + shift[:, 0], middle + shift[:, 1], reach
 
-    def _toned(self, planes: Array) -> Array:
+    def _toned(self, planes: Array, limit: float = math.inf) -> Array:
         xp, scene = array_namespace(planes), self.decided
         if scene.full_frame:
-            return rectify(planes) if scene.one_sided else planes
+            return xp.clip(planes, 0 if scene.one_sided else -limit, limit)
         knee = 0.02 + min(2 * scene.noise, 0.3)  # below it the curve is linear, and leaves noise small
-        return planes * xp.exp((self.recipe.compression - 1) * xp.log(xp.abs(planes) + knee))
+        return signed_power(planes, self.recipe.compression, knee, limit)
+
+
+@fused("filters")
+def _levelled(images: Array, level: Array, gain: Array, keep: Array) -> Array:
+    planes = array_namespace(images).permute_dims(images, (0, 3, 1, 2)) - level[:, :, None, None]
+    return planes * gain[:, :, None, None] * keep[:, None]

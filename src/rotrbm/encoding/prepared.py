@@ -6,7 +6,8 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from ..backend import Array
-from .filters import rectify
+from ..kernels import fused
+from .filters import rectify, separable
 
 #: The row and column of the centre of the square that each image is cut to, and half its side.
 Window = tuple[Array, Array, Array]
@@ -48,6 +49,9 @@ class Preparer(Protocol):
 
     def prepare(self, arrays: dict[str, Array], batch: Batch, outline_only: bool = False) -> Prepared: ...
 
+    def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
+        """Where it looks in each image."""
+
     def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
         """The images centred and scaled, with their intensities and their layout as they came."""
 
@@ -58,18 +62,23 @@ def resample(planes: Array, window: Window, side: int) -> Array:
     """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
     xp = array_namespace(planes)
     row, column, reach = window
-    step = (2 * reach / side)[:, None, None]
-    width = xp.maximum(step, xp.ones_like(step))
-    offsets = xp.arange(side, dtype=planes.dtype, device=device(planes))[:, None] - (side - 1) / 2
-    sources = xp.arange(planes.shape[-1], dtype=planes.dtype, device=device(planes))
+    step = (2 * reach / side)[:, None]
+    widths = xp.maximum(step, xp.ones_like(step))[:, 0]
+    offsets = step * (xp.arange(side, dtype=planes.dtype, device=device(planes)) - (side - 1) / 2)
+    weights = (
+        _cubic_weights(centre[:, None] + offsets, widths, planes.shape[-1]) for centre in (row, column)
+    )
+    return separable(planes, *weights)
 
-    def weights(centre: Array) -> Array:
-        t = xp.abs((centre[:, None, None] + step * offsets) / width - sources / width)
-        outer, inner = rectify(2 - t), rectify(1 - t)
-        # Keys' kernel, as a sum of truncated powers.
-        return ((outer * outer * (outer - 1) - inner * inner * (4 * inner - 2)) * (0.5 / width))[:, None]
 
-    return weights(row) @ planes @ weights(column).mT
+@fused("filters")
+def _cubic_weights(targets: Array, widths: Array, length: int) -> Array:
+    """(n, targets, length): Keys' kernel about each target, stretched by its image's width."""
+    xp, width = array_namespace(targets), widths[:, None, None]
+    sources = xp.arange(length, dtype=targets.dtype, device=device(targets))
+    distance = xp.abs(targets[:, :, None] - sources) / width
+    outer, inner = rectify(2 - distance), rectify(1 - distance)
+    return (outer * outer * (outer - 1) - inner * inner * (4 * inner - 2)) * (0.5 / width)
 
 
 def like(images: Array, planes: Array) -> Array:

@@ -1,42 +1,43 @@
 """Partial whitening, which ends each branch."""
 
-import numpy as np
-from scipy.linalg import eigh
+from ..backend import Array, Backend
 
 
 def fit_whitening(
-    values: np.ndarray, count: int, power: float, standardise: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
+    values: Array, count: int, power: float, standardise: bool, backend: Backend
+) -> tuple[Array, Array]:
     """A mean and ``count`` principal axes, each scaled by its variance to the ``-power``.
 
     Full whitening would be a power of 0.5. Stopping short keeps the strongest directions strongest.
     """
-    mean = values.mean(axis=0, dtype=np.float64).astype(np.float32)
-    deviation = values.std(axis=0)
-    scale = (
-        deviation + 0.1 * deviation.mean() if standardise else np.full_like(mean, deviation.mean())
-    ) + 1e-7
-    centred = (values - mean) / scale
-    count = min(count, len(values) - 1)
-    wide = len(centred) < centred.shape[1]
-    variances, axes = eigh(
-        (centred @ centred.T if wide else centred.T @ centred) / len(centred), driver="evd"
-    )
-    floor = 1e-6 * variances[-1] + 1e-6
-    variances, axes = np.abs(variances[::-1][:count]), axes[:, ::-1][:, :count]
+    xp, n = backend.xp, len(values)
+    mean = xp.astype(xp.sum(values, axis=0, dtype=backend.widest) / n, xp.float32)
+    centred = values - mean
+    deviation = xp.sqrt(xp.mean(centred * centred, axis=0))
+    scale = (deviation + 0.1 * xp.mean(deviation) if standardise else 0 * mean + xp.mean(deviation)) + 1e-7
+    centred /= scale
+    wide = n < centred.shape[1]
+    moments = (centred @ centred.T if wide else centred.T @ centred) / n
+    count = min(count, n - 1, len(moments))
+    variances, axes = backend.leading_eigenvectors(moments, max(count, 1))
+    floor = 1e-6 * variances[0] + 1e-6
+    variances, axes = xp.abs(variances[:count]), axes[:, :count]
     if wide:  # those were the axes of the rows; these are the columns'
-        axes = centred.T @ axes / np.sqrt(len(centred) * (variances + floor))
-    return mean, (axes * (variances + floor) ** -power / scale[:, None]).astype(np.float32)
+        axes = centred.T @ axes / xp.sqrt(n * (variances + floor))
+    return mean, axes * (variances + floor) ** -power / scale[:, None]
 
 
-def damp_changes(axes: np.ndarray, features: np.ndarray, changes: np.ndarray, tolerance: float) -> np.ndarray:
+def damp_changes(axes: Array, features: Array, changes: Array, tolerance: float, backend: Backend) -> Array:
     """Shrink the directions of ``features`` (made by ``axes``) along which ``changes`` are large.
 
     Whitening magnifies faint directions, and some of those only tell how an image was interpolated.
     This is a Wiener filter against them.
     """
-    deviation = features.std(axis=0) + 1e-7
-    relative = changes / deviation
-    noise, directions = np.linalg.eigh(relative.T @ relative / len(relative))
-    damping = (directions / (1 + np.abs(noise) / tolerance)) @ directions.T
-    return (axes @ (damping / deviation[:, None] * deviation)).astype(np.float32)
+    if not axes.shape[1]:
+        return axes
+    xp = backend.xp
+    deviation = xp.std(features, axis=0) + 1e-7
+    relative = xp.astype(changes / deviation, backend.widest)  # a constant feature makes it huge
+    noise, directions = backend.leading_eigenvectors(relative.T @ relative / len(relative), axes.shape[1])
+    damping = (directions / (1 + xp.abs(noise) / tolerance)) @ directions.T
+    return axes @ xp.astype(damping / deviation[:, None] * deviation, xp.float32)

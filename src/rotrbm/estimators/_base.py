@@ -6,8 +6,8 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, ClassVar
+from functools import partial, wraps
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from .._allocator import reusing_freed_memory
 from .._errors import InputError, require
 from .._rows import ImageRows, ImageShape
 from ..io import Images, ImageStack, Settings, scales_of
@@ -184,6 +185,26 @@ class ImageEstimator(BaseEstimator):
         )
 
 
+Transformer = TypeVar("Transformer", bound=type[Any])
+
+
+def keeps_dask_lazy(cls: Transformer) -> Transformer:
+    """Give a Dask array back for a Dask array, even where scikit-learn is set to make data frames.
+
+    scikit-learn wraps ``transform`` as the class is made, so this has to come afterwards.
+    """
+    eager = cls.transform
+
+    @wraps(eager)
+    def transform(self: ImageEstimator, X: ImagesLike, *more: Any, **named: Any) -> Any:
+        if is_dask(X) and all(value is None for value in (*more, *named.values())):
+            return self._transform_lazily(X)
+        return eager(self, X, *more, **named)
+
+    cls.transform = transform
+    return cls
+
+
 def check_settings(model: ImageEstimator) -> None:
     """Refuse bad settings now, as ``fit`` would later."""
     model._check_settings()
@@ -202,5 +223,6 @@ def is_dask(X: object) -> bool:
     return hasattr(X, "map_blocks") and hasattr(X, "rechunk")
 
 
+@reusing_freed_memory()
 def _transform_block(images: np.ndarray, model: Encoder, width: int) -> np.ndarray:
     return np.asarray(model.transform(images)) if len(images) else np.empty((0, width), np.float32)

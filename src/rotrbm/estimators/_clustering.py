@@ -1,6 +1,7 @@
 """Groups of like images, without labels."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.cluster import KMeans
 from .. import _neighbours
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
+from .._parallel import ordered_map
 from .._progress import progress
 from .._rows import ImageRows
 from ..encoding.orbits import unit_length
@@ -105,10 +107,11 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
             self.n_clusters_ = int(self.reference_labels_.max()) + 1
             self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
             self.labels_[sample] = self.reference_labels_
-            averages = []
+            averages, average = [], partial(self._average, images, sample, seed)
+            side_by_side = isinstance(self.encoder_, InvariantEncoder) and self.encoder_.device is None
             with progress("Averaging clusters", self.n_clusters_, bool(self.verbose)) as advance:
-                for cluster in range(self.n_clusters_):
-                    averages.append(self._average(images, sample, cluster, seed))
+                for picture in ordered_map(average, range(self.n_clusters_), side_by_side):
+                    averages.append(picture)
                     advance()
             self.cluster_images_ = np.stack(averages)
         return self
@@ -157,7 +160,7 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
             labels[rows] = votes.argmax(axis=1)
         return labels
 
-    def _average(self, images: ImageRows, sample: np.ndarray, cluster: int, seed: int) -> np.ndarray:
+    def _average(self, images: ImageRows, sample: np.ndarray, seed: int, cluster: int) -> np.ndarray:
         members = np.random.default_rng(seed).permutation(sample[self.reference_labels_ == cluster])
         chosen = images[np.sort(members[:_AVERAGED_MEMBERS])]
         if isinstance(self.encoder_, InvariantEncoder):

@@ -29,7 +29,7 @@ from ..encoding.survey import Survey
 from ..encoding.v1 import survey as first_survey
 from ..encoding.v1.preparation import Preparation
 from ..geometry import Pose
-from ._base import ImageEstimator, is_dask
+from ._base import ImageEstimator, keeps_dask_lazy
 from ._schema import Tensor, validate
 from .protocols import ImagesLike
 
@@ -39,6 +39,7 @@ _OTHER_SCALE = 8
 _ENOUGH_TO_JUDGE = 10
 
 
+@keeps_dask_lazy
 @dataclass(eq=False, repr=False)
 class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
     """Compact features that stay the same when an image is turned by any angle.
@@ -153,8 +154,6 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     def transform(self, X: ImagesLike) -> np.ndarray:
         """The features, float32 (n, n_features). Of a Dask array they are a Dask array, not yet computed."""
-        if is_dask(X):
-            return self._transform_lazily(X)
         return self._encode(X)[0]
 
     def transform_with_pose(self, X: ImagesLike) -> tuple[np.ndarray, Pose]:
@@ -301,10 +300,11 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         network = network_of(self).on(backend)
 
         def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
-            parts = function(network, network.batch(chunk, images.scales(place), backend))
-            return [backend.to_numpy(part) for part in parts]
+            batch = network.batch(chunk, images.scales(place), backend)
+            with backend.turn:
+                return [backend.to_numpy(part) for part in function(network, batch)]
 
-        return images.map_each(on_chunk, network.chunk_size(backend), label, parallel=self.device is None)
+        return images.map_each(on_chunk, network.chunk_size(backend), label, backend.shares_threads)
 
     def _encode(self, X: ImagesLike, with_codes: bool = False) -> list[np.ndarray]:
         images = self._rows(X)
@@ -317,14 +317,14 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             warnings.warn(
                 "The training files had many sizes, and a bare array does not say what these had. Pass what "
                 "read_images gives, not its .images, so that the objects' sizes reach the features.",
-                stacklevel=4,
+                stacklevel=5,
             )
         lengths = np.linalg.norm(results[0][:, measured], axis=1)
         if len(lengths) >= _ENOUGH_TO_JUDGE and np.median(lengths) > self.layers_["far"][0]:
             warnings.warn(
                 "Most of these images are unlike the training images in size, brightness or noise, so their "
                 "features may mislead. Check how they were taken and read, or fit on images like them.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return results
 

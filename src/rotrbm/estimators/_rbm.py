@@ -25,7 +25,7 @@ from ..training import Hyperparameters, Orientation, ProcessGroup, Trainer
 from ..training.run import Run
 from ..training.stopping import EarlyStopping, hold_out
 from . import _fitting, _generative, _likelihood, _settings
-from ._base import ImageEstimator, is_dask
+from ._base import ImageEstimator, keeps_dask_lazy
 from ._checkpoint import Checkpoint, fingerprint
 from ._likelihood import LogLikelihood
 from ._schema import Optional, Tensor
@@ -37,6 +37,7 @@ _STRUCTURE = ("n_components", "n_rotations", "reflections", "visible", "share_gr
 _ONE_PROCESS = ProcessGroup()
 
 
+@keeps_dask_lazy
 @dataclass(eq=False, repr=False)
 class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
     """A single-layer model: the settings that all of them take, and a ``Variant``.
@@ -180,8 +181,6 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
 
     def transform(self, X: ImagesLike) -> np.ndarray:
         """The hidden units' activation probabilities, float32 (n, n_components); lazily, of a Dask array."""
-        if is_dask(X):
-            return self._transform_lazily(X)
         return self._layer().apply(self._rows(X), features, label="Encoding")
 
     def reconstruct(self, X: ImagesLike) -> np.ndarray:

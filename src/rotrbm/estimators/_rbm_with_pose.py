@@ -10,11 +10,13 @@ from .._checks import check_angles, spread_angles
 from ..backend import Array
 from ..geometry import Pose
 from . import _generative
+from ._base import keeps_dask_lazy
 from ._rbm import BaseRBM
 from ._single_layer import features
 from .protocols import ImagesLike
 
 
+@keeps_dask_lazy
 @dataclass(eq=False, repr=False)
 class RBMWithPose(BaseRBM):
     _: KW_ONLY

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ..kernels import fused
 from .frame import border_value
 
 
@@ -16,18 +17,26 @@ def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None, 
     degrees = np.broadcast_to(np.asarray(angles, float), len(images))
     quarters = np.floor(degrees / 90 + 0.5).astype(int)
     fill = border_value(images) if fill is None else fill
-    centre = np.full(2, (images.shape[1] - 1) / 2)
+    rests = np.radians(degrees - 90 * quarters)
     turned = np.empty(images.shape, np.result_type(images.dtype, np.float32))
-    for i, rest in enumerate(np.radians(degrees - 90 * quarters)):
-        turned[i] = image = np.rot90(images[i], quarters[i])
-        if abs(rest) < 1e-9:
-            continue
-        matrix = np.array([[np.cos(rest), np.sin(rest)], [-np.sin(rest), np.cos(rest)]])
-        for channel, outside in enumerate(fill[i, 0, 0]):
-            plane = image[:, :, channel].astype(np.float64)
-            offset, level = centre - matrix @ centre, float(outside)
-            smooth = ndimage.affine_transform(
-                plane, matrix, offset, order=order, mode="grid-constant", cval=level
+    for i, count in enumerate(quarters):
+        turned[i] = np.rot90(images[i], count)
+    if len(rows := np.flatnonzero(np.abs(rests) >= 1e-9)):
+        planes, level = np.moveaxis(turned[rows], 3, 1), np.moveaxis(fill[rows], 3, 1).astype(turned.dtype)
+        low, high = planes.min(axis=(2, 3), keepdims=True), planes.max(axis=(2, 3), keepdims=True)
+        smooth = _interpolated(planes - level, rests[rows].tolist(), order) + level
+        turned[rows] = np.moveaxis(np.clip(smooth, np.minimum(low, level), np.maximum(high, level)), 1, 3)
+    return turned
+
+
+@fused("turning")
+def _interpolated(planes: np.ndarray, radians: list[float], order: int) -> np.ndarray:
+    """Turn (n, channels, side, side), with 0 all around, by linear (``order`` 1) or cubic splines."""
+    centre, turned = np.full(2, (planes.shape[2] - 1) / 2), np.empty_like(planes)
+    for image, angle, out in zip(planes, radians, turned, strict=True):
+        matrix = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        for plane, result in zip(image, out, strict=True):
+            ndimage.affine_transform(
+                plane, matrix, centre - matrix @ centre, None, result, order, "grid-constant"
             )
-            turned[i, :, :, channel] = np.clip(smooth, min(plane.min(), outside), max(plane.max(), outside))
     return turned

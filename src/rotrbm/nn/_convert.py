@@ -2,6 +2,7 @@
 
 from functools import singledispatch
 
+import torch
 from torch import nn
 
 from .._errors import InputError
@@ -17,8 +18,9 @@ from ._sliced import SlicedLinear
 def to_module(model: Encoder) -> nn.Module:
     """A module whose output is ``model.transform``'s, with the weights as trainable copies on the CPU.
 
-    It takes a batch of the model's images: channels-first, (n, channels, h, w), or in any layout that
-    ``transform`` takes. uint8 is divided by 255. Values are not checked.
+    It has torch's default dtype, and takes a batch of the model's images: channels-first,
+    (n, channels, h, w), or in any layout that ``transform`` takes. uint8 is divided by 255. Values are
+    not checked.
 
     Parameters
     ----------
@@ -29,7 +31,7 @@ def to_module(model: Encoder) -> nn.Module:
 
 @to_module.register
 def _encoder(model: InvariantEncoder) -> nn.Module:
-    return EncoderModule(model)
+    return EncoderModule(model).to(torch.get_default_dtype())
 
 
 @to_module.register
@@ -37,4 +39,4 @@ def _single_layer(model: BaseRBM) -> nn.Module:
     variant = layer_of(model).variant
     invariant = variant.orientation in (Orientation.INFERRED, Orientation.POOLED) and variant.tied
     layer = RotationInvariantLinear.from_model(model) if invariant else SlicedLinear(model)
-    return nn.Sequential(ImageInput(model.image_shape_), layer, nn.Sigmoid())
+    return nn.Sequential(ImageInput(model.image_shape_), layer, nn.Sigmoid()).to(torch.get_default_dtype())

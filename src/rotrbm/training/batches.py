@@ -9,7 +9,7 @@ import numpy as np
 from ..backend import Array, Backend, Workspace
 from ..geometry import Action
 
-_RESIDENT_BYTES = 2**28
+_RESIDENT_BYTES = 256_000_000
 _RESIDENT_BYTES_ON_DEVICE = 2**31
 _BLOCK_BYTES = 2**25
 _LOADING_BYTES = 2**21  # small enough for the allocator to reuse, and to stay in the cache
@@ -37,7 +37,8 @@ class Batches:
         self._scratch = Workspace(backend)
         self._block_rows = max(1, _BLOCK_BYTES // (4 * width * batch_size)) * batch_size
         self._resident = None
-        if 4 * width * data.n_rows <= (_RESIDENT_BYTES if backend.on_host else _RESIDENT_BYTES_ON_DEVICE):
+        self._room = (_RESIDENT_BYTES if backend.on_host else _RESIDENT_BYTES_ON_DEVICE) // (4 * data.n_rows)
+        if width <= self._room:
             self._resident = backend.zeros(data.n_rows, width)
             at_once = max(batch_size, _LOADING_BYTES // (4 * width))
             for start in range(0, data.n_rows, at_once):
@@ -45,8 +46,8 @@ class Batches:
                 self._resident[start : start + len(rows)] = backend.asarray(data.load(rows))
 
     def upright(self, action: Action, orientations: np.ndarray) -> "Batches | None":
-        """The same batches with each image turned upright once and for all, if there is room to keep them."""
-        if self._resident is None:
+        """The same batches with each image turned upright once and for all, if there is room for both."""
+        if self._resident is None or self._width + action.n_visible > self._room:
             return None
         turned, elements = copy.copy(self), self._backend.indices(orientations)
         turned._width = action.n_visible

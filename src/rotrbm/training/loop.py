@@ -59,7 +59,7 @@ class Trainer:
         batches = Batches(data, self.machine.action.n_inputs, own, self.backend)
         self._upright = None
         for _ in range(count):
-            with np.errstate(all="ignore"):  # divergence is reported once, by _check
+            with np.errstate(all="ignore"), self.backend.threads():  # divergence is reported once, by _check
                 record = self._run_epoch(data, batches)
             self._check(record["error"])
             self.epoch += 1

@@ -5,7 +5,6 @@ only permutes the descriptor. It is computed once, and never on a turned image.
 """
 
 import math
-from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -14,8 +13,17 @@ from array_api_compat import array_namespace
 from ...backend import Array
 from ...geometry import Group
 from ...geometry.frame import centred_grid
+from ...kernels import fused
 from .. import orbits
-from ..filters import directions, edge_steering, gaussian_derivatives, jet, rectify, ridge_steering
+from ..filters import (
+    along_rows,
+    directions,
+    edge_steering,
+    gaussian_derivatives,
+    jet,
+    rectify,
+    ridge_steering,
+)
 from ..harmonics import fit_harmonics
 from ..orbits import unit_length
 from ..prepared import Prepared
@@ -58,13 +66,18 @@ class Shape(Branch):
 
     def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
         """Unit vectors, laid out as (planes, filters, rings, angles)."""
-        xp, planes = array_namespace(prepared.outline), prepared.outline
+        xp, recipe, n = array_namespace(prepared.outline), self.recipe, prepared.outline.shape[0]
+        planes, windows = xp.reshape(prepared.outline, (-1, self.side, self.side)), arrays["windows"]
         pooled = [
-            xp.reshape(xp.reshape(maps, (-1, maps.shape[3])) @ arrays["windows"], (*maps.shape[:3], -1))
-            for maps in self._responses(arrays, planes)
+            _pooled_edges(planes, arrays["edge_filters"][scale], arrays["edge_steering"], windows, power)
+            for scale, power in enumerate(recipe.edge_powers)
         ]
+        intensity = recipe.intensity_weight * recipe.n_directions
+        pooled.append(
+            _pooled_ridges(planes, arrays["ridge_filters"], arrays["ridge_steering"], windows, intensity)
+        )
         # The small constant blunts the square root's infinite slope, which would magnify rounding errors.
-        amounts = xp.reshape(xp.concat(pooled, axis=2), (planes.shape[0], -1)) + 1e-6
+        amounts = xp.reshape(xp.concat(pooled, axis=1), (n, -1)) + 1e-6
         amounts = amounts + self.recipe.shape_floor * xp.mean(amounts, axis=1, keepdims=True)
         return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))
 
@@ -74,7 +87,7 @@ class Shape(Branch):
         learned = dict(vars(fit_harmonics(descriptors, families, recipe)))
         codes, frequencies = self.code(learned, descriptors), learned["frequencies"]
         units, rounds = recipe.n_units, recipe.kmeans_rounds
-        centres = orbits.orbit_kmeans(codes, frequencies, group, units, rounds, fitting.rng)
+        centres = orbits.orbit_kmeans(codes, frequencies, group, units, rounds, fitting.rng, fitting.backend)
         weights, bias = orbits.kernel_units(centres, group, recipe.temperature)
         if fitting.cd_epochs:
             machine = orbits.pooled_machine(weights, bias, frequencies, group, fitting.backend)
@@ -91,17 +104,20 @@ class Shape(Branch):
         posterior = orbits.pooled_posterior(arrays, code / math.sqrt(self.recipe.temperature))
         return Described(unit_length(posterior), code)
 
-    def _responses(self, arrays: dict[str, Array], planes: Array) -> Iterator[Array]:
-        """Maps of shape (n, planes, filters, pixels), for edges, then valleys and ridges, then brightness."""
-        xp, recipe = array_namespace(planes), self.recipe
-        for scale, power in enumerate(recipe.edge_powers):
-            gradient = jet(planes, arrays["edge_filters"][scale], 1)
-            energy = gradient[:, :, :1] ** 2 + gradient[:, :, 1:] ** 2 + 1e-8
-            # The cube sharpens the tuning to direction; the magnitude is set to end at its own power.
-            along = rectify(
-                arrays["edge_steering"] @ (gradient * xp.exp((power / 3 - 1) / 2 * xp.log(energy)))
-            )
-            yield along * along * along
-        derivatives = jet(planes, arrays["ridge_filters"], 2)
-        yield rectify(arrays["ridge_steering"] @ derivatives[:, :, 2:5])
-        yield recipe.intensity_weight * recipe.n_directions * xp.abs(derivatives[:, :, 5:])
+
+@fused("shape")
+def _pooled_edges(planes: Array, filters: Array, steering: Array, windows: Array, power: float) -> Array:
+    """(planes, side, side) to (planes, directions, windows)."""
+    xp, gradient = array_namespace(planes), jet(planes, filters, 1)
+    energy = gradient[:, :1] ** 2 + gradient[:, 1:] ** 2 + 1e-8
+    # The cube sharpens the tuning to direction; the magnitude is set to end at its own power.
+    along = rectify(steering @ (gradient * xp.exp((power / 3 - 1) / 2 * xp.log(energy))))
+    return along_rows(along * along * along, windows.T)
+
+
+@fused("shape")
+def _pooled_ridges(planes: Array, filters: Array, steering: Array, windows: Array, intensity: float) -> Array:
+    """The same for valleys and ridges, and last for the brightness."""
+    xp, derivatives = array_namespace(planes), jet(planes, filters, 2)
+    maps = [rectify(steering @ derivatives[:, 2:5]), intensity * xp.abs(derivatives[:, 5:])]
+    return along_rows(xp.concat(maps, axis=1), windows.T)

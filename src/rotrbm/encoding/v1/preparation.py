@@ -195,6 +195,9 @@ class FirstPreparer:
             return Prepared(outline, outline)
         return Prepared(outline, resample(planes, cut, recipe.texture_side))
 
+    def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
+        return window(self.decided, self.recipe, arrays, signal(self.decided, arrays, batch.images))
+
     def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
         xp, images = array_namespace(batch.images), batch.images
         planes = signal(self.decided, arrays, images)
