@@ -152,3 +152,24 @@ def test_a_box_past_the_edge_is_filled_with_background(save, field):
 def test_coordinate_tables_that_cannot_be_trusted(save, picture, table, words):
     with pytest.raises(InputError, match=words):
         read_images(save("a.png", picture), points=save("p.csv", table), box=4)
+
+
+def test_objects_are_left_out_by_area_and_at_the_edge(save, tmp_path, field, mask, capsys):
+    image, masks = save("in/a.png", field), save("out/a.png", mask)  # of 24, 16 and 18 pixels
+
+    def kept(source=image, masks=masks, **limits):
+        return [int(name.rpartition("obj")[2]) for name in open_images(source, masks=masks, **limits).ids]
+
+    assert (kept(min_area=18), kept(max_area=18), kept(exclude_edge=True)) == ([3, 300], [7, 300], [3, 300])
+    assert kept(max_area=20, exclude_edge=True, verbose=True) == [300]
+    assert "Left out 2 of 3 objects: 1 at the edge, 1 over 20 px." in capsys.readouterr().err
+    tifffile.imwrite(tmp_path / "in/b.tif", field, imagej=True, resolution=(10, 10), metadata={"unit": "um"})
+    assert kept(tmp_path / "in/b.tif", min_area=0.18, max_area=0.18) == [300]
+    with pytest.raises(InputError, match="3 of 3 objects: 3 under 18 µm²"):
+        kept(tmp_path / "in/b.tif", min_area=18)
+    with pytest.raises(InputError, match=r"in px in a\.png and in µm² in b\.tif"):
+        kept(tmp_path / "in", save("out/b.png", mask).parent, min_area=1)
+    with pytest.raises(InputError, match=r"--min-area 5.*needs masks"):
+        open_images(image, min_area=5)
+    with pytest.raises(InputError, match="is above"):
+        kept(min_area=5, max_area=4)

@@ -1,3 +1,6 @@
+import csv
+import io
+
 import numpy as np
 import pytest
 
@@ -54,6 +57,29 @@ PLAIN = 'id,label\n0042.png,"larva, early"\na/café.png,Rädertier\nb/x.png,none
 )
 def test_tables_as_spreadsheets_save_them(labelled_by, table):
     assert labelled_by(table) == ["larva, early", "Rädertier", "", "none"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_dialect_gives_the_same_labels(labelled_by, seed):
+    rng = np.random.default_rng(seed)
+
+    def either(*choices):
+        return choices[rng.integers(len(choices))]
+
+    words = ["larva, early", "a;b", "Rädertier", "007", '5" disc', "=1+1", "G2 M", "1,5"]
+    expected = rng.choice(words, 4).tolist()
+    missing = rng.integers(4)
+    rows = [[either("id", "File name", "image"), either("label", "Class"), "score"]]
+    for k in rng.permutation(4):
+        name = ("0042.png", "a/café.png", "a/x.png", "b/x.png")[k]
+        spelt = either(name, name.removesuffix(".png"), name.replace("/", "\\"), f"./{name}", name.upper())
+        rows.append([spelt, either("", "NA") if k == missing else expected[k], str(rng.integers(9))])
+    expected[missing], text = "", io.StringIO()
+    dialect = {"delimiter": either(*",;\t|"), "quoting": either(csv.QUOTE_MINIMAL, csv.QUOTE_ALL)}
+    csv.writer(text, lineterminator=either("\n", "\r\n"), **dialect).writerows(
+        [*either([], [["Labels of Monday"], []]), *np.array(rows)[:, rng.permutation(3)], *either([], [[]])]
+    )
+    assert labelled_by(text.getvalue().encode(either("utf-8", "utf-8-sig", "utf-16"))) == expected
 
 
 def test_what_looks_wrong_in_a_table_is_pointed_out(labelled_by):

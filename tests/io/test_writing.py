@@ -1,4 +1,7 @@
 import csv
+import errno
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -103,3 +106,76 @@ def test_output_paths_are_safe_and_distinct():
     ids = ["a/x.jpg", "A/X.png", "a/x-2.gif", "../../up.png", "/abs.png", "C:\\n?.png", "con.png", "s.npy#3"]
     expected = ["a/x", "A/X-2", "a/x-2-2", "_/_/up", "_/abs", "C__n_", "_con", "s_3"]
     assert [path.as_posix() for path in output_paths(ids)] == [f"{name}.png" for name in expected]
+
+
+def test_anndata_reads_the_table(tmp_path):
+    anndata = pytest.importorskip("anndata")
+    features = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
+    columns = {
+        "id": np.array(["=é.png", "01", "b\udcff.png", "c.tif#obj1", "d"]),
+        "label": np.array(["01", "01", "", "NA", "NA"]),
+        "size": np.array([1.5, np.nan, 3, 4, 5]),
+        "mirrored": np.arange(5) > 2,
+    }
+    with TableWriter(tmp_path / "t.h5ad") as table:
+        for rows in (np.s_[:0], np.s_[:2], np.s_[2:]):
+            table.write({name: values[rows] for name, values in columns.items()}, features[rows])
+    data = anndata.read_h5ad(tmp_path / "t.h5ad")
+    assert_array_equal(data.X, features, strict=True)
+    assert data.var_names.tolist() == ["f0", "f1", "f2"]
+    assert data.obs_names.tolist() == ["=é.png", "01", "b\\udcff.png", "c.tif#obj1", "d"]
+    assert list(data.obs) == ["label", "size", "mirrored"]
+    for name in data.obs:
+        assert_array_equal(data.obs[name].to_numpy(), columns[name])
+    assert data[data.obs["label"] == "NA"].shape == (2, 3)
+    assert [path.name for path in tmp_path.iterdir()] == ["t.h5ad"]
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "length", "blamed"),
+    [
+        *(("f.npy", 5_000, 1, "f.npy"), ("f.npy", 500, 1, "f.npy"), ("f.npy", 1, 20_000, "f.ids.csv")),
+        *(("f.npy", 1, 2_000, "f.ids.csv"), ("f.h5ad", 5_000, 1, "f.h5ad"), ("f.h5ad", 1, 1, "f.h5ad")),
+    ],
+)
+def test_a_file_that_cannot_be_written_is_named_and_both_old_ones_stay(
+    save, tmp_path, name, width, length, blamed
+):
+    resource = pytest.importorskip("resource")
+    pytest.importorskip("anndata" if name == "f.h5ad" else "numpy")
+    old, limits = [save(name, "old"), save("f.ids.csv", "old")], resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, limits[1]))
+    try:
+        with pytest.raises(OSError) as failure, TableWriter(tmp_path / name) as table:
+            table.write({"id": ["a" * length]}, np.ones((1, width)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert failure.value.filename == str(tmp_path / blamed)
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(old, "old")
+
+
+def test_a_full_disk_does_not_crash_hdf5(tmp_path):
+    pytest.importorskip("resource"), pytest.importorskip("anndata")
+    script = """
+import resource, anndata, numpy, rotrbm.io
+resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, 1_000))
+with rotrbm.io.TableWriter("f.h5ad") as table:
+    table.write({"id": ["a"]}, numpy.ones((1, 1)))
+"""
+    done = subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.strip().endswith("'f.h5ad'")) == (1, True)
+
+
+def test_the_ids_wait_until_the_features_are_on_disk(save, tmp_path, monkeypatch):
+    old, flushes = [save("f.npy", "old"), save("f.ids.csv", "old")], []
+
+    def fsync(file):
+        if flushes:
+            raise OSError(errno.EIO, "Input/output error")
+        flushes.append(file)
+
+    with pytest.raises(OSError, match=r"f\.npy"), TableWriter(old[0]) as table:
+        table.write({"id": ["a"]}, [[1.0]])
+        assert write_image(tmp_path / "other.png", np.zeros((2, 2), np.uint8)).exists()
+        monkeypatch.setattr(os, "fsync", fsync)
+    assert [path.read_text() for path in old] == ["old", "old"]

@@ -12,7 +12,7 @@ from ._limits import MAX_CHANNELS, MAX_IMAGES, check_image
 from ._messages import option
 from ._pages import Batch, Hints, Pages
 
-_FEW = 4  # an axis this short could hold channels
+FEW = 4  # an axis this short could hold channels
 _BATCH_VALUES = 1 << 20
 
 
@@ -34,7 +34,7 @@ def fits_shape(axes: str | None, shape: tuple[int, ...]) -> bool:
     if axes == "NF":
         return math.isqrt(shape[1]) ** 2 == shape[1]
     shorter_side = min(shape[axes.index("Y")], shape[axes.index("X")])
-    return shorter_side > _FEW or shorter_side >= sorted(shape)[-2]
+    return shorter_side > FEW or shorter_side >= sorted(shape)[-2]
 
 
 def ambiguous(name: str, shape: tuple[int, ...], readings: dict[str, str]) -> InputError:
@@ -51,18 +51,18 @@ def guess_axes(name: str, shape: tuple[int, ...], hints: Hints) -> str:
                 raise ambiguous(name, shape, {"NF": f"{rows} images of {side} × {side}", "YX": "one image"})
             return "YX"
         case (first, middle, last):
-            if last <= _FEW < min(first, middle):
+            if last <= FEW < min(first, middle):
                 return "YXC"
-            if 1 < first <= _FEW:
+            if 1 < first <= FEW:
                 raise ambiguous(name, shape, {"NYX": f"{first} images", "CYX": f"{first} channels"})
             if first == middle != last:
                 readings = {"YXC": f"{last} channels", "YXN": f"{last} images", "NYX": f"{first} images"}
                 raise ambiguous(name, shape, readings)
             return "NYX"
         case (_, first, middle, last):
-            if last <= _FEW < first or (first == middle != last):
+            if last <= FEW < first or (first == middle != last):
                 return "NYXC"
-            if first <= _FEW < last or (first != middle == last):
+            if first <= FEW < last or (first != middle == last):
                 return "NCYX"
             raise ambiguous(name, shape, {"NYXC": f"{last} channels", "NCYX": f"{first} channels"})
     if len(shape) < 2:
@@ -72,6 +72,8 @@ def guess_axes(name: str, shape: tuple[int, ...], hints: Hints) -> str:
 
 class ArrayPages(Pages):
     """The images of an array, or of anything that has a shape and a dtype and can be sliced."""
+
+    orientation = 1
 
     def __init__(self, name: str, array: Any, hints: Hints, declared: str | None = None) -> None:
         super().__init__()
@@ -104,7 +106,7 @@ class ArrayPages(Pages):
                 f"say which axis counts images with {option('axes')}."
             )
         check_image(name, height, width, channels)
-        self._image_shape = (height, width, channels)
+        self.channels, self._image_shape = channels, (height, width, channels)
         self.stacked = bool(self._page_axes)
         self.sides = np.array([max(height, width)])
         self.signature = f"{array.dtype.name} {channels}"
@@ -115,7 +117,7 @@ class ArrayPages(Pages):
         for start in range(0, len(pages), step):
             pixels = self._take(pages[start : start + step]).reshape(-1, *self._image_shape)
             pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-            yield Batch(pixels[:, ::-1] if self.bottom_up else pixels)
+            yield Batch(pixels, False, self.orientation)
 
     def _take(self, pages: np.ndarray) -> np.ndarray:
         if isinstance(self._array, np.ndarray):

@@ -1,7 +1,9 @@
 """Which file, page or object each row is, and the way from rows to stored pixels."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Protocol, TypeVar
@@ -13,7 +15,7 @@ from .._parallel import ordered_map
 from .._progress import Advance, progress
 from ._decode import open_file
 from ._messages import Skipped, blame
-from ._pages import Batch, Hints, Pages
+from ._pages import Batch, Hints, Pages, PixelSize, upright
 from .files import File
 from .geometry import central
 
@@ -45,6 +47,9 @@ class Part:
     signature: str
     stacked: bool
     used_axes: bool
+    channel_names: tuple[str, ...] | None = None
+    pixel_size: PixelSize | None = None
+    linked: frozenset[str] = frozenset()
     cutter: Cutter | None = None
     field_pixels: int = 0  # what has to be decoded before any object can be cut out
 
@@ -52,6 +57,19 @@ class Part:
         if self.cutter is not None:
             return self.cutter.suffix(row)
         return f"#{row}" if self.stacked else ""
+
+
+def without_linked(files: list[File], hints: Hints) -> list[File]:
+    """Leave out the HDF5 files that are read through another one's links."""
+    stacks = [file for file in files if not file.archive and file.format == "hdf5"]
+    linked: set[str] = set()
+    for file in stacks if len(stacks) > 1 else ():
+        if os.path.realpath(file.location) not in linked:
+            with suppress(
+                InputError, MissingExtraError
+            ):  # the scan reports it, unless the file turns out to be linked
+                linked |= open_file(file, hints).linked
+    return [file for file in files if os.path.realpath(file.location) not in linked] if linked else files
 
 
 def scan(
@@ -63,18 +81,23 @@ def scan(
 ) -> tuple[list[Part], list[Skipped]]:
     """Read each file's header, and with ``skip_bad`` its pixels too, so that no row can fail later."""
 
-    def look(file: File) -> Part | Skipped:
+    def look(file: File) -> Part | Skipped | None:
         try:
             with blame(file.name):
                 pages = open_file(file, hints)
                 if skip_bad and not pages.mapped:
                     for _ in pages.read(np.arange(pages.count)):
                         pass
+                if not pages.count:  # its planes belong to an image that another file gives
+                    return None
                 facts = pages.signature, pages.stacked, pages.used_axes
+                stated = pages.channel_names, pages.pixel_size, pages.linked
                 if find_objects is None:
-                    return Part(file, pages.count, pages.sides, *facts)
+                    return Part(file, pages.count, pages.sides, *facts, *stated)
                 cutter = find_objects(file, pages)
-                return Part(file, len(cutter.sides), cutter.sides, *facts, cutter, int(pages.sides[0]) ** 2)
+                return Part(
+                    file, len(cutter.sides), cutter.sides, *facts, *stated, cutter, int(pages.sides[0]) ** 2
+                )
         except (InputError, MissingExtraError) as error:
             if not skip_bad:
                 raise
@@ -88,7 +111,7 @@ def scan(
         for found in ordered_map(look, files, skip_bad or find_objects is not None):
             if isinstance(found, Skipped):
                 skipped.append(found)
-            elif found.count:
+            elif found and found.count:
                 parts.append(found)
             advance()
     return parts, skipped
@@ -97,14 +120,15 @@ def scan(
 class Catalog:
     """The rows of all parts, end to end. It pickles as paths, without pixels or open files."""
 
-    def __init__(self, parts: list[Part], hints: Hints) -> None:
+    def __init__(self, parts: list[Part], hints: Hints, left_out: dict[str, int] | None = None) -> None:
         self.parts, self.hints = parts, hints
+        self.left_out = left_out or {}  # how many objects a filter removed, for each reason
         self.starts = np.cumsum([0, *(part.count for part in parts)])
         self._open = lru_cache(_OPEN_FILES)(open_file)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Catalog, (self.parts, self.hints)
+        return Catalog, (self.parts, self.hints, self.left_out)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -135,13 +159,14 @@ class Catalog:
         use: Callable[[np.ndarray, Batch], Result],
         advance: Advance | None = None,
     ) -> list[Result]:
-        """Call ``use(positions in rows, cropped pixels)`` on each batch, from several threads."""
+        """Call ``use(positions in rows, upright and cropped pixels)`` on each batch, from several threads."""
 
         def run(positions: np.ndarray) -> list[Result]:
             results, done = [], 0
             for batch in self._read(rows[positions]):
                 at = positions[done : done + len(batch.pixels)]
-                results.append(use(at, Batch(central(batch.pixels, crop), batch.alpha)))
+                pixels = central(upright(batch.pixels, batch.orientation), crop)
+                results.append(use(at, Batch(pixels, batch.alpha)))
                 done += len(at)
             return results
 

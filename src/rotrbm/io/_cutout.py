@@ -6,7 +6,7 @@ from ._pages import Batch, Pages
 
 
 def field_of(pages: Pages, page: int) -> Batch:
-    """One page, kept decoded while its objects are cut out one by one."""
+    """One page as it is stored, kept decoded while its objects are cut out one by one."""
     last = pages.last_field
     if last is None or last[0] != page:
         last = pages.last_field = page, pages.page(page)

@@ -4,6 +4,9 @@ import importlib
 import re
 
 from ._arrays import open_array
+from ._channel_files import JoinedChannels
+from ._channels import ChosenChannels
+from ._messages import blame
 from ._pages import Hints, Pages
 from ._pillow import PillowPages
 from ._tiff import TiffPages
@@ -23,20 +26,25 @@ _PILLOW = {
 
 def open_file(file: File, hints: Hints) -> Pages:
     """Read the header, and check it against the limits."""
-    if file.format == "spider":
-        return _with_pillow("Spider", file, hints)
+    opened = []
+    for member in file.members:
+        with blame(member.name):
+            opened.append(_open(member, hints))
+    pages = JoinedChannels(file, opened) if file.channels else opened[0]
+    return pages if hints.channels is None else ChosenChannels(file.name, pages, hints.channels)
+
+
+def _open(file: File, hints: Hints) -> Pages:
     if file.format != "picture":
         return open_array(file, hints)
     with file.open() as stream:
         start = stream.read(12)
     if re.match(_TIFF, start):
         return TiffPages(file, hints)
+    if re.match(rb"PF\s", start):
+        return open_array(file, hints)
     for plugin, magic in _PILLOW.items():
         if re.match(magic, start, re.DOTALL):
-            return _with_pillow(plugin, file, hints)
+            module = importlib.import_module(f"PIL.{plugin}ImagePlugin")
+            return PillowPages(file, getattr(module, f"{plugin}ImageFile"), hints)
     raise ValueError("it is not in an image format that rotrbm knows" if start else "it is empty")
-
-
-def _with_pillow(plugin: str, file: File, hints: Hints) -> Pages:
-    module = importlib.import_module(f"PIL.{plugin}ImagePlugin")
-    return PillowPages(file, getattr(module, f"{plugin}ImageFile"), hints)

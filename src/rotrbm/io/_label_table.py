@@ -32,7 +32,7 @@ class _Finder:
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._names = Names([part.file.name for part in catalog.parts])
+        self._names = Names.of([part.file for part in catalog.parts])
         self._rows: dict[int, dict[str, list[int]]] = {}
         first = catalog.parts[0]
         self.lone_stack = len(catalog.parts) == 1 and first.count > 1

@@ -1,126 +1,49 @@
-"""Pair images with their label masks, and cut out each object."""
+"""Find the objects of label masks, and cut each one out."""
 
-import os
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
+from .._border import border
 from .._errors import InputError
 from ._catalog import Opener, Part
 from ._cutout import excerpt, field_of, typical
 from ._decode import open_file
+from ._filter import ObjectFilter
 from ._messages import blame, option, some, warn
-from ._names import fold
-from ._pages import Batch, Hints, Pages
-from .files import File, find_files, without_suffix
+from ._pages import Batch, Hints, Pages, as_stored
+from ._pairing import Pairs
+from .files import File
 
-_MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|objects|stardist|nuclei|cells)$")
-_SURELY_MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|stardist)$")
-_BY_PRODUCT = re.compile(r"_(cp_outlines|cp_output|outlines|(cp_)?flows|dp|cellprob)$")
 _MARGIN = 0.1
-
-
-def _stem(file: File) -> str:
-    return fold(without_suffix(file.name)).removesuffix(".ome")
-
-
-def _beside(files: list[File], ending: re.Pattern[str]) -> list[File]:
-    """The files that are named as another one is, plus the ending."""
-    stems = [_stem(file) for file in files]
-    known = set(stems)
-    return [
-        f
-        for f, stem in zip(files, stems, strict=True)
-        if ending.search(stem) and ending.sub("", stem) in known
-    ]
-
-
-def _owners(name: str, loosely: bool) -> list[str]:
-    """What the image of a mask may be called. CellProfiler appends any word, with or without a separator."""
-    if not loosely:
-        return [name, _MASK.sub("", name)]
-    if _BY_PRODUCT.search(name):
-        return []
-    return [name[:end] for end in range(len(name) - 1, 0, -1) if re.fullmatch(r"[-_. a-z]+", name[end:])]
-
-
-def without_masks(files: list[File], quietly: bool) -> list[File]:
-    """Leave out what a segmentation program wrote beside the images."""
-    masks = _beside(files, _SURELY_MASK)
-    if not masks:
-        return files
-    if not quietly:
-        warn(
-            f"Left out, as masks of the images beside them: {some([file.name for file in masks])}. "
-            f"To cut out their objects, give the same folder as {option('masks')}."
-        )
-    dropped = {*masks, *_beside(files, _BY_PRODUCT)}
-    return [file for file in files if file not in dropped]
+_FRAGMENT = 0.25  # a patch with less than this share of the largest is a splinter, and no other object
 
 
 class Masks:
     """The masks of a set of images. Called on an open image, it finds the objects."""
 
-    def __init__(self, source: str | os.PathLike[str], files: list[File], box: int | None) -> None:
-        self._source, self._box = source, box
-        masks = find_files(source)
-        if {mask.identity for mask in masks} >= {file.identity for file in files}:  # they share a folder
-            own = {file.identity for file in files}
-            masks = _beside(masks, _MASK) or [mask for mask in masks if mask.identity not in own]
-            if not masks:
-                raise InputError(
-                    f"{source} holds no masks; beside an image a.tif, its mask is named a_masks.png, "
-                    "a_cp_masks.png or a_labels.tif."
-                )
-        taken = {mask.identity for mask in masks}
-        self.images = [file for file in without_masks(files, quietly=True) if file.identity not in taken]
-        if not self.images:
-            raise InputError(f"Every file of the source is also in {source}; give the images as the source.")
-        self._by_image: dict[File, list[File]] = defaultdict(list)
-        if len(self.images) == len(masks) == 1 and Path(source).is_file():
-            self._by_image[self.images[0]] = masks
-        else:
-            self._pair(masks)
+    def __init__(self, pairs: Pairs, box: int | None, limits: ObjectFilter) -> None:
+        self._pairs, self._box, self._limits = pairs, box, limits
+        self._shared: dict[str, np.ndarray] = {}
+        self._filled: set[str] = set()
 
-    def _pair(self, masks: list[File]) -> None:
-        by_name = defaultdict(list)
-        for image in self.images:
-            by_name[_stem(image).rpartition("/")[2]].append(image)
-        for loosely in (False, True):
-            for mask in masks:
-                folder, _, name = _stem(mask).rpartition("/")
-                images = next((by_name[owner] for owner in _owners(name, loosely) if owner in by_name), [])
-                if len(images) > 1:
-                    images = [image for image in images if _stem(image).rpartition("/")[0] == folder]
-                for image in images:
-                    self._by_image[image].append(mask)
-            if self._by_image:
-                return
-
-    def _mask_of(self, image: File) -> File:
-        masks = self._by_image.get(image, [])
-        # Cellpose writes a pickle beside the mask that it exports.
-        masks = [mask for mask in masks if not mask.name.endswith("_seg.npy")] or masks
-        if not masks:
-            raise InputError(
-                f"{image.name} has no mask in {self._source}; name the mask after the image, "
-                f"or leave the image out with {option('skip_bad', True)}."
+    def warn_of_doubts(self) -> None:
+        """Once for all the masks that have been seen."""
+        if self._shared:
+            name = min(self._shared)
+            warn(
+                f"In {some(sorted(self._shared))}, numbers are shared by separate objects (in {name}: "
+                f"{some(self._shared[name].tolist())}), which are cut out as one. Give each object its own "
+                "number, in 16 bits if there are over 255."
             )
-        if len(masks) > 1:
-            raise InputError(
-                f"{image.name} has several masks ({some([mask.name for mask in masks])}); "
-                f"put one kind in a folder of its own, and give that as {option('masks')}."
-            )
-        return masks[0]
+        if self._filled:
+            warn(f"No pixel is 0, the background, in {some(sorted(self._filled))}, so all is one object.")
 
     def __call__(self, image: File, pages: Pages) -> "MaskCutter":
         from scipy.ndimage import find_objects
 
-        mask = self._mask_of(image)
+        mask = self._pairs.mask_of(image)
         hints = Hints(axes="NYX" if pages.count > 1 else None, indices=True)
         windows = []
         with blame(mask.name):
@@ -130,20 +53,30 @@ class Masks:
                 f"{mask.name} has {planes.count} pages and {image.name} has {pages.count}; "
                 f"if the image's pages are channels, pass {option('axes', 'CYX')}."
             )
+        turned = 1
         for page in range(pages.count):
-            labels = _labels(mask, planes, page, pages.bottom_up)
-            shape = pages.page(page).pixels.shape[1:3]
+            labels, field = mask_labels(mask, planes, page), pages.page(page)
+            shape = field.pixels.shape[1:3]
+            if labels.shape != shape and field.orientation > 4:  # it can only be of the picture as shown
+                turned = field.orientation
+            labels = as_stored(labels[None], turned)[0]
             if labels.shape != shape:
                 raise InputError(
                     f"{mask.name} is {labels.shape[1]} × {labels.shape[0]} and {image.name} is "
                     f"{shape[1]} × {shape[0]}; save the mask at the size of its image."
                 )
             numbers = np.union1d(labels[labels > 0], [0])  # they can run to billions, with gaps
-            for number, (rows, columns) in zip(
-                numbers[1:], find_objects(np.searchsorted(numbers, labels)), strict=True
-            ):
-                windows.append((page, number, *self._window(rows, columns)))
-        return MaskCutter(mask, hints, pages.stacked, np.array(windows, np.int64).reshape(-1, 6))
+            ranks = np.searchsorted(numbers, labels)
+            at_edge = np.isin(numbers[1:], np.concatenate([labels[[0, -1]], labels[:, [0, -1]]], axis=None))
+            kept = self._limits.keeps(image.name, np.bincount(ranks.ravel())[1:], at_edge, pages.pixel_size)
+            if len(shared := numbers[_shared_ranks(ranks)]):
+                self._shared.setdefault(mask.name, shared)
+            if ranks.min() == len(numbers) - 1 == 1:
+                self._filled.add(mask.name)
+            for number, box, keep in zip(numbers[1:], find_objects(ranks), kept, strict=True):
+                if keep:
+                    windows.append((page, number, *self._window(*box)))
+        return MaskCutter(mask, hints, pages.stacked, np.array(windows, np.int64).reshape(-1, 6), turned)
 
     def _window(self, rows: slice, columns: slice) -> tuple[int, int, int, int]:
         """Top, left, height and width. Opposite margins are equal, so one side may be a pixel longer."""
@@ -151,6 +84,18 @@ class Masks:
         side = self._box or max(height, width) + 2 * max(2, round(_MARGIN * max(height, width)))
         above, before = -((height - side) // 2), -((width - side) // 2)
         return rows.start - above, columns.start - before, height + 2 * above, width + 2 * before
+
+
+def _shared_ranks(ranks: np.ndarray) -> np.ndarray:
+    """Those of the values that several patches of some size hold."""
+    from skimage.measure import label
+
+    patches = label(ranks).ravel()
+    sizes, owners = np.bincount(patches), np.zeros(patches.max() + 1, np.intp)
+    owners[patches] = ranks.ravel()
+    largest = np.zeros(owners.max() + 1, np.intp)
+    np.maximum.at(largest, owners, sizes)
+    return np.flatnonzero(np.bincount(owners[sizes >= _FRAGMENT * largest[owners]]) > 1)
 
 
 def widened(part: Part, least: int) -> Part:
@@ -163,10 +108,8 @@ def widened(part: Part, least: int) -> Part:
     return replace(part, cutter=cutter, sides=cutter.sides)
 
 
-def _labels(mask: File, planes: Pages, page: int, bottom_up: bool) -> np.ndarray:
-    """One page of a mask as whole numbers, the same way up as its image."""
-    from scipy.ndimage import label
-
+def mask_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
+    """One page of a mask as whole numbers, in the order that it is stored."""
     last = planes.last_field  # a mask is kept decoded as its labels
     if last is not None and last[0] == page:
         return last[1].pixels
@@ -182,13 +125,37 @@ def _labels(mask: File, planes: Pages, page: int, bottom_up: bool) -> np.ndarray
         raise InputError(
             f"{mask.name} holds fractions or NaN; save the mask with a whole number for each object."
         )
-    labels = np.maximum(labels.astype(np.int64), 0) if labels.dtype.kind != "u" else labels
-    if labels.max() in (1, 255, 65535) and np.all((labels == 0) | (labels == labels.max())):
-        labels = label(labels, np.ones((3, 3)))[0]  # black and white: each connected patch is an object
-    if bottom_up != planes.bottom_up:
-        labels = labels[::-1]
+    labels = _numbered(mask, labels if labels.dtype.kind == "u" else labels.astype(np.int64))
     planes.last_field = page, Batch(labels)
     return labels
+
+
+def _numbered(mask: File, labels: np.ndarray) -> np.ndarray:
+    """0 for the background and a number for each object. With two values, each patch is an object."""
+    from scipy.ndimage import label
+
+    if labels.min() < 0:
+        if np.ptp(labels[labels < 0]):
+            raise InputError(
+                f"{mask.name} holds several negative numbers, as when they overflow; save it in more bits."
+            )
+        labels = np.maximum(labels, 0)
+    low, high = labels.min(), labels.max()
+    if not high or not np.all((labels == low) | (labels == high)):
+        return labels
+    patches, count = label(labels == high, np.ones((3, 3)))
+    if low in (0, high):
+        return patches if count > 1 or high in (1, 255, 65535) else labels  # a lone object keeps its number
+    # Neither value is 0, as in ilastik's export. A background lies along the edge, and is the less broken up.
+    others, other_count = label(labels == low, np.ones((3, 3)))
+    along_edge = np.mean(border(labels[None, :, :, None]) == low)
+    if along_edge > 0.75 and other_count <= count:
+        return np.asarray(patches)
+    if along_edge < 0.25 and count <= other_count:
+        return np.asarray(others)
+    raise InputError(
+        f"{mask.name} holds only {low} and {high}, and does not show which is the background; make that 0."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,6 +164,11 @@ class MaskCutter:
     hints: Hints
     stacked: bool
     windows: np.ndarray  # a row an object: page, number, top, left, height, width
+    turned: int = 1  # the orientation that the mask has had applied, and its image has not
+
+    def labels(self, planes: Pages, page: int) -> np.ndarray:
+        """One page of the open mask, in the order that its image is stored."""
+        return as_stored(mask_labels(self.mask, planes, page)[None], self.turned)[0]
 
     @property
     def sides(self) -> np.ndarray:
@@ -209,7 +181,7 @@ class MaskCutter:
     def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]:
         planes = opener(self.mask, self.hints)
         for page, number, *window in self.windows[rows].tolist():
-            field, labels = field_of(pages, page), _labels(self.mask, planes, page, pages.bottom_up)
+            field, labels = field_of(pages, page), self.labels(planes, page)
             pixels, inside = excerpt(field.pixels[0], *window)
             owners, _ = excerpt(labels, *window)
             blank = ~inside | ((owners != 0) & (owners != number))
@@ -218,4 +190,4 @@ class MaskCutter:
                 if not len(free):  # packed tissue: look further afield
                     free = field.pixels[0][labels == 0]
                 pixels[blank] = typical(free) if len(free) else np.fmin.reduce(pixels[inside], axis=0)
-            yield Batch(pixels[None], field.alpha)
+            yield field._replace(pixels=pixels[None])

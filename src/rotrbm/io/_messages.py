@@ -1,5 +1,6 @@
 """How reading tells the user that something is wrong."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._errors import InputError, MissingExtraError
+
+_NO_MEMORY = re.compile("out of memory|cannot allocate memory", re.IGNORECASE)
 
 
 class ReadingWarning(UserWarning):
@@ -48,6 +51,10 @@ def blame(name: str | Path) -> Iterator[None]:
     except (InputError, MissingExtraError):
         raise
     except Exception as error:  # on damaged bytes, decoders raise nearly every type there is
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):  # which is not the file's fault
+            shortage = MemoryError(str(error))
+            shortage.add_note(f"{name} needs more than is free; free some, or split it into tiles.")
+            raise shortage from error
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200] or type(error).__name__
         raise InputError(
             f"{name} cannot be read ({cause}); replace the file, or pass {option('skip_bad', True)}."

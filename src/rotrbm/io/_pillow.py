@@ -8,7 +8,7 @@ from PIL import ExifTags, ImageFile
 
 from .._errors import InputError
 from ._limits import check_image
-from ._pages import Batch, Hints, Pages, look_up, upright
+from ._pages import Batch, Hints, Pages, as_stored, look_up
 from .files import File
 
 
@@ -22,6 +22,7 @@ class PillowPages(Pages):
         self.count = getattr(self._image, "n_frames", 1)
         self.stacked = self.count > 1
         self.sides = np.array([max(self._image.size)])
+        self._turned: dict[int, int] = {}
         self._stored = self._image.tile[0].args if self._image.tile else None
         self.signature = f"{self._image.format} {self._image.mode} {self._deep_png}"
 
@@ -40,22 +41,26 @@ class PillowPages(Pages):
         if self.stacked:
             image.seek(page)
             check_image(self._file.name, image.height, image.width)
+        # Pillow turns a TIFF itself as it loads it, and then drops the tag.
+        if image.format == "TIFF":
+            self._turned.setdefault(page, image.getexif().get(ExifTags.Base.Orientation, 1))
         if self._deep_png:
             pixels = self._png16()
         elif image.format == "PPM" and image.mode == "RGB" and _maxval(self._stored) > 255:
             pixels = self._ppm16()
         else:
             pixels = self._pixels()
-        pixels = np.atleast_3d(pixels)
+        pixels = np.atleast_3d(self._as_numbers(pixels) if self._indices else pixels)
         if "transparency" in image.info and image.mode != "P" and not self._indices:
             pixels = self._with_colour_key(pixels)
-        # Pillow turns a TIFF itself, as it loads it.
-        orientation = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
-        return Batch(upright(pixels[None], orientation), alpha=pixels.shape[2] in (2, 4))
+        orientation = self._turned.get(page) or image.getexif().get(ExifTags.Base.Orientation, 1)
+        return Batch(
+            as_stored(pixels[None], self._turned.get(page, 1)), pixels.shape[2] in (2, 4), orientation
+        )
 
     def _pixels(self) -> np.ndarray:
         image = self._image
-        if image.mode == "P" and not self._indices:
+        if image.mode == "P" and (not self._indices or _is_packed_grey(image)):
             if image.has_transparency_data:
                 return np.asarray(image.convert("RGBA"))
             palette = np.zeros((256, 3), np.uint8)
@@ -70,6 +75,20 @@ class PillowPages(Pages):
         if image.mode == "I" and image.format in ("PPM", "PNG"):
             return pixels.astype(np.uint16)
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+    def _as_numbers(self, pixels: np.ndarray) -> np.ndarray:
+        """Undo what Pillow does for the eye: it widens shallow samples, and turns white-is-zero round."""
+        image = self._image
+        if image.format == "TIFF" and image.mode in ("1", "L"):
+            pixels = ~pixels if image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0 else pixels
+            most = 2 ** image.tag_v2.get(ExifTags.Base.BitsPerSample, (1,))[0] - 1
+        elif image.format == "PPM" and isinstance(self._stored, tuple) and image.mode != "F":
+            most = _maxval(self._stored)
+        else:
+            most = {"L;2": 3, "L;4": 15}.get(str(self._stored))
+        if not most or pixels.dtype == bool:
+            return pixels
+        return np.rint(pixels * (most / np.iinfo(pixels.dtype).max)).astype(pixels.dtype)
 
     def _png16(self) -> np.ndarray:
         """Pillow keeps the first byte of a 16-bit colour sample; told the other order, the second."""
@@ -109,6 +128,12 @@ class PillowPages(Pages):
             key = key * (255 // levels)
         visible = (pixels != key).any(axis=2, keepdims=True)
         return np.concatenate([pixels, visible.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
+
+
+def _is_packed_grey(image: Any) -> bool:
+    """GIF has no grey, so its writers keep a grey picture's values in a palette of just those."""
+    colours = np.reshape(image.getpalette("RGB"), (-1, 3))
+    return bool(image.format == "GIF" and len(colours) < 256 and (colours == colours[:, :1]).all())
 
 
 def _maxval(decoder_arguments: Any) -> int:

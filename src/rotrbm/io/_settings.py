@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._errors import InputError
+from ._channels import listed, words
 from ._limits import MAX_CHANNELS, MAX_SIZE
 from ._messages import option
 
@@ -48,6 +49,12 @@ class Settings:
     trim : int or None
         An image with a wide empty margin is cut down to its object before it is shrunk, but to no fewer
         pixels than this. None leaves all margins.
+    chosen : tuple of int or str, or None
+        The only channels to read from each file, by number or by the file's own names.
+    channel_names : tuple of str, or None
+        What the user or the files call the channels of the arrays.
+    channel_files : tuple of str, or None
+        The words that mark each channel's files, where channels come as one file each.
     """
 
     size: int
@@ -64,6 +71,9 @@ class Settings:
     invert: bool = False
     span: int | None = None
     trim: int | None = None
+    chosen: tuple[int | str, ...] | None = None
+    channel_names: tuple[str, ...] | None = None
+    channel_files: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
@@ -74,6 +84,9 @@ class Settings:
             "box": None if self.box is None else whole("box", self.box, MAX_SIZE),
             "span": None if self.span is None else whole("span", self.span),
             "trim": None if self.trim is None else whole("trim", self.trim),
+            "chosen": listed("channels", self.chosen),
+            "channel_names": words("channel_names", self.channel_names),
+            "channel_files": words("channel_files", self.channel_files),
             "grey": bool(self.grey),
             "invert": bool(self.invert),
             "intensity": {str(kind): interval(ends) for kind, ends in self.intensity.items()},
@@ -88,6 +101,12 @@ class Settings:
         """The shape of one array: ``(s, s)`` or ``(s, s, c)``."""
         plane = self.shape or (self.size, self.size)
         return plane if self.channels == 1 else (*plane, self.channels)
+
+    @property
+    def channel_labels(self) -> tuple[str, ...]:
+        """A name for each channel of the arrays. An unnamed one has its number in the file, from 0."""
+        known = (names for names in (self.channel_names, self.chosen) if len(names or ()) == self.channels)
+        return tuple(map(str, next(known, None) or range(self.channels)))
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as plain JSON values."""
@@ -115,6 +134,8 @@ class Settings:
         if self.crop:
             steps.append(f"cropped to the central {self.crop} px")
         kind = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels} channels")
+        if self.channel_labels != tuple(map(str, range(self.channels))):
+            kind = f"channel{'s' * (self.channels > 1)} {', '.join(self.channel_labels)}"
         steps.append(f"read in {kind} at {self.image_shape[1]} × {self.image_shape[0]} px")
         spans = dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.intensity.values())
         scale = f", with values {' or '.join(spans)} scaled to [0, 1]" if spans else ""

@@ -2,6 +2,8 @@
 
 import operator
 import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ import numpy as np
 from .._border import border
 from .._errors import InputError
 from .._progress import Advance, progress
-from ._catalog import Catalog
+from ._catalog import Catalog, Result
 from ._intensity import range_for
 from ._messages import Skipped, option, warn
 from ._pages import Batch
@@ -20,6 +22,8 @@ from ._settings import Settings
 from .prepare import ChannelError, backgrounds, flatten, may_be_trimmed, prepare, spanned, window
 
 _SCALES_AT_ONCE = 1024
+_KEPT_BYTES, _KEPT_AT_ONCE = 128_000_000, 8
+_ORIGINAL_PIXELS_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +53,8 @@ class Images:
     scales: np.ndarray
     settings: Settings
     skipped: list[Skipped] = field(default_factory=list)
+    # The way back to the files. `dataclasses.replace` drops it, since the rows may then be others.
+    _stack: "ImageStack | None" = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -91,6 +97,8 @@ class ImageStack:
         self._catalog, self.settings, self.labels, self.skipped = catalog, settings, labels, skipped
         self._warned: set[str] = set()
         self._points: Points | None = None  # the coordinate table, which may also hold groups
+        self._originals: dict[int, Batch] | None = None  # by row, if `keep_originals` asked for them
+        self._room = _KEPT_BYTES
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageStack, (self._catalog, self.settings, self.labels, self.skipped)
@@ -129,8 +137,13 @@ class ImageStack:
     @property
     def paths(self) -> list[str]:
         """The files on disk that hold the images."""
-        files = (part.file for part in self._catalog.parts)
+        files = (file for part in self._catalog.parts for file in part.file.members)
         return list(dict.fromkeys(file.archive.path if file.archive else file.location for file in files))
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many of the masks' objects the limits on area and the edge left out, for each reason."""
+        return self._catalog.left_out
 
     def adjusted(self, *, size: int | None = None, invert: bool | None = None) -> "ImageStack":
         """The same images at another ``size``, or with black and white swapped, without a new scan."""
@@ -155,12 +168,13 @@ class ImageStack:
         """Read every image into memory, with a progress display if ``verbose``."""
         with progress("Reading images", len(self), verbose) as advance:
             images = self._read(np.arange(len(self)), advance)
-        return Images(images, self.ids, self.labels, self.scales, self.settings, self.skipped)
+        loaded = Images(images, self.ids, self.labels, self.scales, self.settings, self.skipped)
+        object.__setattr__(loaded, "_stack", self)
+        return loaded
 
     def original(self, index: int) -> Original:
         """Image ``index`` at its own resolution, dtype and channels, with its background."""
-        rows = self._rows([operator.index(index)])
-        (batch,) = self._catalog.visit(rows, window(self.settings), lambda _, batch: batch)
+        ((_, batch),) = originals_of(self, self._rows([operator.index(index)]))
         unit = flatten(batch, self.settings)
         level = backgrounds(unit, self.settings.background)[0]
         # The border pixel that looks most like the background has it in the file's own terms.
@@ -209,11 +223,66 @@ class ImageStack:
             except ChannelError as error:
                 raise InputError(f"{self._catalog.id(rows[positions[0]])} {error}") from None
 
-        self._catalog.visit(rows, window(self.settings), store, advance)
+        self._visit(rows, store, advance)
         for kind in sorted(complaints.keys() - self._warned):
             self._warned.add(kind)
             warn(f"{self._catalog.id(complaints[kind][0])} (and perhaps others) {complaints[kind][1]}")
         return images
+
+    def _visit(
+        self, rows: np.ndarray, use: Callable[[np.ndarray, Batch], Result], advance: Advance | None = None
+    ) -> list[Result]:
+        """`Catalog.visit`, without decoding again what has been kept."""
+        if (kept := self._originals) is None:
+            return self._catalog.visit(rows, window(self.settings), use, advance)
+        known = np.array([row in kept for row in rows.tolist()], bool)
+        unread, results = np.flatnonzero(~known), []
+        for part in np.split(at := np.flatnonzero(known), range(_KEPT_AT_ONCE, len(at), _KEPT_AT_ONCE)):
+            results += [use(*found) for found in _joined((k, kept[int(rows[k[0]])]) for k in part[:, None])]
+            if advance is not None:
+                advance(len(part))
+
+        def keep_and_use(at: np.ndarray, batch: Batch) -> Result:
+            if batch.pixels.nbytes <= self._room:  # threads may overshoot it by a batch each
+                self._room -= batch.pixels.nbytes
+                for row, pixels in zip(rows[unread[at]].tolist(), batch.pixels.copy(), strict=True):
+                    kept[row] = batch._replace(pixels=pixels[None])
+            return use(unread[at], batch)
+
+        return results + self._catalog.visit(rows[unread], window(self.settings), keep_and_use, advance)
+
+
+def stack_of(source: Images | ImageStack) -> ImageStack | None:
+    """The files that ``source`` was read from, if it was."""
+    return source._stack if isinstance(source, Images) else source
+
+
+def longest_side(stack: ImageStack) -> int:
+    """Of the largest image as its file holds it, after the crop."""
+    return int(min(stack._catalog.sides.max(), window(stack.settings) or np.inf))
+
+
+def keep_originals(stack: ImageStack) -> None:
+    """Have ``stack`` keep what it decodes from now on, as far as there is room, and use that again."""
+    stack._originals = stack._originals or {}
+
+
+def originals_of(stack: ImageStack, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Some of ``rows`` and their stored pixels after the crop, in bounded batches of one shape and dtype."""
+    places = np.cumsum(np.square(stack._catalog.sides[rows], dtype=np.int64)) // _ORIGINAL_PIXELS_AT_ONCE
+    for part in np.split(rows, np.flatnonzero(np.diff(places)) + 1):
+        for at, batch in _joined(stack._visit(part, lambda *found: found)):
+            yield part[at], batch
+
+
+def _joined(found: Iterable[tuple[np.ndarray, Batch]]) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Batches that are alike, as one."""
+    alike = defaultdict(list)
+    for at, batch in found:
+        alike[batch.pixels.shape[1:], batch.pixels.dtype, batch.alpha].append((at, batch.pixels))
+    for (_, dtype, alpha), members in alike.items():
+        places, pixels = zip(*members, strict=True)
+        yield np.concatenate(places), Batch(np.concatenate(pixels, dtype=dtype), alpha)
 
 
 def scales_of(source: Images | ImageStack, rows: slice | np.ndarray) -> np.ndarray:

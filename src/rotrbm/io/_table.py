@@ -60,7 +60,7 @@ def columns_named(header: Row, names: Collection[str]) -> list[int]:
 
 def read_rows(path: str | os.PathLike[str], score: Callable[[list[Row]], float]) -> list[Row]:
     """The rows that are not empty, split by the separator whose first rows score best."""
-    text = _read_text(path)
+    text = _with_plain_header(_read_text(path))
     separators = _SEPARATORS
     if declared := re.match(r'"?sep=(.)"?[,;\t]*\r?\n', text, re.IGNORECASE):
         separators, text = declared[1], "\n" + text[declared.end() :]
@@ -80,6 +80,19 @@ def read_rows(path: str | os.PathLike[str], score: Callable[[list[Row]], float])
     if not rows:
         raise InputError(f"{path} is empty; give a table with a row for each image.")
     return rows
+
+
+def _with_plain_header(text: str) -> str:
+    """Turn Source Extractor's numbered list of columns into a header row, on the list's last line."""
+    if not (listing := re.match(r"(# +\d+ [A-Z]\w*\b.*\n)+", text)):
+        return text
+    names = {int(place): name for place, name in re.findall(r"^# +(\d{1,4}) (\w+)", listing[0], re.MULTILINE)}
+    body = text[listing.end() :]
+    width = len(body.partition("\n")[0].split())
+    if 1 not in names or max(names) > width:
+        return text
+    header = " ".join(names.get(place, "-") for place in range(1, width + 1))  # a vector spans several
+    return "\n" * (listing[0].count("\n") - 1) + header + "\n" + body
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:

@@ -3,50 +3,46 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import tifffile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from .._errors import MissingExtraError, require
-from ._arrays import in_memory
 from ._axes import ArrayPages, ambiguous, fits_shape, guess_axes
+from ._calibration import imagej_channel_names, ome_channel_names, ome_pixel_size, tiff_pixel_size
 from ._limits import check_unpacked
-from ._pages import Batch, Hints, Pages, look_up, opaque, upright
+from ._ome import OmeMetadata
+from ._pages import Batch, Hints, Pages, look_up, opaque
 from ._pillow import PillowPages
+from ._raw import in_memory
 from .files import File
 
 _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 2, 3, 5, 6, 8
 _PREMULTIPLIED, _ALPHA = 1, 2
 _JPEG = 7
 _BUILT_IN_COMPRESSIONS = {1, 8, 32773, 32946, 34925}  # none, Deflate, PackBits, Deflate, LZMA
-_DAMAGE = ("invalid page offset", "invalid offset", "corrupted", "failed to reshape", "missing data")
-_complaints: ContextVar[list[str] | None] = ContextVar("tiff_complaints", default=None)
+_reading = ContextVar("reading_a_tiff", default=False)
 
 
-def _intercept(record: logging.LogRecord) -> bool:
-    complaints = _complaints.get()
-    if complaints is not None:
-        complaints.append(record.getMessage())
-    return complaints is None
+def _is_anothers(record: logging.LogRecord) -> bool:
+    return not _reading.get()
 
 
 @contextmanager
-def _strictly() -> Iterator[None]:
-    """On a truncated stack, tifffile only logs, and goes on with fewer pages."""
-    logging.getLogger("tifffile").addFilter(_intercept)
-    complaints: list[str] = []
-    token = _complaints.set(complaints)
+def _quietly() -> Iterator[None]:
+    """tifffile logs what it works round. What matters of that is checked here, and becomes an error."""
+    logging.getLogger("tifffile").addFilter(_is_anothers)
+    token = _reading.set(True)
     try:
         yield
     finally:
-        _complaints.reset(token)
-    if any(sign in complaint for complaint in complaints for sign in _DAMAGE):
-        raise ValueError("it is cut short or damaged")
+        _reading.reset(token)
 
 
 class _LazyPlanes:
@@ -59,7 +55,7 @@ class _LazyPlanes:
 
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         numbers = np.asarray(self._numbers[key[: self._lead]])
-        with _strictly():
+        with _quietly():
             planes = [self._planes[int(i)].asarray(maxworkers=1) for i in numbers.flat]
         block = np.stack([plane.reshape(self.shape[self._lead :])[key[self._lead :]] for plane in planes])
         return block.reshape(numbers.shape + block.shape[1:])
@@ -70,14 +66,18 @@ class TiffPages(Pages):
         super().__init__()
         self._file, self._hints = file, hints
         self._pillow: PillowPages | None = None
-        with _strictly():
+        self._ome: OmeMetadata | None = None
+        with _quietly():
             source = in_memory(file) if file.archive else file.location
             self._tiff: Any = self.resources.enter_context(tifffile.TiffFile(source))
             self._tiff.filehandle.set_lock(True)
-            arrays = list(self._arrays())
+            self._check_chain()
+            with suppress(ParseError):  # the pages can still be read as any TIFF's
+                self._ome = OmeMetadata(file, self._tiff) if self._tiff.is_ome else None
+            arrays = list(
+                self._spread_arrays(self._ome) if self._ome and self._ome.spread else self._arrays()
+            )
         self._runs = [self._run(*run) for run in arrays]
-        if not self._runs:
-            raise ValueError("it has no pages")
         counts = [pages.count for pages, _ in self._runs]
         self._starts = np.cumsum([0, *counts])
         self.count = sum(counts)
@@ -87,10 +87,47 @@ class TiffPages(Pages):
         self.used_axes = any(pages.used_axes for pages, _ in self._runs)
         self.mapped = all(pages.mapped for pages, _ in self._runs)
         self._choose_decoder()
+        self._calibrate()
+
+    def _check_chain(self) -> None:
+        """Each page points to the next, and the last to 0. tifffile stops without an error at a break."""
+        tiff = self._tiff
+        if not len(tiff.pages):
+            raise ValueError("it has no pages")
+        tiff.filehandle.seek(tiff.pages.next_page_offset)
+        ends = tiff.filehandle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
+        if not ends and not tiff.is_scanimage:  # whose pages tifffile counts by the file's size
+            raise ValueError("it is cut short or damaged")
+
+    def _spread_arrays(self, ome: OmeMetadata) -> Iterator[tuple[Any, str, Any]]:
+        images = list(ome.images())
+        ome.pixels = [image.pixels for image in images]
+        self.linked = frozenset(file.location for file in ome.linked if not file.archive)
+        for planes, sizes, page, _ in images:
+            shape = (*sizes.values(), *page.shape)
+            yield _LazyPlanes(planes, shape, page.dtype), "".join(sizes) + page.axes, page
+
+    def _calibrate(self) -> None:
+        if self._ome is not None and self._ome.pixels:
+            images = self._ome.pixels
+            sizes, names = set(map(ome_pixel_size, images)), set(map(ome_channel_names, images))
+        else:
+            imagej = self._tiff.imagej_metadata or {}
+            sizes = {tiff_pixel_size(page, imagej) for _, page in self._runs}
+            names = {imagej_channel_names(imagej)}
+        self.pixel_size = sizes.pop() if len(sizes) == 1 else None
+        if (
+            len(names) == 1
+            and (found := names.pop())
+            and all(r.channels == len(found) for r, _ in self._runs)
+        ):
+            self.channel_names = found
 
     def _arrays(self) -> Iterator[tuple[Any, str, Any]]:
         """Runs of like pages: an array, its axes, and the page whose tags describe it."""
         series = self._tiff.series
+        if self._lacks_pages(series):
+            raise ValueError("it is cut short or damaged")
         described = any(
             run.kind not in ("generic", "uniform") and run.ndim > run.keyframe.ndim for run in series
         )
@@ -110,8 +147,22 @@ class TiffPages(Pages):
             for page in pages:
                 yield _LazyPlanes([page], page.shape, page.dtype), page.axes, page
 
+    def _lacks_pages(self, series: list[Any]) -> bool:
+        """Whether a description promises more than there is. tifffile then goes by the pages alone."""
+        if series[0].kind == "shaped":
+            shapes = (tuple(entry["shape"]) for entry in self._tiff.shaped_metadata)
+            return any(
+                math.prod(shape) > run.size and shape[-run.keyframe.ndim :] == run.keyframe.shape
+                for shape, run in zip(shapes, series, strict=False)
+            )
+        return bool(series[0].kind == "generic" and self._tiff.is_imagej and not self._ome)
+
     def _series_array(self, series: Any) -> Any:
-        if series.dataoffset is not None and self._file.archive is None:
+        if (
+            series.dataoffset is not None
+            and self._file.archive is None
+            and series.keyframe.parent is self._tiff
+        ):
             dtype = series.dtype.newbyteorder(self._tiff.byteorder)
             if series.dataoffset + series.nbytes > self._tiff.filehandle.size:
                 raise ValueError("it is cut short")
@@ -119,6 +170,10 @@ class TiffPages(Pages):
         if series.is_truncated:  # one page's tags stand for all of them
             check_unpacked(self._file.name, series.nbytes)
             return series.asarray()
+        if series.kind == "ome" and (missing := sum(page is None for page in series)):
+            raise ValueError(f"{missing:,} of its {len(series):,} planes are missing")
+        if len(series) * series.keyframe.size != series.size:
+            raise ValueError("its pages are not those that it describes")
         return _LazyPlanes(series, series.shape, series.dtype)
 
     def _run(self, array: Any, axes: str, page: Any) -> tuple[ArrayPages, Any]:
@@ -157,11 +212,24 @@ class TiffPages(Pages):
                 require("imagecodecs", "formats", f"Reading the compression of {self._file.name}")
             except MissingExtraError as error:
                 refusal = error
+            if refusal is None and any(page.compression not in tifffile.TIFF.DECOMPRESSORS for page in tags):
+                refusal = ValueError("its kind of compression is not supported")
         if refusal is None:
             return
-        if self.count != len(self._tiff.pages) or not all(map(_pillow_is_lossless, tags)):
+        if (
+            (self._ome and self._ome.linked)
+            or self.count != len(self._tiff.pages)
+            or not all(map(_pillow_is_lossless, tags))
+        ):
             raise refusal
-        self._pillow, self.mapped = PillowPages(self._file, TiffImageFile, self._hints), False
+        hints = replace(self._hints, indices=self._hints.indices or all(map(self._only_for_display, tags)))
+        self._pillow, self.mapped = PillowPages(self._file, TiffImageFile, hints), False
+
+    def _only_for_display(self, page: Any) -> bool:
+        """Whether the photometric tag stands for a look-up table over values that were measured."""
+        if page.photometric == _PALETTE:
+            return bool(self._tiff.is_imagej or self._tiff.is_ome or self._tiff.is_stk)
+        return bool(page.photometric == _WHITE_IS_ZERO and self._tiff.is_imagej)
 
     def read(self, pages: np.ndarray) -> Iterator[Batch]:
         if self._pillow is not None:
@@ -172,13 +240,14 @@ class TiffPages(Pages):
             number = runs[group[0]]
             run, page = self._runs[number]
             for batch in run.read(pages[group] - self._starts[number]):
-                pixels = batch.pixels if self._hints.indices else self._colours(batch.pixels, run, page)
+                stored = self._hints.indices or self._only_for_display(page)
+                pixels = batch.pixels if stored else self._colours(batch.pixels, run, page)
                 orientation = int(page.tags.valueof("Orientation", 1))
-                yield Batch(upright(pixels, orientation), _has_alpha(run, page))
+                yield Batch(pixels, _has_alpha(run, page), orientation)
 
     def _colours(self, pixels: np.ndarray, run: ArrayPages, page: Any) -> np.ndarray:
         """Stored samples as grey or RGB, with zero for black."""
-        if page.photometric == _PALETTE and pixels.shape[3] == 1 and not self._tiff.is_imagej:
+        if page.photometric == _PALETTE and pixels.shape[3] == 1:
             palette = page.colormap.T
             if palette.max() < 256:
                 palette = palette.astype(np.uint8)

@@ -1,12 +1,13 @@
 """Find the image files of a source: a folder, a zip archive or one file."""
 
 import os
+import posixpath
 import re
 import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -55,6 +56,13 @@ class File:
     name: str  # relative to the source, with "/"
     location: str  # an absolute path, or a member of the archive
     archive: Archive | None = None
+    source: str = ""  # the folder, archive or file that the user gave, without links
+    channels: tuple[tuple[str, "File"], ...] = ()  # each one's name and file, if they come apart
+
+    @property
+    def members(self) -> tuple["File", ...]:
+        """The real files that this one stands for."""
+        return tuple(file for _, file in self.channels) or (self,)
 
     @property
     def format(self) -> str:
@@ -71,6 +79,21 @@ class File:
         check_unpacked(self.name, self.archive.zip.getinfo(self.location).file_size)
         return self.archive.zip.open(self.location)
 
+    def beside(self, reference: str) -> "File | None":
+        """The file that this one refers to, if it is there."""
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(self.name), reference))
+        if self.archive is None:
+            path = os.path.normpath(Path(self.location).parent / reference)
+            return replace(self, name=name, location=path) if Path(path).is_file() else None
+        member = posixpath.normpath(posixpath.join(posixpath.dirname(self.location), reference))
+        return replace(self, name=name, location=member) if member in self.archive.zip.NameToInfo else None
+
+    def is_in_source(self) -> bool:
+        """Whether `find_files` lists it too."""
+        if not self.archive and Path(self.source).is_file():
+            return self.location == self.source
+        return not self.name.startswith(("../", "/"))
+
 
 def without_suffix(name: str) -> str:
     return _SUFFIX.sub("", name)
@@ -81,12 +104,14 @@ def find_files(source: str | os.PathLike[str]) -> list[File]:
     path = Path(source).expanduser()
     if not os.fspath(source) or not path.exists():
         raise InputError(f"{source} does not exist; give a folder, a zip archive, an image or a stack file.")
+    whole, links = str(path.resolve()), list[str]()
     if path.is_dir():
-        found = list(_walk(str(path.resolve()), "", frozenset()))
+        found = list(_walk(whole, "", whole, frozenset(), links))
+        warn_of_leaving(source, links)
     elif path.suffix.lower() == ".zip":
         found = _members(path)
     else:
-        return [File(_printable(path.name), str(path.resolve()))]
+        return [File(_printable(path.name), whole, None, whole)]
     found.sort(key=lambda file: file.name)
     # A feature table that was written among the images is a matrix, but no image.
     tables = {file.name.removesuffix("ids.csv") + "npy" for file in found if file.name.endswith(".ids.csv")}
@@ -102,6 +127,20 @@ def find_files(source: str | os.PathLike[str]) -> list[File]:
     return files
 
 
+def neighbours(file: File) -> list[File]:
+    """The images in a file's own folder."""
+    paths = sorted(path for path in Path(file.location).parent.iterdir() if _SUFFIX.search(path.name))
+    return [File(_printable(p.name), str(p), None, str(p)) for p in paths if not _hidden(p.name)]
+
+
+def warn_of_leaving(source: str | os.PathLike[str], linked: Iterable[str]) -> None:
+    """Say which of the files that links lead to lie outside the user's folder."""
+    path = Path(source).expanduser().resolve()
+    folder = path if path.is_dir() else path.parent
+    if outside := sorted({p for p in map(os.path.realpath, linked) if not Path(p).is_relative_to(folder)}):
+        warn(f"Links in {source} lead out of its folder, and were followed to {some(outside)}.")
+
+
 def _hidden(part: str) -> bool:
     return (part.startswith(".") and part != "..") or part in _SYSTEM_FOLDERS
 
@@ -111,7 +150,9 @@ def _printable(name: str) -> str:
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[File]:
+def _walk(
+    folder: str, prefix: str, source: str, ancestors: frozenset[str], links: list[str]
+) -> Iterator[File]:
     if folder in ancestors:  # a link back up the tree
         return
     try:
@@ -122,10 +163,12 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[File]
         if _hidden(entry.name):
             continue
         name = prefix + _printable(entry.name)
+        if entry.is_symlink() and (entry.is_dir() or (entry.is_file() and _SUFFIX.search(name))):
+            links.append(entry.path)
         if entry.is_dir():
-            yield from _walk(os.path.realpath(entry.path), name + "/", ancestors | {folder})
+            yield from _walk(os.path.realpath(entry.path), name + "/", source, ancestors | {folder}, links)
         elif entry.is_file() or entry.is_symlink():  # a dead link is a broken file, and is named as one
-            yield File(name, entry.path)
+            yield File(name, entry.path, None, source)
 
 
 def _members(path: Path) -> list[File]:
@@ -146,4 +189,4 @@ def _members(path: Path) -> list[File]:
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
         if parts and not member.is_dir() and not any(map(_hidden, parts)):
             files["/".join(parts)] = member.filename
-    return [File(name, location, archive) for name, location in files.items()]
+    return [File(name, location, archive, archive.path) for name, location in files.items()]

@@ -13,11 +13,16 @@ from .labels import find_labels
 _OBJECT = re.compile(r"#(obj|pt)\d+$")
 
 
+def is_cut_out(name: str) -> bool:
+    """Whether an id is that of an object in a field."""
+    return bool(_OBJECT.search(name))
+
+
 def fields_of(ids: np.ndarray) -> np.ndarray:
     """The field that each object was cut from, or for a whole image its folder."""
     names = ids.astype(str).tolist()
     return np.array(
-        [_OBJECT.sub("", name) if _OBJECT.search(name) else name.rpartition("/")[0] or "." for name in names]
+        [_OBJECT.sub("", name) if is_cut_out(name) else name.rpartition("/")[0] or "." for name in names]
     )
 
 
