@@ -114,17 +114,31 @@ def outliers(images: ImagesLike, scores: np.ndarray, count: int = 12, *, ax: Axe
 
 
 def neighbours(
-    images: ImagesLike, queries: Any, results: Sequence[Mapping[str, np.ndarray]], *, ax: Axes | None = None
+    images: ImagesLike,
+    queries: Any,
+    results: Sequence[Mapping[str, np.ndarray]],
+    *,
+    centre: bool = False,
+    ax: Axes | None = None,
 ) -> Axes:
-    """A row for each query: itself, then the ``results`` of ``analysis.search``, turned to match it."""
+    """A row for each query: itself, then the ``results`` of ``analysis.search``, turned to match it.
+
+    With ``centre``, each object is moved to the middle first, so that they superimpose.
+    """
     collection, asked = collect(images), collect(queries)
+
+    def tiles(squares: np.ndarray) -> np.ndarray:
+        return resized(
+            pictures.centred(squares, collection.backgrounds(squares)) if centre else squares, _SIDE
+        )
+
     rows = []
     for number, found in enumerate(results):
-        squares = resized(collection[found["row"]], _SIDE)
+        squares = tiles(collection[found["row"]])
         if "angle" in found:
             mirrored = found.get("mirrored", np.zeros(len(squares), bool))
             squares = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), squares)
-        rows.append(np.concatenate([resized(asked[number : number + 1], _SIDE), squares]))
+        rows.append(np.concatenate([tiles(asked[number : number + 1]), squares]))
     squares, width = np.concatenate(rows), len(rows[0])
     ax = _show(pictures.to_screen(squares, pictures.display_range(squares), collection.inverted), width, ax)
     ax.set_xticks(_centres(width), ["query", *map(str, range(1, width))])

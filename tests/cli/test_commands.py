@@ -135,6 +135,7 @@ def test_explore_works_on_two_colour_images(run, name):
     assert [row["cluster"] for row in rows] == ["0", "1"]
     assert sorted(path.name for path in Path("out").iterdir()) == [
         "features.csv",
+        "measurements.csv",
         "model.rotrbm",
         "report.html",
     ]
@@ -154,3 +155,35 @@ def test_demo(run, digits, monkeypatch):
         "aligned.png",
         "report.html",
     }
+
+
+def test_measure_explore_and_overlay_agree_on_the_objects_of_fields(run):
+    assert run("demo", "--fields", "-o", ".").status == 0
+    for path in [*Path().glob("*/?0[234]_*"), *Path().glob("*/*_s2.png")]:
+        path.unlink(missing_ok=True)
+    reading = ["images", "--masks", "masks", "--labels", "prefix", "--channel-names", "DNA"]
+    measured = run("measure", *reading).rows()
+    result = run("explore", *reading, "-o", "out", "--model", "rbm", "-k", 2, *QUICK)
+    explored, features = result.rows("out/measurements.csv"), result.rows("out/features.csv")
+    assert [row.pop("cluster") for row in explored] == [row["cluster"] for row in features]
+    assert explored == measured and "total_DNA" in measured[0]
+    assert re.search(r"\n  Cluster 1, \d+ images?: .*\nThe labels differ most in the", result.err)
+
+    assert run("overlay", "out/measurements.csv", *reading, "--column", "area", "-o", "areas").status == 0
+    areas = [0, *(int(row["value"]) for row in result.rows("areas/key.csv"))]
+    mask, labels = (np.asarray(Image.open(name)) for name in ("masks/B01_s1.png", "areas/B01_s1_labels.tif"))
+    assert np.array_equal(np.take(areas, labels), (mask > 0) * np.bincount(mask.ravel())[mask])
+
+
+def test_a_stack_comes_back_superimposed_with_its_voxel_size(run, model):
+    mrcfile = pytest.importorskip("mrcfile")
+    moved = [np.roll(np.pad(draw("hook", 70 * k, 44), 10), (3 * k - 4, 5), (0, 1)) for k in range(4)]
+    mrcfile.write("in.mrcs", 255 - np.array(moved, "f4"), voxel_size=1.35)
+    options = ["--intensity", 0, 255, "--superimpose", "--stack"]
+    rows = run("align", model, "in.mrcs", "-o", "up", *options).rows("up/angles.csv")
+    assert list(rows[3]) == ["id", "file", "angle", "angle_confidence", "shift_x", "shift_y", "cluster"]
+    assert rows[3]["file"] == "aligned.mrcs#3" and mrcfile.validate("up/aligned.mrcs")
+    with mrcfile.open("up/aligned.mrcs") as stack:
+        assert (stack.data.shape, stack.data.dtype, stack.is_image_stack()) == ((4, 64, 64), "f4", True)
+        assert stack.voxel_size.tolist() == pytest.approx((1.35,) * 3)
+        assert np.corrcoef(stack.data.reshape(4, -1)).min() > 0.98

@@ -57,6 +57,13 @@ def here(run, folder, model):
         ("features m.rotrbm in --labels labels.ids.csv -o labels.npy", "would be overwritten"),
         ("search m.rotrbm in/01.png -q in/00.png --picture in/00.png", "would be overwritten"),
         ("align m.rotrbm in -o in/up", "would mix with the input images"),
+        ("align m.rotrbm in -o up -k 2", "give both, or neither"),
+        ("measure in --framing whole", "--framing takes one of"),
+        ("measure in --masks in --framing frame", "leave one out"),
+        ("measure in --labels labels.csv -o labels.csv", "would be overwritten"),
+        ("overlay labels.csv in -c label -o out", "Give the --masks or the --points"),
+        ("overlay in labels.csv -c label -o out --masks in", "give the TABLE first"),
+        ("overlay labels.csv in -c label -o in --masks in", "would mix with the input images"),
     ],
 )
 def test_bad_options_are_refused_before_any_image_is_read(run, here, monkeypatch, command, words):
@@ -178,9 +185,29 @@ from rotrbm.cli import app, main
 for command in [[], *([each.callback.__name__] for each in app.registered_commands)]:
     with contextlib.suppress(SystemExit):
         main([*command, "--help"])
-print("loaded:", [name for name in ("sklearn", "torch", "matplotlib", "scipy") if name in sys.modules])
+print("loaded:", sorted({"sklearn", "torch", "matplotlib", "scipy", "numba"} & set(sys.modules)))
 """
     out = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True, check=True).stdout
-    assert out.count(b"Usage:") == 13
+    assert out.count(b"Usage:") == 16
     assert all(name.encode() in out for name in MODELS)
     assert out.strip().endswith(b"loaded: []")
+
+
+@pytest.mark.parametrize(
+    ("command", "step"), [("explore", "report.write_report"), ("align", "analysis.upright")]
+)
+def test_an_interrupted_command_changes_none_of_its_outputs(run, here, monkeypatch, command, step):
+    def interrupt_once_something_is_written(*arguments, real=analysis.upright, **options):
+        if command == "explore" or len(list(Path("out").glob(".part-*.png"))) == 3:
+            raise KeyboardInterrupt
+        return real(*arguments, **options)
+
+    Path("out").mkdir()
+    for name in ("model.rotrbm", "features.csv", "angles.csv", "00.png"):
+        Path("out", name).write_text("old")
+    before = files()
+    Path("out/.part-0123456789ab.csv").write_text("what a killed run left")
+    monkeypatch.setattr(f"rotrbm.{step}", interrupt_once_something_is_written)
+    result = run(command, "in", "-o", "out", "--model", "iri", "--epochs", 1, "--components", 4)
+    assert (result.status, "Wrote" in result.err) == (130, False)
+    assert files() == before

@@ -16,10 +16,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 @pytest.fixture
 def follow(run):
     def page(name, section=""):
-        printed = ""
+        printed, text = "", (DOCS / name).read_text("utf-8")
+        if section:
+            text = text.partition(section)[2].partition("\n## ")[0]
         for kind, code in re.findall(
             r"```(sh|python)\n(.*?)```",
-            (DOCS / name).read_text("utf-8").split(section or "\0")[-1],
+            text,
             re.DOTALL,
         ):
             if kind == "python":
@@ -54,10 +56,26 @@ def test_the_classifying_tutorial(follow):
 
 
 def test_the_mask_tutorial(follow):
-    assert "field.tif#obj7,1,field.tif#obj" in follow("tutorial-mask.md")
-    assert np.asarray(Image.open("upright/field_obj7.png")).max() > 2000
-    painted, mask = (np.asarray(Image.open(name)) for name in ("field_clusters.png", "field_masks.png"))
+    assert "```python" not in (DOCS / "tutorial-mask.md").read_text("utf-8")
+    printed = follow("tutorial-mask.md")
+    assert re.search(r"drug differs from control \(p = 0.00\d; 6 against 6 wells\)", printed)
+    with Path("compared/differences.csv").open() as table:
+        found = {
+            row["measure"]: float(row["effect"])
+            for row in csv.DictReader(table)
+            if float(row["p_adjusted"]) < 0.05
+        }
+    assert found["area"] > 0 > found["solidity"] and "mean_0" not in found
+    assert "B01_s1.png#obj7,1," in printed
+    assert np.asarray(Image.open("upright/B01_s1_obj7.png")).max() > 1000
+    painted, mask = (
+        np.asarray(Image.open(name)) for name in ("clusters/B01_s1_labels.tif", "plate/masks/B01_s1.png")
+    )
     assert np.array_equal(painted > 0, mask > 0)
+    assert Path("clusters/B01_s1.png").exists()
+
+    follow("library.md", "## Comparing groups")
+    assert Path("profiles.csv").read_text().count("\n") == 13 and Path("comparison.html").exists()
 
 
 def test_the_library_example(follow, run, folder):

@@ -1,6 +1,7 @@
 """The report in headless Chromium."""
 
 import csv
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.io import Images, Settings
+from rotrbm.io import Images, Settings, open_images, write_image
 from rotrbm.report import thumbnails, write_report
 
 browser, visit = chromium.browser, chromium.visit
@@ -243,6 +244,24 @@ def test_a_phone_pinches_and_keeps_the_map_beside_the_panel(visit, report):
     expect(panel).to_be_hidden()
 
 
+def test_a_flick_on_the_map_does_not_cost_the_next_tap(visit, report):
+    page = visit(report, width=390, has_touch=True, is_mobile=True)
+    canvas, panel = page.locator("#map"), page.locator("#detail")
+    page.locator("#outliers .tile").first.tap()
+    canvas.tap()
+    expect(panel).to_be_visible()
+
+    box, touch, now = canvas.bounding_box(), page.context.new_cdp_session(page), time.time()
+    flick = (("touchStart", 100), ("touchMove", 160), ("touchMove", 240), ("touchEnd", 0))
+    for frame, (kind, x) in enumerate(flick):
+        fingers = [{"x": x, "y": box["y"] + box["height"] / 2}] if x else []
+        # Stated times give the flick the same speed on a busy machine.
+        event = {"type": kind, "touchPoints": fingers, "timestamp": now + frame / 60}
+        touch.send("Input.dispatchTouchEvent", event)
+    page.tap("#close")
+    expect(panel).to_be_hidden()
+
+
 def test_colour_with_forty_classes(visit, tmp_path):
     squares = np.random.default_rng(0).uniform(0, 0.1, (120, 8, 8, 3))
     squares[:, :4] += [0.9, 0.4, 0]
@@ -288,3 +307,26 @@ def test_dim_images_can_be_seen(visit, tmp_path, n_dim):
     assert 4 < pixels(picture)[:12].mean() < 12
     page.fill("#contrast", "2")
     assert pixels(picture)[:12].mean() > 90
+
+
+def test_measurements_colour_the_map_and_an_object_is_shown_in_its_field(visit, tmp_path):
+    mask = np.zeros((100, 400), np.uint8)
+    for k in range(12):
+        mask[10 + 50 * (k % 2) :, 30 * k + 5 :][: 10 + 20 * (k % 2), : 10 + k] = k + 1
+    write_image(tmp_path / "images/a.png", 200 * (mask > 0).astype(np.uint8))
+    write_image(tmp_path / "masks/a.png", mask)
+    stack = open_images(tmp_path / "images", masks=tmp_path / "masks", channel_names=["<i>DNA"])
+    stack.labels = np.array([LABEL, "tall"] * 6)
+    write_report(tmp_path / "report.html", rotrbm.RBM(4, n_iter=0, random_state=0).fit(stack), stack)
+
+    page = visit((tmp_path / "report.html").as_uri())
+    expect(page.locator("#label-traits dt").first).to_have_text(f"{LABEL} (6)")
+    expect(page.locator("#label-traits dd").last).to_contain_text("larger (area 480 against 150 px)")
+    page.select_option("#colour", label="total of channel <i>DNA")
+    expect(page.locator("#legend")).to_have_text("20,000126,000")
+    find(page, "a.png#obj8")
+    expect(page.locator("#measurements dd").first).to_have_text("510 px")
+    page.click("#field")
+    field, frame = (page.locator(f"#field-large {part}").bounding_box() for part in ("img", ".frame"))
+    box = [frame["x"] - field["x"], frame["y"] - field["y"], frame["width"], frame["height"]]
+    np.testing.assert_allclose(box, [215, 60, 17, 30], atol=0.5)

@@ -1,32 +1,40 @@
-"""How large the object in an image is."""
+"""How large the object in an image is: the feature table's ``size``."""
 
 import numpy as np
-from scipy import ndimage
 
-_BLUR = 0.7
-_LEAST_CONTRAST = 0.08  # of the image's strongest; low, so that a transparent body counts beside a dark eye
-_LEAST_DEVIATIONS = 5
+from ..io.fields import read_fields
+from ._regions import axes_of, labelled_covariances, moments
+from ._segmentation import blocks, segment
+from .collection import Collection
+
+# A pixel's own extent counts where there is no mask, since it may stand for many of the file's.
+_PIXEL_VARIANCE = 1 / 12
 
 
-def major_axes(squares: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
-    """The long axis, in pixels, of the ellipse with the same second moments as each object; 0 if blank.
+def sizes(images: Collection, rows: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The major axis of each object at ``rows``, in the file's pixels; 0 if blank.
 
-    The object is whatever stands out from the background and from the noise along the border.
+    Without a mask it is found in ``squares``, the images as a model gets them, so that no file is read again.
     """
-    side = squares.shape[1]
-    foreground = squares - backgrounds
-    strength = np.abs(ndimage.gaussian_filter(foreground, _BLUR, axes=(1, 2))).max(axis=3)
-    edge = np.concatenate([strength[:, 0], strength[:, -1], strength[:, :, 0], strength[:, :, -1]], axis=1)
-    peak, noise = strength.max(axis=(1, 2)), np.median(edge, axis=1) / 0.6745
-    floor = np.clip(_LEAST_DEVIATIONS * noise, _LEAST_CONTRAST * peak, peak / 2)
-    # The blurred image keeps specks of noise out, and the sharp one keeps the outline from growing.
-    mask = (np.minimum(strength, np.abs(foreground).max(axis=3)) > floor[:, None, None]).astype(np.float32)
+    if (stack := images.stack) is not None and stack.settings.cutouts == "masks":
+        distinct, places = np.unique(rows % len(images), return_inverse=True)
+        fields = read_fields(stack, distinct)
+        covariances = [labelled_covariances(field.labels) for field in fields if field.labels is not None]
+        return axes_of(np.concatenate(covariances))[places, 1]
+    levels = images.backgrounds(squares)[:, 0, 0]
+    parts = blocks(np.arange(len(squares)), images.side**2)
+    found = (moments(segment(squares[part], levels[part])) for part in parts)
+    area, _, covariance = map(np.concatenate, zip(*found, strict=True))
+    return (area > 0) * axes_of(covariance + _PIXEL_VARIANCE * np.eye(2))[:, 1] * images.scales(rows)
 
-    powers = (np.arange(side) - (side - 1) / 2) ** np.arange(3)[:, None]
-    moments = powers @ (mask @ powers.T.astype(np.float32))  # entry (i, j) sums row**i * column**j
-    area = moments[:, 0, 0]
-    m = moments / np.maximum(area, 1)[:, None, None]
-    down, across = m[:, 2, 0] - m[:, 1, 0] ** 2, m[:, 0, 2] - m[:, 0, 1] ** 2
-    both = m[:, 1, 1] - m[:, 1, 0] * m[:, 0, 1]
-    largest = (down + across) / 2 + np.hypot((down - across) / 2, both)
-    return np.where(area > 0, 4 * np.sqrt(largest + 1 / 12), 0)
+
+def measured_sizes(images: Collection, measurements: dict[str, np.ndarray]) -> np.ndarray | None:
+    """What `sizes` would give for all images, if their ``measurements`` are of the very same pixels."""
+    if (stack := images.stack) is None or "major_axis" not in measurements or measurements["unit"][0] != "px":
+        return None
+    major = measurements["major_axis"]
+    if stack.settings.cutouts == "masks":
+        return major
+    if np.any(images.scales(slice(None)) != 1):
+        return None
+    return (measurements["area"] > 0) * np.sqrt(major**2 + 4**2 * _PIXEL_VARIANCE)

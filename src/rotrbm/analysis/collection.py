@@ -13,15 +13,15 @@ from .._progress import progress
 from .._rows import Sliceable
 from ..estimators import Encoder, ImagesLike, InvariantEncoder
 from ..geometry import pad_to_square
-from ..io import Images, ImageStack, Settings, scales_of
+from ..io import Images, ImageStack, Settings, scales_of, stack_of
 from ..io.geometry import resample
 from ..io.prepare import backgrounds
 
 Rows = slice | np.ndarray
 Model = TypeVar("Model", bound=Encoder)
 
-_CHUNK_VALUES = 2**22
-_MOST_ROWS = 2048
+_CHUNK_VALUES = 2**23
+_MOST_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,11 @@ class Collection:
     @property
     def inverted(self) -> bool:
         return self.settings is not None and self.settings.invert
+
+    @property
+    def stack(self) -> ImageStack | None:
+        """The files that the images come from, if they do."""
+        return stack_of(self.source) if isinstance(self.source, Images | ImageStack) else None
 
     def scales(self, rows: Rows) -> np.ndarray:
         """The file's pixels to one pixel of each image. Ask once the images are read, which may find it."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import confusion_matrix
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
 
 from .._checks import check_count
 from .._errors import InputError
@@ -45,6 +46,7 @@ class Evaluation:
     folds: int
     _classifier: Learned = field(repr=False)
     _calibration: np.ndarray = field(repr=False)  # the most confidence that each class may get
+    _fold_of: np.ndarray | None = field(default=None, repr=False)  # for each of the rows
 
     @property
     def accuracy(self) -> float:
@@ -132,8 +134,10 @@ def evaluate(
 
     learner = Learner(np.asarray(features, np.float32), model, random_state)
     guesses, confidence = np.zeros(len(rows), int), np.full(len(rows), _UNTESTED_CONFIDENCE)
+    fold_of = np.zeros(len(rows), int)
     with progress("Cross-validating", folds, verbose) as advance:
-        for test in filter(len, splits):
+        for fold, test in enumerate(filter(len, splits)):
+            fold_of[test] = fold
             train = ~np.isin(members, members[test])
             learned = learner.fit_rows(rows[train], codes[train])
             if learned.predictor is None:  # all other classes are in this fold's groups
@@ -146,7 +150,19 @@ def evaluate(
     limits, guesses = np.where(spread > 1, 1, _UNTESTED_CONFIDENCE), guesses[tested]
     confusion = confusion_matrix(codes[tested], guesses, labels=np.arange(len(classes)))
     confidence, whole = np.minimum(confidence[tested], limits[guesses]), learner.fit_rows(rows, codes)
-    return Evaluation(classes, confusion, rows[tested], classes[guesses], confidence, folds, whole, limits)
+    return Evaluation(
+        classes, confusion, rows[tested], classes[guesses], confidence, folds, whole, limits, fold_of[tested]
+    )
+
+
+def accuracy_alone(values: np.ndarray, labels: np.ndarray, like: Evaluation) -> float:
+    """The accuracy of a few thresholds on one measurement of the rows of ``like``, in the same folds."""
+    tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(like.classes), random_state=0)
+    known = np.ma.masked_invalid(values)  # the tree takes NaN, and works in float32
+    scaled = ((known - known.mean()) / known.std()).filled(np.nan)[:, None]
+    return float(
+        np.mean(cross_val_predict(tree, scaled, labels, cv=PredefinedSplit(like._fold_of)) == labels)
+    )
 
 
 def _group_numbers(groups: ArrayLike, rows: np.ndarray, n_images: int) -> np.ndarray:

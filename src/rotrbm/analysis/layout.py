@@ -2,9 +2,9 @@
 
 import numpy as np
 from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
 
 from .._neighbours import nearest
+from ._tsne import tsne
 
 _DIMENSIONS = 64
 _LEAST_FOR_TSNE = 8
@@ -65,13 +65,13 @@ def _lay_out(features: np.ndarray, seed: int) -> np.ndarray:
     n = len(features)
     if not np.ptp(features, axis=0).any():
         return np.full((n, 2), 0.5)
-    points = PCA(min(_DIMENSIONS, *features.shape), random_state=seed).fit_transform(features)
+    pca = PCA(min(_DIMENSIONS, *features.shape), random_state=seed).set_output(transform="default")
+    points = pca.fit_transform(features)
     points = np.pad(points / points[:, 0].std(), ((0, 0), (0, 1)))
     if n < _LEAST_FOR_TSNE:
         return _to_unit_square(points[:, :2])
     start = 1e-4 * (points[:, :2] + np.random.default_rng(seed).normal(0, 0.01, (n, 2)))
-    tsne = TSNE(perplexity=min(25, (n - 1) / 3), init=start, max_iter=500, angle=0.8, random_state=seed)
-    return _to_unit_square(tsne.fit_transform(points).astype(float))
+    return _to_unit_square(tsne(points, start, min(25, (n - 1) / 3)).astype(float))
 
 
 def _to_unit_square(positions: np.ndarray) -> np.ndarray:

@@ -4,14 +4,19 @@ import colorsys
 import math
 
 import numpy as np
+from PIL import Image
+from scipy import ndimage
 
 from .._errors import InputError
 from ..estimators import BaseRBM, Encoder, InvariantEncoder, Pose, layer_of, network_of
 from ..io import Settings
+from ..io.fields import Field, channel_values
+from ._segmentation import locate
 from .collection import Collection, quiet, resized
 
 # The least correlation between the channels of a colour picture.
 _TOGETHER = 0.6
+_DARK_FIELD = 40  # of 255
 _COLOURS = (
     "3f7fbf f08a24 3f9e4d d9484a 8e63b8 22b3b8 e3b924 e06fb0 96664a 7d8791 "
     "93bfe8 f8bf86 9ad48c f5a09a c4abdf 1d4a7a a3a82c 8f2043 1c6b5a 54398c "
@@ -27,6 +32,16 @@ def aligned(
     return pose.undo(rows, resized(squares, side) if prepared is None else prepared)
 
 
+def centred(squares: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
+    """``squares`` with each object's centroid moved to the middle. ``backgrounds`` is (n, 1, 1, channels)."""
+    shifts = (squares.shape[1] - 1) / 2 - locate(squares, backgrounds[:, 0, 0])[1]
+    pairs = zip(squares - backgrounds, shifts, strict=True)
+    return (
+        np.stack([ndimage.shift(one, (*shift, 0), order=1, mode="grid-constant") for one, shift in pairs])
+        + backgrounds
+    )
+
+
 def display_range(squares: np.ndarray, colour: bool = True) -> np.ndarray:
     """The values to show as black and white, (2, channels). Colour channels share theirs, to keep hues."""
     thinned = squares[:: max(1, len(squares) // 200)]
@@ -39,9 +54,10 @@ def display_range(squares: np.ndarray, colour: bool = True) -> np.ndarray:
 def is_colour(squares: np.ndarray, settings: Settings | None) -> bool:
     """Whether the channels are red, green and blue, and not three measurements such as stains.
 
-    They are in arrays and in 8-bit files. In deeper files they are if they vary together.
+    They are in arrays and in 8-bit files. In deeper files they are if they vary together. Channels that were
+    chosen or named are not.
     """
-    if squares.shape[3] != 3:
+    if squares.shape[3] != 3 or (settings is not None and (settings.chosen or settings.channel_names)):
         return False
     if settings is None or set(settings.intensity) <= {"uint8"}:
         return True
@@ -64,6 +80,21 @@ def stretched(squares: np.ndarray, inverted: bool = False) -> np.ndarray:
     """`to_screen` with each picture's own range, for averages, which are faint."""
     squares = squares.reshape(*squares.shape[:3], -1)
     return np.concatenate([to_screen(one, display_range(one), inverted) for one in squares[:, None]])
+
+
+def field_picture(field: Field, settings: Settings, side: int) -> np.ndarray:
+    """A whole field as `to_screen` gives it, upright and ``side`` pixels long, in its own range."""
+    pixels = field.upright(channel_values(field.image, settings.channels)[0]).astype(np.float32)
+    if not (known := np.isfinite(pixels)).all():
+        pixels[~known] = np.median(pixels[known]) if known.any() else 0
+    height, width = (max(1, round(n * side / max(field.shape))) for n in pixels.shape[:2])
+    planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in pixels.transpose(2, 0, 1))
+    scaled = [np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR)) for plane in planes]
+    sample = (small := np.dstack(scaled)[None])[:, ::2, ::2]
+    picture = to_screen(small, display_range(sample, is_colour(sample, settings)))[0]
+    if np.median(picture) < _DARK_FIELD:  # or a few bright objects would leave the others unseen
+        picture = np.rint(255 * np.linspace(0, 1, 256) ** 0.6).astype(np.uint8)[picture]
+    return picture
 
 
 def filter_pictures(model: Encoder, count: int) -> np.ndarray:

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator, reference_of
 from ._outliers import outlier_scores
-from ._size import major_axes
+from ._size import measured_sizes, sizes
 from .collection import Collection, Rows, collect, quiet
+from .measurements import Columns, Measurer, fills_frames, joined
 
 
 class Table(NamedTuple):
@@ -48,7 +49,8 @@ def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, ve
     Table
         With the columns ``id``; ``label`` if there are labels; ``angle`` and ``angle_confidence`` if the
         model gives angles, and ``mirrored`` if it has reflections; ``size``, the length of the object's
-        major axis in the file's pixels, unless the images are full frames; and ``outlier`` if the model
+        major axis in the file's pixels, by its mask if it has one, unless the images are full frames;
+        and ``outlier`` if the model
         has a reference (see `keep_reference`).
 
     Examples
@@ -57,8 +59,33 @@ def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, ve
     ...     for rows in chunks(stack):
     ...         writer.write(*tabulate(model, stack, rows))
     """
-    model, collection = quiet(model), collect(images)
-    parts = [_tabulate_chunk(model, collection, part) for part in collection.walk(rows, "Encoding", verbose)]
+    return _tabulate(model, collect(images), rows, verbose)
+
+
+def shows_full_frames(model: Encoder, images: ImagesLike) -> bool:
+    """As an encoder has decided it, or as one would."""
+    if isinstance(model, InvariantEncoder):
+        return bool(model.preparation_["full_frame"])
+    return fills_frames(collect(images))
+
+
+def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
+    return Measurer(images, "frame" if shows_full_frames(model, images) else "object")
+
+
+def tabulate_and_measure(model: Encoder, images: Collection, verbose: bool) -> tuple[Table, Columns]:
+    """`tabulate` and ``measure`` of all images. Each object is outlined once, where that gives the same."""
+    measurements = joined(measurer_for(model, images).parts(verbose=verbose))
+    return _tabulate(model, images, slice(None), verbose, measured_sizes(images, measurements)), measurements
+
+
+def _tabulate(
+    model: Encoder, images: Collection, rows: Rows, verbose: bool, known_sizes: np.ndarray | None = None
+) -> Table:
+    model = quiet(model)
+    parts = [
+        _tabulate_chunk(model, images, part, known_sizes) for part in images.walk(rows, "Encoding", verbose)
+    ]
     columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
     return Table(columns, np.concatenate([part.features for part in parts]))
 
@@ -93,10 +120,14 @@ def outlier_column(model: Encoder, features: np.ndarray) -> dict[str, np.ndarray
     return {"outlier": np.round(outlier_scores(model, features).astype(float), 3)}
 
 
-def _tabulate_chunk(model: Encoder, images: Collection, rows: np.ndarray) -> Table:
+def _tabulate_chunk(
+    model: Encoder, images: Collection, rows: np.ndarray, known_sizes: np.ndarray | None
+) -> Table:
     squares = images[rows]
     features, pose = features_and_pose(model, images.for_model(model, rows, squares))
     columns = images.names(rows) | pose_columns(model, pose)
     if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
-        columns["size"] = np.round(major_axes(squares, images.backgrounds(squares)) * images.scales(rows), 1)
+        columns["size"] = np.round(
+            sizes(images, rows, squares) if known_sizes is None else known_sizes[rows], 1
+        )
     return Table(columns | outlier_column(model, features), features)

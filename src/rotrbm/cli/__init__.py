@@ -8,16 +8,19 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ._console import one_line_failures
+from ._console import one_line_failures, say
 from ._options import with_groups
 from .align import align
 from .cluster import cluster
+from .compare import compare
 from .demo import demo
 from .evaluate import evaluate
 from .explore import explore
 from .features import features
 from .fit import fit
 from .label import label
+from .measure import measure
+from .overlay import overlay
 from .predict import predict
 from .reproduce import reproduce
 from .search import search
@@ -31,7 +34,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, explore, fit, features, cluster, search, align, label, train, predict, evaluate):
+for _command in (
+    *(demo, explore, fit, features, cluster, search, align),
+    *(label, train, predict, evaluate),
+    *(measure, compare, overlay),
+):
     app.command()(with_groups(_command))
 app.command()(reproduce)
 
@@ -52,6 +59,9 @@ def _root(
 
     Start with `rotrbm demo`, then `rotrbm explore YOUR_FOLDER -o out`.
     """
+    from ..kernels import before_compiling
+
+    before_compiling[:] = [lambda: say("Compiling for this processor. Later runs will not need to.")]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

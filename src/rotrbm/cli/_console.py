@@ -37,8 +37,9 @@ def one_line_failures() -> Iterator[None]:
         _fail(error)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename and error.strerror else error)
-    except MemoryError:
-        _fail("Out of memory. Use fewer images, or fit with a smaller --size.")
+    except MemoryError as error:
+        advice = getattr(error, "__notes__", ["Use fewer images, or fit with a smaller --size."])
+        _fail(f"Out of memory. {advice[0]}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     finally:

@@ -21,7 +21,7 @@ from ._outputs import check_file
 # A single layer has a weight for every pixel, and gains nothing from more than this.
 _SINGLE_LAYER_SIZE = 40
 # A set this small is decoded once and kept, where it would otherwise be read several times.
-_IN_MEMORY_BYTES = 256 << 20
+_IN_MEMORY_BYTES = 256_000_000
 
 
 class Job:
@@ -94,10 +94,12 @@ class Job:
         if (checkpoint := model.get_params().get("checkpoint")) is not None and checkpoint.exists():
             say(f"Resuming from {checkpoint}")
         model.set_params(verbose=True)
+        # A single layer keeps its own copy of the images, which one here would double.
+        source = self.stack if isinstance(model, BaseRBM) else self.images.source
         if distributed:
-            fit_on_all_ranks(model, self.images.source)
+            fit_on_all_ranks(model, source)
         else:
-            model.fit(self.images.source)
+            model.fit(source)
         model.set_params(verbose=False, **({} if checkpoint is None else {"checkpoint": None}))
         if isinstance(model, InvariantEncoder):
             say(f"Preparation: {model.describe_preparation()}.")
@@ -112,7 +114,8 @@ class Job:
             return
         if self.model_file is not None:
             say(f"{self.model_file} holds no sample of its training images; outlier scores compare these.")
-        images = self.images if self.model_file is None else self.stack
+        loaded = self.model_file is None and (not isinstance(self.model, BaseRBM) or "images" in vars(self))
+        images = self.images if loaded else self.stack
         keep_reference(self.model, images, features=features, verbose=True)
 
     def check_cluster_count(self, count: int | None) -> None:

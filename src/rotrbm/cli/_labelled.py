@@ -7,7 +7,10 @@ import numpy as np
 from .. import analysis
 from .._errors import InputError
 from ..analysis.collection import encode
+from ..analysis.drivers import describe_drivers, evaluate_channels
 from ..analysis.evaluation import labelled_rows
+from ..analysis.measurements import joined
+from ..analysis.table import measurer_for
 from ..io.groups import find_groups
 from ..io.labels import shared_prefixes
 from ._console import counted, say
@@ -54,6 +57,34 @@ class Labelled:
             folds=folds,
             groups=None if self.groups is None else self.groups[self.rows],
             model=self.job.model if of_model else None,
+            random_state=self.seed,
+            verbose=True,
+        )
+
+    def predictions(self, result: analysis.Evaluation) -> dict[str, np.ndarray]:
+        """A table of all images. A tested one's label comes from the folds that did not see it."""
+        images, tested = self.job.images, self.rows[result.rows]
+        predicted, confidence = np.empty_like(self.labels), np.empty(len(images))
+        predicted[tested], confidence[tested] = result.predicted, result.confidence
+        if len(others := np.setdiff1d(np.arange(len(images)), tested)):
+            for part in images.walk(others, "Labelling", verbose=True):
+                predicted[part], confidence[part] = result.predict(encode(self.job.model, images, part))
+        return images.names(slice(None)) | {"predicted": predicted, "confidence": confidence.round(3)}
+
+    def drivers(self, result: analysis.Evaluation) -> list[str]:
+        """In words, which plain measurements set the classes of the tested images apart."""
+        tested = self.rows[result.rows]
+        measurements = joined(measurer_for(self.job.model, self.job.images).parts(tested, verbose=True))
+        return describe_drivers(measurements, self.labels[tested], result)
+
+    def channel_worth(self, folds: int) -> dict[str, np.ndarray]:
+        return evaluate_channels(
+            self.job.model,
+            self.job.images,
+            self.labels,
+            self.rows,
+            folds=folds,
+            groups=self.groups,
             random_state=self.seed,
             verbose=True,
         )

@@ -75,7 +75,28 @@ class Reading:
         Path | None, _reading("--masks", "PATH", "Cut objects out by a label mask, or a folder of them.")
     ] = None
     points: Annotated[Path | None, _reading("--points", "CSV", "Cut objects out around x, y.")] = None
+    points_unit: Annotated[
+        str | None, _reading("--points-unit", "UNIT", "The unit of x, y: px, or µm for a calibrated image.")
+    ] = None
     box: Annotated[int | None, _reading("--box", "N", "The side of each cut-out, in pixels.")] = None
+    min_area: Annotated[
+        float | None,
+        _reading("--min-area", "AREA", "Leave out smaller objects: in the file's unit (µm²), else pixels."),
+    ] = None
+    max_area: Annotated[float | None, _reading("--max-area", "AREA", "Leave out larger objects.")] = None
+    exclude_edge: Annotated[
+        bool, _reading("--exclude-edge", None, "Leave out objects that touch the field's edge.")
+    ] = False
+    channels: Annotated[
+        str | None, _reading("--channels", "LIST", "Read only these: numbers from 0 or names, as in 0,2.")
+    ] = None
+    channel_names: Annotated[
+        str | None, _reading("--channel-names", "LIST", "What to call the channels, as in DNA,actin.")
+    ] = None
+    channel_files: Annotated[
+        str | None,
+        _reading("--channel-files", "LIST", "Join one file a channel, by words in their names, as in w1,w2."),
+    ] = None
     grey: Annotated[bool | None, _reading("--grey/--no-grey", None, "Merge channels, or keep them.")] = None
     intensity: Annotated[
         tuple[float, float] | None,

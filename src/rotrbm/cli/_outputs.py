@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import atomic_path
+from .._atomic import atomic_path, clear_stale, once_written
 from .._errors import InputError
 from ..io import TableWriter
 from ..io.csv_text import csv_rows, text_cell
@@ -19,7 +19,10 @@ PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def check_file(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse a path that cannot be written, that is an input, or that would be read as one next time."""
+    """Refuse a path that cannot be written, that is an input, or that would be read as one next time.
+
+    What a killed run left beside it is removed.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write.")
     # The reader knows a .npy table by the ids beside it.
@@ -49,6 +52,7 @@ def check_folder(path: Path) -> None:
         raise InputError(
             f"{nearest} cannot be written to ({error.strerror}); give another output."
         ) from error
+    clear_stale(path)
 
 
 def check_table(path: Path | None, inputs: list[Path], *, features: bool = False) -> None:
@@ -70,13 +74,22 @@ def check_picture(path: Path | None, inputs: list[Path]) -> None:
 
 def write_table(path: Path | None, columns: Mapping[str, np.ndarray]) -> None:
     """Write to ``path``, or without one as CSV to stdout."""
+    write_parts(path, [columns])
+    if path is not None:
+        announce(f"Wrote {path}")
+
+
+def write_parts(path: Path | None, parts: Iterable[Mapping[str, np.ndarray]]) -> int:
+    """`write_table` for rows that come a part at a time. It gives the number of rows in the file."""
     if path is None:
-        print(",".join(map(text_cell, columns)))
-        sys.stdout.write(csv_rows(list(columns.values()), None).decode())
-        return
+        for number, columns in enumerate(parts):
+            header = "" if number else ",".join(map(text_cell, columns)) + "\n"
+            sys.stdout.write(header + csv_rows(list(columns.values()), None).decode())
+        return 0
     with TableWriter(path) as writer:
-        writer.write(columns)
-    say(f"Wrote {path}")
+        for columns in parts:
+            writer.write(columns)
+    return writer.rows
 
 
 def write_picture(path: Path, inches: tuple[float, float], *panels: Callable[[Any], Any]) -> None:
@@ -88,7 +101,12 @@ def write_picture(path: Path, inches: tuple[float, float], *panels: Callable[[An
         draw(ax)
     with atomic_path(path) as temporary:
         figure.savefig(temporary, bbox_inches="tight")
-    say(f"Wrote {path}")
+    announce(f"Wrote {path}")
+
+
+def announce(message: str) -> None:
+    """Say that something was written, once it is in place."""
+    once_written(lambda: say(message))
 
 
 def _check_suffix(path: Path, suffixes: tuple[str, ...]) -> None:

@@ -1,14 +1,22 @@
 """``rotrbm align``."""
 
-import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .._errors import InputError
 from ._console import counted, say
-from ._options import Device, Fitting, ModelAndImages, Reading, Seed
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..estimators import PoseEstimator
+    from ..io import ImageStack
+
+_TABLE, _STACK = "angles.csv", "aligned.mrcs"
 
 
 def align(
@@ -24,15 +32,31 @@ def align(
     nearest: Annotated[
         bool, typer.Option("--nearest", help="Do not interpolate, for images whose values are categories.")
     ] = False,
+    superimpose: Annotated[
+        bool,
+        typer.Option("--superimpose", help="Centre the objects too, and fit each to its cluster's average."),
+    ] = False,
+    clusters: ClusterCount = None,
+    as_stack: Annotated[
+        bool, typer.Option("--stack", help="Write one MRC stack, aligned.mrcs, with the images' pixel size.")
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
     """Write the images turned upright, at their own resolution and depth, and a table of angles."""
-    from ..analysis import upright
-    from ..analysis.collection import collect
-    from ..analysis.table import pose_columns
+    from .. import analysis
+    from .._atomic import together
     from ..estimators import PoseEstimator
-    from ..io import TableWriter, output_paths, write_image
+    from ..io import (
+        TableWriter,
+        check_stackable,
+        keep_originals,
+        longest_side,
+        output_paths,
+        write_image,
+        write_stack,
+    )
+    from ..io.fields import check_not_read
     from ._job import Job
     from ._outputs import check_file, check_outside
 
@@ -41,34 +65,72 @@ def align(
         raise InputError(
             f"{type(job.model).__name__} gives no angles; use the default model, or --model iri."
         )
-    check_file(output / "angles.csv", job.inputs)
+    if clusters is not None and not superimpose:
+        raise InputError("--clusters says how many averages --superimpose fits to; give both, or neither.")
+    check_file(output / _TABLE, job.inputs)
     for source in job.inputs:
         check_outside(output, source)
+    job.check_cluster_count(clusters)
     stack = job.stack
-    targets = output_paths(stack.ids)
-    if output.exists():
-        _check_targets([output / target for target in targets], stack.paths, job.inputs)
+    if superimpose:  # it reads each image several times
+        keep_originals(stack)
+    targets = [output / target for target in output_paths(stack.ids)]
+    if as_stack:
+        check_stackable(output / _STACK, stack)
+        check_not_read([output / _STACK], stack, job.inputs)
+    elif output.exists():
+        check_not_read(
+            (path.with_suffix(end) for path in targets for end in (".png", ".tif")), stack, job.inputs
+        )
 
     job.fitted()
+    if superimpose:
+        columns = analysis.superimpose(
+            model, job.images, n_clusters=clusters, random_state=seed, verbose=True
+        )
+    else:
+        columns = _poses(model, stack)
+    side = longest_side(stack) if superimpose or as_stack else None
+    turned = _turned(stack, columns, side, expand=not keep_frame, smooth=not nearest)
+    with together(), TableWriter(output / _TABLE) as writer:
+        if as_stack:
+            write_stack(output / _STACK, (pixels for pixels, _ in turned), stack)
+            files = [f"{_STACK}#{row}" for row in range(len(stack))]
+        else:
+            files = [
+                write_image(target, pixels, alpha=alpha).relative_to(output).as_posix()
+                for target, (pixels, alpha) in zip(targets, turned, strict=True)
+            ]
+        names: dict[str, np.ndarray] = {name: columns[name] for name in ("id", "label") if name in columns}
+        writer.write({**names, "file": files, **columns})
+    say(f"Wrote {counted(len(stack), 'image')}{f' in {_STACK},' * as_stack} and {_TABLE} to {output}")
+
+
+def _poses(model: "PoseEstimator", stack: "ImageStack") -> "dict[str, np.ndarray]":
+    from ..analysis.collection import collect
+    from ..analysis.measurements import joined
+    from ..analysis.table import pose_columns
+
     images = collect(stack)
-    with TableWriter(output / "angles.csv") as writer:
-        for rows in images.walk(label="Aligning", verbose=True):
-            pose, files = model.predict_pose(images.for_model(model, rows)), []
-            for row, angle, mirrored in zip(rows, pose.angle, pose.mirrored, strict=True):
-                original = stack.original(row)
-                pixels = upright(original, angle, mirrored, expand=not keep_frame, smooth=not nearest)
-                written = write_image(output / targets[row], pixels, alpha=original.alpha)
-                files.append(written.relative_to(output).as_posix())
-            writer.write({**images.names(rows), "file": files, **pose_columns(model, pose)})
-    say(f"Wrote {counted(len(stack), 'image')} and angles.csv to {output}")
+    return joined(
+        images.names(rows) | pose_columns(model, model.predict_pose(images.for_model(model, rows)))
+        for rows in images.walk(label="Finding angles", verbose=True)
+    )
 
 
-def _check_targets(targets: list[Path], sources: list[str], inputs: list[Path]) -> None:
-    """Refuse to replace an input, which may lie in the output folder or be linked from it."""
-    taken = {os.path.realpath(path) for path in (*sources, *map(str, inputs))}
-    folders = [path.resolve() for path in inputs if path.is_dir()]
-    for target in (path.with_suffix(suffix) for path in targets for suffix in (".png", ".tif")):
-        if target.exists() and (
-            str(real := target.resolve()) in taken or any(map(real.is_relative_to, folders))
-        ):
-            raise InputError(f"{target} is an input, and would be overwritten; give another output.")
+def _turned(
+    stack: "ImageStack", columns: "dict[str, np.ndarray]", side: int | None, **options: bool
+) -> "Iterator[tuple[np.ndarray, bool]]":
+    """Each image as its row of the table says, and whether its last channel is opacity."""
+    from .._progress import progress
+    from ..analysis import upright
+
+    with progress("Aligning", len(stack)) as advance:
+        for row in range(len(stack)):
+            original, own = stack.original(row), {name: values[row] for name, values in columns.items()}
+            shift = own.get("shift_x", 0), own.get("shift_y", 0)
+            pixels = upright(
+                original, own["angle"], own.get("mirrored", False), shift=shift, side=side, **options
+            )
+            yield pixels, original.alpha
+            advance()

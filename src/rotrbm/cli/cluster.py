@@ -22,6 +22,7 @@ def cluster(
     device: Device = None,
 ) -> None:
     """Sort images into groups that look alike, whichever way they point."""
+    from .._atomic import together
     from ..analysis.collection import encode
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
@@ -31,9 +32,10 @@ def cluster(
     check_picture(picture, job.inputs)
     job.check_cluster_count(clusters)
     clustering = job.clustering(encode(job.fitted(), job.images, verbose=True), clusters)
-    write_table(output, job.images.names(slice(None)) | {"cluster": clustering.labels_})
-    if picture is not None:
-        from .. import plot
+    with together():
+        write_table(output, job.images.names(slice(None)) | {"cluster": clustering.labels_})
+        if picture is not None:
+            from .. import plot
 
-        inches = (7, 0.65 * clustering.n_clusters_ + 0.5)
-        write_picture(picture, inches, lambda ax: plot.clusters(clustering, job.images, ax=ax))
+            inches = (7, 0.65 * clustering.n_clusters_ + 0.5)
+            write_picture(picture, inches, lambda ax: plot.clusters(clustering, job.images, ax=ax))

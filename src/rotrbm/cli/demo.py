@@ -19,13 +19,23 @@ def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="For the pictures and the report.")
     ] = Path("rotrbm-demo"),
+    fields: Annotated[
+        bool,
+        typer.Option(
+            "--fields", help="Only write simulated fields, masks and metadata.csv, to try commands on."
+        ),
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
     """Train on built-in rotated digits, compare the models, and write a report. Needs no network."""
+    if fields:
+        _write_fields(output, seed)
+        return
     import numpy as np
 
     from .. import datasets, plot
+    from .._atomic import together
     from ..backend import get_backend
     from ..estimators import RBM, InvariantEncoder, RotationInvariantRBM
     from ..io import Images, Settings
@@ -54,28 +64,43 @@ def demo(
     )
     print("\nThe γ-score is 1 for features that do not change when an image is turned.\n", flush=True)
 
-    write_picture(
-        output / "filters.png",
-        (8, 9),
-        lambda ax: plot.filters(iri, ax=ax).set_title(
-            "IRI-RBM: learned filters, each shared by all rotations"
-        ),
-        lambda ax: plot.filters(encoder, ax=ax).set_title(
-            "InvariantEncoder: what its learned units respond to"
-        ),
-    )
-    examples = test.images[
-        np.concatenate([np.flatnonzero(test.labels == digit)[:4] for digit in (2, 3, 4, 7)])
-    ]
-    write_picture(output / "aligned.png", (12, 2), lambda ax: plot.alignment(encoder, examples, 16, ax=ax))
-    ids = np.array([f"digit {row}" for row in range(len(test))])
-    images = Images(
-        test.images, ids, test.labels.astype(str), np.ones(len(test)), Settings(test.images.shape[1])
-    )
-    write_report(
-        output / "report.html", encoder, images, title="Rotated digits", random_state=seed, verbose=True
-    )
+    with together():
+        write_picture(
+            output / "filters.png",
+            (8, 9),
+            lambda ax: plot.filters(iri, ax=ax).set_title(
+                "IRI-RBM: learned filters, each shared by all rotations"
+            ),
+            lambda ax: plot.filters(encoder, ax=ax).set_title(
+                "InvariantEncoder: what its learned units respond to"
+            ),
+        )
+        examples = test.images[
+            np.concatenate([np.flatnonzero(test.labels == digit)[:4] for digit in (2, 3, 4, 7)])
+        ]
+        write_picture(
+            output / "aligned.png", (12, 2), lambda ax: plot.alignment(encoder, examples, 16, ax=ax)
+        )
+        ids = np.array([f"digit {row}" for row in range(len(test))])
+        images = Images(
+            test.images, ids, test.labels.astype(str), np.ones(len(test)), Settings(test.images.shape[1])
+        )
+        write_report(
+            output / "report.html", encoder, images, title="Rotated digits", random_state=seed, verbose=True
+        )
     say(f"Wrote {output / 'report.html'}. Open it in a browser, then try: rotrbm explore YOUR_FOLDER -o out")
+
+
+def _write_fields(output: Path, seed: int) -> None:
+    from .._atomic import together
+    from ..datasets.fields import sample_paths, write_sample_fields
+    from ._outputs import check_file
+
+    for path in sample_paths(output):
+        check_file(path, [])
+    with together():
+        write_sample_fields(output, seed)
+    say(f"Wrote simulated fields of nuclei to {output}: images, masks and metadata.csv.")
 
 
 def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Dataset") -> str:

@@ -1,5 +1,6 @@
 """``rotrbm evaluate``."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,8 @@ from ._console import counted, printable, say
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..analysis import Evaluation
 
 _WIDEST_MATRIX = 30
@@ -27,6 +30,12 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE", help="Label every image, with a confidence: .csv or .parquet."),
     ] = None,
+    by_channel: Annotated[
+        bool,
+        typer.Option(
+            "--by-channel", help="Say what each channel is worth, by fitting with it alone and without it."
+        ),
+    ] = False,
     groups: Groups = None,
     seed: Seed = 0,
     device: Device = None,
@@ -35,7 +44,8 @@ def evaluate(
     import numpy as np
 
     from .. import analysis
-    from ..analysis.collection import encode
+    from .._atomic import together
+    from ..io import keep_originals
     from . import _outputs
     from ._job import Job
     from ._labelled import Labelled
@@ -47,6 +57,9 @@ def evaluate(
     if confusion and predict and confusion.resolve() == predict.resolve():
         raise InputError(f"--confusion and --predict cannot both be {predict}.")
     labelled = Labelled.of(job, reading, groups, seed, every_label=False)
+    if by_channel and job.stack.settings.channels < 2:
+        raise InputError(f"--by-channel needs several channels, and {job.source} is read with one.")
+    keep_originals(job.stack)
     labels, rows, features = labelled.labels, labelled.rows, labelled.features()
     result = labelled.evaluate(features, folds)
     baseline = labelled.evaluate(
@@ -58,25 +71,23 @@ def evaluate(
         )
         say(f"Not tested, as {reason}: {counted(alone, 'image')}.")
     parts = (_scores(result, baseline, labelled.groups is not None), labelled.caveat(), _by_class(result))
-    print(*filter(None, parts), sep="\n\n")
+    print(*filter(None, parts), sep="\n\n", flush=True)
+    if sentences := labelled.drivers(result):
+        print("", *map(printable, sentences), sep="\n", flush=True)
+    if by_channel:
+        print("", _by_channel(labelled.channel_worth(folds), result), sep="\n")
 
-    if confusion is not None and as_picture:
-        from .. import plot
+    with together():
+        if confusion is not None and as_picture:
+            from .. import plot
 
-        side = 4 + 0.2 * len(result.classes)
-        _outputs.write_picture(confusion, (side, side), lambda ax: plot.confusion(result, ax=ax))
-    elif confusion is not None:
-        counts = dict(zip(result.classes.tolist(), result.confusion.T, strict=True))
-        _outputs.write_table(confusion, {"true \\ predicted": result.classes} | counts)
-    if predict is not None:
-        predicted, confidence = np.empty_like(labels), np.empty(len(labels))
-        tested = rows[result.rows]
-        predicted[tested], confidence[tested] = result.predicted, result.confidence
-        if len(others := np.setdiff1d(np.arange(len(labels)), tested)):
-            for part in job.images.walk(others, "Labelling", verbose=True):
-                predicted[part], confidence[part] = result.predict(encode(job.model, job.images, part))
-        columns = {"predicted": predicted, "confidence": confidence.round(3)}
-        _outputs.write_table(predict, job.images.names(slice(None)) | columns)
+            side = 4 + 0.2 * len(result.classes)
+            _outputs.write_picture(confusion, (side, side), lambda ax: plot.confusion(result, ax=ax))
+        elif confusion is not None:
+            counts = dict(zip(result.classes.tolist(), result.confusion.T, strict=True))
+            _outputs.write_table(confusion, {"true \\ predicted": result.classes} | counts)
+        if predict is not None:
+            _outputs.write_table(predict, labelled.predictions(result))
 
 
 def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:
@@ -110,4 +121,14 @@ def _by_class(result: "Evaluation") -> str:
             detail = f"{names[wrong.argmax()]} ({wrong.max()} of {row.sum()})" if wrong.any() else ""
         share = f"{row[k] / row.sum():.0%}" if row.any() else "-"
         lines.append(f"{k + 1:3} {name:{width}}  {share:>5}  {detail}".rstrip())
+    return "\n".join(lines)
+
+
+def _by_channel(worth: "dict[str, np.ndarray]", result: "Evaluation") -> str:
+    names = [printable(name) for name in worth["channel"]]
+    width = max(map(len, ["channel", *names]))
+    lines = [f"{'channel':{width}}{'alone':>9}{'without it':>13}{'points it adds':>17}"]
+    for name, alone, without in zip(names, worth["alone"], worth["without"], strict=True):
+        line = f"{alone:9.1%}{without:13.1%}{100 * (result.accuracy - without):+17.1f}"
+        lines.append(f"{name:{width}}" + re.sub(r"\+?nan%?", "   -", line))
     return "\n".join(lines)

@@ -1,19 +1,25 @@
 """``rotrbm explore``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ._console import counted, say
 from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
 
+if TYPE_CHECKING:
+    import numpy as np
+
+_NAMES = ("report.html", "features.csv", "measurements.csv", "model.rotrbm")
+_MOST_LABELS = 12
+
 
 def explore(
     paths: ModelAndImages,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="DIR", help="For report.html, features.csv and model.rotrbm."),
+        typer.Option("--output", "-o", metavar="DIR", help="For report.html, the tables and model.rotrbm."),
     ],
     fitting: Fitting,
     reading: Reading,
@@ -21,43 +27,62 @@ def explore(
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
-    """Fit a model, and write a report: a map, clusters, outliers and look-alikes."""
-    from ..analysis import tabulate
-    from ..analysis.table import outlier_column
-    from ..io import TableWriter
+    """Fit a model, and write a report: a map, clusters, outliers, look-alikes and measurements."""
+    from .._atomic import together
+    from ..analysis.table import outlier_column, tabulate_and_measure
+    from ..io import TableWriter, keep_originals
     from ..report import write_report
     from ._job import Job
-    from ._outputs import check_file
+    from ._outputs import announce, check_file, write_table
 
     job = Job(paths, reading, fitting, seed, device)
-    report, features, model_file = (output / name for name in ("report.html", "features.csv", "model.rotrbm"))
-    check_file(report, job.inputs)
-    check_file(features, job.inputs)
+    report, features, measured, model_file = (output / name for name in _NAMES)
+    for path in (report, features, measured):
+        check_file(path, job.inputs)
     if job.model_file is None:
         job.will_save_to(model_file)
     job.check_cluster_count(clusters)
 
+    keep_originals(job.stack)
     model = job.fitted()
-    table = tabulate(model, job.images, verbose=True)
+    table, measurements = tabulate_and_measure(model, job.images, verbose=True)
     if "outlier" not in table.columns:
         job.ensure_reference(table.features)
         table.columns.update(outlier_column(model, table.features))
-    if job.model_file is None:
-        model.save(model_file)
-        say(f"Wrote {model_file}")
     clustering = job.clustering(table.features, clusters)
-    with TableWriter(features) as writer:
-        writer.write(table.columns | {"cluster": clustering.labels_}, table.features)
-    say(f"Wrote {features}: {counted(writer.rows, 'row')}.")
-    title = job.source.resolve().name
-    write_report(
-        report,
-        model,
-        job.images,
-        table=table,
-        clustering=clustering,
-        title=title,
-        random_state=seed,
-        verbose=True,
-    )
+    _describe(measurements, clustering.labels_)
+    with together():
+        if job.model_file is None:
+            model.save(model_file)
+            announce(f"Wrote {model_file}")
+        with TableWriter(features) as writer:
+            writer.write(table.columns | {"cluster": clustering.labels_}, table.features)
+        announce(f"Wrote {features}: {counted(writer.rows, 'row')}.")
+        write_table(measured, measurements | {"cluster": clustering.labels_})
+        write_report(
+            report,
+            model,
+            job.images,
+            table=table,
+            clustering=clustering,
+            measurements=measurements,
+            title=job.source.resolve().name,
+            random_state=seed,
+            verbose=True,
+        )
     say(f"Wrote {report}. Open it in a browser.")
+
+
+def _describe(measurements: "dict[str, np.ndarray]", clusters: "np.ndarray") -> None:
+    from ..analysis.traits import Traits
+
+    traits = Traits(measurements, clusters)
+    if len(traits.groups) > 1:
+        say("What sets each cluster apart, with its median against that of the rest:")
+        for cluster, size, phrase in zip(traits.groups, traits.sizes, traits.phrases(), strict=True):
+            say(f"  Cluster {cluster}, {counted(size, 'image')}: {phrase}.")
+    if "label" in measurements and len((traits := Traits(measurements, measurements["label"])).groups) > 1:
+        say(traits.summary("labels"))
+        if len(traits.groups) <= _MOST_LABELS:
+            for label, phrase in zip(traits.groups, traits.phrases(), strict=True):
+                say(f"  {label}: {phrase}.")

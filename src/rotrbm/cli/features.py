@@ -14,7 +14,7 @@ def features(
     model: ModelPath,
     images: ImagesPath,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The table: .csv, .parquet or .npy.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The table: .csv, .parquet, .npy or .h5ad.")
     ],
     reading: Reading,
     device: Device = None,

@@ -27,7 +27,9 @@ def search(
     output: TableOrStdout = None,
     picture: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Draw the results, turned to match: .png, .pdf or .svg."),
+        typer.Option(
+            metavar="FILE", help="Draw the results, centred and turned to match: .png, .pdf or .svg."
+        ),
     ] = None,
     seed: Seed = 0,
     device: Device = None,
@@ -36,6 +38,8 @@ def search(
     import numpy as np
 
     from .. import analysis
+    from .._atomic import together
+    from ..analysis.table import shows_full_frames
     from ..io import Images
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
@@ -63,12 +67,15 @@ def search(
     columns |= {
         name: np.concatenate([found[name] for found in results]) for name in results[0] if name != "row"
     }
-    write_table(output, columns)
-    if picture is not None:
-        from .. import plot
+    with together():
+        write_table(output, columns)
+        if picture is not None:
+            from .. import plot
 
-        inches = (0.9 * (each + 1), 0.9 * len(names) + 0.4)
-        write_picture(picture, inches, lambda ax: plot.neighbours(images, queries, results, ax=ax))
+            inches, centre = (0.9 * (each + 1), 0.9 * len(names) + 0.4), not shows_full_frames(model, images)
+            write_picture(
+                picture, inches, lambda ax: plot.neighbours(images, queries, results, centre=centre, ax=ax)
+            )
 
 
 def _queries(name: str, stack: "ImageStack") -> list[tuple[str, int, Any, float]]:

@@ -1,5 +1,7 @@
-"""One HTML file that shows what is in a set of images, and works offline."""
+"""Results to look at: HTML pages that work offline, and painted fields."""
 
+from ._overlays import write_overlays
 from ._page import write_report
+from .comparison import write_comparison
 
-__all__ = ["write_report"]
+__all__ = ["write_comparison", "write_overlays", "write_report"]

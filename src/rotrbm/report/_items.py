@@ -2,16 +2,20 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._neighbours import nearest
+from .._parallel import ordered_map
 from .._progress import progress
 from ..analysis import Table, keep_reference, pictures
 from ..analysis.collection import Collection
 from ..analysis.table import outlier_column, pose_of
+from ..analysis.traits import Traits
 from ..estimators import Encoder, InvariantClustering, reference_of
+from ._measured import fields_for_browser, measurements_for_browser
 from .overview import overview
 from .thumbnails import Thumbnails
 
@@ -24,6 +28,7 @@ def items_for_browser(
     model: Encoder,
     images: Collection,
     table: Table,
+    measurements: Mapping[str, np.ndarray],
     clustering: InvariantClustering,
     max_shown: int,
     seed: int,
@@ -38,8 +43,9 @@ def items_for_browser(
     labels = np.full(len(images), "") if images.labels is None else images.labels.astype(str)
     names, codes = np.unique(np.append(labels, ""), return_inverse=True)
     codes, rest = codes[:-1] - 1, ~np.isin(np.arange(len(images)), rows)  # -1 is no label
-    for number, cluster in enumerate(data["clusters"]):
-        cluster.update(_cluster_details(images, groups == number, rest, codes))
+    traits = Traits(measurements, groups).phrases() if len(data["clusters"]) > 1 else [""]
+    for number, (cluster, phrase) in enumerate(zip(data["clusters"], traits, strict=True)):
+        cluster.update(_cluster_details(images, groups == number, rest, codes), traits=phrase)
     return data | {
         "labelNames": names[1:].tolist(),
         "label": codes[rows].tolist() if len(names) > 1 else None,
@@ -47,7 +53,9 @@ def items_for_browser(
         "outliers": np.argsort(-columns["outlier"][rows], kind="stable")[
             : _outlier_count(len(rows))
         ].tolist(),
-        "sheets": _sheets(thumbnails, rows, verbose),
+        "measurements": measurements_for_browser(measurements, rows),
+        "fields": fields_for_browser(images, rows, verbose),
+        **_sheets(thumbnails, rows, verbose),
     }
 
 
@@ -88,11 +96,12 @@ def _cluster_details(
     return {"labelled": int(counts.sum()), "labels": common, "unshown": unshown}
 
 
-def _sheets(thumbnails: Thumbnails, rows: np.ndarray, verbose: bool) -> dict[str, list[dict[str, Any]]]:
-    sheets: dict[str, list[dict[str, Any]]] = {view: [] for view in thumbnails.views}
+def _sheets(thumbnails: Thumbnails, rows: np.ndarray, verbose: bool) -> dict[str, Any]:
+    """Only the original view is stored. The page makes the aligned one from it and the windows."""
+    sheets, windows, parts = [], [], thumbnails.sheets(rows)
     with progress("Drawing thumbnails", len(rows), verbose) as advance:
-        for part in thumbnails.sheets(rows):
-            for view, made in sheets.items():
-                made.append(thumbnails.sheet(part, view))
-            advance(len(part))
-    return sheets
+        for sheet, found in ordered_map(thumbnails.sheet_and_windows, parts):
+            sheets.append(sheet)
+            windows += found.round(4).tolist()
+            advance(len(found))
+    return {"sheets": sheets, "windows": windows}

@@ -1,15 +1,21 @@
 """Putting the report together."""
 
 import os
+from collections.abc import Mapping
+
+import numpy as np
 
 from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..analysis import Table, measure_invariance, tabulate
+from ..analysis import Table, invariance_beside_pixels, tabulate
 from ..analysis.collection import Collection, collect, quiet
+from ..analysis.measurements import joined
+from ..analysis.table import measurer_for
 from ..estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, PoseEstimator
 from ._figures import filter_uris, rose
 from ._items import items_for_browser
+from ._measured import label_traits
 from .rendering import render
 
 
@@ -20,12 +26,13 @@ def write_report(
     *,
     table: Table | None = None,
     clustering: InvariantClustering | None = None,
+    measurements: Mapping[str, np.ndarray] | None = None,
     title: str = "Images",
     max_shown: int = 4_000,
     random_state: int = 0,
     verbose: bool = False,
 ) -> None:
-    """Write a map of ``images``, their clusters, outliers and neighbours, and what ``model`` learned.
+    """Write a map of ``images``, their clusters, outliers, neighbours and measurements, and the model.
 
     Parameters
     ----------
@@ -37,6 +44,8 @@ def write_report(
         ``analysis.tabulate(model, images)``, if it is known already.
     clustering : InvariantClustering, optional
         Fitted on ``images``. By default one is fitted, which chooses the number of clusters.
+    measurements : dict, optional
+        ``analysis.measure(images)``, if it is known already.
     title : str, default="Images"
     max_shown : int, default=4_000
         Of more images, the report shows the oddest, the most typical of each cluster and a random sample,
@@ -51,26 +60,32 @@ def write_report(
     if clustering is None:
         clustering = InvariantClustering(encoder=model, random_state=random_state, verbose=verbose)
         clustering.fit(collection.source, features=table.features)
-    if not len(collection) == len(table.features) == len(clustering.labels_):
+    if measurements is None:
+        measurements = joined(measurer_for(model, collection).parts(verbose=verbose))
+    if not len(collection) == len(table.features) == len(clustering.labels_) == len(measurements["id"]):
         raise InputError(
-            f"table and clustering must each have one row for each of the {len(collection)} images."
+            f"measurements, table and clustering need one row for each of the {len(collection)} images."
         )
 
-    data = items_for_browser(model, collection, table, clustering, max_shown, random_state, verbose)
+    data = items_for_browser(
+        model, collection, table, measurements, clustering, max_shown, random_state, verbose
+    )
+    invariance, baseline = invariance_beside_pixels(model, collection, random_state, verbose)
     page = render(
         __package__,
         "report",
-        ["report.js"],
+        ["aligning.js", "field.js", "report.js"],
         title=title,
         data=data,
         total=len(collection),
         shown=len(data["ids"]),
         n_features=table.features.shape[1],
         is_encoder=isinstance(model, InvariantEncoder),
+        labels=label_traits(measurements, collection.labels),
         filters=filter_uris(model),
         rose=rose(table.columns),
-        invariance=measure_invariance(model, collection, random_state=random_state, verbose=verbose),
-        baseline=measure_invariance(None, collection, random_state=random_state),
+        invariance=invariance,
+        baseline=baseline,
         methods=_methods(model, collection),
     )
     with atomic_path(path) as temporary:

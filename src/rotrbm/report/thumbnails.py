@@ -15,9 +15,10 @@ from PIL import Image
 
 from ..analysis import pictures
 from ..analysis.collection import Collection, resized
-from ..estimators import Encoder, Pose
+from ..estimators import Encoder, InvariantEncoder, Pose, network_of
 
 _LARGEST_TILE, _COLUMNS = 96, 16
+_AT_ONCE = 64
 _TINTS = ((0, 1, 0), (1, 0, 1), (0, 0.5, 1), (1, 0.7, 0))
 # The channel with the brightest background is transmitted light if that is above this share of its range.
 _LIT = 0.2
@@ -53,6 +54,17 @@ class Thumbnails:
         parts = self._images.walk(np.asarray(rows))
         return self.sheet_of(np.concatenate([self._squares(part, view) for part in parts]))
 
+    def sheet_and_windows(self, rows: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+        """The original view, and the centre and half the side of what the model sees, in shares of a side."""
+        tiles, found = [], np.full((len(rows), 3), 0.5)
+        for places in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _AT_ONCE)):
+            tiles.append(resized(squares := self._images[rows[places]], self._tile))
+            if isinstance(self._model, InvariantEncoder):
+                found[places] = (
+                    np.add(network_of(self._model).windows(squares), [0.5, 0.5, 0]) / self._images.side
+                )
+        return self.sheet_of(np.concatenate(tiles)), found
+
     def sheet_of(self, squares: np.ndarray) -> dict[str, Any]:
         """``planes``, one JPEG of colour or one of each channel, and each thumbnail's ``ranges`` in them."""
         unit = self._in_shared_range(resized(squares.reshape(*squares.shape[:3], -1), self._tile))
@@ -60,7 +72,9 @@ class Thumbnails:
         sources, ranges = [], []
         for plane in planes:
             low, high = (end(plane, axis=(1, 2, 3), keepdims=True) for end in (np.min, np.max))
-            tiles = np.rint(255 * (plane - low) / np.maximum(high - low, 1e-6)).astype(np.uint8)
+            plane -= low
+            plane *= 255 / np.maximum(high - low, 1e-6)
+            tiles = np.rint(plane, out=plane).astype(np.uint8)
             sources.append(data_uri(pictures.mosaic(tiles, min(_COLUMNS, len(tiles))), "jpeg"))
             ranges.append(np.stack([low.ravel(), high.ravel()], axis=1).astype(float).round(4).tolist())
         return {"planes": sources, "ranges": ranges}
@@ -73,8 +87,9 @@ class Thumbnails:
     def _in_shared_range(self, squares: np.ndarray) -> np.ndarray:
         if self._blended:
             return pictures.to_screen(squares, self._ends, self._images.inverted) / np.float32(255)
-        low, high = self._ends
-        unit = (squares - low) / np.where(high > low, high - low, np.float32(1))
+        low, high = self._ends[:, 0] if self._colour else self._ends  # one range for all is much faster
+        unit = squares - low
+        unit /= np.where(high > low, high - low, np.float32(1))
         return 1 - unit if self._images.inverted else unit
 
     def _channels(self, unit: np.ndarray) -> list[dict[str, Any]]:
@@ -85,8 +100,9 @@ class Thumbnails:
         hues = [colorsys.hsv_to_rgb(k / count, 1, min(1, 3 / count)) for k in range(count)]
         tints = iter(_TINTS if count <= len(_TINTS) else hues)
         lit = int(np.argmax(levels)) if max(levels) > _LIT else None
+        names = range(count) if self._images.settings is None else self._images.settings.channel_labels
         return [
-            {"name": f"Channel {k}"}
+            {"name": f"Channel {names[k]}"}
             | ({"tint": (0.8, 0.8, 0.8), "floor": 0} if k == lit else {"tint": next(tints), "floor": level})
             for k, level in enumerate(levels)
         ]

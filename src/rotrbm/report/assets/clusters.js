@@ -23,6 +23,7 @@ function clusterCard(cluster, k) {
     { className: "card cluster" },
     element("div", { className: "top" }, element("h3", {}, dot(colourOf(k)), name), element("span", { className: "muted" }, counted(cluster.size, "image"))),
     caption,
+    element("p", { className: "traits" }, cluster.traits ?? ""),
   );
   const list = gallery(card, { lead: [average] });
   average.classList.add("average");

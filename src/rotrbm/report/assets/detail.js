@@ -12,6 +12,10 @@ function factsOf(i) {
   };
 }
 
+function listFacts(list, facts) {
+  list.replaceChildren(...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
+}
+
 function startDetail(caption) {
   const neighbours = gallery(byId("neighbours"), { caption }), gathered = gallery(byId("gathered"), { caption, toggles: true });
   const figure = (canvas, name, className = "") => element("figure", { className }, canvas, element("figcaption", {}, name));
@@ -19,14 +23,14 @@ function startDetail(caption) {
 
   function showFacts() {
     const facts = state.current === null ? [] : Object.entries(factsOf(state.current)).filter(([, text]) => text);
-    byId("facts").replaceChildren(...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
+    listFacts(byId("facts"), facts);
   }
 
   async function showImage(i) {
     const channels = look.colour || look.channels.length < 2 ? [] : look.channels;
     byId("views").replaceChildren(
       ...look.views.map((view) => figure(picture(i, view), view)),
-      ...channels.map(({ name }, k) => figure(picture(i, undefined, k), name.toLowerCase(), "channel")),
+      ...channels.map(({ name }, k) => figure(picture(i, undefined, k), name.replace("Channel", "channel"), "channel")),
     );
     const found = await neighboursOf(i);
     if (shown === i) neighbours.show(found ?? []);

@@ -14,21 +14,23 @@ function byGroup(title, codes, names, prefix = "") {
 }
 
 function byNumber(title, values, unit) {
-  const sorted = Float64Array.from(values).sort();
+  const sorted = Float64Array.from(values.filter(Number.isFinite)).sort();
   const [low, high] = [0.02, 0.98].map((share) => sorted[Math.floor(share * sorted.length)]);
-  return { title, low, high, least: sorted[0], most: sorted.at(-1), unit, of: (i) => rampColour((values[i] - low) / (high - low)) };
+  const of = (i) => (values[i] === null ? colourOf(-1) : rampColour((values[i] - low) / (high - low)));
+  return { title, low, high, least: sorted[0], most: sorted.at(-1), unit, of };
 }
 
 const colourings = {
   cluster: byGroup("cluster", () => data.cluster, () => data.clusters.map((_, k) => String(k)), "Cluster "),
   ...(data.label && { label: byGroup("label", () => data.label, () => data.labelNames) }),
   ...(data.outlier && { outlier: byNumber("outlier score", data.outlier, "") }),
-  ...(data.size && { size: byNumber("size", data.size, " px") }),
+  ...(data.size && { size: byNumber("size", data.size, "px") }),
+  ...Object.fromEntries((data.measurements ?? []).map(({ name, title, values, unit }) => [name, byNumber(title, values, unit)])),
 };
 
 function rampLegend({ low, high, least, most, unit }) {
   const ramp = element("span", { className: "ramp" });
-  const text = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 }) + unit;
+  const text = (value) => amount(value, unit);
   ramp.style.background = `linear-gradient(to right, ${RAMP.map((rgb) => `rgb(${rgb})`)})`;
   const note = least < low || most > high ? `Clipped: the values run from ${text(least)} to ${text(most)}.` : "";
   return [(least < low ? "≤ " : "") + text(low), ramp, (most > high ? "≥ " : "") + text(high), element("span", { className: "muted note" }, note)];

@@ -194,8 +194,9 @@ function startMap() {
     if (narrow.matches) canvas.scrollIntoView({ block: "nearest" }); // the side panel may have taken its room
     redraw();
   };
-  // A tap must not go on to click on the panel that it has opened.
-  canvas.addEventListener("touchend", (event) => event.cancelable && event.preventDefault());
+  // The browser must make no gesture of a touch. A tap would go on to click on the panel that it has opened.
+  // In Chromium a flick starts an unseen fling in spite of `touch-action: none`, and the next tap only stops it.
+  canvas.addEventListener("touchstart", (event) => event.cancelable && event.preventDefault(), { passive: false });
   canvas.addEventListener("wheel", (event) => {
     // With nothing left to zoom out of, or the map half out of sight, the wheel scrolls the page.
     const hidden = canvas.getBoundingClientRect().top < canvas.closest("main").getBoundingClientRect().top;

@@ -1,8 +1,9 @@
 // The offline report, which holds all that it shows.
 
-function fetchSheet(view, [i]) {
-  const size = look.columns ** 2, number = Math.floor(i / size), sheet = data.sheets[view][number];
-  return { numbers: sheet.ranges[0].map((_, place) => number * size + place), ...sheet };
+function fetchSheet(view, numbers) {
+  const size = look.columns ** 2, number = Math.floor(numbers[0] / size), sheet = data.sheets[number];
+  const original = { numbers: sheet.ranges[0].map((_, place) => number * size + place), ...sheet };
+  return view === "aligned" ? alignedSheet(original) : original;
 }
 
 function neighboursOf(i) {
@@ -34,6 +35,11 @@ function clearestExample() {
 }
 
 state.current = clearestExample();
+watch(["current"], ({ current }) => {
+  const known = data.measurements.filter(({ values }) => Number.isFinite(values[current]));
+  listFacts(byId("measurements"), known.map(({ title, unit, values }) => [title, amount(values[current], unit, 4)]));
+});
+if (data.fields) startField();
 showClusters();
 gallery(byId("outliers"), { caption: (i) => [data.outlier[i].toFixed(2)] }).show(data.outliers);
 startPage();

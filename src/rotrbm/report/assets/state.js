@@ -10,6 +10,7 @@ const data = JSON.parse(byId("data").textContent);
 const everyone = data.order ?? data.ids.map((_, i) => i);
 const count = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+const amount = (value, unit, digits = 3) => `${value.toLocaleString("en", { maximumSignificantDigits: digits })} ${unit}`.trim();
 const labelName = (code) => data.labelNames[code] ?? "(no label)";
 const colourOf = (code) => (code < 0 ? "#dde2e8" : data.palette[code % data.palette.length]);
 const narrow = matchMedia("(max-width: 860px)");

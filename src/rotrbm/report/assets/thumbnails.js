@@ -11,9 +11,14 @@ const wanted = new Map(); // from a view to the numbers that it lacks
 const scratch = new OffscreenCanvas(look.tile, look.tile).getContext("2d", { willReadFrequently: true });
 let loadingSheets = false;
 
-async function addSheet(view, { numbers, planes, ranges }) {
+/** A sheet's plane is the address of a picture, or a canvas. */
+async function bitmapOf(plane) {
   const load = (src) => new Promise((done) => element("img", { src, onload: (event) => done(event.target) }));
-  const bitmaps = await Promise.all(planes.map(async (src) => createImageBitmap(await load(src))));
+  return createImageBitmap(typeof plane === "string" ? await load(plane) : plane);
+}
+
+async function addSheet(view, { numbers, planes, ranges }) {
+  const bitmaps = await Promise.all(planes.map(bitmapOf));
   const sheet = { bitmaps, ranges, keys: numbers.map((i) => `${view} ${i}`) };
   sheet.keys.forEach((key, place) => stored.set(key, { sheet, place }));
   if (view !== "average" && loadedSheets.push(sheet) > MOST_SHEETS) {

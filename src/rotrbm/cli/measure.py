@@ -1,0 +1,45 @@
+"""``rotrbm measure``."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .._errors import InputError
+from ._console import counted, say
+from ._options import Fitting, ImagesPath, Reading, TableOrStdout
+
+if TYPE_CHECKING:
+    from ..analysis.measurements import Measurer
+
+
+def measure(
+    images: ImagesPath,
+    reading: Reading,
+    output: TableOrStdout = None,
+    framing: Annotated[
+        str,
+        typer.Option(metavar="KIND", help="Without masks: object (on a background), frame (full) or auto."),
+    ] = "auto",
+) -> None:
+    """Write each object's area, axes, shape and intensities, in the units of its file. Needs no model."""
+    from ..analysis.measurements import Measurer
+    from ._job import Job
+    from ._outputs import check_table, write_parts
+
+    job = Job([images], reading, Fitting(framing=framing), 0, None)
+    if framing == "frame" and reading.masks is not None:
+        raise InputError("--framing frame measures whole images, and --masks their objects; leave one out.")
+    check_table(output, job.inputs)
+    measurer = Measurer(job.stack, framing)
+    say(what_is_measured(measurer))
+    rows = write_parts(output, measurer.parts(verbose=True))
+    if output is not None:
+        say(f"Wrote {output}: {counted(rows, 'row')}.")
+
+
+def what_is_measured(measurer: "Measurer") -> str:
+    unit = "pixels" if measurer.unit == "px" else measurer.unit
+    if measurer.full_frame:
+        return "The images are full frames, so their intensities are measured whole, and they have no shape."
+    subject = "the objects of the masks" if measurer.masked else "the object that stands out in each image"
+    return f"Measuring {subject}, with lengths in {unit}."

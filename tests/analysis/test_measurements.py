@@ -1,0 +1,232 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy import ndimage
+from skimage.draw import ellipse
+from skimage.measure import regionprops, regionprops_table
+
+import rotrbm
+from rotrbm import analysis
+from rotrbm.analysis._regions import axes_of, stacked_regions
+from rotrbm.analysis.collection import collect
+from rotrbm.analysis.table import tabulate_and_measure
+from rotrbm.analysis.traits import Traits
+from rotrbm.io import ReadingWarning, _catalog, keep_originals, open_images, read_images, write_image
+
+THEIRS = {
+    "area": "area",
+    "major_axis": "axis_major_length",
+    "minor_axis": "axis_minor_length",
+    "eccentricity": "eccentricity",
+    "solidity": "solidity",
+    "total_1": None,
+    "mean_1": "intensity_mean-1",
+}
+
+
+def oval(shape=(64, 64), centre=(30, 34), radii=(8, 18)):
+    inside = np.zeros(shape, bool)
+    inside[ellipse(*centre, *radii, shape, rotation=0.5)] = True
+    return inside
+
+
+def write_field(folder, name="a", pixel=None, unit="um"):
+    """Two channels, and three objects: two that touch, and one at the edge with a very high number."""
+    mask = np.zeros((90, 120), np.uint32)
+    for number, centre in ((3, (30, 40)), (7, (42, 52)), (4_000_000_000, (86, 100))):
+        mask[oval(mask.shape, centre)] = number
+    image = np.random.default_rng(0).integers(100, 200, (2, *mask.shape)) + 2000 * (mask > 0)
+    for kind in ("images", "masks"):
+        (folder / kind).mkdir(exist_ok=True)
+    stated = {} if pixel is None else {"resolution": (1 / pixel[0], 1 / pixel[1])}
+    metadata = {"axes": "CYX"} | ({} if pixel is None else {"unit": unit})
+    tifffile.imwrite(
+        folder / f"images/{name}.tif", image.astype("u2"), imagej=True, metadata=metadata, **stated
+    )
+    tifffile.imwrite(folder / f"masks/{name}.tif", mask)
+    return np.moveaxis(image, 0, 2), np.searchsorted(np.unique(mask), mask)
+
+
+def fields(folder, **options):
+    return open_images(folder / "images", 16, masks=folder / "masks", **options)
+
+
+@pytest.mark.parametrize("pixel", [None, (0.5, 0.25)])
+def test_objects_of_a_mask_are_measured_as_scikit_image_does_in_the_units_of_the_file(tmp_path, pixel):
+    image, labels = write_field(tmp_path, pixel=pixel)
+    found = analysis.measure(fields(tmp_path, box=10))  # a box that cuts the objects changes nothing
+    names = [name.partition("-")[0] for name in THEIRS.values() if name]
+    expected = regionprops_table(labels, image, names, spacing=(pixel or (1, 1))[::-1])
+    for ours, theirs in THEIRS.items():
+        totals = [image[labels == k, 1].sum() for k in (1, 2, 3)]
+        assert_allclose(found[ours], expected[theirs] if theirs else totals, rtol=1e-5, err_msg=ours)
+    assert set(found["unit"]) == {"µm" if pixel else "px"}
+    assert (set(found["field"]), found["object"].tolist()) == ({"a.tif"}, [3, 7, 4_000_000_000])
+    assert_allclose(np.c_[found["y"], found["x"]], [r.centroid for r in regionprops(labels)], atol=0.006)
+    assert found["touches_edge"].tolist() == [False, False, True]
+
+
+def test_rows_come_in_the_order_asked_for_and_loaded_images_lead_back_to_their_files(tmp_path):
+    write_field(tmp_path, "a"), write_field(tmp_path, "b")
+    whole, rows = analysis.measure(fields(tmp_path)), np.array([5, 0, 4, 0, -2])
+    for name, values in analysis.measure(fields(tmp_path).load(), rows).items():
+        assert_array_equal(values, whole[name][rows])
+    loaded = fields(tmp_path).load()
+    assert "field" not in analysis.measure(replace(loaded, images=loaded.images[::-1]))
+
+
+def test_mixed_units_are_converted_or_given_up_and_never_in_silence(tmp_path):
+    labels = write_field(tmp_path, "a", (0.5, 0.5))[1]
+    count = np.sum(labels == 1)
+    write_field(tmp_path, "b", (250, 250), "nm")
+    with pytest.warns(ReadingWarning, match=r"0\.5 µm wide in a\.tif and 250 nm in b\.tif"):
+        found = analysis.measure(fields(tmp_path))
+    assert (found["area"][::3].tolist(), set(found["unit"])) == ([count / 4, count / 16], {"µm"})
+    write_field(tmp_path, "c")
+    with pytest.warns(ReadingWarning, match=r"a\.tif states a pixel size and c\.tif does not"):
+        found = analysis.measure(fields(tmp_path), [0])
+    assert (found["area"][0], found["unit"][0]) == (count, "px")
+
+
+def test_a_stack_of_regions_is_measured_as_scikit_image_does():
+    rng = np.random.default_rng(0)
+    smooth = ndimage.gaussian_filter(rng.normal(size=(60, 17, 23)), (0, 1.5, 1.5))
+    masks, values = smooth > rng.uniform(0, 0.7, (60, 1, 1)), rng.random((60, 17, 23, 2))
+    ours = stacked_regions(masks, values)
+    assert 0 < np.sum(ours.area == 0) < 30
+    for k in np.flatnonzero(ours.area):
+        (theirs,) = regionprops(masks[k].astype(int), values[k])
+        assert (ours.area[k], ours.solidity[k]) == (theirs.area, theirs.solidity)
+        assert_allclose(axes_of(ours.covariance)[k, 1], theirs.axis_major_length, atol=1e-6)
+        assert_allclose([*ours.centroid[k], *ours.mean[k]], [*theirs.centroid, *theirs.intensity_mean])
+
+
+def scenes():
+    rng, (y, x) = np.random.default_rng(0), np.indices((64, 64))
+    noise, body = rng.normal(size=(64, 64)), oval()
+    around = (np.hypot(y, x - 30) < 12) | (np.hypot(y - 63, x) < 20) | (np.hypot(y - 52, x - 50) < 7)
+    return {
+        "clean": 1.0 * body,
+        "dark on light": 0.9 - 0.5 * body + 0.01 * noise,
+        "in heavy noise": body + 0.7 * noise,
+        "in a dark halo, with blank corners": (np.hypot(y - 31.5, x - 31.5) < 30) * (1.3 * body - 0.3),
+        "among faint neighbours": body + 0.3 * around + 0.01 * noise,
+        "in colour": np.dstack([0.8 - 0.3 * body, 0.5 + 0.3 * body, 0.5 + 0 * body])
+        + 0.01 * noise[..., None],
+    }
+
+
+@pytest.mark.parametrize("name", scenes())
+def test_the_object_is_found_without_a_mask(name):
+    image, (expected,) = scenes()[name], regionprops(oval().astype(int))
+    found = analysis.measure(np.stack([image, np.rot90(image), 0 * image]), framing="object")
+    assert_allclose(found["area"], [expected.area, expected.area, 0], rtol=0.1)
+    assert_allclose(found["major_axis"][:2], expected.axis_major_length, rtol=0.07)
+    assert found["area"][0] == found["area"][1] and np.isnan(found["mean_0"][2])
+
+
+def test_whole_images_are_measured_at_their_own_resolution_and_depth(tmp_path):
+    bodies = [oval((200, 300), (90, 160), (30, 70)), oval()]
+    for k, body in enumerate(bodies):
+        image = np.where(body, 3000, 10).astype("f4")
+        image[tuple(np.argwhere(body).mean(axis=0).astype(int))] = np.nan if k else 3000
+        write_image(tmp_path / f"{k}.tif", image)
+    found = analysis.measure(read_images(tmp_path, 20))
+    assert found["area"].tolist() == [bodies[0].sum(), bodies[1].sum() - 1]
+    assert found["total_0"].tolist() == (3000 * found["area"]).tolist()
+
+
+def test_files_of_different_depths_are_pointed_out(tmp_path):
+    for dtype, white in (("uint8", 255), ("uint16", 4095)):
+        write_image(tmp_path / f"{dtype}.png", (white * oval()).astype(dtype))
+    with pytest.warns(UserWarning, match="The files mix uint"):
+        assert analysis.measure(open_images(tmp_path))["mean_0"].tolist() == [4095, 255]
+
+
+def test_full_frames_have_intensities_and_no_shape():
+    tissue = ndimage.gaussian_filter(np.random.default_rng(0).random((30, 32, 32)), (0, 1, 1))
+    found = analysis.measure(tissue)
+    assert list(found) == ["id", "area", "total_0", "mean_0", "unit"]
+    assert_allclose(found["total_0"], tissue.sum(axis=(1, 2)))
+
+
+def test_the_object_at_a_point_is_placed_in_its_field(tmp_path):
+    bodies = [oval((100, 140), centre) for centre in ((40, 50), (95, 110))]
+    write_image(tmp_path / "f.png", (200 * sum(bodies)).astype("u1"))
+    (tmp_path / "p.csv").write_text("x,y\n53,38\n110,92\n")
+    found = analysis.measure(open_images(tmp_path / "f.png", points=tmp_path / "p.csv", box=48))
+    assert found["area"].tolist() == [body.sum() for body in bodies]
+    assert_allclose(np.c_[found["y"], found["x"]], [np.argwhere(b).mean(axis=0) for b in bodies], atol=0.006)
+    assert (found["object"].tolist(), found["touches_edge"].tolist()) == ([1, 2], [False, True])
+
+
+def test_measuring_beside_the_table_decodes_nothing_again_and_gives_the_same_sizes(tmp_path, monkeypatch):
+    for k in range(3):
+        write_image(tmp_path / f"{k}.png", (200 * oval(radii=(6, 10 + 4 * k))).astype("u1"))
+    keep_originals(stack := open_images(tmp_path))
+    images, expected = collect(stack), open_images(tmp_path)[[2, 0, 1, 0]]
+    stack[1]
+    assert_array_equal(stack[[2, 0, 1, 0]], expected)
+    model = rotrbm.RBM(2, n_iter=0).fit(images.source)
+    monkeypatch.delattr(_catalog.Catalog, "_read")
+    table, found = tabulate_and_measure(model, images, False)
+    assert_array_equal(table.columns["size"], analysis.tabulate(model, images).columns["size"])
+    assert_allclose(found["major_axis"], [20, 28, 36], rtol=0.03)
+
+
+def test_size_is_that_of_the_mask_where_the_image_shows_more(tmp_path):
+    body = oval()
+    write_image(tmp_path / "images/a.png", (200 * ndimage.binary_dilation(body, iterations=4)).astype("u1"))
+    write_image(tmp_path / "masks/a.png", body.astype("u1"))
+    model = rotrbm.RBM(2, n_iter=0).fit(np.zeros((2, 16, 16)))
+    for images in (fields(tmp_path), fields(tmp_path).load()):
+        size = analysis.tabulate(model, images).columns["size"]
+        assert size.tolist() == [round(regionprops(body.astype(int))[0].axis_major_length, 1)]
+
+
+def test_traits_name_what_was_planted_and_nothing_else():
+    rng, groups = np.random.default_rng(0), np.repeat(["a", "b", "c", ""], 60)
+    columns = {name: rng.normal(10, 1, 240) for name in ("area", "solidity", "mean_DNA", "mean_actin")}
+    columns["area"][groups == "a"], columns["area"][groups == ""] = 50 + rng.random(60) / 100, 1e9
+    columns["mean_DNA"][groups == "b"] -= 1.2
+    columns["solidity"][::7] = np.nan
+    columns |= {"major_axis": np.sqrt(columns["area"]), "unit": np.full(240, "µm")}
+    traits = Traits(columns | {"touches_edge": groups == "c"}, groups)
+    a, b, c = traits.phrases()
+    assert a == "larger (area 50 against 10.1 µm²)"  # and not longer, which says the same
+    assert "darker in channel DNA" in b and c.startswith("cut by the field's edge (100% of them)")
+    # One of three equal groups apart from the rest is 2/3 of the ranks' variance, less 1% for chance.
+    assert traits.summary("labels").startswith("The labels differ most in the area: they account for 66%")
+    shuffled = Traits(columns, rng.permutation(groups))
+    assert shuffled.phrases() == ["no measurement stands out"] * 3
+    assert shuffled.summary("labels") == "No single measurement sets the labels apart."
+
+
+def test_the_areas_of_real_nuclei_are_their_masks_own(real_data):
+    stack = fields(root := real_data("nuclei"))
+    found, expected = analysis.measure(stack), {}
+    for path in (root / "masks").iterdir():
+        counts = np.bincount(np.asarray(Image.open(path)).ravel())
+        expected |= {f"{path.name}#obj{k}": counts[k] for k in np.flatnonzero(counts)[1:]}
+    assert len(expected) == 877 and dict(zip(found["id"], found["area"], strict=True)) == expected
+    model = rotrbm.RBM(2, n_iter=0).fit(np.zeros((2, 16, 16)))
+    table = analysis.tabulate(model, stack, stack.ids == "ic100_dna-19.png#obj10")
+    assert table.columns["size"].tolist() == [118.2]
+
+
+def test_the_size_of_a_real_particle_leaves_out_its_halo(real_data):
+    pytest.importorskip("mrcfile")
+    stack = open_images(real_data("cryoem"))
+    sizes = analysis.tabulate(rotrbm.RBM(2, n_iter=0).fit(stack), stack).columns["size"]
+    assert sizes[26] == pytest.approx(47, abs=2) and np.median(sizes) < 60
+
+
+def test_the_total_of_dna_sets_the_phases_of_real_cells_apart(real_data):
+    found = analysis.measure(
+        open_images(real_data("jurkat"), channel_names="bright,DNA,dark"), slice(0, None, 4)
+    )
+    assert "differ most in the total of channel DNA" in Traits(found, found["label"]).summary("labels")
