@@ -58,23 +58,29 @@ def training():
     print_table(["Ranks", *(f"Step of {size:,} (ms)" for size in BATCHES), "All-reduce alone (ms)"], rows)
 
 
-def extraction():
+def on_new_workers(count, command):
+    """The command's seconds on a cluster that has imported nothing yet, or without one."""
     from distributed import LocalCluster
 
+    if not count:
+        return python(*command)[1]
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=count, **options) as cluster:
+        return python(*command, "--scheduler", cluster.scheduler_address)[1]
+
+
+def extraction():
     with tempfile.TemporaryDirectory() as folder:
         stack, model = Path(folder, "images.npy"), Path(folder, "model.rotrbm")
-        write_stack(stack, 28, N_EXTRACTED)
+        write_stack(stack, "mnist-rot", N_EXTRACTED)
         images = np.load(stack)[:2_000]
         encoder = rotrbm.InvariantEncoder(random_state=0).fit(images)
         rotrbm.analysis.keep_reference(encoder, images)
         encoder.save(model)
         command = ("rotrbm", "features", model, stack, "-o", Path(folder, "features.npy"))
-        rows = [["One process", f"{python(*command)[1]:.1f}"]]
-        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        for count in (1, 2):
-            with LocalCluster(n_workers=count, **options) as cluster:
-                seconds = python(*command, "--scheduler", cluster.scheduler_address)[1]
-            rows.append([f"Dask, {count} worker{'s' * (count > 1)}", f"{seconds:.1f}"])
+        times = np.median([[on_new_workers(count, command) for count in range(3)] for _ in range(5)], axis=0)
+    labels = ("One process", "Dask, 1 worker", "Dask, 2 workers")
+    rows = [[label, f"{seconds:.1f}"] for label, seconds in zip(labels, times, strict=True)]
     print_table([f"The encoder on {N_EXTRACTED:,} images of 28 px", "Seconds"], rows)
 
 

@@ -2,8 +2,9 @@
 
     python benchmarks/devices.py --device cuda
 
-Each model fits mnist-rot's 10,000 training digits, then encodes as many test digits. Single-layer models
-run for 10 epochs with 500 hidden units and batches of 100. Times include the copies to and from the device.
+Each model fits mnist-rot's 10,000 training digits, then encodes as many test digits. The encoder does the
+same with the halves of pbc. Single-layer models run for 10 epochs with 500 hidden units and batches of 100.
+Times include the copies to and from the device.
 """
 
 import argparse
@@ -26,6 +27,8 @@ MODELS = {
     "TI-RBM, S = 16": rotrbm.TransformationInvariantRBM(**SHORT, n_rotations=16),
     "`InvariantEncoder`": rotrbm.InvariantEncoder(random_state=0),
 }
+CASES = [(label, model, "mnist-rot") for label, model in MODELS.items()]
+CASES.append(("`InvariantEncoder` on pbc", rotrbm.InvariantEncoder(reflections=True, random_state=0), "pbc"))
 
 
 def timed(function, argument):
@@ -36,7 +39,7 @@ def timed(function, argument):
 
 def measure(model, train, test):
     """The seconds of a fit, and images encoded per second."""
-    clone(model).fit(train[:100]).transform(test[:100])  # loads libraries and kernels
+    clone(model).fit(train[:500]).transform(test[:500])  # loads libraries and kernels
     return timed(model.fit, train)[0], len(test) / timed(model.transform, test)[0]
 
 
@@ -46,10 +49,9 @@ def main():
     )
     parser.add_argument("--device", required=True)
     device = parser.parse_args().device
-    data = load("mnist-rot")
-    train, test = data.train.images, data.test.images[:10_000]
     rows = []
-    for label, model in MODELS.items():
+    for label, model, name in CASES:
+        train, test = load(name).train.images, load(name).test.images[:10_000]
         moved = clone(model).set_params(device=device)
         fits, rates = zip(measure(model, train, test), measure(moved, train, test), strict=True)
         gaps = np.abs(moved.transform(test) - moved.set_params(device=None).transform(test)).max(axis=1)

@@ -1,6 +1,6 @@
-"""Time and memory of `rotrbm fit` and `rotrbm features` on memory-mapped stacks. Linux only.
+"""Time and memory of `rotrbm fit`, `features` and `predict` on memory-mapped stacks. Linux only.
 
-    python benchmarks/scale.py [iri | encoder | large ...]
+    python benchmarks/scale.py [iri | encoder | colour ...]
 
 Memory is the peak of what the process allocates (RssAnon), which leaves out the mapped file's pages.
 It needs 5 GB of temporary disk. Results are remembered, so a stopped run resumes.
@@ -10,27 +10,25 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import print_table, remembered
+from common import load, print_table, remembered
 
-import rotrbm
-
-# Options of `fit`, the side, and the numbers of images.
+# A label, the options of `fit`, the set whose images are repeated, and the numbers of images.
 CASES = {
-    "iri": (["--model", "iri", "--epochs", "1"], 28, (100_000, 1_000_000)),
-    "encoder": ([], 28, (100_000, 1_000_000)),
-    "large": ([], 128, (10_000, 100_000)),
+    "iri": ("IRI-RBM, one epoch", ["--model", "iri", "--epochs", "1"], "mnist-rot", (80_000, 1_000_000)),
+    "encoder": ("Encoder", [], "mnist-rot", (100_000, 1_000_000)),
+    "colour": ("Encoder", [], "pbc", (10_000, 100_000)),
 }
+N_LABELLED = 1_200
 
 
-def write_stack(path, side, count):
-    digits = rotrbm.datasets.load_digits_rot().train.images
-    pixels = np.arange(side) * 28 // side
-    tile = np.rint(255 * digits[:, pixels][:, :, pixels]).astype(np.uint8)
-    stack = np.lib.format.open_memmap(path, "w+", np.uint8, (count, side, side))
+def write_stack(path, name, count):
+    tile = np.rint(255 * load(name).train.images).astype(np.uint8)
+    stack = np.lib.format.open_memmap(path, "w+", np.uint8, (count, *tile.shape[1:]))
     for start in range(0, count, len(tile)):
         stack[start : start + len(tile)] = tile[: count - start]
     stack.flush()
@@ -49,22 +47,27 @@ def watch(*arguments):
     return time.perf_counter() - start, peak * 1024 / 1e6
 
 
-def measure(options, side, count):
-    with tempfile.TemporaryDirectory() as folder:
-        stack, model, table = (Path(folder, name) for name in ("images.npy", "model.rotrbm", "features.npy"))
-        write_stack(stack, side, count)
-        return watch("fit", stack, "-o", model, *options), watch("features", model, stack, "-o", table)
+def measure(options, name, count):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write_stack("images.npy", name, count)
+        write_stack("few.npy", name, N_LABELLED)
+        np.save("labels.npy", load(name).train.labels[:N_LABELLED])
+        fit = watch("fit", "images.npy", "-o", "model.rotrbm", *options)
+        watch("train", "model.rotrbm", "few.npy", "--labels", "labels.npy", "-o", "classifier.rotrbm")
+        features = watch("features", "model.rotrbm", "images.npy", "-o", "features.npy")
+        return fit, features, watch("predict", "classifier.rotrbm", "images.npy", "-o", "predictions.csv")
 
 
-def main(names):
+def main(cases):
     rows = []
-    for name in names:
-        options, side, counts = CASES[name]
+    for case in cases:
+        label, options, name, counts = CASES[case]
+        _, side, _, *channels = load(name).train.images.shape
         for count in counts:
-            results = remembered(f"scale-{name}-{count}", partial(measure, options, side, count))
-            label = "IRI-RBM, one epoch" if options else "Encoder"
-            rows.append([label, f"{count:,} of {side} px", *(f"{t:.0f} s, {mb:.0f} MB" for t, mb in results)])
-    print_table(["Model", "Images", "`fit`", "`features`"], rows)
+            results = remembered(f"scale-{case}-{count}", partial(measure, options, name, count))
+            images = f"{count:,} of {side} px, {'colour' if channels else 'grey'}"
+            rows.append([label, images, *(f"{t:.0f} s, {mb:.0f} MB" for t, mb in results)])
+    print_table(["Model", "Images", "`fit`", "`features`", "`predict`"], rows)
 
 
 if __name__ == "__main__":

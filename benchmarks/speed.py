@@ -1,26 +1,30 @@
 """rotrbm's speed, as ratios measured side by side. Run it on an otherwise idle machine.
 
-    python benchmarks/speed.py [--device cuda] [epochs | training | inference | extraction | startup ...]
+    python benchmarks/speed.py [--device cuda] [PART ...]
 
+The parts are extraction, explore, epochs, training, busy, inference and startup.
 Unless a row says otherwise, the work is 10,000 × 784 float32 digits, 500 hidden units and batches of 100.
 A ratio that is measured in several rounds is their median.
 `--device` applies to rotrbm's models; the baselines stay on the CPU.
 """
 
 import argparse
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from functools import cache, partial
 from pathlib import Path
 
 import baselines
 import numpy as np
-from common import encoder_of, load, print_table, remembered, svm_accuracy
+from common import encoder_of, folder, load, print_table, remembered, svm_accuracy
 from sklearn.neural_network import BernoulliRBM
 
 import rotrbm
-from rotrbm.backend import get_backend
+from rotrbm.backend import Backend, get_backend
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from oracle import Literal
@@ -51,6 +55,14 @@ def row(work, measured, target, met):
     return [work, measured, target, "yes" if met else "NO"]
 
 
+def speedup(work, theirs, ours, target=None):
+    """The row of a ratio of times, with its range over the rounds."""
+    ratios = theirs / ours
+    ratio, digits = np.median(ratios), int(np.median(ratios) < 20)
+    measured = f"{ratio:.{digits}f}× as fast ({ratios.min():.{digits}f} to {ratios.max():.{digits}f})"
+    return row(work, measured, f"{target}×", ratio >= target) if target else [work, measured, "", ""]
+
+
 def learnergy_epochs():
     import logging
 
@@ -72,7 +84,7 @@ def literal_epoch():
 
 def bare_products(device):
     """An S = 4 step's products: all views up and down, then down, up and the stacked gradient."""
-    backend = get_backend(device)
+    backend = get_backend(device) if device else Backend()  # BLAS itself, with its own threads
     weights, gradient, visible, hidden = (
         backend.zeros(*shape) + 0.1 for shape in ((500, 784),) * 2 + ((400, 784), (400, 500))
     )
@@ -88,52 +100,62 @@ def bare_products(device):
 def epochs(device):
     settings = COMMON | {"n_iter": EPOCHS}
     iri = rotrbm.RotationInvariantRBM(**settings, inference="every_step", corners="keep", device=device)
+    grey = np.float32(0.1 + 0.8 * digits())
     works = {
         "sklearn": partial(BernoulliRBM(**settings).fit, digits()),
         "rbm": partial(rotrbm.RBM(**settings, device=device).fit, digits()),
+        "grey sklearn": partial(BernoulliRBM(**settings).fit, grey),
+        "grey rbm": partial(rotrbm.RBM(**settings, device=device).fit, grey),
         "learnergy": learnergy_epochs,
         "products": partial(bare_products, device),
         "iri": partial(iri.fit, digits()),
         "literal": literal_epoch,
     }
+    works["iri"]()  # loads the kernels
     t = {name: times / (1 if name == "literal" else EPOCHS) for name, times in in_turns(works, 7).items()}
-    for rival, label, target in (("sklearn", "BernoulliRBM", 2.5), ("learnergy", "learnergy", 4)):
-        ratio = np.median(t[rival] / t["rbm"])
-        yield row(
-            f"`RBM` epoch ({np.median(t['rbm']):.2f} s) against {label}'s",
-            f"{ratio:.2f}× as fast",
-            f"{target}×",
-            ratio >= target,
-        )
-    ratio, share = np.median(t["literal"] / t["iri"]), np.median(t["products"] / t["iri"])
+    own = f"`RBM` epoch ({np.median(t['rbm']):.2f} s)"
+    yield speedup(f"{own} against BernoulliRBM's", t["sklearn"], t["rbm"], 2.5)
+    yield speedup("The same on a grey background, which has no zeros", t["grey sklearn"], t["grey rbm"])
+    yield speedup(f"{own} against learnergy's", t["learnergy"], t["rbm"], 4)
+    own = f"IRI-RBM epoch, S = 4, every step ({np.median(t['iri']):.2f} s)"
+    yield speedup(f"{own} against the literal one", t["literal"], t["iri"], 3)
+    share = np.median(t["products"] / t["iri"])
     yield row(
-        f"IRI-RBM epoch, S = 4, every step ({np.median(t['iri']):.2f} s) against the literal one",
-        f"{ratio:.1f}× as fast",
-        "3×",
-        ratio >= 3,
-    )
-    yield row(
-        "The share of that epoch that its bare matrix products take", f"{share:.0%}", "70%", share >= 0.7
+        "Its bare matrix products in BLAS, as a share of that epoch", f"{share:.0%}", "75%", share >= 0.75
     )
 
 
 def training(device):
     models = {
-        ("IRI-RBM, 100 epochs, S = 4", 0.6): rotrbm.RotationInvariantRBM(**COMMON),
-        ("IRI-RBM, 100 epochs, S = 16", 1.0): rotrbm.RotationInvariantRBM(**COMMON, n_rotations=16),
-        ("`InvariantEncoder.fit`", 1.0): rotrbm.InvariantEncoder(random_state=0),
+        ("IRI-RBM, 100 epochs, S = 4", 2): rotrbm.RotationInvariantRBM(**COMMON),
+        ("IRI-RBM, 100 epochs, S = 16", 1): rotrbm.RotationInvariantRBM(**COMMON, n_rotations=16),
+        ("`InvariantEncoder.fit`", 1): rotrbm.InvariantEncoder(random_state=0),
     }
     works = {key: partial(model.set_params(device=device).fit, digits()) for key, model in models.items()}
     t = in_turns({"sklearn": partial(BernoulliRBM(**COMMON, n_iter=100).fit, digits())} | works, 3)
     for label, target in models:
-        own = t[label, target]
-        ratio = np.median(own / t["sklearn"])
-        yield row(
-            f"{label} ({np.median(own):.0f} s) against 100 epochs of BernoulliRBM",
-            f"{ratio:.2f} of the time",
-            target,
-            ratio <= target,
-        )
+        work = f"{label} ({np.median(t[label, target]):.0f} s) against 100 epochs of BernoulliRBM"
+        yield speedup(work, t["sklearn"], t[label, target], target)
+
+
+def busy(device):
+    """Training while another process keeps one core busy."""
+    settings = COMMON | {"n_iter": 2 * EPOCHS}
+    models = {
+        "`RBM`": rotrbm.RBM(**settings, device=device),
+        "IRI-RBM": rotrbm.RotationInvariantRBM(**settings, device=device),
+        "`InvariantEncoder`": rotrbm.InvariantEncoder(random_state=0, device=device),
+    }
+    works = {label: partial(model.fit, digits()) for label, model in models.items()}
+    alone = in_turns(works, 3)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            shared = in_turns(works, 3)
+        finally:
+            other.kill()
+    for label in works:
+        ratio = np.median(shared[label]) / np.median(alone[label])
+        yield row(f"Fitting {label} with one core kept busy", f"{ratio:.1f}× as long", "2×", ratio <= 2)
 
 
 def accuracy(n_rotations, inference, device):
@@ -159,15 +181,39 @@ def inference(device):
 
 
 def extraction(device):
-    for name in ("plankton", "pbc"):
+    for name, target in (("plankton", 60), ("hep2", 60), ("pbc", 45), ("kather", 45)):
         test, encoder = load(name).test, encoder_of(name).set_params(device=device)
-        some = test.images[::40]
-        baselines.dinov2(some[:4])
-        t = in_turns({"ours": partial(encoder.transform, test), "dinov2": partial(baselines.dinov2, some)}, 3)
-        ours, theirs = len(test) / t["ours"], len(some) / t["dinov2"]
-        ratio = np.median(ours / theirs)
-        work = f"`InvariantEncoder.transform` on {name} ({np.median(ours):.0f} images/s) against DINOv2-small"
-        yield row(work, f"{ratio:.0f}× as fast", "30×", ratio >= 30)
+        some = test.images[::25]
+        baselines.dinov2(some[:4]), encoder.transform(test)
+        t = in_turns({"ours": partial(encoder.transform, test), "dinov2": partial(baselines.dinov2, some)}, 5)
+        ours, theirs = t["ours"] / len(test), t["dinov2"] / len(some)
+        work = f"`InvariantEncoder.transform` on {name} ({1 / np.median(ours):,.0f} images/s)"
+        yield speedup(f"{work} against DINOv2 ({1 / np.median(theirs):.0f})", theirs, ours, target)
+
+
+def explore(device):
+    """The command, from its start to its exit. DINOv2 encodes every tenth image, already read and loaded."""
+    images = rotrbm.read_images(folder("pbc")).images
+    some = images[::10]
+    baselines.dinov2(some[:4])
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, "-m", "rotrbm", "explore", folder("pbc"), "-o", Path(scratch, "out")]
+        command += ["--device", device] if device else []
+
+        def run(compile_anew):
+            if compile_anew:
+                shutil.rmtree(Path(scratch, "kernels"), ignore_errors=True)
+            cache = {"NUMBA_CACHE_DIR": str(Path(scratch, "kernels"))}
+            subprocess.run(command, env=os.environ | cache, capture_output=True, check=True)
+
+        works = {"first": partial(run, True), "later": partial(run, False)}
+        t = in_turns(works | {"dinov2": partial(baselines.dinov2, some)}, 3)
+    theirs = t["dinov2"] * len(images) / len(some)
+    work = f"All of `rotrbm explore` on pbc ({np.median(t['later']):.0f} s) against DINOv2 only encoding it"
+    yield speedup(work, theirs, t["later"], 8)
+    yield speedup(
+        f"The same in the first run, which compiles ({np.median(t['first']):.0f} s)", theirs, t["first"]
+    )
 
 
 def startup(device):
@@ -178,9 +224,9 @@ def startup(device):
         check=True,
     )
     loaded = {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
-    heavy = sorted(loaded & {"sklearn", "torch", "matplotlib"})
+    heavy = sorted(loaded & {"sklearn", "torch", "matplotlib", "numba"})
     yield row(
-        "What `rotrbm --help` imports of scikit-learn, torch and Matplotlib",
+        "What `rotrbm --help` imports of scikit-learn, torch, Matplotlib and Numba",
         ", ".join(heavy) or "none",
         "none",
         not heavy,
@@ -188,7 +234,9 @@ def startup(device):
 
 
 def main():
-    parts = {part.__name__: part for part in (epochs, training, inference, extraction, startup)}
+    parts = {
+        part.__name__: part for part in (extraction, explore, epochs, training, busy, inference, startup)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
