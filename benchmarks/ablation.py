@@ -17,10 +17,10 @@ from common import encoder_of, load, print_table, remembered, svm_accuracy
 
 import rotrbm
 from rotrbm.datasets._splits import alternate
-from rotrbm.encoding import patch_layer
-from rotrbm.encoding.branches import patch as patch_branch
-from rotrbm.encoding.patches import Patches
-from rotrbm.encoding.recipe import PatchRecipe
+from rotrbm.encoder import patch_layer
+from rotrbm.encoder.branches import patch as patch_branch
+from rotrbm.encoder.patches import Patches
+from rotrbm.encoder.recipe import PatchRecipe
 from rotrbm.estimators import columns_of
 
 SETS = ("hep2", "pbc", "jurkat", "plankton")

@@ -12,8 +12,8 @@ import numpy as np
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.comparison import details_of
-from rotrbm.analysis.contrasts import find_contrasts
+from rotrbm.analysis.comparing.comparison import details_of
+from rotrbm.analysis.comparing.contrasts import find_contrasts
 
 SPLITS = 200
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import rotrbm
 from rotrbm.cli import main
 from rotrbm.estimators import MODELS
-from rotrbm.training import Trainer
+from rotrbm.rbm.training import Trainer
 
 torch = pytest.importorskip("torch")
 from rotrbm.nn import to_module  # noqa: E402

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._errors import InputError
 from .geometry import pad_to_square, turn
-from .training.history import transition_matrix as _count_transitions
+from .rbm.training.history import transition_matrix as _count_transitions
 
 __all__ = [
     "change_probability",

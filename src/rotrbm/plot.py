@@ -13,9 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from ._errors import InputError
-from .analysis import Evaluation, Invariance, pictures
+from .analysis import Evaluation, Invariance
 from .analysis.collection import collect, quiet, resized
-from .analysis.layout import to_cells
+from .analysis.exploring import pictures
+from .analysis.exploring.layout import to_cells
 from .estimators import Encoder, ImagesLike, InvariantClustering, Pose, PoseEstimator
 
 __all__ = [

@@ -3,8 +3,9 @@ import pytest
 from analysis.shapes import degrees_apart, draw, fitted, shapes
 
 from rotrbm import InputError, analysis
-from rotrbm.analysis import collection, evaluation
-from rotrbm.analysis.layout import to_cells
+from rotrbm.analysis import collection
+from rotrbm.analysis.counting import evaluation
+from rotrbm.analysis.exploring.layout import to_cells
 from rotrbm.geometry import turn
 from rotrbm.io import Original
 

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.comparison import details_of
-from rotrbm.analysis.contrasts import find_contrasts, overall
-from rotrbm.analysis.profiles import make_profiles
-from rotrbm.analysis.verdict import Wording
-from rotrbm.io.replicates import find_replicates
+from rotrbm.analysis.comparing.comparison import details_of
+from rotrbm.analysis.comparing.contrasts import find_contrasts, overall
+from rotrbm.analysis.comparing.profiles import make_profiles
+from rotrbm.analysis.comparing.replicates import find_replicates
+from rotrbm.analysis.comparing.verdict import Wording
 
 
 def simulated(sizes, shifts, control=None, cells=5, seed=0):

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 
 from rotrbm.analysis import embed
-from rotrbm.analysis._tsne import affinities
+from rotrbm.analysis.exploring.tsne import affinities
 
 
 def test_neighbours_on_the_map_are_neighbours():

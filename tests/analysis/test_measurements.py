@@ -11,11 +11,12 @@ from skimage.measure import regionprops, regionprops_table
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis._regions import axes_of, stacked_regions
 from rotrbm.analysis.collection import collect
+from rotrbm.analysis.measuring.regions import axes_of, stacked_regions
+from rotrbm.analysis.measuring.traits import Traits
 from rotrbm.analysis.table import tabulate_and_measure
-from rotrbm.analysis.traits import Traits
-from rotrbm.io import ReadingWarning, _catalog, keep_originals, open_images, read_images, write_image
+from rotrbm.images import catalog as _catalog
+from rotrbm.io import ReadingWarning, keep_originals, open_images, read_images, write_image
 
 THEIRS = {
     "area": "area",

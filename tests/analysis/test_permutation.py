@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from rotrbm.analysis import _permutation
+from rotrbm.analysis.comparing import permutation as _permutation
 
 
 def welch(a, b, axis=0):

@@ -9,8 +9,8 @@ from analysis.shapes import draw, shapes
 from numpy.testing import assert_allclose, assert_array_equal
 from report.chromium import LABEL, browser, expect, visit  # noqa: F401
 
+from rotrbm.images.subsets import with_channels
 from rotrbm.io import open_images, write_image
-from rotrbm.io.subsets import with_channels
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import rotrbm
 from rotrbm import InputError, InvariantEncoder, metrics
 from rotrbm._svm import KernelSVM, natural_gamma
 from rotrbm.backend import Backend, TorchBackend
-from rotrbm.encoding import orbits
+from rotrbm.encoder import orbits
 from rotrbm.estimators import network_of
 from rotrbm.geometry import Group, turn
 from rotrbm.geometry.frame import centred_grid

@@ -10,8 +10,8 @@ from samples import quarter_turn
 
 import rotrbm
 from rotrbm import InputError, InvariantClassifier, analysis
-from rotrbm.classifying import SemiSupervised, graph, ridge, tuning
-from rotrbm.classifying.ridge import Kernel, Points
+from rotrbm.classifier import SemiSupervised, graph, ridge, tuning
+from rotrbm.classifier.ridge import Kernel, Points
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 import rotrbm
 from rotrbm import DivergenceError, InputError, RotationInvariantRBM
 from rotrbm.estimators import MODELS, layer_of
-from rotrbm.training import Trainer, batches
+from rotrbm.rbm.training import Trainer, batches
 
 X = blobs()
 every_model = pytest.mark.parametrize("cls", [MODELS[name] for name in MODELS if name != "encoder"])

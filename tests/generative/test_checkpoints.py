@@ -13,7 +13,7 @@ from sklearn.base import clone
 import rotrbm
 from rotrbm import DivergenceError, InputError, RotationInvariantRBM
 from rotrbm.estimators import _checkpoint
-from rotrbm.training import Trainer
+from rotrbm.rbm.training import Trainer
 
 X = blobs(30, 6)
 
@@ -23,7 +23,7 @@ import sys
 import numpy as np
 import rotrbm
 from rotrbm.estimators import _checkpoint
-from rotrbm.training import Trainer
+from rotrbm.rbm.training import Trainer
 
 def step(self, *arguments, step=Trainer.step):
     if self.epoch == 10:

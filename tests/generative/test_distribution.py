@@ -9,8 +9,8 @@ from scipy.stats import chisquare
 
 import rotrbm
 from rotrbm import InputError, RotationInvariantRBM, TransformationInvariantRBM
-from rotrbm.core.tempering import tempered_step
 from rotrbm.geometry import pad_to_square
+from rotrbm.rbm.tempering import tempered_step
 
 
 def fits(frequencies, probabilities, n):

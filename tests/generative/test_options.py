@@ -12,13 +12,13 @@ from samples import blobs
 import rotrbm
 from rotrbm import InputError, RotationInvariantRBM
 from rotrbm.backend import TorchBackend
-from rotrbm.core.centring import Offsets, add_centred_gradient
-from rotrbm.core.divergence import negative_phase_from_data, positive_phase
-from rotrbm.core.parameters import Gradient
-from rotrbm.core.variance import add_variance_gradient
-from rotrbm.training import Trainer, TrainingData
-from rotrbm.training.optimiser import Momentum
-from rotrbm.training.stopping import hold_out
+from rotrbm.rbm.centring import Offsets, add_centred_gradient
+from rotrbm.rbm.divergence import negative_phase_from_data, positive_phase
+from rotrbm.rbm.parameters import Gradient
+from rotrbm.rbm.training import Trainer, TrainingData
+from rotrbm.rbm.training.optimiser import Momentum
+from rotrbm.rbm.training.stopping import hold_out
+from rotrbm.rbm.variance import add_variance_gradient
 
 X = blobs(20, 4)
 

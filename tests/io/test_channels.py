@@ -9,10 +9,10 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rotrbm import InputError
+from rotrbm.formats.decode import open_file
+from rotrbm.formats.files import find_files
+from rotrbm.formats.pages import Hints
 from rotrbm.io import ReadingWarning, Settings, open_images, read_images
-from rotrbm.io._decode import open_file
-from rotrbm.io._pages import Hints
-from rotrbm.io.files import find_files
 
 NAMES = ["DAPI", "GFP", "488"]
 

@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from rotrbm import InputError
-from rotrbm.io import ReadingWarning, _limits, open_images, read_images
+from rotrbm.formats import limits as _limits
+from rotrbm.io import ReadingWarning, open_images, read_images
 
 
 def flat(value, shape=(8, 8)):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rotrbm import InputError
+from rotrbm.analysis.comparing.replicates import find_replicates
 from rotrbm.io import ReadingWarning, open_images
-from rotrbm.io.replicates import find_replicates
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,8 +13,9 @@ from samples import blobs, flowers
 
 import rotrbm
 from rotrbm import InvariantEncoder, kernels
-from rotrbm.analysis import _tsne
-from rotrbm.encoding import filters, locating, orbits, patches, prepared
+from rotrbm.analysis.exploring import tsne as _tsne
+from rotrbm.encoder import filters, orbits, patches
+from rotrbm.encoder.prepare import locating, prepared
 from rotrbm.estimators import columns_of
 from rotrbm.geometry import Group, turn
 

@@ -5,7 +5,7 @@ import pytest
 from analysis.shapes import fitted, shapes
 
 from rotrbm import InputError, load
-from rotrbm.analysis.layout import shared_cells
+from rotrbm.analysis.exploring.layout import shared_cells
 from rotrbm.labelling import cache
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.serving import claimed

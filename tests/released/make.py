@@ -20,10 +20,10 @@ from samples import flowers
 
 import rotrbm
 from rotrbm.cli import main
-from rotrbm.encoding import fitting
+from rotrbm.encoder import fitting
 from rotrbm.estimators import _checkpoint
 from rotrbm.io import write_image
-from rotrbm.training import Trainer
+from rotrbm.rbm.training import Trainer
 
 HERE = Path(__file__).resolve().with_name("v1")
 expected = {}

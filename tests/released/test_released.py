@@ -14,7 +14,7 @@ from released.cases import as_bytes, checkpointed, encoder_cases, single_layer_c
 import rotrbm
 from rotrbm.cli import main
 from rotrbm.io import write_image
-from rotrbm.training import Trainer
+from rotrbm.rbm.training import Trainer
 
 V1 = Path(__file__).with_name("v1")
 with np.load(V1 / "expected.npz") as _archive:

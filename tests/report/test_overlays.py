@@ -7,10 +7,10 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from rotrbm import InputError
-from rotrbm.analysis.pictures import palette
+from rotrbm.analysis.exploring.pictures import palette
+from rotrbm.formats.pages import upright
+from rotrbm.images.fields import read_fields
 from rotrbm.io import ReadingWarning, TableWriter, open_images, write_image
-from rotrbm.io._pages import upright
-from rotrbm.io.fields import read_fields
 from rotrbm.report import write_overlays
 from rotrbm.report._colouring import colouring_of
 

@@ -3,18 +3,18 @@
 Wherever a function takes ``images``, they may be an array or what ``read_images`` or ``open_images`` gives.
 """
 
-from ._invariance import Invariance, measure_invariance
-from ._invariance import invariance_beside_pixels as invariance_beside_pixels
-from ._outliers import keep_reference, outlier_scores
-from ._prediction import Counts, classify
-from ._search import search
-from ._superposition import superimpose
-from ._upright import upright
-from .comparison import Comparison, compare
-from .drivers import evaluate_channels
-from .evaluation import Evaluation, evaluate, pixel_features
-from .layout import embed
-from .measurements import measure
+from .comparing.comparison import Comparison, compare
+from .counting.drivers import evaluate_channels
+from .counting.evaluation import Evaluation, evaluate, pixel_features
+from .counting.prediction import Counts, classify
+from .exploring.invariance import Invariance, measure_invariance
+from .exploring.invariance import invariance_beside_pixels as invariance_beside_pixels
+from .exploring.layout import embed
+from .exploring.outliers import keep_reference, outlier_scores
+from .exploring.search import search
+from .exploring.superposition import superimpose
+from .exploring.upright import upright
+from .measuring.measurements import measure
 from .table import Table, chunks, tabulate
 
 __all__ = [

@@ -13,9 +13,9 @@ from .._progress import progress
 from .._rows import Sliceable
 from ..estimators import Encoder, ImagesLike, InvariantEncoder
 from ..geometry import pad_to_square
+from ..images.geometry import resample
+from ..images.prepare import backgrounds
 from ..io import Images, ImageStack, Settings, scales_of, stack_of
-from ..io.geometry import resample
-from ..io.prepare import backgrounds
 
 Rows = slice | np.ndarray
 Model = TypeVar("Model", bound=Encoder)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator, reference_of
-from ._outliers import outlier_scores
-from ._size import measured_sizes, sizes
 from .collection import Collection, Rows, collect, quiet
-from .measurements import Columns, Measurer, fills_frames, joined
+from .exploring.outliers import outlier_scores
+from .measuring.measurements import Columns, Measurer, fills_frames, joined
+from .measuring.size import measured_sizes, sizes
 
 
 class Table(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 from .. import analysis
 from .._errors import InputError
 from ..analysis.collection import encode
-from ..analysis.drivers import describe_drivers, evaluate_channels
-from ..analysis.evaluation import labelled_rows
-from ..analysis.measurements import joined
+from ..analysis.counting.drivers import describe_drivers, evaluate_channels
+from ..analysis.counting.evaluation import labelled_rows
+from ..analysis.measuring.measurements import joined
 from ..analysis.table import measurer_for
-from ..io.groups import find_groups
-from ..io.labels import shared_prefixes
+from ..images.groups import find_groups
+from ..images.labels import shared_prefixes
 from ._console import counted, say
 from ._job import Job
 from ._options import Reading

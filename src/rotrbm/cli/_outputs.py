@@ -10,9 +10,9 @@ import numpy as np
 
 from .._atomic import atomic_path, clear_stale, once_written
 from .._errors import InputError
+from ..formats import without_suffix
 from ..io import TableWriter
-from ..io.csv_text import csv_rows, text_cell
-from ..io.files import without_suffix
+from ..tables.csv_text import csv_rows, text_cell
 from ._console import say
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")

@@ -47,6 +47,7 @@ def align(
     from .. import analysis
     from .._atomic import together
     from ..estimators import PoseEstimator
+    from ..images.fields import check_not_read
     from ..io import (
         TableWriter,
         check_stackable,
@@ -56,7 +57,6 @@ def align(
         write_image,
         write_stack,
     )
-    from ..io.fields import check_not_read
     from ._job import Job
     from ._outputs import check_file, check_outside
 
@@ -108,7 +108,7 @@ def align(
 
 def _poses(model: "PoseEstimator", stack: "ImageStack") -> "dict[str, np.ndarray]":
     from ..analysis.collection import collect
-    from ..analysis.measurements import joined
+    from ..analysis.measuring.measurements import joined
     from ..analysis.table import pose_columns
 
     images = collect(stack)

@@ -37,9 +37,9 @@ def compare(
 ) -> None:
     """Test whether groups of fields or wells differ, in what, and by how much."""
     from .._atomic import together
-    from ..analysis.comparison import compare_replicates
+    from ..analysis.comparing.comparison import compare_replicates
+    from ..analysis.comparing.replicates import find_replicates
     from ..io import keep_originals
-    from ..io.replicates import find_replicates
     from ..report.comparison import write_comparison
     from ._job import Job
     from ._outputs import check_file, write_parts

@@ -74,7 +74,7 @@ def explore(
 
 
 def _describe(measurements: "dict[str, np.ndarray]", clusters: "np.ndarray") -> None:
-    from ..analysis.traits import Traits
+    from ..analysis.measuring.traits import Traits
 
     traits = Traits(measurements, clusters)
     if len(traits.groups) > 1:

@@ -9,7 +9,7 @@ from ._console import counted, say
 from ._options import Fitting, ImagesPath, Reading, TableOrStdout
 
 if TYPE_CHECKING:
-    from ..analysis.measurements import Measurer
+    from ..analysis.measuring.measurements import Measurer
 
 
 def measure(
@@ -22,7 +22,7 @@ def measure(
     ] = "auto",
 ) -> None:
     """Write each object's area, axes, shape and intensities, in the units of its file. Needs no model."""
-    from ..analysis.measurements import Measurer
+    from ..analysis.measuring.measurements import Measurer
     from ._job import Job
     from ._outputs import check_table, write_parts
 

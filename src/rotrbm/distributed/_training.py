@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._errors import InputError, require
 from ..backend import Array, Device
 from ..estimators import BaseRBM, ImagesLike, fit_with
-from ..training import ProcessGroup
+from ..rbm.training import ProcessGroup
 
 
 class TorchProcessGroup(ProcessGroup):

@@ -15,7 +15,7 @@ from safetensors.numpy import save as serialise
 from .._atomic import atomic_path
 from .._errors import InputError
 from .._rows import ImageRows
-from ..training.run import Run
+from ..rbm.training.run import Run
 from ._files import read_tensors
 
 _FORMAT = "rotrbm checkpoint 1"

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
-from ..classifying import STATE, Learned, Predictor, SemiSupervised
+from ..classifier import STATE, Learned, Predictor, SemiSupervised
 from ..io import Images, ImageStack
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder, columns_of

@@ -14,7 +14,7 @@ from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
 from .._rows import ImageRows
-from ..encoding.orbits import unit_length
+from ..encoder.orbits import unit_length
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
 from ._holding import check_encoder, encoded, fitted_encoder

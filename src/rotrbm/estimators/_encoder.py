@@ -18,16 +18,16 @@ from .._errors import InputError
 from .._parallel import ordered_map
 from .._rows import ImageRows
 from ..backend import Array, Backend, Device, get_backend
-from ..encoding import fitting
-from ..encoding.branches import Fitting
-from ..encoding.network import Network, learned_arrays
-from ..encoding.orientation import best_poses, common_template
-from ..encoding.prepared import Batch
-from ..encoding.recipe import RECIPES, PatchRecipe, Recipe
-from ..encoding.scene import Scene
-from ..encoding.survey import Survey
-from ..encoding.v1 import survey as first_survey
-from ..encoding.v1.preparation import Preparation
+from ..encoder import fitting
+from ..encoder.branches import Fitting
+from ..encoder.network import Network, learned_arrays
+from ..encoder.orientation import best_poses, common_template
+from ..encoder.prepare.prepared import Batch
+from ..encoder.prepare.scene import Scene
+from ..encoder.prepare.survey import Survey
+from ..encoder.recipe import RECIPES, PatchRecipe, Recipe
+from ..encoder.saved import survey as first_survey
+from ..encoder.saved.preparation import Preparation
 from ..geometry import Pose
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._schema import Tensor, validate

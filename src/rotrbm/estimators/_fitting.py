@@ -7,10 +7,10 @@ import numpy as np
 from .._errors import DivergenceError, InputError
 from .._progress import progress
 from .._rows import ImageRows
-from ..core.parameters import glorot
 from ..geometry import gradient_histogram
-from ..training import Orientation, TrainingData
-from ..training.run import Run
+from ..rbm.parameters import glorot
+from ..rbm.training import Orientation, TrainingData
+from ..rbm.training.run import Run
 from ._checkpoint import Checkpoint
 from ._single_layer import SingleLayer
 

@@ -8,9 +8,9 @@ from .._checks import check_number
 from .._errors import InputError
 from .._rows import ImageRows
 from ..backend import Array, Noise
-from ..core import repair
-from ..core.annealing import draw
 from ..geometry import turn
+from ..rbm import repair
+from ..rbm.annealing import draw
 from ._single_layer import SingleLayer
 
 _CHAINS_AT_ONCE = 4096

@@ -9,9 +9,9 @@ from scipy.special import logsumexp, softmax
 from .._checks import check_choice
 from .._errors import InputError
 from .._rows import ImageRows
-from ..core.annealing import annealed_log_partition
-from ..core.likelihood import count_states, exact_log_partition, free_energies
-from ..core.machine import Machine
+from ..rbm.annealing import annealed_log_partition
+from ..rbm.likelihood import count_states, exact_log_partition, free_energies
+from ..rbm.machine import Machine
 from ._single_layer import SingleLayer
 
 _FEW_STATES, _MOST_STATES = 2**16, 2**26

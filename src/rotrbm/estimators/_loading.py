@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import ModelFileError
 from ..backend import Device
-from ..encoding.recipe import Recipe
+from ..encoder.recipe import Recipe
 from . import _files
 from ._base import ImageEstimator
 from ._classifier import InvariantClassifier

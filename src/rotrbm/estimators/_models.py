@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from numpy.typing import ArrayLike
 
-from ..training import Orientation
+from ..rbm.training import Orientation
 from ._rbm import BaseRBM
 from ._rbm_with_pose import RBMWithPose
 from ._single_layer import Variant

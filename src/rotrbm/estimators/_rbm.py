@@ -16,14 +16,14 @@ from .._checks import Seed, check_angles, check_choice, check_count, draw_seed, 
 from .._errors import InputError
 from .._rows import ImageRows, ImageShape
 from ..backend import Array, Device, Noise, get_backend
-from ..core.corners import BlankCorners
-from ..core.machine import Machine
-from ..core.pseudolikelihood import pseudo_likelihood
-from ..core.variance import variances
 from ..geometry import Group
-from ..training import Hyperparameters, Orientation, ProcessGroup, Trainer
-from ..training.run import Run
-from ..training.stopping import EarlyStopping, hold_out
+from ..rbm.corners import BlankCorners
+from ..rbm.machine import Machine
+from ..rbm.pseudolikelihood import pseudo_likelihood
+from ..rbm.training import Hyperparameters, Orientation, ProcessGroup, Trainer
+from ..rbm.training.run import Run
+from ..rbm.training.stopping import EarlyStopping, hold_out
+from ..rbm.variance import variances
 from . import _fitting, _generative, _likelihood, _settings
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._checkpoint import Checkpoint, fingerprint

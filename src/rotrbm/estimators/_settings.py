@@ -9,8 +9,8 @@ import numpy as np
 
 from .._checks import check_choice, check_count, check_number
 from .._errors import InputError
-from ..training import Hyperparameters, Orientation
-from ..training.schedules import SCHEDULES
+from ..rbm.training import Hyperparameters, Orientation
+from ..rbm.training.schedules import SCHEDULES
 
 PAPER = {
     "n_components": 500,

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._rows import ImageRows
 from ..backend import Array, Backend
-from ..core.inference import orientation_posterior, reconstruction_errors
-from ..core.machine import Machine
-from ..core.parameters import Layout, Parameters
-from ..core.pooled import PooledMachine
 from ..geometry import Group, Pose, gradient_histogram, pixel_action, stationary_action, turn
-from ..training import Orientation
+from ..rbm.inference import orientation_posterior, reconstruction_errors
+from ..rbm.machine import Machine
+from ..rbm.parameters import Layout, Parameters
+from ..rbm.pooled import PooledMachine
+from ..rbm.training import Orientation
 
 _VALUES_PER_CHUNK = 2**20
 

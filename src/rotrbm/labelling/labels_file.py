@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..io.csv_text import escape, text_cell
+from ..tables.csv_text import escape, text_cell
 
 
 def as_written(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..classifying import Learned
+from ..classifier import Learned
 from ..estimators import BaseRBM, InvariantEncoder, Learner, classifier_from
 from .store import LabelStore, Snapshot
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..analysis import Table
 from ..analysis.collection import Collection
-from ..analysis.pictures import typical_first
+from ..analysis.exploring.pictures import typical_first
 from ..analysis.table import pose_of
 from ..estimators import Encoder, InvariantClustering
 from ..report.overview import overview

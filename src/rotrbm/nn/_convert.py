@@ -7,7 +7,7 @@ from torch import nn
 
 from .._errors import InputError
 from ..estimators import BaseRBM, Encoder, InvariantEncoder, layer_of
-from ..training import Orientation
+from ..rbm.training import Orientation
 from ._encoder import EncoderModule
 from ._input import ImageInput
 from ._linear import RotationInvariantLinear

@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 import torch
 from torch import Tensor, nn
 
-from ..encoding.locating import locate
-from ..encoding.prepared import Batch
-from ..encoding.recipe import PatchRecipe
-from ..encoding.scene import Scene
+from ..encoder.prepare.locating import locate
+from ..encoder.prepare.prepared import Batch
+from ..encoder.prepare.scene import Scene
+from ..encoder.recipe import PatchRecipe
 from ..estimators import InvariantEncoder, network_of
 from ._input import ImageInput
 

@@ -10,7 +10,7 @@ from .._checks import check_choice, check_count
 from .._errors import InputError
 from ..estimators import BaseRBM, layer_of
 from ..geometry import Group
-from ..training import Orientation
+from ..rbm.training import Orientation
 from ._views import Views, least_error, pick
 
 _RULES = {Orientation.POOLED: "logsumexp", Orientation.INFERRED: "infer", Orientation.GIVEN: "max"}

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..estimators import BaseRBM, layer_of
 from ..geometry import Group
-from ..training import Orientation
+from ..rbm.training import Orientation
 from ._histogram import DominantDirection
 from ._views import Views, least_error, pick
 

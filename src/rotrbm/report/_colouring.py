@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import InputError
-from ..analysis.pictures import palette
+from ..analysis.exploring.pictures import palette
 
 #: Whole numbers that span fewer steps than this are taken for categories, as clusters are.
 _MOST_CATEGORIES = 50

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.pictures import filter_pictures
+from ..analysis.exploring.pictures import filter_pictures
 from ..estimators import Encoder
 from .thumbnails import data_uri
 

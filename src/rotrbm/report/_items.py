@@ -10,10 +10,11 @@ import numpy as np
 from .._neighbours import nearest
 from .._parallel import ordered_map
 from .._progress import progress
-from ..analysis import Table, keep_reference, pictures
+from ..analysis import Table, keep_reference
 from ..analysis.collection import Collection
+from ..analysis.exploring import pictures
+from ..analysis.measuring.traits import Traits
 from ..analysis.table import outlier_column, pose_of
-from ..analysis.traits import Traits
 from ..estimators import Encoder, InvariantClustering, reference_of
 from ._measured import fields_for_browser, measurements_for_browser
 from .overview import overview

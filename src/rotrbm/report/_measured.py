@@ -9,10 +9,10 @@ import numpy as np
 
 from .._progress import progress
 from ..analysis.collection import Collection
-from ..analysis.measurements import in_words, measured_names, unit_of
-from ..analysis.pictures import field_picture
-from ..analysis.traits import Traits
-from ..io.fields import field_names, read_fields
+from ..analysis.exploring.pictures import field_picture
+from ..analysis.measuring.measurements import in_words, measured_names, unit_of
+from ..analysis.measuring.traits import Traits
+from ..images.fields import field_names, read_fields
 from .thumbnails import data_uri
 
 # These keep the file small enough to open.

@@ -13,10 +13,10 @@ from .._atomic import atomic_path, together
 from .._checks import check_choice
 from .._errors import InputError
 from .._progress import progress
-from ..analysis.pictures import field_picture
+from ..analysis.exploring.pictures import field_picture
+from ..images.columns import TableLike, read_column
+from ..images.fields import Field, check_not_read, field_names, read_fields
 from ..io import Images, ImageStack, TableWriter, output_paths, stack_of
-from ..io.columns import TableLike, read_column
-from ..io.fields import Field, check_not_read, field_names, read_fields
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
 
 # In pixels of the picture.

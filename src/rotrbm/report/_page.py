@@ -10,7 +10,7 @@ from .._atomic import atomic_path
 from .._errors import InputError
 from ..analysis import Table, invariance_beside_pixels, tabulate
 from ..analysis.collection import Collection, collect, quiet
-from ..analysis.measurements import joined
+from ..analysis.measuring.measurements import joined
 from ..analysis.table import measurer_for
 from ..estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, PoseEstimator
 from ._figures import filter_uris, rose

@@ -8,9 +8,10 @@ import numpy as np
 from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..analysis import pictures, verdict
 from ..analysis.collection import Collection, collect, resized
-from ..analysis.comparison import Comparison, details_of
+from ..analysis.comparing import verdict
+from ..analysis.comparing.comparison import Comparison, details_of
+from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
 from ._dot_plots import profile_map, strip
 from .rendering import render

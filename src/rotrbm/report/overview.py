@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._progress import progress
-from ..analysis import Table, pictures
-from ..analysis.layout import shared_cells
+from ..analysis import Table
+from ..analysis.exploring import pictures
+from ..analysis.exploring.layout import shared_cells
 from ..estimators import InvariantClustering
 from .thumbnails import Thumbnails
 

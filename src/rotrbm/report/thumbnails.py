@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..analysis import pictures
 from ..analysis.collection import Collection, resized
+from ..analysis.exploring import pictures
 from ..estimators import Encoder, InvariantEncoder, Pose, network_of
 
 _LARGEST_TILE, _COLUMNS = 96, 16

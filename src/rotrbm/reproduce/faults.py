@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backend import Array
-from ..core.inference import Search
 from ..estimators import ImagesLike, RotationInvariantRBM, fit_with
-from ..training import Trainer, TrainingData
+from ..rbm.inference import Search
+from ..rbm.training import Trainer, TrainingData
 
 SHARE = 0.5
 

@@ -1,0 +1,61 @@
+"""How reading tells the user that something is wrong."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ._errors import InputError, MissingExtraError
+
+_NO_MEMORY = re.compile("out of memory|cannot allocate memory", re.IGNORECASE)
+
+
+class ReadingWarning(UserWarning):
+    """The images were read, but perhaps not as the user meant."""
+
+
+class Skipped(NamedTuple):
+    """A file that ``skip_bad`` left out, and why."""
+
+    id: str
+    reason: str
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ReadingWarning, stacklevel=2)
+
+
+def option(name: str, value: object = ...) -> str:
+    """An option in both spellings: ``axes='CYX' (--axes CYX)``."""
+    flag = "--" + name.replace("_", "-")
+    if value is True:
+        return f"{name}=True ({flag})"
+    if value is ...:
+        return f"{name}=... ({flag} ...)"
+    return f"{name}={value!r} ({flag} {value})"
+
+
+def some(names: Sequence[object], limit: int = 3) -> str:
+    """The first few of a list, for a one-line message."""
+    shown = ", ".join(" ".join(str(name).split())[:120] for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+@contextmanager
+def blame(name: str | Path) -> Iterator[None]:
+    """Turn whatever a decoder raises into one line that names the file."""
+    try:
+        yield
+    except (InputError, MissingExtraError):
+        raise
+    except Exception as error:  # on damaged bytes, decoders raise nearly every type there is
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):  # which is not the file's fault
+            shortage = MemoryError(str(error))
+            shortage.add_note(f"{name} needs more than is free; free some, or split it into tiles.")
+            raise shortage from error
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"{name} cannot be read ({cause}); replace the file, or pass {option('skip_bad', True)}."
+        ) from error

@@ -1,0 +1,1 @@
+"""What is in a set: its map, outliers, look-alikes and poses."""

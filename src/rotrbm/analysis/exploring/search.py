@@ -1,0 +1,75 @@
+"""The images that look most like a query."""
+
+import numpy as np
+
+from ..._checks import check_count
+from ..._errors import InputError
+from ..._neighbours import nearest
+from ...estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator
+from ..collection import collect, encode, quiet
+from ..table import pose_columns
+
+
+def search(
+    model: Encoder,
+    images: ImagesLike,
+    queries: ImagesLike,
+    count: int = 10,
+    *,
+    features: np.ndarray | None = None,
+    verbose: bool = False,
+) -> list[dict[str, np.ndarray]]:
+    """For each query, the nearest of ``images``, whichever way they point.
+
+    Parameters
+    ----------
+    model : fitted model
+    images : images
+        They are encoded a chunk at a time, once for all queries.
+    queries : images
+    count : int, default=10
+    features : ndarray of shape (n, n_features), optional
+        The features of all ``images``, if they are known already.
+    verbose : bool, default=False
+
+    Returns
+    -------
+    list of dict
+        For each query, the columns ``row``, ``id``, ``label`` if there are labels, and ``distance``,
+        nearest first. If the model gives angles, ``angle``, ``angle_confidence`` and, with reflections,
+        ``mirrored`` follow: turning the image counter-clockwise by ``angle``, then mirroring it left to
+        right if ``mirrored``, lays it over the query.
+    """
+    check_count("count", count)
+    model, collection, asked = quiet(model), collect(images), collect(queries)
+    if features is not None and len(features) != len(collection):
+        raise InputError(f"features has {len(features)} rows for {len(collection)} images.")
+    wanted = encode(model, asked)
+    rows, distances = np.empty((len(wanted), 0), int), np.empty((len(wanted), 0), np.float32)
+    for part in collection.walk(label="Searching", verbose=verbose):
+        block = encode(model, collection, part) if features is None else features[part]
+        found, close = nearest(wanted, block, min(count, len(part)))
+        rows, distances = np.hstack([rows, part[found]]), np.hstack([distances, close])
+        best = np.argsort(distances, axis=1, kind="stable")[:, :count]
+        rows, distances = np.take_along_axis(rows, best, 1), np.take_along_axis(distances, best, 1)
+
+    results = []
+    for number, (hits, apart) in enumerate(zip(rows, distances, strict=True)):
+        columns = {"row": hits, **collection.names(hits), "distance": np.round(apart.astype(float), 4)}
+        if isinstance(model, PoseEstimator):
+            turns = _turns(model, collection.for_model(model, hits), asked[number : number + 1])
+            columns |= pose_columns(model, turns)
+        results.append(columns)
+    return results
+
+
+def _turns(model: PoseEstimator, squares: ImagesLike, query: np.ndarray) -> Pose:
+    """What to do to each of ``squares`` to lay it over ``query``: a turn, then perhaps a mirroring."""
+    if isinstance(model, InvariantEncoder):
+        pose = model.match(squares, query[0])
+        return Pose(-pose.angle % 360, pose.confidence, pose.mirrored)
+    own, target = model.predict_pose(squares), model.predict_pose(query)
+    mirrored = own.mirrored != target.mirrored
+    # A turn that is made before a mirroring goes the other way after it.
+    angle = np.where(mirrored, -target.angle, target.angle) - own.angle
+    return Pose(angle % 360, np.minimum(own.confidence, target.confidence), mirrored)

@@ -1,0 +1,1 @@
+"""How large and how bright each object is."""

@@ -1,0 +1,163 @@
+"""Finding the one object in an image that has no mask. Each result depends on that image alone."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from .regions import moments
+
+_LEAST_CONTRAST = 0.08  # of the image's strongest; low, so that a transparent body counts beside a dark eye
+_LEAST_DEVIATIONS = 4
+_CLEARANCE = 1.25  # times the level of the neighbours that cross the border
+_HIGHEST_THRESHOLD = 0.55  # of the object's own level
+_LEAST_PART = 0.1  # of the main part's weight
+_ONE_SIDED = 0.5  # how far the cubes of the contrast must lean one way, from 0 to 1
+# Noise, over the image's strongest contrast, that makes holes suspect, and that needs a wider blur.
+_SOME_NOISE, _HEAVY_NOISE = 0.0003, 0.12
+_BLUR = 0.215  # the weight of each neighbour
+_WIDE_BLUR = 1 / 40  # of the side
+_BLOCK_PIXELS = 2**17
+
+
+class _Frame(NamedTuple):
+    """Places in a flattened image."""
+
+    centrality: np.ndarray  # 1 in the middle, falling away outwards
+    middle: np.ndarray
+    ring: np.ndarray  # just inside the inscribed ellipse, for images whose corners were blanked
+    border: np.ndarray
+    on_border: np.ndarray  # the same as booleans
+
+
+def segment(images: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
+    """The object of each of (n, h, w, c) ``images``, as (n, h, w) booleans. ``backgrounds`` is (n, c).
+
+    It is what stands out near the middle from the background, the noise and the neighbours.
+    """
+    return _segment(images, backgrounds)[0]
+
+
+def locate(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each image as one plane with a bright object on 0, and that one's centroid and radius of gyration."""
+    masks, planes = _segment(images, backgrounds)
+    _, centroid, covariance = moments(masks)
+    return planes, centroid, np.sqrt(np.maximum(np.trace(covariance, axis1=1, axis2=2), 0))
+
+
+def _segment(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n, height, width, _ = images.shape
+    frame = _frame(height, width)
+    sharp = _contrast(images, backgrounds, frame)
+    soft = _blurred(sharp.reshape(n, height, width)).reshape(n, -1)
+    middle = soft.take(frame.middle, axis=1)
+    grain = _quantile(np.abs(sharp[:, frame.border] - soft[:, frame.border])) / 0.6745
+    noise = grain / np.maximum(np.abs(middle).max(axis=1), 1e-30)
+    for row in np.flatnonzero(noise > _HEAVY_NOISE):
+        wide = ndimage.gaussian_filter(sharp[row].reshape(height, width), _WIDE_BLUR * max(height, width))
+        sharp[row], soft[row], middle[row] = wide.ravel(), wide.ravel(), wide.ravel()[frame.middle]
+
+    # The dark halo around a bright particle is no part of it. Bright field shows an object both ways.
+    squares = middle * middle
+    lean = np.vecdot(squares, middle) / np.maximum(np.vecdot(squares, np.abs(middle)), 1e-30)
+    for plane in (sharp, soft, middle):
+        plane *= np.where(lean < 0, np.float32(-1), np.float32(1))[:, None]
+        plane[np.abs(lean) < _ONE_SIDED] = np.abs(plane[np.abs(lean) < _ONE_SIDED])
+
+    # The blurred image keeps specks of noise out, and the sharp one keeps the outline from growing.
+    noisy = noise > _SOME_NOISE
+    threshold = _threshold(soft, middle, noisy, frame)
+    masks = (np.minimum(sharp, soft) > threshold[:, None]).reshape(n, height, width)
+    if noisy.any():
+        masks[noisy] = _filled(masks[noisy])
+    # Among neighbours the object is the strongest. On a blank background, a faint part is as much its own.
+    return _main_parts(masks, np.where(noisy[:, None], soft, np.float32(1)), frame), sharp.reshape(
+        masks.shape
+    )
+
+
+def blocks(rows: np.ndarray, pixels: int) -> list[np.ndarray]:
+    """``rows`` in parts whose images, of so many ``pixels`` each, stay in the processor's cache."""
+    step = max(1, _BLOCK_PIXELS // pixels)
+    return np.split(rows, range(step, len(rows), step))
+
+
+@lru_cache(maxsize=16)
+def _frame(height: int, width: int) -> _Frame:
+    down, across = ((2 * np.arange(n, dtype=np.float32) + 1 - n) / n for n in (height, width))
+    distance = np.hypot(down[:, None], across).ravel()  # 1 on the inscribed ellipse
+    border = np.ones((height, width), bool)
+    border[1:-1, 1:-1] = False
+    ring = np.abs(distance - 0.85) <= max(0.04, 2 / min(height, width))
+    middle, band, rim = map(np.flatnonzero, (distance < 0.8, ring, border))
+    return _Frame(np.exp(-4 * distance**2), middle, band, rim, border.ravel())
+
+
+def _contrast(images: np.ndarray, backgrounds: np.ndarray, frame: _Frame) -> np.ndarray:
+    """The difference from the background, (n, pixels), along the colour that the middle has most of."""
+    n, _, _, channels = images.shape
+    planes = images.reshape(n, -1, channels).transpose(0, 2, 1)
+    planes = np.subtract(planes, backgrounds[:, :, None], dtype=np.float32, order="C")
+    if channels == 1:
+        return planes[:, 0]
+    moments = np.vecdot((planes * frame.centrality)[:, None], planes[:, :, None])
+    return (np.linalg.eigh(moments)[1][:, None, :, -1] @ planes)[:, 0]
+
+
+def _blurred(planes: np.ndarray) -> np.ndarray:
+    """A Gaussian of 0.7 pixels, several times as fast as SciPy's on small images."""
+    padded = np.pad(planes, ((0, 0), (1, 1), (1, 1)), "edge")
+    down = _BLUR * (padded[:, 2:] + padded[:, :-2]) + (1 - 2 * _BLUR) * padded[:, 1:-1]
+    return _BLUR * (down[:, :, 2:] + down[:, :, :-2]) + (1 - 2 * _BLUR) * down[:, :, 1:-1]
+
+
+def _threshold(soft: np.ndarray, middle: np.ndarray, noisy: np.ndarray, frame: _Frame) -> np.ndarray:
+    peak = middle.max(axis=1)
+    peak = np.where(peak > 0, peak, soft.max(axis=1))  # the object may lie in a corner
+    least = np.maximum(_LEAST_CONTRAST * peak, 0)
+    ring = soft[:, frame.ring]
+    level = _quantile(ring)
+    noise = level + _LEAST_DEVIATIONS * _quantile(np.abs(ring - level[:, None])) / 0.6745
+    # On a perfectly blank background, what crosses the border is the object itself, tightly cropped.
+    neighbours = noisy * _CLEARANCE * _quantile(soft[:, frame.border], 0.9)
+    highest = least
+    for _ in range(3):  # Ridler and Calvard's iteration
+        above = (middle > highest[:, None]).astype(np.float32)
+        own = np.vecdot(middle, above) / np.maximum(above.sum(axis=1), 1)
+        highest = (_HIGHEST_THRESHOLD * own).astype(np.float32)
+    # Neighbours that are far fainter than the peak are cleared, even if they fill most of the middle.
+    neighbours = np.where(neighbours < _HIGHEST_THRESHOLD * peak, neighbours, highest)
+    return np.maximum(np.maximum(least, neighbours), np.minimum(noise, highest))
+
+
+def _quantile(values: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """Of each row. Sorting short rows is several times as fast as ``np.quantile``."""
+    return np.sort(values, axis=1)[:, int(share * values.shape[1])]
+
+
+def _on_one_sheet(masks: np.ndarray) -> np.ndarray:
+    """One below the other, each in a blank frame, so that one call labels them all."""
+    return np.pad(masks, ((0, 0), (1, 1), (1, 1))).reshape(-1, masks.shape[2] + 2)
+
+
+def _filled(masks: np.ndarray) -> np.ndarray:
+    gaps, _ = ndimage.label(~_on_one_sheet(masks))
+    return (gaps != gaps[0, 0]).reshape(len(masks), -1, gaps.shape[1])[:, 1:-1, 1:-1]
+
+
+def _main_parts(masks: np.ndarray, strength: np.ndarray, frame: _Frame) -> np.ndarray:
+    """The weightiest central part, with any others that are neither specks nor cut by the border."""
+    labels, count = ndimage.label(sheet := _on_one_sheet(masks), np.ones((3, 3)))
+    pixels = np.flatnonzero(masks)
+    parts, image = labels[sheet].astype(np.intp), pixels // masks[0].size
+    place = pixels - image * masks[0].size
+    weight = np.bincount(parts, frame.centrality[place] * strength.take(pixels) ** 2, count + 1)
+    owner, main = np.zeros(count + 1, int), np.zeros(len(masks))
+    owner[parts] = image
+    np.maximum.at(main, owner, weight)
+    keep = weight > _LEAST_PART * main[owner]
+    keep[parts[frame.on_border[place]]] = False
+    keep |= weight == main[owner]
+    masks.flat[pixels[~keep[parts]]] = False
+    return masks

@@ -1,0 +1,123 @@
+"""The shape branch: fixed oriented filters pooled on a polar grid, then an orbit-pooled RBM.
+
+The filters and the windows are both spaced by a sixteenth of a turn, so turning the image by that much
+only permutes the descriptor. It is computed once, and never on a turned image.
+"""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from ...backend import Array
+from ...geometry import Group
+from ...geometry.frame import centred_grid
+from ...kernels import fused
+from .. import orbits
+from ..filters import (
+    along_rows,
+    directions,
+    edge_steering,
+    gaussian_derivatives,
+    jet,
+    rectify,
+    ridge_steering,
+)
+from ..harmonics import fit_harmonics
+from ..orbits import unit_length
+from ..prepare.prepared import Prepared
+from ..recipe import Recipe
+from .base import Branch, Described, Fitting
+
+
+class Shape(Branch):
+    name = "shape"
+    state: ClassVar = {
+        "projection": ("descriptor", "code"),
+        "offset": ("code",),
+        "frequencies": ("harmonics",),
+        "weights": ("shape_values", "code"),
+        "bias": ("shape_values",),
+    }
+    trainable = ("weights", "bias")
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.side = recipe.shape_side
+        self.n_features, self.whitening = recipe.n_shape_features, recipe.shape_whitening
+        self._group = Group(recipe.n_rotations, recipe.reflections)
+
+    def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        recipe, angles = self.recipe, directions(self.recipe.n_directions)
+        side, radii = self.side, np.array(recipe.ring_radii)
+        centres = radii[:, None] * 1j * np.exp(1j * angles)
+        distance = np.abs(centred_grid(side).reshape(-1, 1, 1) / (side / 2) - centres) / recipe.window
+        windows = np.where(distance < 5, np.exp(-(distance**2) / 2), 0)
+        windows *= radii[:, None] / windows.sum(axis=0)  # inner windows overlap more, so each counts for less
+        views = orbits.view_tables(learned["frequencies"], self._group) if "frequencies" in learned else {}
+        return views | {
+            "windows": windows.reshape(side * side, -1).astype(np.float32),
+            "edge_filters": np.stack([gaussian_derivatives(side, scale) for scale in recipe.edge_scales]),
+            "ridge_filters": gaussian_derivatives(side, recipe.ridge_scale),
+            "edge_steering": edge_steering(angles),
+            "ridge_steering": recipe.ridge_weight * ridge_steering(angles[: len(angles) // 2]),
+        }
+
+    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+        """Unit vectors, laid out as (planes, filters, rings, angles)."""
+        xp, recipe, n = array_namespace(prepared.outline), self.recipe, prepared.outline.shape[0]
+        planes, windows = xp.reshape(prepared.outline, (-1, self.side, self.side)), arrays["windows"]
+        pooled = [
+            _pooled_edges(planes, arrays["edge_filters"][scale], arrays["edge_steering"], windows, power)
+            for scale, power in enumerate(recipe.edge_powers)
+        ]
+        intensity = recipe.intensity_weight * recipe.n_directions
+        pooled.append(
+            _pooled_ridges(planes, arrays["ridge_filters"], arrays["ridge_steering"], windows, intensity)
+        )
+        # The small constant blunts the square root's infinite slope, which would magnify rounding errors.
+        amounts = xp.reshape(xp.concat(pooled, axis=1), (n, -1)) + 1e-6
+        amounts = amounts + self.recipe.shape_floor * xp.mean(amounts, axis=1, keepdims=True)
+        return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))
+
+    def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
+        recipe, group, count = self.recipe, self._group, self.recipe.n_directions
+        families = [count] * len(recipe.edge_scales) + [count // 2, count // 2, 1]
+        learned = dict(vars(fit_harmonics(descriptors, families, recipe)))
+        codes, frequencies = self.code(learned, descriptors), learned["frequencies"]
+        units, rounds = recipe.n_units, recipe.kmeans_rounds
+        centres = orbits.orbit_kmeans(codes, frequencies, group, units, rounds, fitting.rng, fitting.backend)
+        weights, bias = orbits.kernel_units(centres, group, recipe.temperature)
+        if fitting.cd_epochs:
+            machine = orbits.pooled_machine(weights, bias, frequencies, group, fitting.backend)
+            visible = codes / math.sqrt(recipe.temperature)
+            weights, bias = orbits.refine(machine, visible, fitting.cd_epochs, fitting.seed)
+        return learned | {"weights": weights, "bias": bias}
+
+    def code(self, arrays: dict[str, Array], descriptors: Array) -> Array:
+        """The descriptors' circular harmonics, reduced so that turning an image only shifts their phases."""
+        return unit_length(descriptors @ arrays["projection"] - arrays["offset"])
+
+    def activate(self, arrays: dict[str, Array], descriptors: Array) -> Described:
+        code = self.code(arrays, descriptors)
+        posterior = orbits.pooled_posterior(arrays, code / math.sqrt(self.recipe.temperature))
+        return Described(unit_length(posterior), code)
+
+
+@fused("shape")
+def _pooled_edges(planes: Array, filters: Array, steering: Array, windows: Array, power: float) -> Array:
+    """(planes, side, side) to (planes, directions, windows)."""
+    xp, gradient = array_namespace(planes), jet(planes, filters, 1)
+    energy = gradient[:, :1] ** 2 + gradient[:, 1:] ** 2 + 1e-8
+    # The cube sharpens the tuning to direction; the magnitude is set to end at its own power.
+    along = rectify(steering @ (gradient * xp.exp((power / 3 - 1) / 2 * xp.log(energy))))
+    return along_rows(along * along * along, windows.T)
+
+
+@fused("shape")
+def _pooled_ridges(planes: Array, filters: Array, steering: Array, windows: Array, intensity: float) -> Array:
+    """The same for valleys and ridges, and last for the brightness."""
+    xp, derivatives = array_namespace(planes), jet(planes, filters, 2)
+    maps = [rectify(steering @ derivatives[:, 2:5]), intensity * xp.abs(derivatives[:, 5:])]
+    return along_rows(xp.concat(maps, axis=1), windows.T)

@@ -1,0 +1,1 @@
+"""From images to the planes that the branches see."""

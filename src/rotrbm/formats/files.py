@@ -1,0 +1,192 @@
+"""Find the image files of a source: a folder, a zip archive or one file."""
+
+import os
+import posixpath
+import re
+import threading
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+from .._errors import InputError
+from .._messages import some, warn
+from .limits import check_archive, check_unpacked
+
+_FORMATS = {
+    "picture": r"\.(a?png|jpe?g|jpe|jfif|gif|bmp|webp|p[bgpnf]m|tiff?|btf|tf8)",
+    "spider": r"\.(spi|spider)",
+    "npy": r"\.npy",
+    "npz": r"\.npz",
+    "idx": r"([-.]idx[34]-\w+|\.idx[34]?)(\.gz)?",
+    "mrc": r"\.(mrcs?|map|st)(\.gz)?",
+    "fits": r"\.(fits?|fts)(\.gz|\.fz)?",
+    "hdf5": r"\.(h5|hdf5?|he5)",
+}
+_SUFFIX = re.compile("|".join(f"(?P<{kind}>{ending})$" for kind, ending in _FORMATS.items()), re.IGNORECASE)
+_UNSUPPORTED = re.compile(
+    r"\.(avif|czi|dcm|dm[34]|hei[cf]|jp2|jxl|lif|lsm|nd2|nii(\.gz)?|svs)$", re.IGNORECASE
+)
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+
+
+class Archive:
+    """A zip file that each process opens once, for itself."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._opened: tuple[int, zipfile.ZipFile] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Archive, (self.path,)
+
+    @property
+    def zip(self) -> zipfile.ZipFile:
+        with self._lock:
+            if self._opened is None or self._opened[0] != os.getpid():
+                self._opened = os.getpid(), zipfile.ZipFile(self.path)
+            return self._opened[1]
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str  # relative to the source, with "/"
+    location: str  # an absolute path, or a member of the archive
+    archive: Archive | None = None
+    source: str = ""  # the folder, archive or file that the user gave, without links
+    channels: tuple[tuple[str, "File"], ...] = ()  # each one's name and file, if they come apart
+
+    @property
+    def members(self) -> tuple["File", ...]:
+        """The real files that this one stands for."""
+        return tuple(file for _, file in self.channels) or (self,)
+
+    @property
+    def format(self) -> str:
+        match = _SUFFIX.search(self.name)
+        return str(match.lastgroup) if match else "picture"
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return (self.archive.path if self.archive else "", self.location)
+
+    def open(self) -> IO[bytes]:
+        if self.archive is None:
+            return Path(self.location).open("rb")
+        check_unpacked(self.name, self.archive.zip.getinfo(self.location).file_size)
+        return self.archive.zip.open(self.location)
+
+    def beside(self, reference: str) -> "File | None":
+        """The file that this one refers to, if it is there."""
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(self.name), reference))
+        if self.archive is None:
+            path = os.path.normpath(Path(self.location).parent / reference)
+            return replace(self, name=name, location=path) if Path(path).is_file() else None
+        member = posixpath.normpath(posixpath.join(posixpath.dirname(self.location), reference))
+        return replace(self, name=name, location=member) if member in self.archive.zip.NameToInfo else None
+
+    def is_in_source(self) -> bool:
+        """Whether `find_files` lists it too."""
+        if not self.archive and Path(self.source).is_file():
+            return self.location == self.source
+        return not self.name.startswith(("../", "/"))
+
+
+def without_suffix(name: str) -> str:
+    return _SUFFIX.sub("", name)
+
+
+def find_files(source: str | os.PathLike[str]) -> list[File]:
+    """The image files of ``source``, sorted by name; at least one."""
+    path = Path(source).expanduser()
+    if not os.fspath(source) or not path.exists():
+        raise InputError(f"{source} does not exist; give a folder, a zip archive, an image or a stack file.")
+    whole, links = str(path.resolve()), list[str]()
+    if path.is_dir():
+        found = list(_walk(whole, "", whole, frozenset(), links))
+        warn_of_leaving(source, links)
+    elif path.suffix.lower() == ".zip":
+        found = _members(path)
+    else:
+        return [File(_printable(path.name), whole, None, whole)]
+    found.sort(key=lambda file: file.name)
+    # A feature table that was written among the images is a matrix, but no image.
+    tables = {file.name.removesuffix("ids.csv") + "npy" for file in found if file.name.endswith(".ids.csv")}
+    files = [file for file in found if _SUFFIX.search(file.name) and file.name not in tables]
+    if not files:
+        only = f", only {some([file.name for file in found])}" if found else ""
+        raise InputError(
+            f"{source} holds no images{only}; rotrbm reads PNG, JPEG, GIF, BMP, WebP, PGM, TIFF, "
+            ".npy, .npz, IDX, MRC, FITS and HDF5 files."
+        )
+    if foreign := [file.name for file in found if _UNSUPPORTED.search(file.name)]:
+        warn(f"Left out, as rotrbm does not read their format: {some(foreign)}. Export them as TIFF.")
+    return files
+
+
+def neighbours(file: File) -> list[File]:
+    """The images in a file's own folder."""
+    paths = sorted(path for path in Path(file.location).parent.iterdir() if _SUFFIX.search(path.name))
+    return [File(_printable(p.name), str(p), None, str(p)) for p in paths if not _hidden(p.name)]
+
+
+def warn_of_leaving(source: str | os.PathLike[str], linked: Iterable[str]) -> None:
+    """Say which of the files that links lead to lie outside the user's folder."""
+    path = Path(source).expanduser().resolve()
+    folder = path if path.is_dir() else path.parent
+    if outside := sorted({p for p in map(os.path.realpath, linked) if not Path(p).is_relative_to(folder)}):
+        warn(f"Links in {source} lead out of its folder, and were followed to {some(outside)}.")
+
+
+def _hidden(part: str) -> bool:
+    return (part.startswith(".") and part != "..") or part in _SYSTEM_FOLDERS
+
+
+def _printable(name: str) -> str:
+    """Bytes of a file name that are not UTF-8 become ``\\xe9``, so that ids can be written anywhere."""
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def _walk(
+    folder: str, prefix: str, source: str, ancestors: frozenset[str], links: list[str]
+) -> Iterator[File]:
+    if folder in ancestors:  # a link back up the tree
+        return
+    try:
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        raise InputError(f"{folder} cannot be listed ({error.strerror}); check its permissions.") from error
+    for entry in entries:
+        if _hidden(entry.name):
+            continue
+        name = prefix + _printable(entry.name)
+        if entry.is_symlink() and (entry.is_dir() or (entry.is_file() and _SUFFIX.search(name))):
+            links.append(entry.path)
+        if entry.is_dir():
+            yield from _walk(os.path.realpath(entry.path), name + "/", source, ancestors | {folder}, links)
+        elif entry.is_file() or entry.is_symlink():  # a dead link is a broken file, and is named as one
+            yield File(name, entry.path, None, source)
+
+
+def _members(path: Path) -> list[File]:
+    archive = Archive(str(path.resolve()))
+    try:
+        members = archive.zip.infolist()
+    except (zipfile.BadZipFile, OSError) as error:
+        raise InputError(
+            f"{path} is not a whole zip archive ({error}); copy or download it again."
+        ) from error
+    check_archive(str(path), sum(member.file_size for member in members))
+    files = {}
+    for member in members:
+        name = member.filename
+        if not member.flag_bits & 0x800:  # macOS writes UTF-8 without setting the flag that says so
+            with suppress(UnicodeError):
+                name = name.encode("cp437").decode("utf-8")
+        parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
+        if parts and not member.is_dir() and not any(map(_hidden, parts)):
+            files["/".join(parts)] = member.filename
+    return [File(name, location, archive, archive.path) for name, location in files.items()]

@@ -1,0 +1,1 @@
+"""Sets of images: finding files, naming images, and turning their pixels into arrays."""

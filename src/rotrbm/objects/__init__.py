@@ -1,0 +1,1 @@
+"""Objects in a field, from masks or points."""
