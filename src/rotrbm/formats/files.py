@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import threading
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -93,6 +94,11 @@ class File:
         if not self.archive and Path(self.source).is_file():
             return self.location == self.source
         return not self.name.startswith(("../", "/"))
+
+
+def fold(name: str) -> str:
+    """A name without the differences that keyboards and operating systems bring."""
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").strip().removeprefix("./")
 
 
 def without_suffix(name: str) -> str:

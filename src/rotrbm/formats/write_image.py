@@ -11,8 +11,7 @@ from PIL import Image
 
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..tables.names import fold
-from .files import without_suffix
+from .files import fold, without_suffix
 
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _NAME_BYTES = 200
