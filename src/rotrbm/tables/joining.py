@@ -13,8 +13,8 @@ from .._messages import some
 from ..formats import File
 from .metadata import PLATE_HEADINGS, WELL_HEADINGS, Metadata, plain_heading
 from .names import Match, Names, fold
+from .old_wells import files_by_well, mentions, well_of
 from .reading import IMAGE_HEADINGS, Row
-from .wells import files_by_well, mentions, well_of
 
 _SUFFIX = re.compile(r"(#\d+)?(#(obj|pt)\d+)?$")
 _FOLDER_HEADINGS = ("folder", "directory", "dir")
