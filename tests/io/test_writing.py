@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -179,3 +180,13 @@ def test_the_ids_wait_until_the_features_are_on_disk(save, tmp_path, monkeypatch
         assert write_image(tmp_path / "other.png", np.zeros((2, 2), np.uint8)).exists()
         monkeypatch.setattr(os, "fsync", fsync)
     assert [path.read_text() for path in old] == ["old", "old"]
+
+
+def test_a_data_frame_goes_to_standard_output(capsys):
+    frame = pd.DataFrame(
+        {"site": pd.array([1, None]), "drug": ["a;=1", None]}, pd.Index(["a", "b"], name="id")
+    )
+    with TableWriter(None) as table:
+        table.write(frame[:1])
+        table.write(frame[1:])
+    assert capsys.readouterr().out == 'id,site,drug\na,1,"a;=1"\nb,,\n'

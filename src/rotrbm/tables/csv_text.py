@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
-from .reading import escape
+from .text import escape
 
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]|^\s|\s$')
 

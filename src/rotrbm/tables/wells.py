@@ -3,7 +3,8 @@
 import re
 import string
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 import pandas as pd
 
@@ -87,14 +88,27 @@ def locate(file_names: Sequence[str], wells: Collection[str] = ()) -> pd.DataFra
     return found
 
 
-def mentions(path: str, plate: str) -> bool:
-    """Whether a path holds the name of a plate as a word of its own."""
-    if plate.isdecimal():  # which could be anything, unless it is a folder or is said to be a plate
-        digits = plate.lstrip("0")
-        pattern = rf"(^|/)0*{digits}/|(?<![a-z])(plate|p)[-_ ]?0*{digits}(?!\d)"
-    else:
-        pattern = rf"(?<![^\W_]){re.escape(plate)}(?![^\W_])"
-    return bool(plate and re.search(pattern, path, re.IGNORECASE))
+def find_mentions(paths: Sequence[str], values: Iterable[str]) -> list[str]:
+    """Which of a table's plates or wells each path holds as a word of its own, or "" if it holds none."""
+    by_spelling = {_spelling(value): value for value in values if _spelling(value)}
+    words = [value for value in by_spelling.values() if not value.isdecimal()]
+    forms = (r"[\W_]*".join(re.findall(r"[^\W_]+", word)) for word in sorted(words, key=len, reverse=True))
+    # A number could be anything, unless it is a folder or is said to be a plate.
+    pattern = re.compile(
+        rf"(?<![^\W_])(?:({'|'.join(forms) or '(?!)'})(?![^\W_])|(?<![^/])(\d+)/|(?:plate|p)[-_ ]?(\d+))",
+        re.IGNORECASE,
+    )
+
+    @cache
+    def mention(path: str) -> str:
+        found = (_spelling("".join(groups)) for groups in pattern.findall(path))
+        return next((by_spelling[word] for word in found if word in by_spelling), "")
+
+    return [mention(path) for path in paths]
+
+
+def _spelling(word: str) -> str:
+    return str(int(word)) if word.isdecimal() else "_".join(re.findall(r"[^\W\d_]+|\d+", word.casefold()))
 
 
 def _name(match: re.Match[str]) -> str:
@@ -134,7 +148,7 @@ def _most_like_wells(names: list[str]) -> _Matches:
     # What follows the well can vary, so a microscope's own form is looked for anywhere in the name.
     marked = {}
     for number, name in enumerate(names):
-        if match := next(filter(_is_marked, _WELL.finditer(name)), None):
+        for match in filter(_is_marked, _WELL.finditer(name)):
             marked[number] = match
     rows = {well_position(_name(match))[0] for match in marked.values()}
     is_counter = len(rows) == 1 and max(rows) > _ROWS_OF_384  # as in T01_s1 or Z01_s1

@@ -1,0 +1,442 @@
+"""The one join of a table to images: by file name or id, by well, or by folder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError
+from .._messages import some
+from ..formats import fold, without_suffix
+from .new_reading import (
+    IMAGE_HEADINGS,
+    PLATE_HEADINGS,
+    REMARK_HEADINGS,
+    SUMMARY_HEADINGS,
+    WELL_HEADINGS,
+    cells_past_header,
+    headed,
+    table_name,
+)
+from .text import heading, plain_heading
+from .wells import find_mentions, locate, well_name
+
+OBJECT_HEADINGS = ("object", "objectnumber", "objectid", "obj")
+_FOLDER_HEADINGS = ("folder", "directory", "dir")
+#: The headings under which a bare number names an image, the surest first.
+_NUMBER_HEADINGS = (*IMAGE_HEADINGS, "page", *OBJECT_HEADINGS, "index", "field")
+_ID = re.compile(
+    r"(?P<name>.*?)(?P<suffix>(#(?P<page>\d{1,15}))?(#(obj|pt)(?P<object>\d{1,15}))?)", re.DOTALL
+)
+_WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")
+_TRIAL_CELLS = 2000
+_PARTS = ["page", "object"]
+# In place of a page or an object that a row names.
+_ALL, _NONE = -1, -2
+
+
+class NoMatchError(InputError):
+    """A table that describes none of the images."""
+
+
+class Names:
+    """Finds the files that a cell names: by path or by name, with or without the suffix, in any case."""
+
+    def __init__(self, files: Iterable[str], aliases: Mapping[str, str] | None = None) -> None:
+        self.files = list(dict.fromkeys(files))
+        own = {name: number for number, name in enumerate(self.files)}
+        self._exact = {alias: own[name] for alias, name in (aliases or {}).items() if name in own} | own
+
+    def find(self, cell: str) -> list[int]:
+        """The numbers of the files, which are several if the name is ambiguous."""
+        if cell in self._exact:
+            return [self._exact[cell]]
+        name = fold(cell)
+        paths, endings = self._forms
+        found = paths.get(name) or endings.get(name)
+        if not found and (digits := _WHOLE_NUMBER.fullmatch(name)):  # a spreadsheet turns 0042 into 42
+            found = endings.get(int(digits[1]))
+        while not found and "/" in name:  # a path from further up, or from another computer
+            name = name.partition("/")[2]
+            found = paths.get(name)
+        return list(found or ())
+
+    def split(self, cell: str) -> tuple[list[int], re.Match[str] | None]:
+        """The files that a name or an id stands for, and the parts of the id if it is one."""
+        if "#" not in cell or cell in self._exact:
+            return self.find(cell), None
+        parts = _ID.fullmatch(cell)
+        assert parts is not None
+        if parts["suffix"] and (files := self.find(parts["name"])):
+            return files, parts
+        return self.find(cell), None
+
+    def __contains__(self, cell: str) -> bool:
+        return bool(self.split(cell)[0])
+
+    @cached_property
+    def _forms(self) -> tuple[dict[str, dict[int, None]], dict[str | int, dict[int, None]]]:
+        """The files of each whole path, and of each ending of a path or number that a file is named by."""
+        paths: dict[str, dict[int, None]] = defaultdict(dict)
+        endings: dict[str | int, dict[int, None]] = defaultdict(dict)
+        for name, number in self._exact.items():
+            path = fold(name)
+            stem = without_suffix(path)
+            for form in (path, stem):
+                paths[form][number] = None
+                for slash in re.finditer("/", form):
+                    endings[form[slash.end() :]][number] = None
+            if (base := stem.rpartition("/")[2]).isdecimal():
+                endings[int(base)][number] = None
+        return paths, endings
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    """Which rows of a table describe which images.
+
+    Rows and images are linked through targets, such as a file, one of its objects or a well, so that many
+    rows for one field of many objects take no more room than the rows and the objects do.
+    """
+
+    table: pd.DataFrame
+    #: The ids of the images.
+    index: pd.Index
+    #: "file", "well" or "folder", and the heading of the column that names those.
+    by: str
+    key: str
+    #: The ``line`` and the ``target`` of each row that matches, and the ``target`` of each ``image``.
+    links: pd.DataFrame
+    members: pd.DataFrame
+
+    @property
+    def matched(self) -> np.ndarray:
+        """For each image, whether a row describes it."""
+        return np.bincount(self.members["image"], minlength=len(self.index)) > 0
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """The rows that describe an image."""
+        return self.table[self.table.index.isin(self.links["line"])]
+
+    @property
+    def strangers(self) -> pd.DataFrame:
+        """The rows that describe no image, and are not totals or notes."""
+        others = self.table.drop(self.rows.index)
+        is_total = others.iloc[:, 0].map(heading).isin(SUMMARY_HEADINGS)
+        return others[others.ne("").sum(axis=1).gt(1) & ~is_total]
+
+    @property
+    def unmatched_rows(self) -> list[str]:
+        """The `strangers` as a message names them."""
+        return [f"{cell} (line {line})".lstrip() for line, cell in self.strangers[self.key].items()]
+
+    def column(self, name: str) -> pd.Series:
+        """Each image's value in a column, or "". Two rows that disagree about an image are refused."""
+        self._check_widths()
+        values = self._values(name)
+        if len(second := values[values.duplicated("image")]):
+            first = values[values["image"] == second["image"].iloc[0]].iloc[0]
+            other = values[values["image"] == first["image"]].iloc[1]
+            raise InputError(
+                f"{table_name(self.table)} gives {self.table.at[other['line'], self.key]} the {name} "
+                f"{first['value']!r} on line {first['line']}, and {other['value']!r} "
+                f"on line {other['line']}; keep one."
+            )
+        return self._aligned(values).rename(name)
+
+    def columns(self) -> pd.DataFrame:
+        """Each image's values in all the columns in which no two rows disagree about an image."""
+        self._check_widths()
+        columns = {}
+        for name in filter(heading, self.table.columns):
+            values = self._values(name)
+            if values["image"].is_unique:
+                columns[name] = self._aligned(values)
+        return pd.DataFrame(columns, self.index)
+
+    def _values(self, name: str) -> pd.DataFrame:
+        """Each ``value`` that an ``image`` is given, with the first ``line`` that gives it."""
+        given = self.links.assign(value=self.table[name].loc[self.links["line"]].to_numpy())
+        given = given[given["value"] != ""].drop_duplicates(["target", "value"])
+        given = given.groupby("target").head(2)  # two are enough to show a disagreement
+        values = given.merge(self.members, on="target").sort_values("line", kind="stable")
+        return values.drop_duplicates(["image", "value"])
+
+    def _aligned(self, values: pd.DataFrame) -> pd.Series:
+        column = np.full(len(self.index), "", object)
+        column[values["image"].to_numpy()] = values["value"].to_numpy()
+        return pd.Series(column, self.index, dtype=object)
+
+    def _check_widths(self) -> None:
+        """A value that holds the separator moves the later ones, which is harmless only in a last remark."""
+        past = cells_past_header(self.rows)
+        last = [name for name in self.table.columns if heading(name)][-1:]
+        if past.ne("").any() and not headed(self.table[last], REMARK_HEADINGS):
+            raise InputError(
+                f"{table_name(self.table)}, line {past.ne('').idxmax()} has more cells than the header; "
+                "name every column, and put quotation marks round a value that holds the separator."
+            )
+
+
+class _Keys(NamedTuple):
+    """What a table's rows and the images have in common: a ``place``, and perhaps a page and an object."""
+
+    by: str
+    column: str
+    rows: pd.DataFrame  # indexed by line; a row may stand for several places
+    places: pd.DataFrame  # each ``image`` with its ``place``; it may lie in several folders
+
+
+def join(
+    table: pd.DataFrame,
+    obs: pd.DataFrame,
+    *,
+    aliases: Mapping[str, str] | None = None,
+    exclude: Collection[str] = (),
+    whole: bool = False,
+) -> Join:
+    """Match the rows of a table to images: by file names if a column has them, or by wells, or by folders.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `read_table`.
+    obs : DataFrame
+        A row for each image, with ``file``, and perhaps ``page``, ``object``, ``well`` and ``plate``.
+    aliases : dict of str to str, optional
+        The file in ``obs`` that each channel's own file is a part of.
+    exclude : collection of str
+        Columns of values, whose bare numbers must not be taken for the names of files.
+    whole : bool, default=False
+        If ``obs`` has no pages or no objects, a row that names one describes the whole that holds it.
+    """
+    names = Names(obs["file"], aliases)
+    key = _file_column(table, obs, names, exclude)
+    keys = _by_well(table, obs) if key is None else _by_file(table, obs, names, key, whole)
+    keys = keys or _by_folder(table, obs, names, exclude)
+    if keys is not None:
+        links, members = _link(keys, obs)
+        if len(links):
+            return Join(table, obs.index, keys.by, keys.column, links, members)
+    example = some([cell for cell in table.iloc[len(table) // 2] if cell], limit=6)
+    raise NoMatchError(
+        f"{table_name(table)} names none of the images: its names and values are like {example!r}, and "
+        f"theirs like {str(obs.index[0])!r}; give it a column of ids, file names, wells or folders."
+    )
+
+
+def _link(keys: _Keys, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The ``links`` and the ``members`` of a `Join`."""
+    parts = obs.reindex(columns=_PARTS).astype(float).fillna(0).astype(int).reset_index(drop=True)
+    images = keys.places[["image", "place"]].join(parts, on="image")
+    rows = keys.rows.reindex(columns=["place", *_PARTS], fill_value=_ALL).astype(int)
+    rows["target"] = rows.groupby(["place", *_PARTS]).ngroup()
+    targets = rows.drop_duplicates("target")
+
+    # A target that names no page stands for all pages, and likewise for objects.
+    found = [pd.DataFrame({"target": [], "image": []}, dtype=int)]
+    for named, group in targets.groupby([targets[part].to_numpy() != _ALL for part in _PARTS]):
+        shared = ["place", *(part for part, is_named in zip(_PARTS, named, strict=True) if is_named)]
+        found.append(group.merge(images, on=shared)[["target", "image"]])
+    members = pd.concat(found, ignore_index=True)
+    links = rows.loc[rows["target"].isin(members["target"]), ["target"]]
+    return links.reset_index(names="line"), members
+
+
+def _file_column(
+    table: pd.DataFrame, obs: pd.DataFrame, names: Names, exclude: Collection[str]
+) -> str | None:
+    """The column whose distinct cells name the images best, if any does."""
+    wells = headed(table, WELL_HEADINGS)
+    cells = {name: values.unique() for name, values in table.items() if name not in wells}
+    titled = headed(table, IMAGE_HEADINGS)
+    # A long table is sampled first, but it may describe many more images than are here.
+    for limit in (_TRIAL_CELLS, len(table)):
+        scores: dict[str, int] = defaultdict(int)
+        numbered: dict[str, int] = defaultdict(int)
+        for name, distinct in cells.items():
+            for cell in distinct if name in titled else distinct[:: -(-len(distinct) // limit)]:
+                if _WHOLE_NUMBER.fullmatch(cell):
+                    numbered[name] += bool(cell in names or _numbered_part(table, obs, names))
+                elif cell in names:
+                    scores[name] += 1 if without_suffix(cell) == cell else 10
+        if scores:
+            return max(scores, key=scores.__getitem__)
+        if len(table) <= _TRIAL_CELLS:
+            break
+    return _number_column(table, {name: n for name, n in numbered.items() if n and name not in exclude})
+
+
+def _number_column(table: pd.DataFrame, counts: dict[str, int]) -> str | None:
+    """A dose or a running count matches files that are named by numbers as well as their names do."""
+    for title in _NUMBER_HEADINGS:
+        if found := [name for name in headed(table, [title]) if name in counts]:
+            return found[0]
+    if headed(table, (*WELL_HEADINGS, *_FOLDER_HEADINGS)):
+        return None
+    # Under any other heading, the names of images are the numbers that do not repeat.
+    rows = table[table.ne("").sum(axis=1) > 1].drop_duplicates()
+    parts = headed(table, ("page", *OBJECT_HEADINGS))
+    unique = [name for name in counts if not rows.duplicated([name, *parts]).any()]
+    best = [name for name in unique if counts[name] == max(counts[other] for other in unique)]
+    if len(best) > 1:
+        raise InputError(f"{table_name(table)} does not show which column names the images; head it id.")
+    return best[0] if best else None
+
+
+def _numbered_part(table: pd.DataFrame, obs: pd.DataFrame, names: Names) -> str | None:
+    """What a bare number stands for if there is only one file: one of its pages, or else of its objects."""
+    if len(names.files) > 1 or len(obs) == 1:
+        return None
+    return next((part for part in _PARTS if part in obs), None)
+
+
+def _by_file(table: pd.DataFrame, obs: pd.DataFrame, names: Names, key: str, whole: bool) -> _Keys:
+    cells = _with_folders(table, names, key)
+    numbered = _numbered_part(table, obs, names)
+    found = {}
+    ambiguous = {}
+    for cell in cells.unique():
+        files, parts = names.split(cell)
+        page, number = (int(parts[part] or _ALL) if parts else _ALL for part in _PARTS)
+        if numbered and (digits := _WHOLE_NUMBER.fullmatch(cell)):
+            files = [0]
+            page, number = (int(digits[1]) if part == numbered else _ALL for part in _PARTS)
+        elif len(files) > 1:
+            ambiguous[cell] = files
+        elif files and parts and parts["object"] and "object" in obs:
+            # The seventh point is not the seventh object of a mask.
+            files = files if names.files[files[0]] + parts["suffix"] in obs.index else []
+        found[cell] = (files[0] if files else _NONE, page, number)
+    rows = pd.DataFrame([found[cell] for cell in cells], table.index, ["place", *_PARTS])
+    if ambiguous:
+        unclear = cells[cells.isin(list(ambiguous))]
+        rows.loc[unclear.index, "place"] = _told_apart(table, names, unclear, ambiguous)
+
+    for part, headings in zip(_PARTS, (["page"], OBJECT_HEADINGS), strict=True):
+        if part not in obs:
+            rows[part] = np.where(whole | rows[part].eq(_ALL), _ALL, _NONE)
+        elif columns := headed(table, headings):
+            rows[part] = rows[part].where(rows[part] != _ALL, table[columns[0]].map(_whole_number))
+    objects = headed(table, OBJECT_HEADINGS)
+    has_pages = headed(table, ["page"]) or (key not in objects and rows["page"].ge(0).any())
+    if objects and not has_pages and "object" in obs and "page" in obs and obs["page"].nunique() > 1:
+        raise InputError(f"{table_name(table)} numbers the objects of a stack; add a column named page.")
+    places = {"image": np.arange(len(obs)), "place": pd.Index(names.files).get_indexer(obs["file"])}
+    return _Keys("file", key, rows, pd.DataFrame(places))
+
+
+def _whole_number(cell: str) -> int:
+    if digits := _WHOLE_NUMBER.fullmatch(cell):
+        return int(digits[1])
+    return _NONE if cell else _ALL
+
+
+def _with_folders(table: pd.DataFrame, names: Names, key: str) -> pd.Series:
+    """The cells of ``key`` after their folders, if those have a column like CellProfiler's PathName_DNA."""
+    own = plain_heading(key).replace("filename", "pathname")
+    candidates = headed(table, [own]) + headed(table, ["pathname", "path", *_FOLDER_HEADINGS])
+    folders = [name for name in candidates if name != key]
+    if not folders:
+        return table[key]
+    paths = table[folders[0]].str.rstrip("/\\") + "/" + table[key]
+    return paths.where(paths.map(names.__contains__), table[key])
+
+
+def _told_apart(
+    table: pd.DataFrame, names: Names, cells: pd.Series, files: dict[str, list[int]]
+) -> list[int]:
+    """The file of each row whose name fits several, going by the row's plate and well."""
+    mentioned = {
+        name: find_mentions(names.files, table[name].unique())
+        for name in headed(table, (*PLATE_HEADINGS, *WELL_HEADINGS))
+    }
+    columns = [name for name, values in mentioned.items() if any(values)]
+    candidates = defaultdict(list)
+    for cell, numbers in files.items():
+        for number in numbers:
+            candidates[cell, *(mentioned[name][number] for name in columns)].append(number)
+
+    chosen = []
+    for line, *place in table.loc[cells.index, columns].itertuples(name=None):
+        numbers = candidates.get((cells[line], *place), [_NONE])
+        if len(numbers) > 1:
+            meant = some([names.files[number] for number in numbers])
+            raise InputError(
+                f"{table_name(table)}, line {line}: {cells[line]!r} could mean {meant}; write the whole path."
+            )
+        chosen.append(numbers[0])
+    return chosen
+
+
+def _by_well(table: pd.DataFrame, obs: pd.DataFrame) -> _Keys | None:
+    for key in headed(table, WELL_HEADINGS):
+        wells = table[key].map(well_name)
+        wanted = set(wells) - {""}
+        if "well" in obs and obs["well"].isin(wanted).any():
+            own = obs["well"].to_numpy()
+        elif wanted and "well" not in obs:  # the table's wells may settle what the names alone do not
+            numbers, files = pd.factorize(obs["file"])
+            own = locate(list(files), wanted).reindex(columns=["well"], fill_value="")["well"].to_numpy()
+            own = own[numbers]
+        else:
+            continue
+        places = pd.DataFrame({"name": own, "image": np.arange(len(obs))})
+        if (own != "").any():
+            return _on_their_plates("well", key, wells[wells != ""], places, table, obs)
+    return None
+
+
+def _by_folder(
+    table: pd.DataFrame, obs: pd.DataFrame, names: Names, exclude: Collection[str]
+) -> _Keys | None:
+    """By the folders above each file. A well that is not named as on a plate may also be a file."""
+    # The labels beside file names that match nothing are often the names of folders.
+    if any(without_suffix(cell) != cell for cell in table.iloc[len(table) // 2]):
+        return None
+    above = [(name[: slash.start()], name) for name in names.files for slash in re.finditer("/", name)]
+    wells = headed(table, WELL_HEADINGS)
+    if wells and any(len(names.find(cell)) == 1 for cell in table[wells[0]].unique()):
+        above += [(name, name) for name in names.files]
+    contents = pd.DataFrame(above, columns=["name", "file"])
+    folders = Names(contents["name"])
+
+    def find(cell: str) -> list[str]:
+        return [folders.files[number] for number in folders.find(cell.rstrip("/\\"))]
+
+    counts = {name: sum(bool(find(cell)) for cell in values.unique()) for name, values in table.items()}
+    titled = headed(table, (*WELL_HEADINGS, *_FOLDER_HEADINGS))
+    candidates = [name for name in counts if counts[name]]
+    if not candidates:
+        return None
+    # The innermost folders say the most, and there are the most of them.
+    key = max(candidates, key=lambda name: (name in titled, counts[name], name not in exclude))
+    images = pd.DataFrame({"file": obs["file"].to_numpy(), "image": np.arange(len(obs))})
+    named = table[key].map(find).explode().dropna()
+    places = contents[contents["name"].isin(named)].merge(images, on="file")
+    return _on_their_plates("well" if key in wells else "folder", key, named, places, table, obs)
+
+
+def _on_their_plates(
+    by: str, key: str, named: pd.Series, places: pd.DataFrame, table: pd.DataFrame, obs: pd.DataFrame
+) -> _Keys:
+    """Match the wells or folders that rows have ``named`` to the ``name`` of each ``image`` in ``places``."""
+    rows = pd.DataFrame({"name": named, "plate": ""})
+    places = places.assign(plate="")
+    for column in headed(table, PLATE_HEADINGS):
+        about = obs.reindex(columns=["plate", "file", "well"]).astype(object).fillna("")
+        # A well such as P01 must not be taken for the plate 1.
+        paths = [f"{plate}/{file.replace(well, '')}" for plate, file, well in about.itertuples(index=False)]
+        plates = np.array(find_mentions(paths, table[column].unique()), object)
+        if (plates != "").any():
+            rows["plate"] = table[column].loc[rows.index].to_numpy()
+            places["plate"] = plates[places["image"]]
+            break
+    numbers = pd.concat([rows, places]).groupby(["name", "plate"]).ngroup().to_numpy()
+    return _Keys(by, key, rows.assign(place=numbers[: len(rows)]), places.assign(place=numbers[len(rows) :]))

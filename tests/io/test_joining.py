@@ -1,0 +1,145 @@
+"""Reading a table, and joining it to a table of images."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rotrbm import InputError
+from rotrbm.tables import TableWriter, join, locate, read_table
+
+FIELDS = ["a.tif", "b.tif", "c.tif", "d.tif"]
+CLEAN = "image,well,dose\na.tif,01,low\nb.tif,02,low\nc.tif,03,10 µM\nd.tif,04,10 µM\n"
+DOSES = ["low", "low", "10 µM", "10 µM"]
+
+
+def fields(files):
+    return locate(files).assign(file=files).set_axis(pd.Index(files, name="id"))
+
+
+def objects(files):
+    obs = fields(files).loc[np.repeat(files, 2)].assign(object=[1, 2] * len(files))
+    return obs.set_axis(obs["file"] + "#obj" + obs["object"].astype(str))
+
+
+@pytest.fixture
+def joined(save):
+    return lambda text, obs, **options: join(read_table(save("t.csv", text), ["dose"]), obs, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        "Dose,by hand\nPlate of 3 May\n\n" + CLEAN.replace("low", " low ") + "Total,4\n",
+        CLEAN.replace(".tif", "").replace(",01,", ',="01",'),
+        CLEAN + CLEAN,
+        "ImageNumber,FileName_DNA,PathName_DNA,well,dose\n"
+        "1,d.tif,C:\\raw,04,10 µM\n2,c.tif,C:\\raw,03,10 µM\n"
+        "3,b.tif,C:\\raw,02,low\n4,a.tif,C:\\raw,01,low\n",
+    ],
+)
+def test_text_tables(joined, text):
+    found = joined(text, fields(FIELDS))
+    assert (found.by, found.unmatched_rows) == ("file", [])
+    assert found.column("dose").tolist() == DOSES
+    assert found.column("well").tolist() == ["01", "02", "03", "04"]
+
+
+@pytest.mark.parametrize("kind", ["dict", "frame", "index", "xlsx", "parquet"])
+def test_other_tables(tmp_path, kind):
+    columns = {"id": FIELDS, "well": ["01", "02", "03", "04"], "n": [1, None, 3, 4]}
+    frame = pd.DataFrame(columns).astype({"n": "Int64"})
+    source = {"dict": columns, "frame": frame, "index": frame.set_index("id")}.get(
+        kind, tmp_path / f"t.{kind}"
+    )
+    if kind == "xlsx":
+        with pd.ExcelWriter(source) as book:
+            pd.DataFrame({"Notes": ["Monday"]}).to_excel(book, sheet_name="About")
+            frame.to_excel(book, startrow=2, index=False)
+    if kind == "parquet":
+        pytest.importorskip("pyarrow")
+        frame.to_parquet(source)
+    table = read_table(source)
+    assert table.to_dict("list") == columns | {"n": ["1", "", "3", "4"]}
+    assert table.index[0] == (4 if kind == "xlsx" else 1)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_only_the_features_that_are_asked_for_are_read(tmp_path, suffix):
+    pytest.importorskip("pyarrow")
+    with TableWriter(path := tmp_path / f"t{suffix}") as writer:
+        writer.write(pd.DataFrame({"size": [1.5, 2.5]}, pd.Index(["=a", "b"], name="id")), np.eye(2, 1000))
+    assert read_table(path, ["f1"]).to_dict("list") == {
+        "id": ["=a", "b"],
+        "size": ["1.5", "2.5"],
+        "f1": ["0.0", "1.0"],
+    }
+
+
+def test_what_went_unmatched_is_told(joined):
+    found = joined(CLEAN + "lost.tif,05,low\nA note\n", objects([*FIELDS, "extra.tif"]))
+    assert found.unmatched_rows == ["lost.tif (line 6)"]
+    assert found.matched.tolist() == [True] * 8 + [False] * 2
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["run_{row}0{column}_s{site}.tif", "{row}{column}/f0{site}.png", "P01_{row}0{column}f0{site}d0.tif"],
+)
+def test_by_well(joined, form):
+    files = [
+        form.format(row=row, column=column, site=site) for row in "AF" for column in "12" for site in "12"
+    ]
+    found = joined("Well,dose\nA1,0\nA02,1\nF01,2\nF02,3\n", objects(files))
+    assert (found.by, "".join(found.column("dose"))) == ("well", "0000111122223333")
+
+
+def test_wells_that_are_also_the_names_of_some_files(joined):
+    assert joined("well,dose\nB2,0\nB10,1\n", fields(["B02.png", "B10.png"])).matched.all()
+    assert joined("well,dose\n2,0\n1,1\n", fields(["1.png", "2.png"])).column("dose").tolist() == ["1", "0"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("plate,well,dose", "{},{},{}"),
+        ("Barcode,well,dose", "Plate {},{},{}"),
+        ("plate,well,dose,file", "{},{},{},f.tif"),
+        ("plate,well,dose,FileName_DNA,PathName_DNA", "{0},{1},{2},f.tif,D:\\x\\plate{0}\\{1}\\"),
+    ],
+)
+def test_two_plates(joined, header, row):
+    rows = [(1, "A01", "x"), (1, "P02", "y"), (2, "A01", "y"), (2, "P02", "x")]
+    text = "\n".join([header, *(row.format(*cells) for cells in rows)])
+    obs = fields([f"plate{plate}/{well}/f.tif" for plate, well, _ in rows])
+    assert "".join(joined(text, obs).column("dose")) == "xyyx"
+
+
+def test_by_folder_and_not_by_a_dose_that_looks_like_a_name(joined):
+    obs = fields([f"day/{mouse}/{k}.png" for mouse in ("m1", "m2", "m3") for k in "12"])
+    found = joined("mouse,dose\nm1,1\nm2,1\nm3,2", obs)
+    assert (found.by, "".join(found.column("dose"))) == ("folder", "111122")
+
+
+def test_objects_and_their_fields(joined):
+    text = "id,dose,area\na.tif#obj1,x,5\na.tif#obj2,x,6\nb.tif#pt1,y,7\n"
+    found = joined(text, objects(FIELDS[:2]))
+    assert (found.column("area").tolist(), found.unmatched_rows) == (
+        ["5", "6", "", ""],
+        ["b.tif#pt1 (line 4)"],
+    )
+    with pytest.raises(InputError, match="names none of the images"):
+        joined(text, fields(FIELDS[:2]))
+    found = joined(text, fields(FIELDS[:2]), whole=True)
+    assert list(found.columns()) == ["dose"]
+    with pytest.raises(InputError, match="the area '5' on line 2, and '6' on line 3"):
+        found.column("area")
+
+
+def test_a_channel_s_file_stands_for_its_image(joined):
+    found = joined(
+        "FileName_DNA,dose\nb_w2.png,x\n", fields(["a.png", "b.png"]), aliases={"b_w2.png": "b.png"}
+    )
+    assert found.column("dose").tolist() == ["", "x"]
