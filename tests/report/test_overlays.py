@@ -8,7 +8,7 @@ from PIL import Image
 
 from rotrbm import InputError
 from rotrbm.analysis.exploring.pictures import palette
-from rotrbm.formats.pages import upright
+from rotrbm.formats import upright
 from rotrbm.images.fields import read_fields
 from rotrbm.io import ReadingWarning, TableWriter, open_images, write_image
 from rotrbm.report import write_overlays

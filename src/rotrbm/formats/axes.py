@@ -1,19 +1,19 @@
-"""Which axes of an array count images, which are channels, and which are rows and columns."""
+"""Files that do not describe themselves: which array holds the images, and what its axes mean."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
-from .._messages import option
-from .limits import MAX_CHANNELS, MAX_IMAGES, check_image
-from .pages import Batch, Hints, Pages
+from .._messages import option, some
+from .field import Field, Hints, LazyArray
+
+Shape = tuple[int, ...]
 
 FEW = 4  # an axis this short could hold channels
-_BATCH_VALUES = 1 << 20
 
 
 def parse_axes(axes: str) -> str:
@@ -27,7 +27,7 @@ def parse_axes(axes: str) -> str:
     return letters
 
 
-def fits_shape(axes: str | None, shape: tuple[int, ...]) -> bool:
+def fits_shape(axes: str | None, shape: Shape) -> bool:
     """Whether the user's axes can be meant for this array; a folder may hold other kinds too."""
     if axes is None or len(axes) != len(shape):
         return False
@@ -37,12 +37,12 @@ def fits_shape(axes: str | None, shape: tuple[int, ...]) -> bool:
     return shorter_side > FEW or shorter_side >= sorted(shape)[-2]
 
 
-def ambiguous(name: str, shape: tuple[int, ...], readings: dict[str, str]) -> InputError:
+def ambiguous(name: str, shape: Shape, readings: dict[str, str]) -> InputError:
     cures = ", or ".join(f"{option('axes', axes)} for {meaning}" for axes, meaning in readings.items())
     return InputError(f"{name} has shape {shape}, which can be read in more than one way; pass {cures}.")
 
 
-def guess_axes(name: str, shape: tuple[int, ...], hints: Hints) -> str:
+def guess_axes(name: str, shape: Shape, hints: Hints) -> str:
     """The axes of an array that does not name them, where only one reading is likely."""
     match shape:
         case (rows, width):
@@ -70,70 +70,55 @@ def guess_axes(name: str, shape: tuple[int, ...], hints: Hints) -> str:
     raise InputError(f"{name} has shape {shape}; name each axis with {option('axes')}, as in TZCYX.")
 
 
-class ArrayPages(Pages):
-    """The images of an array, or of anything that has a shape and a dtype and can be sliced."""
+def array_field(name: str, array: Any, hints: Hints, declared: str | None = None, **facts: Any) -> Field:
+    """The field of an array, with the user's axes if they fit it, or else the format's or the likely ones."""
+    used = fits_shape(hints.axes, array.shape)
+    axes = str(hints.axes) if used else declared or guess_axes(name, array.shape, hints)
+    if axes == "NF":
+        array = _squares(array)
+        axes = "NYX"
+    return Field(array, axes, used_axes=used, numbered=bool(axes.strip("YXCS")), **facts)
 
-    orientation = 1
 
-    def __init__(self, name: str, array: Any, hints: Hints, declared: str | None = None) -> None:
-        super().__init__()
-        shape = tuple(int(length) for length in array.shape)
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"{name} holds {array.dtype} values; save the images as integers or floats.")
-        self.used_axes = fits_shape(hints.axes, shape)
-        axes = str(hints.axes) if self.used_axes else declared or guess_axes(name, shape, hints)
-        self.axes, self._array = axes, array
-        self._page_axes = [i for i, letter in enumerate(axes) if letter not in "YXCSF"]
-        self._page_shape = [shape[i] for i in self._page_axes]
-        channel_axes = [i for i, letter in enumerate(axes) if letter in "CS"]
-        channels = math.prod(shape[i] for i in channel_axes)
-        if axes == "NF":
-            self._order = [0, 1]
-            height = width = math.isqrt(shape[1])
-        else:
-            self._order = [*self._page_axes, axes.index("Y"), axes.index("X"), *channel_axes]
-            height, width = shape[axes.index("Y")], shape[axes.index("X")]
-        self.count = math.prod(self._page_shape)
-        if self.count == 0:
-            raise InputError(f"{name} has shape {shape}, so it holds no images; remove it.")
-        if self.count > MAX_IMAGES:
-            raise InputError(
-                f"{name} holds {self.count:,} images, over the limit of {MAX_IMAGES:,}; split it."
-            )
-        if channels > MAX_CHANNELS:
-            raise InputError(
-                f"{name}, read as {axes}, has {channels:,} channels, over the limit of {MAX_CHANNELS:,}; "
-                f"say which axis counts images with {option('axes')}."
-            )
-        check_image(name, height, width, channels)
-        self.channels, self._image_shape = channels, (height, width, channels)
-        self.stacked = bool(self._page_axes)
-        self.sides = np.array([max(height, width)])
-        self.signature = f"{array.dtype.name} {channels}"
-        self.mapped = isinstance(array, np.ndarray)
+def _squares(rows: Any) -> Any:
+    """A matrix with one square image a row, as a stack."""
+    side = math.isqrt(rows.shape[1])
+    if isinstance(rows, np.ndarray):
+        return rows.reshape(-1, side, side)
+    shape = (rows.shape[0], side, side)
+    return LazyArray(shape, rows.dtype, lambda key: rows[key[0], :].reshape(-1, side, side)[:, *key[1:]])
 
-    def read(self, pages: np.ndarray) -> Iterator[Batch]:
-        step = max(1, _BATCH_VALUES // math.prod(self._image_shape))
-        for start in range(0, len(pages), step):
-            pixels = self._take(pages[start : start + step]).reshape(-1, *self._image_shape)
-            pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-            yield Batch(pixels, False, self.orientation)
 
-    def _take(self, pages: np.ndarray) -> np.ndarray:
-        if isinstance(self._array, np.ndarray):
-            array = np.asarray(self._array).transpose(self._order)
-            if not self.stacked:
-                return np.broadcast_to(array, (len(pages), *array.shape))
-            return array[np.unravel_index(pages, self._page_shape)]
-        # Datasets on disk are quick only when sliced, so neighbouring pages are fetched as one run.
-        breaks = (np.diff(pages) != 1) | (len(self._page_axes) != 1)
-        blocks = []
-        for run in np.split(pages, np.flatnonzero(breaks) + 1):
-            key = [slice(None)] * len(self.axes)
-            first = np.unravel_index(run[0], self._page_shape) if self.stacked else ()
-            for axis, start in zip(self._page_axes, first, strict=True):
-                key[axis] = slice(int(start), int(start) + len(run))
-            with self.lock:
-                block = np.asarray(self._array[tuple(key)])
-            blocks.append(block.transpose(self._order).reshape(-1, *self._image_shape))
-        return np.concatenate(blocks)
+def choose_key(
+    name: str, shapes: Mapping[str, Shape | None], hints: Hints, default: str | None = None
+) -> str:
+    """The user's array, the format's ``default``, or the only one that could be images.
+
+    A shape is None for a link that leads nowhere, which may have led to anything.
+    """
+    for key in shapes:
+        if hints.key is not None and key.strip("/") == hints.key.strip("/"):
+            return key
+    arrays = {key: shape for key, shape in shapes.items() if shape is None or len(shape) >= 2}
+    if not arrays:
+        raise InputError(f"{name} holds no array with two or more axes; give a file of images.")
+    stacks = [shape for shape in arrays.values() if shape and len(shape) > 2]
+    images = [key for key, shape in arrays.items() if shape is None or not _is_table(shape, stacks)]
+    images = images or list(arrays)
+    if default in arrays and not hints.key_required:
+        return str(default)
+    if len(images) == 1 and not hints.key_required:
+        return images[0]
+    listed = some([f"{key} {arrays[key] or '(a broken link)'}" for key in images], limit=8)
+    missing = f"has no array {hints.key!r}, but " if hints.key_required else ""
+    raise InputError(f"{name} {missing}holds {listed}; choose with {option('key', images[0])}.")
+
+
+def _is_table(shape: Shape, stacks: list[Shape]) -> bool:
+    """Too narrow for a picture, or a row for each image of a stack, as labels and positions are."""
+    if len(shape) > 2:
+        return False
+    return min(shape) <= FEW or any(
+        shape[0] == stack[0] and min(stack[1:3]) > FEW and shape not in (stack[:2], stack[1:3])
+        for stack in stacks
+    )

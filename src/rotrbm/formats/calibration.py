@@ -3,11 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
-from typing import Any
-from xml.etree.ElementTree import Element
+from collections.abc import Iterable
 
-from .pages import PixelSize
+from .field import PixelSize
 
 # Inches are missing on purpose: they are what a printer's dpi becomes.
 _SPELLINGS = {
@@ -21,8 +19,6 @@ _SPELLINGS = {
 }
 METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
 _SCREENS = (0.0254 / 72, 0.0254 / 96)  # metres
-_CENTIMETRE = 3
-_FINER_THAN_PRINT = 1000  # pixels to the centimetre
 
 
 def unit_of(word: str) -> str | None:
@@ -34,7 +30,8 @@ def unit_of(word: str) -> str | None:
 
 def stated(x: float, y: float, unit: str, y_unit: str | None = None) -> PixelSize | None:
     """A pixel size, unless it is what programs write when they know none: 0, 1 or a screen's."""
-    across, down = unit_of(unit), unit_of(y_unit or unit)
+    across = unit_of(unit)
+    down = unit_of(y_unit or unit)
     if across is None or down is None or not (0 < x < math.inf and 0 < y < math.inf) or x == y == 1:
         return None
     if any(math.isclose(x * METRES[across], screen, rel_tol=2e-3) for screen in _SCREENS):
@@ -47,41 +44,3 @@ def distinct(names: Iterable[object]) -> tuple[str, ...] | None:
     """The names, if there are any and they tell the channels apart."""
     found = tuple(" ".join(str(name or "").split()) for name in names)
     return found if found and all(found) and len(set(found)) == len(found) else None
-
-
-def tiff_pixel_size(page: Any, imagej: Mapping[str, Any]) -> PixelSize | None:
-    tags = [page.tags.valueof(name) for name in ("XResolution", "YResolution")]
-    if not all(isinstance(tag, tuple) and len(tag) == 2 and tag[0] for tag in tags):
-        return None
-    x, y = (length / pixels for pixels, length in tags)
-    if "unit" in imagej:
-        return stated(x, y, str(imagej["unit"]), str(imagej.get("yunit", "")))
-    if page.tags.valueof("ResolutionUnit") == _CENTIMETRE and x < 1 / _FINER_THAN_PRINT:
-        return stated(1e4 * x, 1e4 * y, "µm")
-    return None
-
-
-def imagej_channel_names(imagej: Mapping[str, Any]) -> tuple[str, ...] | None:
-    """Each plane has a label, channel first. It names a channel only if every frame repeats it."""
-    labels, channels = imagej.get("Labels", ()), imagej.get("channels", 1)
-    if channels < 2 or len(labels) != imagej.get("images"):
-        return None
-    lines = [label.partition("\n")[0] for label in labels]
-    counted = re.match(r"[czt]:\d+/\d+", lines[0])  # as Bio-Formats labels planes
-    repeated = lines == lines[:channels] * (len(lines) // channels)
-    return distinct(lines[:channels]) if repeated and not counted else None
-
-
-def ome_pixel_size(pixels: Element) -> PixelSize | None:
-    try:
-        x, y = (float(pixels.get(f"PhysicalSize{axis}", "")) for axis in "XY")
-    except ValueError:
-        return None
-    return stated(x, y, *(pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "XY"))
-
-
-def ome_channel_names(pixels: Element) -> tuple[str, ...] | None:
-    channels = pixels.findall("{*}Channel")
-    if any(channel.get("SamplesPerPixel", "1") != "1" for channel in channels):
-        return None
-    return distinct(channel.get("Name") or channel.get("Fluor") for channel in channels)

@@ -1,5 +1,6 @@
 """Find the image files of a source: a folder, a zip archive or one file."""
 
+import io
 import os
 import posixpath
 import re
@@ -16,17 +17,17 @@ from .._errors import InputError
 from .._messages import some, warn
 from .limits import check_archive, check_unpacked
 
-_FORMATS = {
+#: Each format's module in `readers`, and the endings of its files' names.
+FORMATS = {
     "picture": r"\.(a?png|jpe?g|jpe|jfif|gif|bmp|webp|p[bgpnf]m|tiff?|btf|tf8)",
-    "spider": r"\.(spi|spider)",
-    "npy": r"\.npy",
-    "npz": r"\.npz",
+    "npy": r"\.np[yz]",
     "idx": r"([-.]idx[34]-\w+|\.idx[34]?)(\.gz)?",
     "mrc": r"\.(mrcs?|map|st)(\.gz)?",
+    "spider": r"\.(spi|spider)",
     "fits": r"\.(fits?|fts)(\.gz|\.fz)?",
     "hdf5": r"\.(h5|hdf5?|he5)",
 }
-_SUFFIX = re.compile("|".join(f"(?P<{kind}>{ending})$" for kind, ending in _FORMATS.items()), re.IGNORECASE)
+_SUFFIX = re.compile("|".join(f"(?P<{kind}>{ending})$" for kind, ending in FORMATS.items()), re.IGNORECASE)
 _UNSUPPORTED = re.compile(
     r"\.(avif|czi|dcm|dm[34]|hei[cf]|jp2|jxl|lif|lsm|nd2|nii(\.gz)?|svs)$", re.IGNORECASE
 )
@@ -76,9 +77,19 @@ class File:
 
     def open(self) -> IO[bytes]:
         if self.archive is None:
-            return Path(self.location).open("rb")
+            return open(self.location, "rb")  # noqa: PTH123, as a Path costs more than a small file's header
         check_unpacked(self.name, self.archive.zip.getinfo(self.location).file_size)
         return self.archive.zip.open(self.location)
+
+    def seekable(self) -> str | io.BytesIO:
+        """The path, or the bytes of an archive's member, for decoders that jump about in a file."""
+        return io.BytesIO(self.open().read()) if self.archive else self.location
+
+    def extract(self, folder: str) -> str:
+        """Copy a member of an archive into ``folder``, and give the copy's path."""
+        assert self.archive is not None
+        check_unpacked(self.name, self.archive.zip.getinfo(self.location).file_size)
+        return self.archive.zip.extract(self.location, folder)
 
     def beside(self, reference: str) -> "File | None":
         """The file that this one refers to, if it is there."""
@@ -110,8 +121,9 @@ def find_files(source: str | os.PathLike[str]) -> list[File]:
     path = Path(source).expanduser()
     if not os.fspath(source) or not path.exists():
         raise InputError(f"{source} does not exist; give a folder, a zip archive, an image or a stack file.")
-    whole, links = str(path.resolve()), list[str]()
+    whole = str(path.resolve())
     if path.is_dir():
+        links: list[str] = []
         found = list(_walk(whole, "", whole, frozenset(), links))
         warn_of_leaving(source, links)
     elif path.suffix.lower() == ".zip":
@@ -128,7 +140,8 @@ def find_files(source: str | os.PathLike[str]) -> list[File]:
             f"{source} holds no images{only}; rotrbm reads PNG, JPEG, GIF, BMP, WebP, PGM, TIFF, "
             ".npy, .npz, IDX, MRC, FITS and HDF5 files."
         )
-    if foreign := [file.name for file in found if _UNSUPPORTED.search(file.name)]:
+    foreign = [file.name for file in found if _UNSUPPORTED.search(file.name)]
+    if foreign:
         warn(f"Left out, as rotrbm does not read their format: {some(foreign)}. Export them as TIFF.")
     return files
 
@@ -143,7 +156,8 @@ def warn_of_leaving(source: str | os.PathLike[str], linked: Iterable[str]) -> No
     """Say which of the files that links lead to lie outside the user's folder."""
     path = Path(source).expanduser().resolve()
     folder = path if path.is_dir() else path.parent
-    if outside := sorted({p for p in map(os.path.realpath, linked) if not Path(p).is_relative_to(folder)}):
+    outside = sorted({p for p in map(os.path.realpath, linked) if not Path(p).is_relative_to(folder)})
+    if outside:
         warn(f"Links in {source} lead out of its folder, and were followed to {some(outside)}.")
 
 

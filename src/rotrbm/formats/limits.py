@@ -1,6 +1,8 @@
 """Sizes past which a file is refused from its header, before anything is decoded."""
 
 from .._errors import InputError
+from .._messages import option
+from .field import Field
 
 MAX_PIXELS = 250_000_000
 MAX_IMAGES = 100_000_000
@@ -10,9 +12,22 @@ MAX_UNPACKED_BYTES = 8 * 10**9
 MAX_ARCHIVE_BYTES = 200 * 10**9
 
 
+def check_field(name: str, field: Field) -> None:
+    if field.pixels.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {field.pixels.dtype} values; save the images as integers or floats.")
+    if 0 in field.pixels.shape:
+        raise InputError(f"{name} has shape {field.pixels.shape}, so it holds no images; remove it.")
+    if field.count > MAX_IMAGES:
+        raise InputError(f"{name} holds {field.count:,} images, over the limit of {MAX_IMAGES:,}; split it.")
+    if field.channels > MAX_CHANNELS:
+        raise InputError(
+            f"{name}, read as {field.axes}, has {field.channels:,} channels, over the limit of "
+            f"{MAX_CHANNELS:,}; say which axis counts images with {option('axes')}."
+        )
+    check_image(name, field.height, field.width, field.channels)
+
+
 def check_image(name: str, height: int, width: int, channels: int = 1) -> None:
-    if min(height, width, channels) < 1:
-        raise InputError(f"{name} holds an image with no pixels; remove it.")
     if height * width > MAX_PIXELS or height * width * channels > 4 * MAX_PIXELS:
         raise InputError(
             f"{name} is {width:,} × {height:,} × {channels}, over the limit of {MAX_PIXELS:,} pixels "

@@ -13,6 +13,7 @@ from PIL import Image
 
 from rotrbm import InputError
 from rotrbm._errors import MissingExtraError
+from rotrbm.formats import Hints, find_files, open_file
 from rotrbm.io import open_images, read_images
 
 
@@ -172,3 +173,23 @@ def test_without_imagecodecs_pillow_steps_in_only_where_it_is_lossless(real_data
         assert_array_equal(open_images(folder / name).original(0).pixels, pixels, strict=True)
     with pytest.raises(MissingExtraError, match=r"planar_16bit_RGB.*formats"):
         read_images(folder / "tiff_strip_planar_16bit_RGB.tiff")
+
+
+def test_each_page_has_its_time_depth_and_site(save, tmp_path, stack):
+    def coordinates(path):
+        found = open_file(find_files(path)[0], Hints()).coordinates()
+        return {name: values.tolist() for name, values in found.items()}
+
+    assert coordinates(save("a.npy", stack)) == coordinates(save("a.png", stack[0])) == {}
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        writer.write(stack.reshape(2, 3, 12, 12), photometric="minisblack", metadata={"axes": "TZYX"})
+        writer.write(stack[0])
+    assert coordinates(tmp_path / "a.ome.tif") == {
+        "time": [0, 0, 0, 1, 1, 1, 0],
+        "z": [0, 1, 2, 0, 1, 2, 0],
+        "site": [0, 0, 0, 0, 0, 0, 1],
+    }
+    assert_array_equal(open_images(tmp_path / "a.ome.tif")[[6, 4]], stack[[0, 4]] / np.float32(255))
+    for name, expected in (("volume.mrc", {"z": list(range(6))}), ("particles.mrcs", {})):
+        pytest.importorskip("mrcfile").write(tmp_path / name, stack.astype("f4"))
+        assert coordinates(tmp_path / name) == expected

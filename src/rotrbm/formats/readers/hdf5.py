@@ -6,32 +6,33 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from .._errors import InputError, require
-from .files import File
-from .keys import choose_key
-from .pages import Hints
-from .raw import in_memory
+from ..._errors import InputError, require
+from ..axes import array_field, choose_key
+from ..field import Field, Hints
+from ..files import File
 
 
-def read_hdf5(file: File, hints: Hints, resources: ExitStack) -> tuple[Any, frozenset[str]]:
-    """The array, and the other files that its values are read from."""
+def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
     h5py = require("h5py", "formats", f"Reading {file.name}")
-    root = resources.enter_context(h5py.File(in_memory(file) if file.archive else file.location, "r"))
+    root = resources.enter_context(h5py.File(file.seekable(), "r"))
     named = dict(_arrays(h5py, file, root, "", {root}))
-    wanted = (hints.key or "").strip("/"), _signal(root)
+    asked = (hints.key or "").strip("/")
+    signal = _signal(root)
     # Several links to one array are one array, under the name that is asked for.
     keys: dict[Any, str] = {}
-    for key in sorted(named, key=lambda key: (key != wanted[0], key != wanted[1])):
+    for key in sorted(named, key=lambda key: (key != asked, key != signal)):
         keys.setdefault(named[key], key)
     shapes = {key: None if isinstance(item, str) else item.shape or () for item, key in keys.items()}
-    array = named[key := choose_key(file.name, shapes, hints, wanted[1])]
+    key = choose_key(file.name, shapes, hints, signal)
+    array = named[key]
     sources = [array] if isinstance(array, str) else _sources(file, array)
     for source in sources:
         # HDF5 would fill in for a missing source, and cannot look for one in an archive.
         if file.archive or isinstance(array, str) or not Path(source).is_file():
             cure = "unpack the archive" if file.archive else "put it back"
             raise InputError(f"{file.name} keeps {key} in {source}, where it cannot be found; {cure}.")
-    return array, frozenset(map(os.path.realpath, sources)) - {os.path.realpath(file.location)}
+    linked = frozenset(map(os.path.realpath, sources)) - {os.path.realpath(file.location)}
+    return [array_field(file.name, array, hints, linked=linked)]
 
 
 def _arrays(h5py: Any, file: File, group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:

@@ -9,9 +9,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rotrbm import InputError
-from rotrbm.formats.decode import open_file
-from rotrbm.formats.files import find_files
-from rotrbm.formats.pages import Hints
+from rotrbm.formats import Hints, find_files, open_file
 from rotrbm.io import ReadingWarning, Settings, open_images, read_images
 
 NAMES = ["DAPI", "GFP", "488"]

@@ -252,6 +252,7 @@ def test_a_tiff_whose_description_does_not_fit_its_pages(tmp_path, frames):
         assert_array_equal(stored(described(frames[0], text)), frames[:1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, "Cannot allocate memory")])
 def test_a_sound_file_is_not_blamed_when_memory_runs_out(save, tmp_path, frames, error, monkeypatch, capsys):
     def fail(image):

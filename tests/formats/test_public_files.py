@@ -37,6 +37,7 @@ def as_rgba(pixels, white):
     return np.dstack([colour, pixels[..., -1] if has_alpha else np.full(pixels.shape[:2], white)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["mrc", "pillow", "pngsuite"])
 def test_every_file_is_read_to_the_bit(real_data, folder):
     assert {path.name for path in real_data("formats").iterdir()} == {"mrc", "pillow", "pngsuite"}

@@ -1,0 +1,285 @@
+"""TIFF through tifffile, which keeps every bit and knows the axes of ImageJ and OME files."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL.TiffImagePlugin import TiffImageFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+
+from ..._errors import MissingExtraError, require
+from ..axes import FEW, ambiguous, array_field, fits_shape
+from ..calibration import distinct, stated
+from ..field import Field, Hints, LazyArray, PixelSize, opaque
+from ..files import File
+from ..limits import check_field, check_unpacked
+from . import ome
+from .pillow import Frames, look_up
+
+Run = tuple[Any, str, Any]  # like pages: their array, its axes, and the page whose tags describe it
+
+_BUILT_IN_COMPRESSIONS = {1, 8, 32773, 32946, 34925}  # none, Deflate, PackBits, Deflate, LZMA
+_FINER_THAN_PRINT = 1000  # pixels to the centimetre
+_reading = ContextVar("reading_a_tiff", default=False)
+logging.getLogger("tifffile").addFilter(lambda record: not _reading.get())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """tifffile logs what it works round. What matters of that is checked here, and becomes an error."""
+    token = _reading.set(True)
+    try:
+        yield
+    finally:
+        _reading.reset(token)
+
+
+@_quietly()
+def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
+    tiff: Any = resources.enter_context(tifffile.TiffFile(file.seekable()))
+    _check_chain(tiff)
+    tiff, described = ome.images(file, tiff, resources)
+    if described == []:  # its planes belong to an image that another file gives
+        return []
+    tiff.filehandle.set_lock(True)
+    runs = list(_runs(file, tiff))
+    fields = [_field(file.name, hints, *run) for run in runs]
+    for field, facts in zip(fields, described or (), strict=False):
+        field.pixel_size, names, field.site, field.linked = facts
+        field.channel_names = names if len(names or ()) == field.channels else None
+    _choose_decoder(file, hints, fields, [page for _, _, page in runs], resources)
+    return fields
+
+
+def _check_chain(tiff: Any) -> None:
+    """Each page points to the next, and the last to 0. tifffile stops without an error at a break."""
+    if not len(tiff.pages):
+        raise ValueError("it has no pages")
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    ends = tiff.filehandle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
+    if not ends and not tiff.is_scanimage:  # whose pages tifffile counts by the file's size
+        raise ValueError("it is cut short or damaged")
+
+
+def _runs(file: File, tiff: Any) -> Iterator[Run]:
+    series = tiff.series
+    if _lacks_pages(tiff):
+        raise ValueError("it is cut short or damaged")
+    described = any(run.kind not in ("generic", "uniform") and run.ndim > run.keyframe.ndim for run in series)
+    if described or series[0].kind == "ome" or len(tiff.pages) == 1:
+        for run in series:
+            if run is series[0] or not run.keyframe.is_reduced:
+                yield _series_array(file, run), run.axes, run.keyframe
+        return
+    # Without metadata tifffile groups pages by shape, which would change their order.
+    pages = [page.aspage() for page in tiff.pages]
+    pages = [page for page in pages if not page.is_reduced] or pages
+    first = pages[0]
+    alike = len({(page.shape, page.dtype, page.photometric) for page in pages}) == 1
+    if alike and len(pages) > 1 and first.photometric != PHOTOMETRIC.PALETTE:
+        yield _lazy(tiff, pages, (len(pages), *first.shape), first.dtype), "I" + first.axes, first
+    else:
+        for page in pages:
+            yield _lazy(tiff, [page], page.shape, page.dtype), page.axes, page
+
+
+def _lacks_pages(tiff: Any) -> bool:
+    """Whether a description promises more than there is. tifffile then goes by the pages alone."""
+    if tiff.series[0].kind == "shaped":
+        shapes = (tuple(entry["shape"]) for entry in tiff.shaped_metadata)
+        return any(
+            math.prod(shape) > run.size and shape[-run.keyframe.ndim :] == run.keyframe.shape
+            for shape, run in zip(shapes, tiff.series, strict=False)
+        )
+    return bool(tiff.series[0].kind == "generic" and tiff.is_imagej and not tiff.is_ome)
+
+
+def _series_array(file: File, series: Any) -> Any:
+    tiff = series.parent
+    # tifffile would fill in zeros for these.
+    missing = sum(page is None for page in series) if series.kind == "ome" else 0
+    if missing:
+        raise ValueError(f"{missing:,} of its {len(series):,} planes are missing")
+    if not series.is_multifile and series.dataoffset and not file.archive and series.keyframe.parent is tiff:
+        if series.dataoffset + series.nbytes > tiff.filehandle.size:
+            raise ValueError("it is cut short")
+        dtype = series.dtype.newbyteorder(tiff.byteorder)
+        return np.memmap(file.location, dtype, "r", series.dataoffset, series.shape)
+    if series.is_truncated:  # one page's tags stand for all of them
+        check_unpacked(file.name, series.nbytes)
+        return series.asarray()
+    if len(series) * series.keyframe.size != series.size:
+        raise ValueError("its pages are not those that it describes")
+    return _lazy(tiff, series, series.shape, series.dtype)
+
+
+def _lazy(tiff: Any, pages: Any, shape: tuple[int, ...], dtype: np.dtype) -> LazyArray:
+    """TIFF pages as one array. Its first axes count the pages."""
+    lead = next(axis for axis in range(len(shape)) if math.prod(shape[:axis]) == len(pages))
+    numbers = np.arange(len(pages)).reshape(shape[:lead])
+    handles = tifffile.FileCache(1)  # an OME set may have thousands of files
+
+    @_quietly()
+    def read(key: tuple[slice, ...]) -> np.ndarray:
+        wanted = np.asarray(numbers[key[:lead]])
+        planes = []
+        with tiff.filehandle.lock:
+            for number in wanted.ravel().tolist():
+                page = pages[number]
+                handles.open(page.parent.filehandle)
+                planes.append(page.asarray(maxworkers=1).reshape(shape[lead:])[key[lead:]])
+                handles.close(page.parent.filehandle)
+            handles.clear()
+        return np.stack(planes).reshape(wanted.shape + planes[0].shape)
+
+    return LazyArray(shape, dtype, read)
+
+
+def _field(name: str, hints: Hints, array: Any, axes: str, page: Any) -> Field:
+    tiff = page.parent
+    shape = array.shape
+    # The tags fix where rows and columns are, unless the file is just an array that tifffile saved.
+    movable = "Q" in axes
+    if not movable and hints.axes and [hints.axes.find(a) for a in "YX"] != [axes.find(a) for a in "YX"]:
+        hints = replace(hints, axes=None)
+    unnamed = any(letter in "IQ" and length > 1 for letter, length in zip(axes, shape, strict=True))
+    doubtful = unnamed and axes.endswith("YX") and not {"C", "S"} & set(axes)
+    if doubtful and not movable and shape[0] <= FEW and not fits_shape(hints.axes, shape):
+        raise ambiguous(name, shape, {"NYX": f"{shape[0]} images", "CYX": f"{shape[0]} channels"})
+    field = array_field(
+        name, array, hints, None if doubtful and movable else axes, encoding=str(page.photometric)
+    )
+    field.numbered = False
+    field.orientation = int(page.tags.valueof("Orientation", 1))
+    tagged = tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+    field.alpha = tagged and "S" in field.axes and "C" not in field.axes
+    if tiff.is_shaped and field.alpha and not field.used_axes:
+        _check_alpha(name, field)
+    if not hints.indices and not _only_for_display(page):
+        field.colours = partial(_colours, page, field.alpha, "S" in field.axes)
+    imagej = tiff.imagej_metadata or {}
+    field.pixel_size = _pixel_size(page, imagej)
+    field.channel_names = _imagej_channel_names(imagej, field.channels)
+    return field
+
+
+def _check_alpha(name: str, field: Field) -> None:
+    """tifffile tags the last of any four channels as alpha, unless it is told otherwise."""
+    check_field(name, field)
+    last = next(field.read(np.array([0]))).pixels[..., -1]
+    solid = last == opaque(last.dtype)
+    if not solid.any() or np.mean(solid | (last == 0)) < 0.5:
+        axes = re.sub("[QI]", "N", field.axes)
+        raise ambiguous(
+            name, field.pixels.shape, {axes.replace("S", "C"): "channels", axes: "colour with alpha"}
+        )
+
+
+def _pixel_size(page: Any, imagej: dict[str, Any]) -> PixelSize | None:
+    tags = [page.tags.valueof(name) for name in ("XResolution", "YResolution")]
+    if not all(isinstance(tag, tuple) and len(tag) == 2 and tag[0] for tag in tags):
+        return None
+    x, y = (length / pixels for pixels, length in tags)
+    if "unit" in imagej:
+        return stated(x, y, str(imagej["unit"]), str(imagej.get("yunit", "")))
+    if page.tags.valueof("ResolutionUnit") == RESUNIT.CENTIMETER and x < 1 / _FINER_THAN_PRINT:
+        return stated(1e4 * x, 1e4 * y, "µm")
+    return None
+
+
+def _imagej_channel_names(imagej: dict[str, Any], channels: int) -> tuple[str, ...] | None:
+    """Each plane has a label, channel first. It names a channel only if every frame repeats it."""
+    labels = imagej.get("Labels", ())
+    if channels < 2 or channels != imagej.get("channels") or len(labels) != imagej.get("images"):
+        return None
+    lines = [label.partition("\n")[0] for label in labels]
+    counted = re.match(r"[czt]:\d+/\d+", lines[0])  # as Bio-Formats labels planes
+    repeated = lines == lines[:channels] * (len(lines) // channels)
+    return distinct(lines[:channels]) if repeated and not counted else None
+
+
+def _only_for_display(page: Any) -> bool:
+    """Whether the photometric tag stands for a look-up table over values that were measured."""
+    tiff = page.parent
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return bool(tiff.is_imagej or tiff.is_ome or tiff.is_stk)
+    return bool(page.photometric == PHOTOMETRIC.MINISWHITE and tiff.is_imagej)
+
+
+def _colours(page: Any, alpha: bool, samples: bool, pixels: np.ndarray) -> np.ndarray:
+    """Stored samples as grey or RGB, with zero for black."""
+    if page.photometric == PHOTOMETRIC.PALETTE and pixels.shape[3] == 1:
+        palette = page.colormap.T
+        if palette.max() < 256:
+            palette = palette.astype(np.uint8)
+        elif np.all((palette % 257 == 0) | (palette % 256 == 0)):  # 8-bit colours, widened
+            palette = (palette >> 8).astype(np.uint8)
+        return look_up(pixels[..., 0].astype(np.intp), palette)
+    bits = page.bitspersample
+    dtype = pixels.dtype
+    white = opaque(dtype)
+    if dtype == np.uint8 and isinstance(bits, int) and bits < 8:
+        pixels = _cast(pixels * (255 / (2**bits - 1)), dtype)
+    colour = pixels[..., :-1] if alpha else pixels
+    if page.photometric == PHOTOMETRIC.MINISWHITE and dtype.kind != "f":
+        colour = ~colour if dtype.kind != "u" or bits <= 8 else dtype.type(2**bits - 1) - colour
+    elif page.photometric == PHOTOMETRIC.SEPARATED and colour.shape[3] == 4 and samples:  # CMYK
+        colour = _cast((white - colour[..., :3]) * (1 - colour[..., 3:] / white), dtype)
+    if not alpha:
+        return colour
+    if page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA:  # the colours are premultiplied
+        opacity = pixels[..., -1:] / white
+        colour = _cast(np.minimum(colour / np.where(opacity > 0, opacity, 1), white), dtype)
+    return np.concatenate([colour, pixels[..., -1:]], axis=3)
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype)
+
+
+def _choose_decoder(
+    file: File, hints: Hints, fields: list[Field], pages: list[Any], resources: ExitStack
+) -> None:
+    """Use Pillow where tifffile lacks a colour space or a codec, if that loses nothing."""
+    try:
+        for page in pages:
+            _require_decoder(file.name, page)
+    except (ValueError, MissingExtraError):
+        one_frame_each = sum(field.count for field in fields) == len(pages[0].parent.pages)
+        if fields[0].linked or not one_frame_each or not all(map(_pillow_is_lossless, pages)):
+            raise
+        stored = hints.indices or all(map(_only_for_display, pages))
+        frames = Frames(file, resources.enter_context(file.open()), TiffImageFile, stored)
+        start = 0
+        for field in fields:
+            field.decode = partial(lambda start, page: frames.decode(start + page), start)
+            start += field.count
+
+
+def _require_decoder(name: str, page: Any) -> None:
+    subsampled = page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG
+    if subsampled or page.photometric == PHOTOMETRIC.CIELAB:
+        raise ValueError("Lab and YCbCr colour are read only at 8 bits")
+    packed = page.bitspersample not in (1, 8, 16, 32, 64)
+    if packed or page.compression not in _BUILT_IN_COMPRESSIONS or page.predictor not in (1, 2):
+        require("imagecodecs", "formats", f"Reading the compression of {name}")
+        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+            raise ValueError("its kind of compression is not supported")
+
+
+def _pillow_is_lossless(page: Any) -> bool:
+    if page.dtype in (np.uint8, bool):
+        colours = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.CIELAB: 3, PHOTOMETRIC.SEPARATED: 4}
+        opacity = 1 if tuple(page.extrasamples) == (EXTRASAMPLE.UNASSALPHA,) else 0
+        return page.samplesperpixel == colours.get(page.photometric, 1) + opacity
+    native = page.parent.byteorder == "<"
+    deep = page.dtype == np.uint16 or (native and page.dtype in (np.int16, np.int32, np.float32))
+    return deep and page.samplesperpixel == 1 and page.photometric == PHOTOMETRIC.MINISBLACK
