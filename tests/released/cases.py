@@ -5,10 +5,17 @@ from samples import blobs, flowers
 
 import rotrbm
 from rotrbm.geometry.frame import centred_grid, disc
+from rotrbm.io import write_image
 
 
 def as_bytes(images):
     return np.rint(255 * np.clip(images, 0, 1)).astype(np.uint8)
+
+
+def write_files(images, folder):
+    """As TIFF files, each a row shorter than the last."""
+    for n, pixels in enumerate(images):
+        write_image(folder / f"{n}.tif", pixels[n:])
 
 
 def encoder_cases():

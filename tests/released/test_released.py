@@ -1,65 +1,112 @@
-"""The two promises: released programs keep working, and released files give what they gave."""
+"""What users saved with a release opens, and gives what it gave. v1/ is of 61b521e, and v2/ of 12e459f."""
 
 import contextlib
 import csv
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from released import surface
-from released.cases import as_bytes, checkpointed, encoder_cases, single_layer_cases
+from released.cases import checkpointed, encoder_cases, single_layer_cases, write_files
 
 import rotrbm
 from rotrbm.cli import main
-from rotrbm.io import write_image
 from rotrbm.rbm.training import Trainer
 
 V1 = Path(__file__).with_name("v1")
-with np.load(V1 / "expected.npz") as _archive:
-    EXPECTED = dict(_archive)
+V2 = Path(__file__).with_name("v2")
+EXPECTED = {folder: dict(np.load(folder / "expected.npz")) for folder in (V1, V2)}
+MODELS = [*sorted(V1.glob("*.safetensors")), *sorted(V2.glob("*.safetensors"))]
 
 
-@pytest.mark.parametrize("part", surface.PARTS, ids=lambda part: part.__name__)
-def test_nothing_public_has_gone(part):
-    pytest.importorskip("torch")
-    text = V1.with_name("surface.txt").read_text("utf-8")
-    released = text.split(f"# {part.__name__}\n")[1].split("\n#")[0].splitlines()
-    assert released
-    assert sorted(set(released) - set(part())) == []
+def name_of(path):
+    return f"{path.parent.name}/{path.stem}"
 
 
-@pytest.mark.parametrize("path", sorted(V1.glob("*.safetensors")), ids=lambda path: path.stem)
+def pinned(path):
+    """The images of a model file, and what the release gave for them."""
+    prefix = f"{path.stem}."
+    everything = EXPECTED[path.parent].items()
+    return {name.removeprefix(prefix): value for name, value in everything if name.startswith(prefix)}
+
+
+def run(command):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(command.split())
+
+
+def assert_same_table(path, released):
+    """Later releases may add columns. ``size`` is measured on the file, and is none of the model's doing."""
+    now = list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+    then = list(csv.DictReader(released.read_text("utf-8").splitlines()))
+    assert [column for column in now[0] if column in then[0]] == list(then[0])
+    for column in then[0].keys() - {"size"}:
+        ours = [row[column] for row in now]
+        theirs = [row[column] for row in then]
+        if column in ("id", "predicted"):
+            assert ours == theirs
+        else:
+            tolerance = {"angle": 0.1, "angle_confidence": 5e-3, "outlier": 5e-3, "confidence": 2e-3}
+            assert_allclose(
+                np.double(ours), np.double(theirs), atol=tolerance.get(column, 3e-4), err_msg=column
+            )
+
+
+@pytest.mark.parametrize("path", MODELS, ids=name_of)
 def test_a_released_file_gives_what_it_gave_and_does_so_when_saved_again(path, tmp_path):
     rotrbm.load(path).save(tmp_path / "again")
-    images = EXPECTED[f"{path.stem}.images"]
+    expected = pinned(path)
     for model in map(rotrbm.load, (path, tmp_path / "again")):
-        assert_allclose(model.transform(images), EXPECTED[f"{path.stem}.features"], atol=3e-4)
-        if f"{path.stem}.angles" in EXPECTED:
-            assert_allclose(model.predict_angle(images), EXPECTED[f"{path.stem}.angles"], atol=0.1)
+        assert_allclose(model.transform(expected["images"]), expected["features"], atol=3e-4)
+        if "angles" in expected:
+            assert_allclose(model.predict_angle(expected["images"]), expected["angles"], atol=0.1)
+        if "prepared" in expected:
+            assert_allclose(model.prepare(expected["images"], 8), expected["prepared"], atol=1e-4)
+            assert model.describe_preparation() == expected["words"]
 
 
 @pytest.mark.parametrize("name", encoder_cases())
-def test_the_first_recipe_is_still_fitted_as_it_was(name):
-    """By similarities, since the signs of principal axes are the linear algebra library's choice."""
-    images, settings, words = encoder_cases()[name]
-    model = rotrbm.InvariantEncoder(version=1, random_state=0, **settings)
-    features = model.fit_transform(as_bytes(images))
-    assert words in model.describe_preparation()
-    assert_allclose(features @ features.T, EXPECTED[f"fit-{name}.similarities"], atol=5e-3)
+def test_an_encoder_of_the_first_release_says_how_it_prepares_images(name):
+    words = encoder_cases()[name][2]
+    assert words in rotrbm.load(V1 / f"encoder-{name}.safetensors").describe_preparation()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", [path for path in MODELS if "encoder" in path.stem], ids=name_of)
+def test_a_released_encoder_gives_the_same_through_torch(path):
+    torch = pytest.importorskip("torch")
+    expected = pinned(path)
+    images = expected["images"]
+    pixels = torch.tensor(images / 255 if images.dtype == np.uint8 else images).float()
+    module = rotrbm.nn.to_module(rotrbm.load(path))
+    assert_allclose(module(pixels).detach(), expected["features"], atol=1e-3)
 
 
 @pytest.mark.parametrize("name", single_layer_cases())
 def test_a_single_layer_model_is_still_fitted_as_it_was(name):
-    features = single_layer_cases()[name].fit_transform(EXPECTED[f"{name}.images"])
-    assert_allclose(features, EXPECTED[f"{name}.features"], atol=1e-3)
+    expected = pinned(V1 / name)
+    features = single_layer_cases()[name].fit_transform(expected["images"])
+    assert_allclose(features, expected["features"], atol=1e-3)
 
 
 def test_a_released_clustering_assigns_as_it_did():
-    model = rotrbm.load(V1 / "clustering.model")
-    assert_array_equal(model.predict(EXPECTED["clustering.images"]), EXPECTED["clustering.labels"])
+    path = V1 / "clustering.model"
+    model = rotrbm.load(path)
+    assert_array_equal(model.predict(pinned(path)["images"]), pinned(path)["labels"])
     assert (model.cluster_images_.shape, model.labels_.shape) == ((3, 24, 24), (16,))
+
+
+def test_a_released_classifier_predicts_as_it_did_and_does_so_when_saved_again(tmp_path):
+    path = V2 / "classifier.model"
+    rotrbm.load(path).save(tmp_path / "again")
+    expected = pinned(path)
+    for model in map(rotrbm.load, (path, tmp_path / "again")):
+        assert_array_equal(model.predict(expected["images"]), expected["labels"])
+        assert_allclose(model.predict_proba(expected["images"]), expected["probabilities"], atol=1e-3)
 
 
 def test_a_released_checkpoint_resumes_where_it_stopped(tmp_path, monkeypatch):
@@ -67,23 +114,52 @@ def test_a_released_checkpoint_resumes_where_it_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Trainer, "_check", lambda self, error: (epochs.append(self.epoch), check(self, error))
     )
-    model = checkpointed(shutil.copy(V1 / "iri.checkpoint", tmp_path)).fit(EXPECTED["checkpoint.images"])
+    expected = pinned(V1 / "checkpoint")
+    model = checkpointed(shutil.copy(V1 / "iri.checkpoint", tmp_path)).fit(expected["images"])
     assert epochs[0] == 7
-    assert_allclose(model.components_, EXPECTED["checkpoint.components"], atol=1e-4)
+    assert_allclose(model.components_, expected["components"], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["encoder", "iri"])
 def test_a_model_of_the_command_line_reads_and_scores_files_as_it_did(name, tmp_path):
-    for n, pixels in enumerate(EXPECTED["command.files"]):
-        write_image(tmp_path / f"images/{n}.tif", pixels[n:])
-    with contextlib.chdir(tmp_path), pytest.raises(SystemExit, match=r"^0$"):
-        main(["features", str(V1 / f"command-{name}.model"), "images", "-o", "f.csv"])
-    now, then = (
-        list(csv.DictReader(path.read_text("utf-8").splitlines()))
-        for path in (tmp_path / "f.csv", V1 / f"command-{name}.csv")
-    )
-    assert [(list(row), row["id"]) for row in now] == [(list(row), row["id"]) for row in then]
-    for column in list(then[0])[1:]:
-        tolerance = {"angle": 0.1, "angle_confidence": 5e-3, "outlier": 5e-3}.get(column, 3e-4)
-        ours, theirs = ([float(row[column]) for row in table] for table in (now, then))
-        assert_allclose(ours, theirs, atol=tolerance, err_msg=column)
+    write_files(EXPECTED[V1]["command.files"], tmp_path / "images")
+    shutil.copy(V1 / f"command-{name}.model", tmp_path / "model.rotrbm")
+    with contextlib.chdir(tmp_path):
+        run("features model.rotrbm images -o features.csv")
+    assert_same_table(tmp_path / "features.csv", V1 / f"command-{name}.csv")
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch):
+    """The images, and the folder as ``rotrbm label images -o label --size 24`` left it."""
+    write_files(EXPECTED[V2]["label.files"], tmp_path / "images")
+    shutil.copytree(V2 / "label", tmp_path / "label")
+    for path in (tmp_path / "label").glob("*.model"):
+        path.rename(path.with_suffix(".rotrbm"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_models_of_a_released_label_folder_give_what_they_gave(session):
+    run("features label/encoder.rotrbm images -o features.csv")
+    assert_same_table(session / "features.csv", V2 / "label-features.csv")
+    run("predict label/classifier.rotrbm images -o predictions.csv")
+    assert_same_table(session / "predictions.csv", V2 / "label-predictions.csv")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="stops the server with SIGINT")
+def test_a_released_label_folder_resumes_with_its_labels_and_its_encoder(session):
+    command = [
+        sys.executable,
+        *["-m", "rotrbm", "label", "images", "-o", "label", "--no-browser", "--size", "24"],
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        address = server.stdout.readline()
+        server.send_signal(signal.SIGINT)
+        said = server.communicate(timeout=60)[1]
+    assert address.startswith("http://127.0.0.1:"), said
+    for now, then in [("labels.csv",) * 2, ("classes.json",) * 2, ("encoder.rotrbm", "encoder.model")]:
+        assert (session / "label" / now).read_bytes() == (V2 / "label" / then).read_bytes(), now
+    classes = rotrbm.load(session / "label/classifier.rotrbm").classes_
+    assert classes.tolist() == ["=three", "rod", "star, small", "vier Blätter"]

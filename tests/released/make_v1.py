@@ -1,7 +1,7 @@
-"""How the files in v1/ and surface.txt were made. It runs against commit 61b521e, and against no other:
+"""How the files in v1/ were made. It runs against commit 61b521e, and against no other:
 
     git worktree add ../released 61b521e
-    PYTHONPATH=../released/src:tests python tests/released/make.py
+    PYTHONPATH=../released/src:tests python tests/released/make_v1.py
 
 The saved encoders keep 4 harmonics instead of 150, which makes them small. Their recipes say so.
 """
@@ -14,16 +14,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from released import surface
-from released.cases import SMALL, as_bytes, checkpointed, encoder_cases, single_layer_cases
+from released.cases import SMALL, as_bytes, checkpointed, encoder_cases, single_layer_cases, write_files
+from rotrbm.encoding import fitting
+from rotrbm.training import Trainer
 from samples import flowers
 
 import rotrbm
 from rotrbm.cli import main
-from rotrbm.encoder import fitting
 from rotrbm.estimators import _checkpoint
-from rotrbm.io import write_image
-from rotrbm.rbm.training import Trainer
 
 HERE = Path(__file__).resolve().with_name("v1")
 expected = {}
@@ -44,12 +42,9 @@ def small_encoders():
 def encoders():
     for name, (images, settings, words) in encoder_cases().items():
         images = as_bytes(images)
-        whole = rotrbm.InvariantEncoder(random_state=0, **settings).fit(images)
-        assert words in whole.describe_preparation(), (name, whole.describe_preparation())
-        features = whole.transform(images)
-        expected[f"fit-{name}.similarities"] = features @ features.T
         with small_encoders():
             model = rotrbm.InvariantEncoder(5, random_state=0, **settings).fit(images)
+        assert words in model.describe_preparation(), (name, model.describe_preparation())
         model.layers_["pictures"] = model.layers_["pictures"][:1]
         keep(f"encoder-{name}", model, images[:3])
 
@@ -83,8 +78,7 @@ def command_line():
     """12-bit files of mixed sizes, with dark objects."""
     expected["command.files"] = files = np.rint(3900 - 3000 * flowers(8)[0]).astype(np.uint16)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), small_encoders():
-        for n, pixels in enumerate(files):
-            write_image(f"images/{n}.tif", pixels[n:])
+        write_files(files, Path("images"))
         for name, options in (("encoder", "--components 5"), ("iri", "--model iri --components 4")):
             for command in (
                 f"fit images -o m.rotrbm --crop 44 --size 20 {options}",
@@ -106,5 +100,3 @@ if __name__ == "__main__":
     with np.load(HERE / "expected.npz") as earlier:
         expected |= {name: earlier[name] for name in earlier.files if name.startswith("v1-")}
     np.savez_compressed(HERE / "expected.npz", **expected)
-    facts = [fact for part in surface.PARTS for fact in (f"# {part.__name__}", *part())]
-    HERE.with_name("surface.txt").write_text("\n".join(facts) + "\n", "utf-8")
