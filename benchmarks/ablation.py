@@ -17,9 +17,8 @@ from common import encoder_of, load, print_table, remembered, svm_accuracy
 
 import rotrbm
 from rotrbm.datasets._splits import alternate
-from rotrbm.encoder import patch_layer
 from rotrbm.encoder.branches import patch as patch_branch
-from rotrbm.encoder.patches import Patches
+from rotrbm.encoder.branches.patch import Patches
 from rotrbm.encoder.recipe import PatchRecipe
 from rotrbm.estimators import columns_of
 
@@ -38,7 +37,7 @@ def not_turned(coefficients, *settings):
     )
 
 
-def random_units(visible, count, rng, backend, seeded=patch_layer._seeded_machine):
+def random_units(visible, count, rng, backend, seeded=patch_branch._seeded_machine):
     return seeded(rng.normal(0, visible.std(), visible.shape).astype(np.float32), count, rng, backend)
 
 
@@ -56,7 +55,7 @@ VARIANTS = {
     "… with units at chosen patches, untrained": (("patch",), [recipe(patch_epochs=0)]),
     "… with random units": (
         ("patch",),
-        [recipe(patch_epochs=0), patch.object(patch_layer, "_seeded_machine", random_units)],
+        [recipe(patch_epochs=0), patch.object(patch_branch, "_seeded_machine", random_units)],
     ),
     "… with one unit": (("patch",), [recipe(n_patch_units=1)]),
     "… without damping of nuisances": (("patch",), [recipe(patch_tolerance=1e9)]),

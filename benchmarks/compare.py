@@ -48,10 +48,7 @@ def images_of(name):
 
 @cache
 def preparer(name):
-    """Recipe 1, which never changes, so that the baselines' features need not be made again."""
-    return rotrbm.InvariantEncoder(2, reflections=True, version=1, random_state=0).fit(
-        load(name).train.images
-    )
+    return rotrbm.InvariantEncoder(2, reflections=True, random_state=0).fit(load(name).train.images)
 
 
 def prepared(name, method):

@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 from rotrbm import InvariantEncoder
 from rotrbm._svm import KernelSVM
 from rotrbm.backend import Backend, get_backend
-from rotrbm.encoder import patch_layer
-from rotrbm.encoder.patches import Patches, harmonics, patch_filters, turn_upright
+from rotrbm.encoder.branches import patch as patch_layer
+from rotrbm.encoder.branches.patch import Patches, harmonics, patch_filters, turn_upright
 from rotrbm.encoder.recipe import PatchRecipe
 from rotrbm.geometry import turn
 from rotrbm.geometry.frame import centred_grid

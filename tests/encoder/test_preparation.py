@@ -37,7 +37,6 @@ def test_polarity_offset_and_contrast_do_not_matter():
 def test_centring_and_scaling_pay_and_can_be_turned_off():
     assert nearest_neighbour_accuracy(lambda x: x) == 1
     assert nearest_neighbour_accuracy(lambda x: x, centre=False, rescale=False) < 1
-    assert nearest_neighbour_accuracy(lambda x: x, centre=False, rescale=False, version=1) < 0.9
 
 
 def test_noise_and_changing_backgrounds_are_survived():

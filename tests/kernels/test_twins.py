@@ -14,7 +14,8 @@ from samples import blobs, flowers
 import rotrbm
 from rotrbm import InvariantEncoder, kernels
 from rotrbm.analysis.exploring import tsne as _tsne
-from rotrbm.encoder import filters, orbits, patches
+from rotrbm.encoder import filters, orbits
+from rotrbm.encoder.branches import patch as patches
 from rotrbm.encoder.prepare import locating, prepared
 from rotrbm.estimators import columns_of
 from rotrbm.geometry import Group, turn
@@ -46,9 +47,9 @@ def with_neighbours():
         (with_neighbours(), {}),
         (stained(), {"reflections": True}),
         (blobs(35, 37, 2), {"framing": "frame", "reflections": True}),
-        (blobs(20, 11), {"version": 1}),
+        (blobs(20, 11), {}),
     ],
-    ids=["grey", "colour", "frames", "first recipe"],
+    ids=["grey", "colour", "frames", "small"],
 )
 def test_the_encoder(images, settings):
     encoder = InvariantEncoder(random_state=0, **settings)

@@ -7,6 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from ..backend import Array
+from ..geometry.frame import centred_grid
 from ..kernels import fused
 
 
@@ -55,6 +56,11 @@ def jet(planes: Array, filters: Array, order: int) -> Array:
     orders = [(1, 0), (0, 1)] if order == 1 else [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (0, 0)]
     stacked = xp.stack([filters[y] @ across[x] for x, y in orders], axis=-3)
     return xp.reshape(stacked, (*stacked.shape[:-2], -1))
+
+
+def radii(grid: int) -> np.ndarray:
+    """How far each position is from the middle, where 1 is the inscribed circle."""
+    return np.abs(centred_grid(grid)).ravel() / (grid / 2)
 
 
 def directions(count: int) -> np.ndarray:

@@ -1,24 +1,25 @@
 """Learning the encoder's layers, one after the other, from a sample of the images."""
 
+import io
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image
 from scipy.fft import dct
 
 from .._parallel import ordered_map
 from ..backend import Array, Backend
-from ..geometry import Group
-from ..geometry.frame import centred_grid
-from . import nuisances
+from ..geometry import Group, border_value, turn
+from ..geometry.frame import centred_grid, disc
 from .branches import Branch, Fitting, Measurements, Shape
-from .harmonics import orbit
 from .network import Network
-from .orbits import unit_length
+from .orbits import orbit, unit_length
 from .orientation import best_poses, fit_templates
 from .prepare.prepared import Prepared, resample
-from .whitening import damp_changes, fit_whitening
+from .prepare.scene import Scene
+from .recipe import PatchRecipe
 
 if TYPE_CHECKING:
     from .._rows import ImageRows
@@ -32,7 +33,9 @@ def learn(
     network: Network, images: "ImageRows", order: np.ndarray, fitting: Fitting
 ) -> dict[str, np.ndarray]:
     """All that ``network`` learns, from the images at ``order``, which is random."""
-    recipe, backend = network.recipe, fitting.backend
+    recipe = network.recipe
+    assert isinstance(recipe, PatchRecipe)
+    backend = fitting.backend
     learned: dict[str, np.ndarray] = {}
     few = _prepare(network, images, np.sort(order[:_STARTING_IMAGES]))
     for branch in network.branches:
@@ -46,7 +49,7 @@ def learn(
                 chunk[start - place.start :][:_PAIR_CHUNK],
                 np.random.default_rng([fitting.seed, start]),
             )
-            parts.append(nuisances.pairs(some, network.preparer.decided, recipe, rng, start // _PAIR_CHUNK))
+            parts.append(_pairs(some, network.preparer.decided, recipe, rng, start // _PAIR_CHUNK))
         return np.concatenate(parts)
 
     rows, described = _describe_sample(network, backend, images, order)
@@ -83,16 +86,85 @@ def learn(
 
 def _output_layer(branch: Branch, values: Array, changes: Array, backend: Backend) -> dict[str, np.ndarray]:
     """Whiten a branch's ``values``, and damp the directions in which turning an image ``changes`` them."""
-    mean, axes = fit_whitening(values, branch.n_features, branch.whitening, branch.standardises, backend)
+    mean, axes = fit_whitening(values, branch.n_features, branch.whitening, backend)
     axes = damp_changes(axes, (values - mean) @ axes, changes @ axes, branch.tolerance, backend)
     if not branch.normalises:  # a typical length of 1 instead
         axes /= float(np.median(np.linalg.norm(backend.to_numpy((values - mean) @ axes), axis=1))) + 1e-6
     mean, axes = backend.to_numpy(mean), backend.to_numpy(axes)
-    if branch.recipe.version > 1 and branch.normalises and axes.size:
+    if branch.normalises and axes.size:
         # A fixed rotation changes no distance. It leaves every feature about as strong and as steady as the
         # next, so that standardising them, as many pipelines do, does not blow up the faint ones.
         axes = dct(axes, axis=1, norm="ortho")
     return {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
+
+
+def fit_whitening(values: Array, count: int, power: float, backend: Backend) -> tuple[Array, Array]:
+    """A mean and ``count`` principal axes, each scaled by its variance to the ``-power``.
+
+    Full whitening would be a power of 0.5. Stopping short keeps the strongest directions strongest.
+    """
+    xp, n = backend.xp, len(values)
+    mean = xp.astype(xp.sum(values, axis=0, dtype=backend.widest) / n, xp.float32)
+    centred = values - mean
+    scale = xp.mean(xp.sqrt(xp.mean(centred * centred, axis=0))) + 1e-7
+    centred /= scale
+    wide = n < centred.shape[1]
+    moments = (centred @ centred.T if wide else centred.T @ centred) / n
+    count = min(count, n - 1, len(moments))
+    variances, axes = backend.leading_eigenvectors(moments, max(count, 1))
+    floor = 1e-6 * variances[0] + 1e-6
+    variances, axes = xp.abs(variances[:count]), axes[:, :count]
+    if wide:  # those were the axes of the rows; these are the columns'
+        axes = centred.T @ axes / xp.sqrt(n * (variances + floor))
+    return mean, axes * (variances + floor) ** -power / scale
+
+
+def damp_changes(axes: Array, features: Array, changes: Array, tolerance: float, backend: Backend) -> Array:
+    """Shrink the directions of ``features`` (made by ``axes``) along which ``changes`` are large.
+
+    Whitening magnifies faint directions, and some of those only tell how an image was interpolated.
+    This is a Wiener filter against them.
+    """
+    if not axes.shape[1]:
+        return axes
+    xp = backend.xp
+    deviation = xp.std(features, axis=0) + 1e-7
+    relative = xp.astype(changes / deviation, backend.widest)  # a constant feature makes it huge
+    noise, directions = backend.leading_eigenvectors(relative.T @ relative / len(relative), axes.shape[1])
+    damping = (directions / (1 + xp.abs(noise) / tolerance)) @ directions.T
+    return axes @ xp.astype(damping / deviation[:, None] * deviation, xp.float32)
+
+
+def _pairs(
+    images: np.ndarray, scene: Scene, recipe: PatchRecipe, rng: np.random.Generator, number: int
+) -> np.ndarray:
+    """Each image of chunk ``number``, then a copy at a random angle. Both lose their corners.
+
+    Transmitted light is mostly photographed with ordinary cameras, so there some copies are also compressed,
+    and some are given more light than the range can hold.
+    """
+    background = border_value(images)
+    inside = np.where(disc(images.shape[1])[:, :, None], images, background)
+    copies = turn(inside, rng.uniform(0, 360, len(images)), background, order=1 if number % 2 else 3)
+    if all(scene.transmitted):
+        if number % 4 == 0 and images.shape[3] in (1, 3):
+            copies = np.stack(
+                [_compressed(copy / scene.white, rng.choice(recipe.jpeg_qualities)) for copy in copies]
+            )
+            copies *= scene.white
+        elif number % 4 == 2:
+            exposures = rng.uniform(1, recipe.overexposure, (len(images), 1, 1, 1))
+            exposures = exposures * rng.uniform(0.97, 1.03, background.shape)
+            copies = np.minimum(copies * exposures, scene.white).astype(np.float32)
+    return np.stack([inside, copies], axis=1).reshape(-1, *images.shape[1:])
+
+
+def _compressed(image: np.ndarray, quality: int) -> np.ndarray:
+    file = io.BytesIO()
+    Image.fromarray(np.rint(255 * image.clip(0, 1)).astype(np.uint8).squeeze()).save(
+        file, "jpeg", quality=int(quality)
+    )
+    return np.asarray(Image.open(file), np.float32).reshape(image.shape) / 255
 
 
 def _far(learned: dict[str, np.ndarray], measured: np.ndarray) -> np.ndarray:

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
-from ..backend import Array, Backend, CompiledBackend
-from .branches import BRANCHES, Branch, Described, Measurements, Shape
+from ..backend import Array, Backend
+from .branches import Branch, Described, Measurements, Patch, Shape
 from .orbits import unit_length
 from .prepare.preparation import ScenePreparer
 from .prepare.prepared import Batch, Preparer
 from .prepare.scene import Scene
 from .recipe import PatchRecipe, Recipe
-from .saved.preparation import FirstPreparer, Preparation
+from .saved.first import FirstPreparer, Texture
+
+BRANCHES: dict[str, type[Branch]] = {branch.name: branch for branch in (Shape, Texture, Patch, Measurements)}
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,11 @@ class Network:
             preparer = ScenePreparer(Scene(**decided), recipe)
             shares = list(recipe.shares)
         else:
-            preparer = FirstPreparer(Preparation(**decided), recipe)
+            preparer = FirstPreparer(Scene(**decided), recipe)
             shares = [1 - recipe.texture_share, recipe.texture_share]
         branches = [BRANCHES[name](recipe) for name in recipe.branches]
-        return cls(
-            preparer, recipe, branches, {"shares": np.array(shares, np.float32)} | preparer.constants()
-        ).having(learned)
+        arrays = {"shares": np.array(shares, np.float32)} | preparer.constants()
+        return cls(preparer, recipe, branches, arrays).having(learned)
 
     def having(self, learned: dict[str, np.ndarray]) -> "Network":
         arrays = self.arrays | learned
@@ -54,11 +55,7 @@ class Network:
 
     def chunk_size(self, backend: Backend) -> int:
         """Few enough images that their filter maps stay in a CPU's cache, or enough to fill a GPU."""
-        pixels = self.recipe.texture_side**2 * self.preparer.decided.n_planes
-        count = max(2 * self.recipe.version, 2**16 // pixels)
-        if isinstance(backend, CompiledBackend) and self.recipe.version > 1:
-            return 16 * -(-count // 16)  # the kernels keep few maps, and pool 16 images at a time
-        return count * (1 if backend.on_host else 32)
+        return 16 if backend.on_host else 256  # the kernels pool 16 images at a time
 
     def batch(self, images: np.ndarray, scales: np.ndarray | None, backend: Backend) -> Batch:
         """``scales`` are relative to a typical training image's, which is assumed without them."""

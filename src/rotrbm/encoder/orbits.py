@@ -1,4 +1,9 @@
-"""The second layer: the core's orbit-pooled RBM, with Gaussian visible units, over the harmonic code."""
+"""Codes that turn with their image, and the orbit-pooled RBM over them.
+
+In the shape descriptor's circular harmonics, a turn by φ multiplies each coefficient of frequency m by
+exp(−imφ), and a mirror conjugates it. A PCA of each frequency on its own keeps that so. The reduced code,
+stored as interleaved real and imaginary parts, can then be turned by any angle at almost no cost.
+"""
 
 import math
 from functools import partial
@@ -15,8 +20,8 @@ from ..kernels import fused
 from ..rbm.parameters import Layout, Parameters
 from ..rbm.pooled import PooledMachine
 from ..rbm.training import Hyperparameters, Orientation, Trainer, TrainingData
-from .filters import along_rows
-from .harmonics import orbit
+from .filters import along_rows, directions
+from .recipe import Recipe
 
 _CHUNK = 256
 
@@ -24,6 +29,89 @@ _CHUNK = 256
 def unit_length(vectors: Array) -> Array:
     xp = array_namespace(vectors)
     return vectors / xp.sqrt(xp.sum(vectors * vectors, axis=-1, keepdims=True) + 1e-20)
+
+
+def fit_harmonics(descriptors: np.ndarray, families: list[int], recipe: Recipe) -> dict[str, np.ndarray]:
+    """Keep the strongest ``n_harmonics`` complex components of all frequencies, partly whitened.
+
+    ``families`` are the numbers of orientations of each kind of filter. The code is
+    ``descriptor @ projection - offset``, and each pair of its entries has one of ``frequencies``.
+    """
+    bases = [_fourier_basis(m, families, recipe) for m in range(recipe.highest_frequency + 1)]
+    spectra = []
+    for m, basis in enumerate(bases):
+        coefficients = descriptors @ basis
+        # Over a whole orbit only frequency 0 has a mean, and with mirrors every moment is real.
+        mean = coefficients.mean(axis=0) if m == 0 else np.zeros_like(coefficients[0])
+        mean = mean.real if recipe.reflections else mean
+        centred = coefficients - mean
+        covariance = centred.conj().T @ centred / len(centred)
+        spectra.append((mean, *np.linalg.eigh(covariance.real if recipe.reflections else covariance)))
+
+    variances = np.sort(np.concatenate([values for _, values, _ in spectra]))
+    least = variances[-min(recipe.n_harmonics, len(variances))]
+    floor = 1e-4 * variances[-1] + 1e-10  # or rounding errors blow up where the data have few dimensions
+    projections, offsets, frequencies = [], [], []
+    for m, (mean, values, vectors) in enumerate(spectra):
+        kept = values >= least
+        axes = vectors[:, kept] * (np.abs(values[kept]) + floor) ** -recipe.harmonic_whitening
+        if m == 0:  # any other frequency stands for both m and −m
+            axes *= math.sqrt(0.5)
+        projections.append(bases[m] @ axes)
+        offsets.append(mean @ axes)
+        frequencies += [m] * axes.shape[1]
+    return {
+        "projection": np.hstack(projections).astype(np.complex64, order="C").view(np.float32),
+        "offset": np.hstack(offsets).astype(np.complex64).view(np.float32),
+        "frequencies": np.array(frequencies),
+    }
+
+
+def _fourier_basis(m: int, families: list[int], recipe: Recipe) -> sparse.csr_array:
+    """Orthonormal columns of frequency ``m`` over a descriptor's (orientation, ring, place on the ring)."""
+    n_angles = recipe.n_directions
+    angles = directions(n_angles)
+    rings = np.eye(len(recipe.ring_radii))
+    blocks = []
+    for count in families:
+        # A filter that repeats after half a turn has only even frequencies. Nyquist's own has no phase.
+        k = np.arange(1 - n_angles // 2, n_angles // 2)
+        k = k[(k % (n_angles // count) == 0) & (np.abs(m - k) < n_angles // 2)]
+        phases = angles[:count, None, None] * k + angles[:, None] * (m - k)
+        waves = np.exp(-1j * phases) / math.sqrt(count * n_angles)
+        block = np.einsum("oak,rs->orask", waves, rings)
+        blocks.append(sparse.coo_array(block.reshape(count * len(rings) * n_angles, -1)))
+    return sparse.block_diag(blocks, "csr", np.complex64)
+
+
+def turn_codes(codes: np.ndarray, frequencies: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """The codes of the same images, turned by ``degrees``, which broadcasts against the leading axes."""
+    phases = np.exp(-1j * np.radians(degrees)[..., None] * frequencies).astype(np.complex64)
+    return (np.ascontiguousarray(codes).view(np.complex64) * phases).view(np.float32)
+
+
+def mirror_codes(codes: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(codes).view(np.complex64).conj().view(np.float32)
+
+
+def orbit(codes: np.ndarray, frequencies: np.ndarray, group: Group) -> np.ndarray:
+    """Each code as every element of ``group`` moves it: (n, size) to (n, elements, size)."""
+    starts = [codes, mirror_codes(codes)] if group.reflections else [codes]
+    angles = group.angles[: group.n_rotations]
+    return np.concatenate([turn_codes(start[:, None], frequencies, angles) for start in starts], axis=1)
+
+
+def view_tables(frequencies: np.ndarray, group: Group) -> dict[str, np.ndarray]:
+    """View g of a code is ``code * own[g] + code[swap] * partner[g]``: a 2 × 2 block for each pair."""
+    angles = np.radians(group.angles)[:, None] * frequencies
+    cos = np.cos(angles)
+    sin = np.sin(angles)
+    sign = np.where(group.mirrored, -1, 1)[:, None]
+    return {
+        "own": np.stack([cos, sign * cos], axis=2).reshape(len(group), -1).astype(np.float32),
+        "partner": np.stack([-sin, sign * sin], axis=2).reshape(len(group), -1).astype(np.float32),
+        "swap": np.arange(2 * len(frequencies)) ^ 1,
+    }
 
 
 def orbit_kmeans(
@@ -36,71 +124,52 @@ def orbit_kmeans(
     backend: Backend,
 ) -> np.ndarray:
     """Spherical k-means in which each code joins a centre in whichever orientation suits it best."""
-    centres, tables = codes[rng.permutation(len(codes))[:count]], view_tables(frequencies, group)
-    own, partner, swap = tables.values()
-    moved = backend.asarray(own), backend.asarray(partner), backend.indices(swap)
+    centres = codes[rng.permutation(len(codes))[:count]]
+    if count >= len(codes):
+        return centres
+    own, partner, swap = view_tables(frequencies, group).values()
+    tables = backend.asarray(own), backend.asarray(partner), backend.indices(swap)
     size = _CHUNK if backend.on_host else 8 * _CHUNK
-    chunks = [backend.asarray(chunk) for chunk in np.split(codes, range(size, len(codes), size))]
+    chunks = [backend.asarray(codes[start : start + size]) for start in range(0, len(codes), size)]
+    swapped = codes[:, swap]
 
     def nearest(centres: Array, chunk: Array) -> np.ndarray:
-        return backend.to_numpy(_best_inputs(chunk, centres, *moved).argmax(1))
+        return backend.to_numpy(_best_inputs(chunk, centres, *tables).argmax(1))
 
-    for _ in range(rounds if count < len(codes) else 0):
+    for _ in range(rounds):
         found = ordered_map(partial(nearest, backend.asarray(centres)), chunks, backend.lib is np)
-        chosen, partners = np.concatenate(list(found)), codes[:, swap]
-        view = ((codes * centres[chosen]) @ own.T + (partners * centres[chosen]) @ partner.T).argmax(axis=1)
-        members = sparse.csr_array(
-            (np.ones(len(codes), np.float32), (chosen, range(len(codes)))), (count, len(codes))
-        )
-        # A centre that gets no member stays where it is.
-        centres = unit_length(members @ (codes * own[view] + partners * partner[view]) + 1e-3 * centres)
+        chosen = np.concatenate(list(found))
+        similarity = (codes * centres[chosen]) @ own.T + (swapped * centres[chosen]) @ partner.T
+        view = similarity.argmax(axis=1)
+        sums = 1e-3 * centres  # so that a centre which gets no member stays where it is
+        np.add.at(sums, chosen, codes * own[view] + swapped * partner[view])
+        centres = unit_length(sums)
     return centres
-
-
-def kernel_units(centres: np.ndarray, group: Group, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-    """Weights and biases whose odds of being on are Gaussian kernels about ``centres``.
-
-    The visible vector is the code over √temperature. The bias lets about one unit be on at a time.
-    """
-    weights = centres / np.float32(math.sqrt(temperature))
-    return weights, np.full(len(centres), -math.log(len(centres) * len(group)), np.float32)
 
 
 def pooled_machine(
     weights: np.ndarray, bias: np.ndarray, frequencies: np.ndarray, group: Group, backend: Backend
 ) -> PooledMachine:
-    """The layer as a machine of the core, whose group acts on codes instead of pixels."""
+    """The layer as one of the papers' machines, whose group acts on codes instead of pixels."""
     count, size = weights.shape
     moves = orbit(np.eye(size, dtype=np.float32), frequencies, group).transpose(1, 0, 2).reshape(-1, size)
     gather = np.arange(len(moves)).reshape(len(group), size)
     action = Action(ViewPlan(size, np.arange(size), sparse.csr_array(moves), gather), backend)
     parameters = Parameters(Layout((1, count, size), (1, count), (1, size)), backend)
-    parameters.weights[0], parameters.hidden_bias[0] = backend.asarray(weights), backend.asarray(bias)
+    parameters.weights[0] = backend.asarray(weights)
+    parameters.hidden_bias[0] = backend.asarray(bias)
     return PooledMachine(action, parameters, True)
 
 
-def refine(
-    machine: PooledMachine, visible: np.ndarray, n_epochs: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def refine(machine: PooledMachine, visible: np.ndarray, n_epochs: int, seed: int) -> dict[str, np.ndarray]:
     """Go on from the present weights by contrastive divergence, and return the new weights and biases."""
     settings = Hyperparameters(
         orientation=Orientation.NONE, n_epochs=n_epochs, batch_size=100, learning_rate=0.05, seed=seed
     )
     for _ in Trainer(machine, settings).epochs(TrainingData(len(visible), visible.__getitem__), n_epochs):
         pass
-    to_numpy = machine.backend.to_numpy
-    return to_numpy(machine.parameters.weights[0]).copy(), to_numpy(machine.parameters.hidden_bias[0]).copy()
-
-
-def view_tables(frequencies: np.ndarray, group: Group) -> dict[str, np.ndarray]:
-    """View g of a code is ``code * own[g] + code[swap] * partner[g]``: a 2 × 2 block for each pair."""
-    angles = np.radians(group.angles)[:, None] * frequencies
-    cos, sin, sign = np.cos(angles), np.sin(angles), np.where(group.mirrored, -1, 1)[:, None]
-    return {
-        "own": np.stack([cos, sign * cos], axis=2).reshape(len(group), -1).astype(np.float32),
-        "partner": np.stack([-sin, sign * sin], axis=2).reshape(len(group), -1).astype(np.float32),
-        "swap": np.arange(2 * len(frequencies)) ^ 1,
-    }
+    learned = {"weights": machine.parameters.weights[0], "bias": machine.parameters.hidden_bias[0]}
+    return {name: machine.backend.to_numpy(array).copy() for name, array in learned.items()}
 
 
 def pooled_posterior(arrays: dict[str, Array], visible: Array) -> Array:

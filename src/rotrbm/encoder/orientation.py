@@ -5,21 +5,21 @@ from scipy.special import logsumexp
 
 from ..backend import Backend
 from ..geometry import Group, Pose
-from .harmonics import mirror_codes, orbit, turn_codes
-from .orbits import orbit_kmeans, unit_length
+from .orbits import mirror_codes, orbit, orbit_kmeans, turn_codes, unit_length
 from .recipe import Recipe
 
 
 def best_poses(codes: np.ndarray, templates: np.ndarray, frequencies: np.ndarray, recipe: Recipe) -> Pose:
     """Each code's angle, the confidence in it, and whether it is mirrored, relative to ``templates``."""
-    steps, temperature = recipe.pose_steps, recipe.pose_temperature
+    steps = recipe.pose_steps
     moved = orbit(templates, frequencies, Group(steps, recipe.reflections)).reshape(-1, codes.shape[1])
     similarity = (codes @ moved.T).reshape(len(codes), len(templates), -1, steps)
-    by_mirror = np.log(np.exp((similarity - 1) / temperature, dtype=np.float64).sum(axis=1))
+    by_mirror = np.log(np.exp((similarity - 1) / recipe.pose_temperature, dtype=np.float64).sum(axis=1))
     # The angle is chosen with the mirror summed out, so that it is steady where the mirror is a toss-up.
-    evidence = temperature * logsumexp(by_mirror, axis=1)
+    evidence = recipe.pose_temperature * logsumexp(by_mirror, axis=1)
 
-    rows, best = np.arange(len(codes)), evidence.argmax(axis=1)
+    rows = np.arange(len(codes))
+    best = evidence.argmax(axis=1)
     before, peak, after = (evidence[rows, (best + shift) % steps] for shift in (-1, 0, 1))
     between = (after - before) / (2 * (2 * peak - before - after) + 1e-12)  # a parabola's vertex
     away = np.abs((np.arange(steps) - best[:, None] + steps // 2) % steps - steps // 2) * (360 / steps)
@@ -72,11 +72,13 @@ def _agree(centres: np.ndarray, frequencies: np.ndarray, recipe: Recipe) -> np.n
     """Turn the centres one by one to fit those already placed, the most alike first."""
     moved = orbit(centres, frequencies, Group(recipe.pose_steps, recipe.reflections))
     likeness = (moved @ centres.T).max(axis=1)
-    placed, templates = [int(likeness.sum(axis=1).argmax())], centres.copy()
+    placed = [int(likeness.sum(axis=1).argmax())]
+    templates = centres.copy()
     while len(placed) < len(centres):
         closest = likeness[placed].max(axis=0)
         closest[placed] = -np.inf
-        code = centres[[new := int(closest.argmax())]]
+        new = int(closest.argmax())
+        code = centres[[new]]
         pose = best_poses(code, templates[placed], frequencies, recipe)
         templates[new] = undo_poses(code, frequencies, pose)
         placed.append(new)

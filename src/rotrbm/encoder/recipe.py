@@ -13,7 +13,7 @@ from .prepare.scene import Scene
 
 @dataclass(frozen=True)
 class Recipe:
-    """Version 1. Each value was chosen on validation data, for all data sets at once."""
+    """Version 1, which is no longer fitted. Later versions keep its shape branch and its angles."""
 
     version: int = 1
     branches: tuple[str, ...] = ("shape", "texture")
@@ -82,25 +82,6 @@ class Recipe:
     rival_degrees: float = 40  # a peak this far from the best one is another answer, not the same one
     clear_margin: float = 0.1  # the lead, in cosine similarity, that gives a confidence of 1 − 1/e
     symmetric_above: float = 0.75
-
-    def sized(self, width: float, n_planes: int, full_frame: bool, n_images: int, most: int | None) -> Self:
-        """For ``n_images`` whose windows span about ``width`` input pixels, and ``most`` features."""
-        coarse = width < 40
-        n_texture = max(1, min((40 if coarse else 100) + 10 * (n_planes - 1), n_images // 4))
-        n_texture = n_texture if most is None else min(150, most // 5)
-        return replace(
-            self,
-            shape_side=32 if coarse else 48,
-            edge_scales=(0.6,) if coarse else (0.7, 2.0),
-            edge_powers=(0.8,) if coarse else (0.6, 1.2),
-            n_units=min(self.n_units, n_images),
-            n_shape_features=max(1, min(700, n_images // 2)) if most is None else most - n_texture,
-            texture_side=32 if coarse else 48 if width < 56 else 64,
-            texture_scale=1.0 if coarse else 0.7,
-            n_texture_features=n_texture,
-            # A small object has little texture beyond its shape; a full frame is mostly texture.
-            texture_share=(0.5 if full_frame else 0.05 if coarse else 0.25) * (n_texture > 0),
-        )
 
 
 @dataclass(frozen=True)
@@ -195,19 +176,21 @@ class PatchRecipe(Recipe):
             recipe, branches=self.branches[: len(shares)], shares=tuple(x / sum(shares) for x in shares)
         )
 
-    def sized(self, width: float, n_planes: int, full_frame: bool, n_images: int, most: int | None) -> Self:
+    def sized(self, width: float, n_planes: int, n_images: int, most: int | None) -> Self:
+        """For ``n_images`` whose windows span about ``width`` input pixels, and ``most`` features."""
         # Never so few features that, at unit length, different images of a tiny set would coincide.
         room = max(n_images // 2, min(n_images - 1, 16))
         counts = min(700, room), min(self.n_patch_features, room), self.n_measurement_features
         if most is not None:
-            measured = min(most // 8, 2 + n_planes * (2 + len(self.quantiles))) * (
-                "measurements" in self.branches
-            )
+            measured = min(most // 8, 2 + n_planes * (2 + len(self.quantiles)))
+            measured = measured if "measurements" in self.branches else 0
             patch = min(self.n_patch_features, (most - measured) // 2)
             counts = most - measured - patch, patch, measured
         side = min(self.patch_side, max(32, 16 * math.ceil(width / 16 - 0.2)))
+        fine = replace(self, shape_side=48, edge_scales=(0.7, 2.0), edge_powers=(0.6, 1.2))
         return replace(
-            super().sized(width, n_planes, full_frame, n_images, most),
+            self if width < 40 else fine,
+            n_units=min(self.n_units, n_images),
             n_shape_features=counts[0],
             n_patch_features=counts[1],
             n_measurement_features=counts[2],

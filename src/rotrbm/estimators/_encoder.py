@@ -23,11 +23,8 @@ from ..encoder.branches import Fitting
 from ..encoder.network import Network, learned_arrays
 from ..encoder.orientation import best_poses, common_template
 from ..encoder.prepare.prepared import Batch
-from ..encoder.prepare.scene import Scene
 from ..encoder.prepare.survey import Survey
 from ..encoder.recipe import RECIPES, PatchRecipe, Recipe
-from ..encoder.saved import survey as first_survey
-from ..encoder.saved.preparation import Preparation
 from ..geometry import Pose
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._schema import Tensor, validate
@@ -63,9 +60,6 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         does so unless the training images already agree in that.
     measurements : bool, default=True
         Whether an object's size, in the file's pixels, and each channel's brightness are among the features.
-    version : {1, 2} or None, default=None
-        The recipe; by default the newest. Version 1 has fixed texture filters in place of the patches, no
-        measurements, and a simpler preparation.
     max_samples : int, default=10_000
         The layers are learned from a random sample of at most this many images.
     cd_epochs : int, default=0
@@ -118,7 +112,6 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     centre: bool | str = "auto"
     rescale: bool | str = "auto"
     measurements: bool = True
-    version: int | None = None
     max_samples: int = 10_000
     cd_epochs: int = 0
     device: Device = None
@@ -145,7 +138,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
                 )
             self.seed_ = draw_seed(self.random_state)
             order = np.random.default_rng(self.seed_).permutation(len(images))
-            network = self._decide(images, order)
+            network = self._decide(images)
             self.preparation_, self.recipe_ = asdict(network.preparer.decided), asdict(network.recipe)
             backend = get_backend(self.device)
             given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
@@ -213,7 +206,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     def describe_preparation(self) -> str:
         """What was decided about the images at fit time, in words."""
-        return network_of(self).preparer.describe()
+        network = network_of(self)
+        return network.preparer.decided.describe(network.recipe.least_blur)
 
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(["float32"]))
@@ -231,8 +225,6 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         check_count("cd_epochs", self.cd_epochs, 0)
         check_choice("reflections", self.reflections, (False, True))
         check_choice("measurements", self.measurements, (False, True))
-        if self.version is not None and (isinstance(self.version, bool) or self.version not in RECIPES):
-            raise InputError(f"version must be None or one of {list(RECIPES)}; got {self.version!r}.")
         check_choice("framing", self.framing, ("auto", "object", "frame"))
         check_choice("polarity", self.polarity, ("auto", "bright", "dark"))
         for name in ("centre", "rescale"):
@@ -261,32 +253,25 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         validate({name: Tensor(axes) for name, axes in learned_arrays(recipe).items()}, fitted["layers_"])
         Network.build(fitted["preparation_"], recipe, fitted["layers_"])
 
-    def _decide(self, images: ImageRows, order: np.ndarray) -> Network:
+    def _decide(self, images: ImageRows) -> Network:
         """How to prepare the images, and how large to make the layers."""
-        recipe = RECIPES[self.version or max(RECIPES)](reflections=bool(self.reflections))
-        count = min(1_000, max(64, _SURVEY_VALUES // math.prod(images.shape[1:])))
-        if recipe.version > 1:  # so that the decisions do not depend on the seed
-            order, count = np.random.default_rng(0).permutation(len(images)), max(count, 200)
-        sample = images[rows := np.sort(order[:count])]
+        recipe = PatchRecipe(reflections=bool(self.reflections))
+        count = min(1_000, max(200, _SURVEY_VALUES // math.prod(images.shape[1:])))
+        # The sample is fixed, so that the decisions do not depend on the seed.
+        rows = np.sort(np.random.default_rng(0).permutation(len(images))[:count])
+        sample = images[rows]
         if sample.min() == sample.max():
             raise InputError(f"The images are blank: every pixel sampled is {sample.max():g}.")
         self.intensity_spans_ = np.percentile(np.ptp(sample, axis=(1, 2, 3)), [50, 100]).tolist()
         asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
-        decided: Scene | Preparation
-        if isinstance(recipe, PatchRecipe):
-            survey = Survey(sample, images.scales(rows) if images.scales_of else None, recipe)
-            decided, width = survey.decide(**asked, cut_out=bool(vars(self).get("reading_", {}).get("span")))
-            for doubt in survey.doubts:
-                warnings.warn(doubt, stacklevel=3)
-            recipe = recipe.for_scene(decided, bool(self.measurements))
-        else:
-            decided = first_survey.survey(sample, recipe, **asked)
-            width = first_survey.typical_width(decided, recipe, sample)
+        survey = Survey(sample, images.scales(rows) if images.scales_of else None, recipe)
+        scene, width = survey.decide(**asked, cut_out=bool(vars(self).get("reading_", {}).get("span")))
+        for doubt in survey.doubts:
+            warnings.warn(doubt, stacklevel=3)
         most = None if self.n_components == "auto" else int(self.n_components)
-        count = min(len(images), self.max_samples)
-        return Network.build(
-            asdict(decided), recipe.sized(width, decided.n_planes, decided.full_frame, count, most), {}
-        )
+        recipe = recipe.for_scene(scene, bool(self.measurements))
+        recipe = recipe.sized(width, scene.n_planes, min(len(images), self.max_samples), most)
+        return Network.build(asdict(scene), recipe, {})
 
     def _scaled(self, images: ImageRows) -> ImageRows:
         """With scales relative to the training images'. If those were not known, none count."""

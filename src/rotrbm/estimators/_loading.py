@@ -50,6 +50,8 @@ def _restore(value: Any, version: int) -> Any:
         return value
     record = _from_version_1(value) if version == 1 else value
     settings, fitted, extra = ({k: _restore(v, version) for k, v in part.items()} for part in record[1:])
+    if record.kind == "InvariantEncoder":  # it once chose the recipe to fit; recipe_ has the one that was
+        settings.pop("version", None)
     model = _CLASSES[record.kind](**settings)
     if fitted:  # a clustering's or a classifier's settings may hold an unfitted encoder
         model._validate_state(fitted)
@@ -62,8 +64,6 @@ def _from_version_1(record: Record) -> Record:
     schema = _CLASSES[record.kind]._schema
     fitted = {name: value for name, value in record.fitted.items() if name in schema}
     extra = {name: value for name, value in record.fitted.items() if name not in schema}
-    if record.kind == "InvariantEncoder":
-        record.settings["version"] = 1
     if "recipe_" in fitted:
         fitted["recipe_"] = asdict(Recipe()) | fitted["recipe_"]
     return Record(record.kind, record.settings, fitted, extra)

@@ -40,8 +40,6 @@ class Branch(ABC):
     state: ClassVar[dict[str, tuple[str, ...]]] = {}
     #: Those of them that keep the features invariant whatever their values, so that torch may train them.
     trainable: ClassVar[tuple[str, ...]] = ()
-    #: Whether each value is brought to about one variance before the whitening.
-    standardises: ClassVar[bool] = False
     #: Whether its features are brought to unit length.
     normalises: ClassVar[bool] = True
 

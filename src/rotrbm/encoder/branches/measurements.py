@@ -6,8 +6,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from ...backend import Array
-from ..filters import gaussian_derivatives, jet, rectify
-from ..patches import radii
+from ..filters import gaussian_derivatives, jet, radii, rectify
 from ..prepare.prepared import Prepared
 from ..recipe import PatchRecipe
 from .base import Branch, Described, Fitting

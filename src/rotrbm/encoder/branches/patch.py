@@ -1,21 +1,52 @@
-"""The patch branch: the papers' model on patches of three sizes, pooled in rings."""
+"""The patch branch: the papers' model on upright patches of three sizes, pooled in rings.
 
+A patch is the image under a Gaussian window, in the Laguerre-Gauss basis. Turning the patch by φ multiplies
+its coefficients of frequency m by exp(imφ), and mirroring it conjugates them. The basis is a linear mix of
+separable Hermite functions, so the patches of a whole image take three matrix products.
+"""
+
+import math
 from collections.abc import Iterator
-from typing import ClassVar
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
+from scipy.special import eval_genlaguerre, eval_hermite
 
-from ...backend import Array
-from .. import patch_layer
-from ..filters import mixed
+from ...backend import Array, Backend
+from ...geometry import Group, stationary_action
+from ...geometry.frame import centred_grid
+from ...kernels import fused
+from ...rbm.mixture import SoftmaxMachine
+from ...rbm.parameters import Layout, Parameters
+from ...rbm.training import Hyperparameters, Orientation, Trainer, TrainingData
+from ..filters import along_rows, mixed, radii, signed_power
 from ..orbits import unit_length
-from ..patches import Patches, harmonics, patch_filters, radii, turn_upright
 from ..prepare.prepared import Prepared
 from ..recipe import PatchRecipe
 from .base import Branch, Fitting
 
 _SCALES = range(3)
+# Longer visible vectors are freaks. Each would claim a unit, and make its training unstable.
+_LONGEST = 25
+#: The arrays of one layer, and their axes.
+STATE = {
+    "floor": (),
+    "axes": ("visible", "patch"),
+    "offset": ("visible", "one"),
+    "weights": ("units", "visible"),
+    "bias": ("units", "one"),
+    "usual": ("units", "one"),
+}
+
+
+class Patches(NamedTuple):
+    """The last axis runs over the positions in the inscribed disc."""
+
+    means: Array  # (n, planes, positions)
+    patterns: Array  # (n, planes × the other coefficients, positions), upright
+    contrast: Array  # (n, 1, positions): the norm of a pattern
 
 
 class Patch(Branch):
@@ -23,7 +54,7 @@ class Patch(Branch):
     state: ClassVar = {"patch_colours": ("planes", "planes")} | {
         f"patch_{scale}_{name}": tuple(f"{axis}_{scale}" for axis in axes)
         for scale in _SCALES
-        for name, axes in patch_layer.STATE.items()
+        for name, axes in STATE.items()
     }
     trainable = tuple(f"patch_{scale}_{name}" for scale in _SCALES for name in ("weights", "bias"))
     recipe: PatchRecipe
@@ -60,19 +91,15 @@ class Patch(Branch):
             "patch_colours": (colours * np.where(colours.sum(axis=1) < 0, -1, 1)[:, None]).astype(np.float32)
         }
         for scale, patches in enumerate(self._patches(arrays | learned, prepared)):
-            layer = patch_layer.fit_layer(patches, self.recipe, fitting.rng, fitting.backend)
+            layer = fit_layer(patches, self.recipe, fitting.rng, fitting.backend)
             learned |= {f"patch_{scale}_{name}": array for name, array in layer.items()}
         return learned
 
     def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
         parts = []
         for scale, patches in enumerate(self._patches(arrays, prepared)):
-            layer = {name: arrays[f"patch_{scale}_{name}"] for name in patch_layer.STATE}
-            parts.append(
-                unit_length(
-                    patch_layer.statistics(layer, patches, arrays[f"patch_{scale}_rings"], self.recipe)
-                )
-            )
+            layer = {name: arrays[f"patch_{scale}_{name}"] for name in STATE}
+            parts.append(unit_length(statistics(layer, patches, arrays[f"patch_{scale}_rings"], self.recipe)))
         return array_namespace(prepared.detail).concat(parts, axis=1)
 
     def _patches(self, arrays: dict[str, Array], prepared: Prepared) -> Iterator[Patches]:
@@ -84,3 +111,204 @@ class Patch(Branch):
                 planes, *(arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside"))
             )
             yield turn_upright(coefficients, recipe.patch_order, recipe.reflections, recipe.fade)
+
+
+def frequencies(order: int) -> list[int]:
+    """The frequency of each complex coefficient of a patch."""
+    return [m for m in range(order + 1) for _ in range((order - m) // 2 + 1)]
+
+
+def _hermite(distances: np.ndarray, order: int) -> np.ndarray:
+    bell = np.where(np.abs(distances) < 6, np.exp(-(distances**2) / 2), 0)
+    scales = [math.sqrt(2**k * math.factorial(k) * math.sqrt(math.pi)) for k in range(order + 1)]
+    return np.stack([eval_hermite(k, distances) * bell / scale for k, scale in enumerate(scales)])
+
+
+@lru_cache(maxsize=32)
+def patch_filters(side: int, sigma: float, grid: int, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Hermite functions at ``grid`` symmetric places along an axis, and the mix that makes them harmonics.
+
+    The mix gives the mean, the other real coefficients, then the real and the imaginary parts of the rest.
+    """
+    centres = (np.arange(grid) + 0.5) * side / grid - 0.5
+    filters = _hermite((np.arange(side) - centres[:, None]) / sigma, order) / sigma
+    step, ms = 0.25, frequencies(order)
+    z = centred_grid(57) * step
+    hermite, squares, rows = _hermite(z[0].real, order) * step, np.abs(z) ** 2, []
+    for index, m in enumerate(ms):
+        radial = index - ms.index(m)
+        function = (-1) ** radial * z**m * eval_genlaguerre(radial, m, squares) * np.exp(-squares / 2)
+        function *= (math.sqrt(2) if m else 1) / (step * np.linalg.norm(function))
+        rows.append((hermite @ function @ hermite.T).ravel())
+    mix = np.concatenate([np.real(rows), np.imag(rows)[ms.count(0) :]])
+    # Only the first row may answer to a flat patch.
+    sums = _hermite(z[0].real, order).sum(axis=1) * step
+    flat = mix @ np.outer(sums, sums).ravel()
+    mix /= flat[0]
+    mix[1:] -= flat[1:, None] / flat[0] * mix[0]
+    return filters.reshape(-1, side).astype(np.float32), mix.astype(np.float32)
+
+
+@fused("patches")
+def harmonics(planes: Array, filters: Array, mix: Array, inside: Array) -> Array:
+    """(n, planes, side, side) to (n, planes, coefficients, positions ``inside``)."""
+    xp, count = array_namespace(planes), math.isqrt(mix.shape[1])
+    grid = filters.shape[0] // count
+    products = xp.reshape(
+        filters @ along_rows(planes, filters), (*planes.shape[:2], count, grid, count, grid)
+    )
+    products = xp.reshape(xp.permute_dims(products, (0, 1, 2, 4, 3, 5)), (*planes.shape[:2], count**2, -1))
+    return xp.take(mix @ products, inside, axis=3)
+
+
+def turn_upright(coefficients: Array, order: int, reflections: bool, fade: float) -> Patches:
+    """Turn each patch, in all planes together, so that the first plane's gradient points one way.
+
+    Where the gradient is under ``fade`` of the contrast, it gives no sure direction, and all that depends on
+    a direction fades out. So rounding cannot flip a patch, and quarter turns stay exact.
+    """
+    return Patches(coefficients[:, :, 0], *_upright_patterns(coefficients, order, reflections, fade))
+
+
+@fused("patches")
+def _upright_patterns(coefficients: Array, order: int, reflections: bool, fade: float) -> tuple[Array, Array]:
+    xp, ms = array_namespace(coefficients), frequencies(order)
+    first, n_complex = ms.count(0), len(ms)
+    real, imaginary = coefficients[:, :, first:n_complex], coefficients[:, :, n_complex:]
+    energy = xp.sum(coefficients[:, :, 1:] ** 2, axis=(1, 2), keepdims=True) + 1e-8
+    x, y = real[:, :1, :1], imaginary[:, :1, :1]
+    length = xp.sqrt(x * x + y * y + fade**2 * energy + 1e-8)
+    powers = [(x / length, y / length)]
+    for _ in range(order - 1):
+        (cos, sin), (c, s) = powers[-1], powers[0]
+        powers.append((cos * c - sin * s, sin * c + cos * s))
+    cos, sin = (xp.concat([powers[m - 1][part] for m in ms[first:]], axis=2) for part in (0, 1))
+    real, imaginary = real * cos + imaginary * sin, imaginary * cos - real * sin
+    if reflections:  # mirror it too, so that frequency 2 leans one way
+        lean = imaginary[:, :1, ms.index(2) - first, None]
+        imaginary = imaginary * (lean / xp.sqrt(lean * lean + (fade / 2) ** 2 * energy + 1e-8))
+    patterns = xp.concat([coefficients[:, :, 1:first], real, imaginary], axis=2)
+    patterns = xp.reshape(patterns, (patterns.shape[0], -1, patterns.shape[3]))
+    return patterns, xp.sqrt(energy[:, 0])
+
+
+def compressed(patches: Patches, floor: Array, power: float) -> Array:
+    """Each patch's pattern, with its contrast partly divided out, and then its means."""
+    xp = array_namespace(patches.means)
+    gain = xp.exp(-power * xp.log(patches.contrast + floor))
+    return xp.concat([patches.patterns * gain, patches.means], axis=1)
+
+
+def fit_layer(
+    patches: Patches, recipe: PatchRecipe, rng: np.random.Generator, backend: Backend
+) -> dict[str, np.ndarray]:
+    floor = np.array([recipe.contrast_floor * patches.contrast.mean() + 1e-4], np.float32)
+    rows = compressed(patches, floor, recipe.contrast_power).mT.reshape(patches.contrast.size, -1)
+    chances = (patches.contrast / (patches.contrast + floor)).ravel().astype(float)
+    rows = rows[rng.choice(len(rows), min(recipe.n_patches, len(rows)), p=chances / chances.sum())]
+    mean, axes = _visible_axes(rows.astype(float), patches.means.shape[1], recipe)
+    visible = ((rows - mean) @ axes.T).astype(np.float32)
+    squares = np.sum(visible**2, axis=1)
+    visible = visible[squares <= min(np.quantile(squares, 0.998), _LONGEST**2) + squares.min()]
+
+    machine = _seeded_machine(visible, recipe.n_patch_units, rng, backend)
+    settings = Hyperparameters(
+        orientation=Orientation.NONE,
+        n_epochs=recipe.patch_epochs,
+        batch_size=500,
+        learning_rate=recipe.patch_learning_rate,
+        seed=int(rng.integers(2**31)),
+    )
+    for _ in Trainer(machine, settings).epochs(
+        TrainingData(len(visible), visible.__getitem__), settings.n_epochs
+    ):
+        pass
+    weights, bias = (
+        backend.to_numpy(x[0]) for x in (machine.parameters.weights, machine.parameters.hidden_bias)
+    )
+    usual = posterior({"weights": weights, "bias": bias[:, None]}, visible.T[None])[0].mean(axis=1)
+    # About c, the units' means are their weights.
+    offset = axes @ mean + backend.to_numpy(machine.parameters.visible_bias[0])
+    bias = bias + weights @ backend.to_numpy(machine.parameters.visible_bias[0])
+    learned = (floor, axes, offset[:, None], weights, bias[:, None], usual[:, None] + 1e-3)
+    return {name: np.array(array, np.float32) for name, array in zip(STATE, learned, strict=True)}
+
+
+def posterior(layer: dict[str, Array], visible: Array) -> Array:
+    """p(h | v) as ``SoftmaxMachine`` has it, but as a pure function of (n, visible, positions)."""
+    xp = array_namespace(visible)
+    inputs = layer["weights"] @ visible + layer["bias"]
+    # The clip keeps denormal numbers, which are slow, out of the products that follow.
+    odds = xp.exp(xp.maximum(inputs - xp.max(inputs, axis=1, keepdims=True), xp.full_like(inputs[0, 0], -30)))
+    return odds / xp.sum(odds, axis=1, keepdims=True)
+
+
+def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: PatchRecipe) -> Array:
+    """For each image and ring, ⟨h⟩, ⟨h vᵀ⟩ and ⟨h (v²)ᵀ⟩ over its patches, less what the model expects.
+
+    The first two are the gradients of eqs. 4 and 3, and the last is the one for the units' variances.
+    Together they are the image's Fisher vector.
+    """
+    xp, n = array_namespace(patches.means), patches.means.shape[0]
+    floor, axes, offset, means, bias = (
+        layer[name] for name in ("floor", "axes", "offset", "weights", "bias")
+    )
+    sums = _moments(*patches, rings, floor, axes, offset, means, bias, recipe.contrast_power)
+    counts, first, second = sums[..., :1], sums[..., 1 : 1 + means.shape[1]], sums[..., 1 + means.shape[1] :]
+    spread = second - 2 * first * means + counts * (means * means - recipe.usual_spread)
+    gradient = xp.concat([counts - layer["usual"], first - counts * means, spread * 0.5**0.5], axis=3)
+    gradient = xp.reshape(gradient / xp.sqrt(layer["usual"]), (n, -1))
+    # Dividing by how common a unit is, and a signed root, let a few odd patches count beside many plain ones.
+    return signed_power(gradient, recipe.pooling_power, 1e-3)
+
+
+@fused("patches")
+def _moments(
+    means: Array,
+    patterns: Array,
+    contrast: Array,
+    rings: Array,
+    floor: Array,
+    axes: Array,
+    offset: Array,
+    weights: Array,
+    bias: Array,
+    contrast_power: float,
+) -> Array:
+    """(n, rings, units, 1 + 2 visible): the sums of h, h v and h v² over the patches of each ring."""
+    xp = array_namespace(means)
+    visible = axes @ compressed(Patches(means, patterns, contrast), floor, contrast_power) - offset
+    shares = rings * (contrast / (contrast + floor))  # flat patches, mostly background, count for little
+    powers = xp.concat([xp.ones_like(visible[:, :1]), visible, visible * visible], axis=1)
+    hidden = posterior({"weights": weights, "bias": bias}, visible)
+    return hidden[:, None] @ (powers[:, None] * shares[:, :, None]).mT
+
+
+def _visible_axes(rows: np.ndarray, n_means: int, recipe: PatchRecipe) -> tuple[np.ndarray, np.ndarray]:
+    """A partly whitening PCA, scaled so that a unit's variance of 1 suits the spread of the patches."""
+    mean, variances = rows.mean(axis=0), rows.var(axis=0) + 1e-12
+    scale = np.ones(len(mean))
+    scale[-n_means:] = recipe.mean_weight * math.sqrt(variances[:-n_means].sum() / variances[-n_means:].sum())
+    centred = (rows - mean) * scale
+    values, vectors = np.linalg.eigh(centred.T @ centred / len(rows))
+    values, vectors = np.abs(values[::-1][: recipe.n_visible]), vectors[:, ::-1][:, : recipe.n_visible]
+    stretch = (values + 1e-3 * values[0] + 1e-12) ** -recipe.visible_whitening
+    stretch /= math.sqrt(recipe.patch_temperature * np.mean(values * stretch**2)) + 1e-6
+    return mean, (vectors * stretch).T * scale
+
+
+def _seeded_machine(
+    visible: np.ndarray, count: int, rng: np.random.Generator, backend: Backend
+) -> SoftmaxMachine:
+    """Equally likely units at patches that lie far apart, as k-means++ chooses them."""
+    pool = visible[:3_000]
+    means, squares = [], np.ones(len(pool))
+    for number in range(count):
+        means.append(pool[rng.choice(len(pool), p=squares / squares.sum())])
+        to_new = np.sum((pool - means[-1]) ** 2, axis=1, dtype=float) + 1e-9
+        squares = np.minimum(squares, to_new) if number else to_new
+    size = visible.shape[1]
+    parameters = Parameters(Layout((1, count, size), (1, count), (1, size)), backend)
+    parameters.weights[0] = backend.asarray(means)
+    parameters.hidden_bias[0] = backend.asarray(-np.sum(np.square(means), axis=1) / 2)
+    return SoftmaxMachine(stationary_action(Group(), (size, 1, 1), backend), parameters, gaussian=True)

@@ -24,7 +24,6 @@ from ..filters import (
     rectify,
     ridge_steering,
 )
-from ..harmonics import fit_harmonics
 from ..orbits import unit_length
 from ..prepare.prepared import Prepared
 from ..recipe import Recipe
@@ -82,18 +81,23 @@ class Shape(Branch):
         return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
-        recipe, group, count = self.recipe, self._group, self.recipe.n_directions
+        recipe = self.recipe
+        count = recipe.n_directions
         families = [count] * len(recipe.edge_scales) + [count // 2, count // 2, 1]
-        learned = dict(vars(fit_harmonics(descriptors, families, recipe)))
-        codes, frequencies = self.code(learned, descriptors), learned["frequencies"]
-        units, rounds = recipe.n_units, recipe.kmeans_rounds
-        centres = orbits.orbit_kmeans(codes, frequencies, group, units, rounds, fitting.rng, fitting.backend)
-        weights, bias = orbits.kernel_units(centres, group, recipe.temperature)
+        learned = orbits.fit_harmonics(descriptors, families, recipe)
+        codes = self.code(learned, descriptors)
+        layer = learned["frequencies"], self._group
+        centres = orbits.orbit_kmeans(
+            codes, *layer, recipe.n_units, recipe.kmeans_rounds, fitting.rng, fitting.backend
+        )
+        # Each unit's odds of being on are a Gaussian kernel about its centre. The bias lets about one be on.
+        scale = math.sqrt(recipe.temperature)
+        learned["weights"] = centres / np.float32(scale)
+        learned["bias"] = np.full(len(centres), -math.log(len(centres) * len(self._group)), np.float32)
         if fitting.cd_epochs:
-            machine = orbits.pooled_machine(weights, bias, frequencies, group, fitting.backend)
-            visible = codes / math.sqrt(recipe.temperature)
-            weights, bias = orbits.refine(machine, visible, fitting.cd_epochs, fitting.seed)
-        return learned | {"weights": weights, "bias": bias}
+            machine = orbits.pooled_machine(learned["weights"], learned["bias"], *layer, fitting.backend)
+            learned |= orbits.refine(machine, codes / scale, fitting.cd_epochs, fitting.seed)
+        return learned
 
     def code(self, arrays: dict[str, Array], descriptors: Array) -> Array:
         """The descriptors' circular harmonics, reduced so that turning an image only shifts their phases."""

@@ -65,30 +65,6 @@ class ScenePreparer:
         cut = resample(self._signal(arrays, batch), (row, column, reach), side)
         return like(batch.images, cut / found.gain[:, :, None, None] + found.level[:, :, None, None])
 
-    def describe(self) -> str:
-        scene = self.decided
-        if scene.full_frame:
-            steps = ["full-frame images, left in place (the inscribed disc is used)"]
-        else:
-            signs = {gain > 0 for gain in scene.gain}
-            polarity = "bright or dark" if len(signs) > 1 else "bright" if True in signs else "dark"
-            centred = (
-                "centred on the object nearest the middle" if scene.crowded else "centred on the centroid"
-            )
-            steps = [
-                f"{polarity} objects" + " among neighbours or in noise" * scene.crowded,
-                "a sloping background taken off" if scene.sloped else "the background taken off",
-                centred if scene.centre else "not moved",
-                "scaled to one size" if scene.rescale else "sizes kept",
-            ]
-        if any(scene.transmitted):
-            steps.append("exposure evened out, as for transmitted light")
-        if scene.blur > self.recipe.least_blur:
-            steps.append(f"noise smoothed by {scene.blur:.1f} px")
-        if scene.mixing:
-            steps.append(f"{len(scene.gain)} channels reduced to {len(scene.mixing)}")
-        return ", ".join(steps)
-
     def _signal(self, arrays: dict[str, Array], batch: Batch, disc_only: bool = False) -> Array:
         """(n, channels, side, side), with nothing at 0 and a contrast of about 1."""
         xp, found = array_namespace(batch.images), Found(*batch.found)

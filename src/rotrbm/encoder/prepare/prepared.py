@@ -1,6 +1,6 @@
 """What a recipe's preparation offers, and what it hands to the branches."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -8,6 +8,7 @@ from array_api_compat import array_namespace, device
 from ...backend import Array
 from ...kernels import fused
 from ..filters import rectify, separable
+from .scene import Scene
 
 #: The row and column of the centre of the square that each image is cut to, and half its side.
 Window = tuple[Array, Array, Array]
@@ -39,8 +40,7 @@ class Prepared(NamedTuple):
 
 class Preparer(Protocol):
     @property
-    def decided(self) -> Any:
-        """A dataclass of what was decided at fit time, with ``full_frame``, ``centre`` and ``n_planes``."""
+    def decided(self) -> Scene: ...
 
     def constants(self) -> dict[str, np.ndarray]: ...
 
@@ -54,8 +54,6 @@ class Preparer(Protocol):
 
     def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
         """The images centred and scaled, with their intensities and their layout as they came."""
-
-    def describe(self) -> str: ...
 
 
 def resample(planes: Array, window: Window, side: int) -> Array:

@@ -13,18 +13,18 @@ class Scene:
     background: tuple[float, ...]
     #: Multiplies the image less its background: polarity over contrast.
     gain: tuple[float, ...]
-    #: Whether a channel is transmitted light, in which only the ratio to the background counts.
-    transmitted: tuple[bool, ...]
     #: The background's deviation, after ``gain``.
     noise: float
     blur: float
     #: The ends of the images' range, at which scale bars, text and blank corners are drawn.
-    black: float
-    white: float
+    black: float = 0.0
+    white: float = 1.0
+    #: Whether a channel is transmitted light, in which only the ratio to the background counts.
+    transmitted: tuple[bool, ...] = ()
     #: The mix of the planes that the shape branch sees.
-    outline_mix: tuple[tuple[float, ...], ...]
+    outline_mix: tuple[tuple[float, ...], ...] = ()
     #: Whether the channels show different things, as separate dyes do and red, green and blue do not.
-    distinct_channels: bool
+    distinct_channels: bool = False
     centre: bool = False
     #: Without ``centre``, how far off centre an object may be before it is moved all the same.
     slack: float | None = None
@@ -60,3 +60,24 @@ class Scene:
     @property
     def n_planes(self) -> int:
         return len(self.mixing or self.gain)
+
+    def describe(self, least_blur: float) -> str:
+        if self.full_frame:
+            steps = ["full-frame images, left in place (the inscribed disc is used)"]
+        else:
+            polarities = sorted({"bright" if gain > 0 else "dark" for gain in self.gain})
+            among = " among neighbours or in noise" if self.crowded else ""
+            centre = "object nearest the middle" if self.crowded else "centroid"
+            steps = [
+                f"{' or '.join(polarities)} objects{among}",
+                "a sloping background taken off" if self.sloped else "the background taken off",
+                f"centred on the {centre}" if self.centre else "not moved",
+                "scaled to one size" if self.rescale else "sizes kept",
+            ]
+        if any(self.transmitted):
+            steps.append("exposure evened out, as for transmitted light")
+        if self.blur > least_blur:
+            steps.append(f"noise smoothed by {self.blur:.1f} px")
+        if self.mixing:
+            steps.append(f"{len(self.gain)} channels reduced to {len(self.mixing)}")
+        return ", ".join(steps)

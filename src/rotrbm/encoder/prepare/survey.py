@@ -9,9 +9,7 @@ from scipy import ndimage
 from ...geometry.frame import centred_grid, disc
 from ..filters import gaussian_derivatives, smooth
 from ..recipe import PatchRecipe
-from ..saved.survey import contrast_of, fills_frame, mixing_of, noise_of
-from .locating import brightest_levels, locate, locating_blur, ramps, surround
-from .marks import pure_pixels
+from .locating import brightest_levels, locate, locating_blur, pure_pixels, ramps, rim, surround
 from .scene import Scene
 
 # A decision is called close if its measure is within this factor of the limit.
@@ -243,3 +241,41 @@ class Survey:
     def _doubt(self, ratio: float, words: str, option: str) -> None:
         if 1 / _CLOSE < ratio < _CLOSE:
             self.doubts.append(f"It is a close call whether {words}. Settle it with {option} (--{option}).")
+
+
+def noise_of(images: np.ndarray) -> np.ndarray:
+    """Each channel's noise deviation, from differences between nearby pixels on the border."""
+    edges = np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]])
+    if edges.shape[1] < 3:
+        return np.zeros(images.shape[3])
+    # Two pixels apart, because resizing makes direct neighbours' noise alike.
+    return np.median(np.abs(edges[:, 2:] - edges[:, :-2]), axis=(0, 1)) / (0.6745 * math.sqrt(2))
+
+
+def contrast_of(foreground: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Each channel's typical peak, measured under enough blur that noise does not pass for it."""
+    peaks = np.abs(foreground).max(axis=(1, 2))
+    if np.any(noise > 0.05 * np.median(peaks, axis=0)):
+        sigma = 1.5 * locating_blur(foreground.shape[1])
+        peaks = np.abs(ndimage.gaussian_filter(foreground, sigma, axes=(1, 2))).max(axis=(1, 2))
+    contrast = np.maximum(np.percentile(peaks, 75, axis=0), noise)
+    return np.where(contrast > 0, contrast, np.where(peaks.max(axis=0) > 0, peaks.max(axis=0), 1))
+
+
+def fills_frame(foreground: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the images lack an object with background around it."""
+    n, side = foreground.shape[:2]
+    sigma = locating_blur(side)
+    strength = np.abs(ndimage.gaussian_filter(foreground, sigma, axes=(1, 2))).mean(axis=3).reshape(n, -1)
+    floor = 0.15 * strength.max(axis=1, keepdims=True) + 2.5 * noise.mean() / (2 * math.sqrt(math.pi) * sigma)
+    present = strength > floor
+    on_rim, in_disc = present[:, rim(side)].mean(axis=1), present[:, disc(side).ravel()].mean(axis=1)
+    return bool(np.median(on_rim) > 0.5 or on_rim.mean() >= 0.65 * in_disc.mean())
+
+
+def mixing_of(foreground: np.ndarray, count: int) -> tuple[tuple[float, ...], ...]:
+    """The leading principal axes of the channels, scaled so that the first keeps a contrast of about 1."""
+    pixels = foreground.reshape(-1, foreground.shape[3])
+    axes = np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :count].T
+    axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1) / np.abs(axes[0]).sum()
+    return tuple(map(tuple, axes.tolist()))

@@ -1,1 +1,1 @@
-"""How recipe 1 prepares images. Saved models depend on every line, so nothing here may change."""
+"""What only the files of earlier releases need, to open and give their features. Nothing here is fitted."""
