@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from rotrbm import InputError, datasets
-from rotrbm.datasets import _fetch, _mnist
+from rotrbm.datasets import _fetch, _loaders
 from rotrbm.datasets._rotate import rotate_like_larochelle
 
 
@@ -39,12 +39,12 @@ def test_the_original_mnist_rot_is_fetched_checked_and_transposed(mirror, monkey
             with file.open(f"mnist_all_rotation_normalized_float_{name}.amat", "w") as member:
                 np.savetxt(member, part)
     for name, value in (("_ORIGINAL_URL", url + archive.name), ("_N_TRAIN", 2), ("_N_VALIDATION", 1)):
-        monkeypatch.setattr(_mnist, name, value)
+        monkeypatch.setattr(_loaders, name, value)
     with pytest.raises(InputError, match="checksum"):
         datasets.load_mnist_rot(original=True)
     assert not list((tmp_path / "cache").rglob("*.zip"))
 
-    monkeypatch.setattr(_mnist, "_ORIGINAL_MD5", hashlib.md5(archive.read_bytes()).hexdigest())
+    monkeypatch.setattr(_loaders, "_ORIGINAL_MD5", hashlib.md5(archive.read_bytes()).hexdigest())
     datasets.load_mnist_rot(original=True)
     archive.unlink()  # the cache has it now
     data = datasets.load_mnist_rot(original=True)
@@ -57,14 +57,16 @@ def test_a_failed_download_says_where_to_put_the_file(mirror):
         _fetch.download(mirror[1] + "absent.gz", None, "mnist")
 
 
-def test_local_data_come_first_and_are_checked(mirror, tmp_path):
-    source, path = _mnist._Source("tiny", mirror[1], ()), tmp_path / "data" / "tiny" / "file.gz"
+def test_local_data_come_first_and_are_checked(mirror, tmp_path, monkeypatch):
+    monkeypatch.setitem(_loaders._IDX_URLS, "tiny", mirror[1])
+    monkeypatch.setitem(_loaders._IDX_CHECKSUMS, ("tiny", "file"), hashlib.md5(b"content").hexdigest())
+    path = tmp_path / "data" / "tiny" / "file.gz"
     path.parent.mkdir(parents=True)
     path.write_bytes(gzip.compress(b"content"))
-    assert _mnist._read(source, "file", hashlib.md5(b"content").hexdigest()) == b"content"
+    assert _loaders._read("tiny", "file", header=0).tobytes() == b"content"
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"file\.gz does not match"):
-        _mnist._read(source, "file", hashlib.md5(b"content").hexdigest())
+        _loaders._read("tiny", "file", header=0)
 
 
 def test_the_rotation_recipe_is_counter_clockwise_gaussian_interpolation():

@@ -11,10 +11,9 @@ from rotrbm.cli import main
 from rotrbm.cli.reproduce import _NAMES
 from rotrbm.datasets import Dataset
 from rotrbm.reproduce import experiments, methods, running
-from rotrbm.reproduce.claims import claims
-from rotrbm.reproduce.faults import FaultyRBM
-from rotrbm.reproduce.results import Results
-from rotrbm.reproduce.study import Cell, Study
+from rotrbm.reproduce.methods import FaultyRBM
+from rotrbm.reproduce.study import Cell, Results, Study
+from rotrbm.reproduce.tables import claims
 
 
 @pytest.fixture
@@ -121,7 +120,7 @@ def test_errors_are_injected_only_in_their_epochs(digits):
 
 def test_ti_pooling_is_invariant_to_quarter_turns(digits):
     torch = pytest.importorskip("torch")
-    from rotrbm.reproduce.tipooling import build_network
+    from rotrbm.reproduce.methods import build_network
 
     network, images = build_network(10).eval(), torch.tensor(digits.test.images[:3])
     assert torch.allclose(network(images), network(images.rot90(1, (1, 2))), atol=1e-5)

@@ -6,9 +6,11 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 # What glibc's threshold for mapping a block starts at, and what it rises to when left alone.
-_FIRST, _HIGHEST = 2**17, 2**25
+_FIRST = 2**17
+_HIGHEST = 2**25
 
 
 @contextmanager

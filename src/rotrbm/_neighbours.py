@@ -28,16 +28,16 @@ def spectrum(
     graph: sparse.csr_array, count: int, seed: int, padding: float = 0.2
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ``count`` leading eigenvalues and eigenvectors of the normalised adjacency matrix."""
-    n, degrees = graph.shape[0], graph.sum(axis=1)
+    n = graph.shape[0]
+    degrees = graph.sum(axis=1)
     # Padding the degrees keeps a few stray images, cut off from the rest, from claiming an eigenvector.
     scale = sparse.diags_array(1 / np.sqrt(degrees + padding * degrees.mean()))
     normalised = scale @ graph @ scale
     if n <= 2 * count + 20:  # too few rows for the iterative solver, and few enough for a direct one
         values, vectors = np.linalg.eigh(normalised.toarray())
     else:
-        values, vectors = eigsh(
-            normalised, count, which="LA", v0=np.random.default_rng(seed).random(n), tol=1e-5
-        )
+        start = np.random.default_rng(seed).random(n)
+        values, vectors = eigsh(normalised, count, which="LA", v0=start, tol=1e-5)
     order = np.argsort(-values)[:count]
     return values[order], vectors[:, order]
 
@@ -48,6 +48,7 @@ def most_suggested(n_rows: int) -> int:
 
 def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
     """The share of edge weight inside clusters, less what chance would put there."""
-    edges, total = graph.tocoo(), graph.sum()
+    edges = graph.tocoo()
+    total = graph.sum()
     inside = edges.data[labels[edges.row] == labels[edges.col]].sum()
     return float(inside / total - np.sum((np.bincount(labels, graph.sum(axis=1)) / total) ** 2))

@@ -56,7 +56,8 @@ def serial_blas() -> Iterator[None]:
 @contextmanager
 def own_threads() -> Iterator[int]:
     """Take the threads over from BLAS, and yield their number. ``ordered_map`` still uses them within."""
-    before, _ALLOWANCE.threads = _ALLOWANCE.threads, thread_count()
+    before = _ALLOWANCE.threads
+    _ALLOWANCE.threads = thread_count()
     try:
         with serial_blas():
             yield thread_count()

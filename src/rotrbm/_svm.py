@@ -21,7 +21,8 @@ class KernelSVM:
     """One-against-one SVMs with the kernel exp(−γ ‖a − b‖²), by default at the natural γ."""
 
     def __init__(self, C: float = 10, gamma: float | None = None) -> None:
-        self.C, self.gamma = C, gamma
+        self.C = C
+        self.gamma = gamma
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Self:
         self._gamma = self.gamma or natural_gamma(features)

@@ -27,11 +27,10 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
 Device: TypeAlias = "str | torch.device | None"
 
-# e⁻ᵃ leaves float32's range near |a| = 88. With a smaller bias than this, σ is then within 1e-20 of 0 or 1.
-_MODEST_BIAS = 40
 _DRAWS_AT_ONCE = 2**14
 # Smaller work, in multiplications of a product or entries of a pass, is not worth loading a kernel for.
-_LEAST_PRODUCT, _LEAST_PASS = 2**21, 2**15
+_LEAST_PRODUCT = 2**21
+_LEAST_PASS = 2**15
 _DEVICE_TURN = threading.RLock()
 
 
@@ -62,6 +61,9 @@ class Backend:
     def zeros(self, *shape: int, dtype: Any = None) -> Array:
         return self.xp.zeros(shape, dtype=dtype or self.xp.float32, device=self.device)
 
+    def arange(self, stop: int) -> Array:
+        return self.xp.arange(stop, device=self.device)
+
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         """``out = alpha * a @ b + beta * out``, in one pass over a C-contiguous ``out``."""
         # BLAS is column-major, so it computes the transpose. Every product of a step comes through
@@ -88,7 +90,8 @@ class Backend:
             mine: Array = s == k
             if order is None:
                 self.gemm(x * mine[:, None], matrix, out, alpha, 1)
-            elif len(group := order[mine[order]]):
+            elif mine.any():
+                group = order[mine[order]]
                 out[group] = self.gemm(x[group], matrix, out[group], alpha, 1)
         return out
 
@@ -105,21 +108,18 @@ class Backend:
 
     def logistic(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
         """``out = σ(x @ matrices[s] + biases[s])``."""
-        if len(matrices) > 1 or len(biases) > 1 or not np.abs(biases).max() < _MODEST_BIAS:
-            return self.sigmoid_of_negated(self.product(x, matrices, s, self.rows_of(biases, s, out), -1, -1))
-        # σ(a + b) = eᵇ / (eᵇ + e⁻ᵃ), which takes no pass for the bias.
-        odds = np.exp(biases)
-        with np.errstate(over="ignore"):
-            np.exp(self.gemm(x, matrices[0], out, -1), out=out)
-        out += odds
-        return np.divide(odds, out, out=out)
+        negated = self.product(x, matrices, s, self.rows_of(biases, s, out), -1, -1)  # the sign is free here
+        return self._sigmoid_of_negated(negated)
 
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         """``y += alpha * x`` for contiguous arrays, without a temporary."""
         blas.saxpy(x.reshape(-1), y.reshape(-1), a=alpha)
 
-    def sigmoid_of_negated(self, x: Array) -> Array:
-        """Overwrite ``x`` with σ(−x). The caller folds the sign into its matrix product for free."""
+    def sigmoid(self, x: Array) -> Array:
+        """Overwrite ``x`` with σ(x)."""
+        return self._sigmoid_of_negated(np.negative(x, out=x))
+
+    def _sigmoid_of_negated(self, x: Array) -> Array:
         with np.errstate(over="ignore"):  # exp overflows to infinity, whose reciprocal is the right 0
             np.exp(x, out=x)
         x += 1
@@ -179,7 +179,7 @@ class CompiledBackend(Backend):
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         if not _is_large(a, b, out):
             return super().gemm(a, b, out, alpha, beta)
-        return _operations().gemm(a, b, out, alpha, beta)
+        return _operations().dense_product(a, b, out, alpha, beta)
 
     def add_outer(self, left: Array, right: Array, out: Array, alpha: float) -> None:
         if not _is_large(left.T, right, out):
@@ -194,12 +194,13 @@ class CompiledBackend(Backend):
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         if not _LEAST_PASS <= x.size == y.size:
             return super().axpy(alpha, x, y)
-        _operations().axpy(alpha, x, y)
+        _operations().run(_operations().axpy, float(alpha), x.reshape(1, -1), y.reshape(1, -1))
 
     def take(self, x: Array, indices: Array, axis: int, out: Array) -> Array:
         if axis != 1 or out.size < _LEAST_PASS or out.shape != (len(x), len(indices)):
             return super().take(x, indices, axis, out)
-        return _operations().take_columns(x, indices, out)
+        _operations().run(_operations().take_columns, x, indices, out)
+        return out
 
     def noise(self, *key: int) -> "Noise":
         return CompiledNoise(self, key)
@@ -240,7 +241,8 @@ class TorchBackend(Backend):
         self.xp = torch_namespace
         self.on_host = self.device.type == "cpu"
         self.shares_threads = not self.on_host
-        self.widest, self.turn = torch.float32 if self.device.type == "mps" else torch.float64, _DEVICE_TURN
+        self.widest = torch.float32 if self.device.type == "mps" else torch.float64
+        self.turn = _DEVICE_TURN
 
     def asarray(self, values: Any) -> Array:
         array = np.require(values, np.float32, ["C", "W"])
@@ -263,8 +265,8 @@ class TorchBackend(Backend):
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         y.add_(x, alpha=alpha)
 
-    def sigmoid_of_negated(self, x: Array) -> Array:
-        return x.neg_().sigmoid_()
+    def sigmoid(self, x: Array) -> Array:
+        return x.sigmoid_()
 
     def take(self, x: Array, indices: Array, axis: int, out: Array) -> Array:
         return self.lib.index_select(x, axis, indices, out=out)
@@ -293,13 +295,13 @@ class Noise:
     """A stream of random numbers named by integers. NumPy and torch draw the same ones on a CPU."""
 
     def __init__(self, backend: Backend, key: tuple[int, ...]) -> None:
-        self._backend = backend
+        self.backend = backend
         self._generator: Any = np.random.Generator(np.random.SFC64(key))
 
     def uniform(self, out: Array) -> Array:
         """Fill a contiguous array from [0, 1)."""
         # What Generator.random gives, in less time: 24 bits of each half of a 64-bit word.
-        flat = self._backend.to_numpy(out).reshape(-1)
+        flat = self.backend.to_numpy(out).reshape(-1)
         for part, bits in self._bits(flat.size):
             bits >>= 8
             flat[part] = bits.view(np.int32)
@@ -307,12 +309,12 @@ class Noise:
         return out
 
     def normal(self, out: Array) -> Array:
-        self._generator.standard_normal(dtype=np.float32, out=self._backend.to_numpy(out))
+        self._generator.standard_normal(dtype=np.float32, out=self.backend.to_numpy(out))
         return out
 
     def bernoulli(self, chances: Array, out: Array) -> Array:
         """Fill a contiguous array, which is not ``chances``, with 1 at those chances and otherwise 0."""
-        return self._backend.lib.less(self.uniform(out), chances, out=out)
+        return self.backend.lib.less(self.uniform(out), chances, out=out)
 
     def _bits(self, count: int) -> Iterator[tuple[slice, np.ndarray]]:
         """32 random bits for each of ``count`` places, in runs that fit the cache."""
@@ -326,9 +328,8 @@ class CompiledNoise(Noise):
     def bernoulli(self, chances: Array, out: Array) -> Array:
         if out.size < _LEAST_PASS or chances.shape != out.shape:
             return super().bernoulli(chances, out)
-        flat_chances, flat = chances.reshape(-1), out.reshape(-1)
-        for part, bits in self._bits(flat.size):
-            _operations().layers.bernoulli(bits, flat_chances[part], flat[part])
+        for part, bits in self._bits(out.size):
+            _operations().bernoulli(bits, chances.reshape(-1)[part], out.reshape(-1)[part])
         return out
 
 
@@ -337,7 +338,7 @@ class DeviceNoise(Noise):
 
     def __init__(self, backend: Backend, key: tuple[int, ...]) -> None:
         seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-        self._backend = backend
+        self.backend = backend
         self._generator = backend.lib.Generator(backend.device).manual_seed(seed)
 
     def uniform(self, out: Array) -> Array:
@@ -356,8 +357,8 @@ class Workspace:
         self._last: dict[str, Array] = {}
 
     def __call__(self, name: str, *shape: int, dtype: Any = None) -> Array:
-        if (last := self._last.get(name)) is not None and last.shape == shape:
-            return last
+        if name in self._last and self._last[name].shape == shape:
+            return self._last[name]
         size = math.prod(shape)
         if name not in self._buffers or self._buffers[name].shape[0] < size:
             self._buffers[name] = self._backend.zeros(size, dtype=dtype)

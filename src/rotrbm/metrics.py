@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._errors import InputError
 from .geometry import pad_to_square, turn
-from .rbm.training.history import transition_matrix as _count_transitions
+from .rbm.training import count_transitions
 
 __all__ = [
     "change_probability",
@@ -52,9 +52,8 @@ def gamma_score(
         return np.asarray(transform(batch), np.float64).reshape(len(batch), -1)
 
     given = features(images)
-    mean = sum(features(_turn_like(images, angle)) if angle % 360 else given for angle in angles) / len(
-        angles
-    )
+    total = sum(features(_turn_like(images, angle)) if angle % 360 else given for angle in angles)
+    mean = total / len(angles)
     variance = given.var(axis=0)
     alive = np.sqrt(variance) > 1e-6 * np.abs(given).max(axis=0)  # more than float32 rounding
     return np.divide(np.var(mean, axis=0), variance, out=np.full(len(variance), np.nan), where=alive)
@@ -67,7 +66,7 @@ def turn_errors(predict_angle: Callable[[np.ndarray], Any], X: ArrayLike, angles
     """
     images = _squared(X)
     moved = np.asarray(predict_angle(_turn_like(images, angles))) - np.asarray(predict_angle(images))
-    return np.abs(_wrap(moved - np.asarray(angles)))
+    return np.abs((moved - np.asarray(angles) + 180) % 360 - 180)
 
 
 def change_probability(before: ArrayLike, after: ArrayLike) -> float:
@@ -79,7 +78,7 @@ def change_probability(before: ArrayLike, after: ArrayLike) -> float:
 def transition_matrix(before: ArrayLike, after: ArrayLike, n_rotations: int) -> np.ndarray:
     """Entry (s, t) counts the images whose angle went from step s to step t of ``n_rotations``."""
     first, second = (np.rint(a * n_rotations / 360).astype(int) % n_rotations for a in _paired(before, after))
-    return _count_transitions(first, second, n_rotations)
+    return count_transitions(first, second, n_rotations)
 
 
 def orientation_accuracy(
@@ -103,18 +102,14 @@ def orientation_consistency(true: ArrayLike, predicted: ArrayLike, groups: Any =
 
     With ``groups`` each group has an offset of its own.
     """
-    lengths = (
-        abs(np.exp(1j * np.radians(errors)).sum()) for errors in _errors_by_group(true, predicted, groups)
-    )
+    by_group = _errors_by_group(true, predicted, groups)
+    lengths = [abs(np.exp(1j * np.radians(errors)).sum()) for errors in by_group]
     return float(sum(lengths) / np.size(true))
 
 
-def _wrap(degrees: np.ndarray) -> np.ndarray:
-    return (degrees + 180) % 360 - 180
-
-
 def _paired(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    a, b = np.asarray(first, float), np.asarray(second, float)
+    a = np.asarray(first, float)
+    b = np.asarray(second, float)
     if a.ndim != 1 or a.shape != b.shape or not a.size or not np.isfinite(a + b).all():
         raise InputError(
             f"Expected two equally long lists of finite angles; got shapes {a.shape} and {b.shape}."
@@ -133,9 +128,8 @@ def _squared(X: ArrayLike) -> np.ndarray:
     images = np.asarray(X)
     if images.ndim not in (3, 4) or images.shape[1] == images.shape[2]:
         return images
-    padded = pad_to_square(
-        images.reshape(*images.shape[:3], -1).astype(np.result_type(images.dtype, np.float32))
-    )
+    stack = images.reshape(*images.shape[:3], -1).astype(np.result_type(images.dtype, np.float32))
+    padded = pad_to_square(stack)
     return _typed_like(padded.reshape(*padded.shape[:3], *images.shape[3:]), images)
 
 

@@ -11,7 +11,8 @@ from sklearn.exceptions import NotFittedError
 import rotrbm
 from rotrbm import DivergenceError, InputError, RotationInvariantRBM
 from rotrbm.estimators import MODELS, layer_of
-from rotrbm.rbm.training import Trainer, batches
+from rotrbm.rbm import batches
+from rotrbm.rbm.training import Trainer
 
 X = blobs()
 every_model = pytest.mark.parametrize("cls", [MODELS[name] for name in MODELS if name != "encoder"])

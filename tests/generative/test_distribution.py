@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 import rotrbm
 from rotrbm import InputError, RotationInvariantRBM, TransformationInvariantRBM
 from rotrbm.geometry import pad_to_square
-from rotrbm.rbm.tempering import tempered_step
+from rotrbm.rbm.generative import tempered_step
 
 
 def fits(frequencies, probabilities, n):

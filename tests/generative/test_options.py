@@ -12,13 +12,16 @@ from samples import blobs
 import rotrbm
 from rotrbm import InputError, RotationInvariantRBM
 from rotrbm.backend import TorchBackend
-from rotrbm.rbm.centring import Offsets, add_centred_gradient
-from rotrbm.rbm.divergence import negative_phase_from_data, positive_phase
-from rotrbm.rbm.parameters import Gradient
-from rotrbm.rbm.training import Trainer, TrainingData
-from rotrbm.rbm.training.optimiser import Momentum
-from rotrbm.rbm.training.stopping import hold_out
-from rotrbm.rbm.variance import add_variance_gradient
+from rotrbm.rbm.batches import TrainingData, hold_out
+from rotrbm.rbm.gradients import (
+    add_centred_gradient,
+    add_variance_gradient,
+    follow_offsets,
+    negative_phase_from_data,
+    positive_phase,
+)
+from rotrbm.rbm.parameters import Gradient, Momentum
+from rotrbm.rbm.training import Trainer
 
 X = blobs(20, 4)
 
@@ -39,8 +42,8 @@ def one_batch(model, images):
 )
 def test_centring_is_a_plain_step_in_the_centred_parameters(cls, device):
     machine, phases, gradient = one_batch(cls(3, n_iter=2, random_state=0, device=device).fit(X), X)
-    offsets = Offsets(machine)
-    offsets.follow(phases)
+    offsets = machine.backend.zeros(machine.n_visible + machine.n_hidden + 1)
+    follow_offsets(machine, phases, offsets)
     add_centred_gradient(machine, phases, offsets, gradient)
 
     host, turns = machine.backend.to_numpy, [90 * k for k in range(machine.n_pooled)]

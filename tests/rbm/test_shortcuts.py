@@ -12,10 +12,9 @@ from rotrbm import RotationInvariantRBM
 from rotrbm.backend import Backend
 from rotrbm.geometry import Group, pixel_action
 from rotrbm.geometry.frame import disc
-from rotrbm.rbm.parameters import Layout, Parameters
-from rotrbm.rbm.training import TrainingData, batches
-from rotrbm.rbm.training.batches import Batches
-from rotrbm.rbm.training.optimiser import Momentum
+from rotrbm.rbm import batches
+from rotrbm.rbm.batches import Batches, TrainingData
+from rotrbm.rbm.parameters import Layout, Momentum, Parameters
 
 INSIDE = disc(8).ravel()
 FULL = blobs(40, 8) / 2 + 0.2

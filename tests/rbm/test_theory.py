@@ -11,9 +11,9 @@ from scipy.special import logsumexp, softmax
 import rotrbm
 from rotrbm import RotationInvariantRBM, metrics
 from rotrbm.geometry import turn
-from rotrbm.rbm.inference import reconstruction_errors
+from rotrbm.rbm.gradients import add_error_gradient, prior_slopes
+from rotrbm.rbm.machine import reconstruction_errors
 from rotrbm.rbm.parameters import Gradient
-from rotrbm.rbm.regularisers import add_error_gradient, prior_slopes
 
 INVARIANT = [RotationInvariantRBM, rotrbm.OrientedRBM, rotrbm.TransformationInvariantRBM]
 

@@ -4,9 +4,14 @@ Files are looked for under the folder named by ``ROTRBM_DATA``, then in the cach
 the system's cache folder), and are downloaded only if neither has them.
 """
 
-from ._digits import load_digits_rot
-from ._mnist import load_fashion_mnist, load_fashion_rot, load_mnist, load_mnist_rot
-from ._mpeg7 import load_mpeg7
+from ._loaders import (
+    load_digits_rot,
+    load_fashion_mnist,
+    load_fashion_rot,
+    load_mnist,
+    load_mnist_rot,
+    load_mpeg7,
+)
 from ._splits import Dataset, Split
 
 __all__ = [

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._errors import InputError, require
 from ..backend import Array, Device
 from ..estimators import BaseRBM, ImagesLike, fit_with
-from ..rbm.training import ProcessGroup
+from ..rbm.batches import ProcessGroup
 
 
 class TorchProcessGroup(ProcessGroup):
@@ -16,11 +16,10 @@ class TorchProcessGroup(ProcessGroup):
 
     def __init__(self) -> None:
         self._torch = require("torch", "torch", "Distributed training")
-        self.rank, self.size = self._torch.distributed.get_rank(), self._torch.distributed.get_world_size()
-        # Such as "cpu:gloo,cuda:nccl", or "cuda:nccl" alone.
-        self._devices = [
-            pair.partition(":")[0] for pair in self._torch.distributed.get_backend_config().split(",")
-        ]
+        self.rank = self._torch.distributed.get_rank()
+        self.size = self._torch.distributed.get_world_size()
+        backends = self._torch.distributed.get_backend_config()  # such as "cpu:gloo,cuda:nccl"
+        self._devices = [pair.partition(":")[0] for pair in backends.split(",")]
 
     def all_reduce(self, array: Array) -> None:
         tensor = self._torch.as_tensor(array)  # shares a NumPy array's memory

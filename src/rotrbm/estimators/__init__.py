@@ -5,7 +5,7 @@ from ._base import check_settings, reference_of, set_reference
 from ._classifier import InvariantClassifier, Learner, classifier_from, predictor_of
 from ._clustering import InvariantClustering
 from ._encoder import InvariantEncoder, columns_of, network_of
-from ._likelihood import LogLikelihood
+from ._generative import LogLikelihood
 from ._loading import load
 from ._models import (
     RBM,

@@ -15,7 +15,7 @@ from safetensors.numpy import save as serialise
 from .._atomic import atomic_path
 from .._errors import InputError
 from .._rows import ImageRows
-from ..rbm.training.run import Run
+from ..rbm.training import EarlyStopping, Trainer
 from ._files import read_tensors
 
 _FORMAT = "rotrbm checkpoint 1"
@@ -43,7 +43,8 @@ class Checkpoint:
     """The checkpoint of one fit. A file at ``path`` that belongs to any other is refused and left alone."""
 
     def __init__(self, path: str | os.PathLike[str], settings: dict[str, Any], data: str) -> None:
-        self._path, self._due = Path(path), 0.0
+        self._path = Path(path)
+        self._due = 0.0
         plain = {name: np.asarray(value).tolist() for name, value in settings.items() if name not in _FREE}
         self._identity: dict[str, Any] = {"settings": plain, "data": data}
         self._saved: dict[str, Any] = {}
@@ -61,15 +62,28 @@ class Checkpoint:
             raise self._of_another_fit("another random_state")
         return seed
 
-    def resume(self, run: Run) -> None:
-        if self._saved:
-            run.restore(self._arrays, self._saved["history"])
+    def resume(self, trainer: Trainer, stopping: EarlyStopping | None) -> list[dict[str, Any]]:
+        """Put both where the saved fit was, if there is one, and return its history."""
+        if not self._saved:
+            return []
+        trainer.restore(self._arrays)
+        trainer.machine.parameters.flat[...] = trainer.backend.asarray(self._arrays["parameters"])
+        trainer.orientations = self._arrays.get("orientations")
+        if stopping:
+            stopping.best = self._arrays["best"]
+            stopping.standing = self._arrays["standing"]
+        return self._saved["history"]
 
-    def write_if_due(self, run: Run) -> None:
+    def write_if_due(self, trainer: Trainer, stopping: EarlyStopping | None, history: list[Any]) -> None:
         start = time.monotonic()
         if start < self._due:
             return
-        arrays, description = run.state(), json.dumps(self._identity | {"history": run.history})
+        arrays = trainer.state() | {"parameters": trainer.backend.to_numpy(trainer.machine.parameters.flat)}
+        if trainer.orientations is not None:
+            arrays["orientations"] = trainer.orientations
+        if stopping:
+            arrays |= {"best": stopping.best, "standing": stopping.standing}
+        description = json.dumps(self._identity | {"history": history})
         metadata = {"format": _FORMAT, "fit": description, "sha256": _digest(description, arrays)}
         with atomic_path(self._path) as temporary:
             temporary.write_bytes(serialise(arrays, metadata))
@@ -91,13 +105,13 @@ class Checkpoint:
         self._saved = json.loads(metadata["fit"])
 
     def _check_identity(self) -> None:
-        then, now = _IMPLIED | self._saved["settings"], self._identity["settings"]
+        then = _IMPLIED | self._saved["settings"]
+        now = self._identity["settings"]
         changed = [key for key in now if then.get(key) != now[key]]
         changed = ["model"] if "model" in changed else changed
         if changed:
-            raise self._of_another_fit(
-                ", ".join(f"{key}={then.get(key)!r} (now {now[key]!r})" for key in changed)
-            )
+            differences = [f"{key}={then.get(key)!r} (now {now[key]!r})" for key in changed]
+            raise self._of_another_fit(", ".join(differences))
         if self._saved["data"] != self._identity["data"]:
             raise self._of_another_fit("other images or angles")
 

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
+from sklearn.neighbors import KNeighborsClassifier
 
 from .. import _neighbours
 from .._checks import Seed, check_count, draw_seed
@@ -107,7 +108,8 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
             self.n_clusters_ = int(self.reference_labels_.max()) + 1
             self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
             self.labels_[sample] = self.reference_labels_
-            averages, average = [], partial(self._average, images, sample, seed)
+            average = partial(self._average, images, sample, seed)
+            averages = []
             side_by_side = isinstance(self.encoder_, InvariantEncoder) and self.encoder_.device is None
             with progress("Averaging clusters", self.n_clusters_, bool(self.verbose)) as advance:
                 for picture in ordered_map(average, range(self.n_clusters_), side_by_side):
@@ -147,18 +149,13 @@ class InvariantClustering(ClusterMixin, ImageEstimator):
         return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 
     def _assign(self, images: ImageRows, features: np.ndarray | None) -> np.ndarray:
-        labels = np.empty(len(images), np.int64)
         count = min(self.n_neighbors, len(self.reference_labels_))
-        for start in range(0, len(images), _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(images)))
-            block = encoded(self.encoder_, images, rows, features)
-            neighbours, distances = _neighbours.nearest(block, self.reference_features_, count)
-            # By inverse squared distance, so that an image of the sample keeps its own cluster.
-            votes = np.zeros((len(rows), self.n_clusters_))
-            choices = np.arange(len(rows))[:, None], self.reference_labels_[neighbours]
-            np.add.at(votes, choices, 1 / (distances**2 + 1e-9))
-            labels[rows] = votes.argmax(axis=1)
-        return labels
+        # By inverse squared distance, so that an image of the sample keeps its own cluster.
+        voters = KNeighborsClassifier(count, weights=lambda d: 1 / (d**2 + 1e-9), algorithm="brute")
+        voters.fit(self.reference_features_, self.reference_labels_)
+        blocks = np.split(np.arange(len(images)), range(_ROWS_AT_ONCE, len(images), _ROWS_AT_ONCE))
+        votes = [voters.predict(encoded(self.encoder_, images, rows, features)) for rows in blocks]
+        return np.concatenate(votes)
 
     def _average(self, images: ImageRows, sample: np.ndarray, seed: int, cluster: int) -> np.ndarray:
         members = np.random.default_rng(seed).permutation(sample[self.reference_labels_ == cluster])

@@ -2,86 +2,71 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeVar
 
 from numpy.typing import ArrayLike
 
-from ..rbm.training import Orientation
-from ._rbm import BaseRBM
-from ._rbm_with_pose import RBMWithPose
+from ..rbm.training import Hyperparameters, Orientation
+from ._rbm import BaseRBM, RBMWithPose
 from ._single_layer import Variant
 
 Model = TypeVar("Model", bound=type[BaseRBM])
 
+_JOURNAL = """M. V. Giuffrida and S. A. Tsaftaris, "Unsupervised Rotation Factorization in Restricted
+Boltzmann Machines", IEEE Transactions on Image Processing, 2020."""
+_POSTER = """M. V. Giuffrida and S. A. Tsaftaris, "Rotation-Invariant Restricted Boltzmann Machine Using
+Shared Gradient Filters", ICANN, 2016."""
+_SOHN = 'K. Sohn and H. Lee, "Learning Invariant Representations with Local Transformations", ICML, 2012.'
+_EXAMPLE = """>>> import numpy as np
+>>> images = np.random.default_rng(0).random((50, 8, 8))
+>>> model = {}(16, n_iter=5, random_state=0).fit(images)
+>>> turned = np.rot90(images, axes=(1, 2))
+>>> bool(np.allclose(model.transform(turned), model.transform(images), atol=1e-5))
+{}"""
 
-def documented(cls: Model) -> Model:
-    """Fill in ``<parameters>``, as far as the class takes them, and ``<attributes>`` from ``BaseRBM``."""
-    if not (BaseRBM.__doc__ and cls.__doc__):  # python -OO
+
+def documented(reference: str, invariant: bool = False) -> Callable[[Model], Model]:
+    """Complete a docstring with the sections of ``BaseRBM``'s, a reference and an example."""
+
+    def complete(cls: Model) -> Model:
+        if not (BaseRBM.__doc__ and cls.__doc__):  # python -OO
+            return cls
+        _, parameters, attributes = re.split(r"\n\n\w+\n-+\n", inspect.cleandoc(BaseRBM.__doc__))
+        taken = [
+            entry for entry in re.split(r"\n(?=\w)", parameters) if entry.split()[0] in cls().get_params()
+        ]
+        summary, _, own = inspect.cleandoc(cls.__doc__).partition("\n\nParameters\n----------\n")
+        sections = {
+            "Parameters": "\n".join([*taken, own]).rstrip(),
+            "Attributes": attributes,
+            "References": reference,
+            "Examples": _EXAMPLE.format(cls.__name__, invariant),
+        }
+        headed = [f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items()]
+        cls.__doc__ = "\n\n".join([summary, *headed])
         return cls
-    _, parameters, attributes = re.split(r"\n\n\w+\n-+\n", inspect.cleandoc(BaseRBM.__doc__))
-    own = [entry for entry in re.split(r"\n(?=\w)", parameters) if entry.split()[0] in cls().get_params()]
-    text = inspect.cleandoc(cls.__doc__)
-    cls.__doc__ = text.replace("<parameters>", "\n".join(own)).replace("<attributes>", attributes)
-    return cls
+
+    return complete
 
 
-@documented
+@documented(_JOURNAL)
 class RBM(BaseRBM):
     """A plain Restricted Boltzmann Machine (eqs. 1 to 8).
 
     It also takes flat rows of any width. ``RBM.paper()`` has the journal paper's settings.
-
-    Parameters
-    ----------
-    <parameters>
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    M. V. Giuffrida and S. A. Tsaftaris, "Unsupervised Rotation Factorization in Restricted Boltzmann
-    Machines", IEEE Transactions on Image Processing, 2020.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> RBM(16, n_iter=5, random_state=0).fit_transform(images).shape
-    (50, 16)
     """
 
     _takes_any_rows = True
 
 
-@documented
+@documented(_JOURNAL)
 @dataclass(eq=False, repr=False)
 class AugmentedRBM(BaseRBM):
     """RBM+: a plain RBM that sees each image at a fresh one of S rotations in every epoch.
 
     Its features are not invariant.
-
-    Parameters
-    ----------
-    <parameters>
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    M. V. Giuffrida and S. A. Tsaftaris, "Unsupervised Rotation Factorization in Restricted Boltzmann
-    Machines", IEEE Transactions on Image Processing, 2020.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> AugmentedRBM(16, n_iter=5, random_state=0).fit_transform(images).shape
-    (50, 16)
     """
 
     _variant = Variant(Orientation.RANDOM)
@@ -89,96 +74,33 @@ class AugmentedRBM(BaseRBM):
     n_rotations: int = 4
 
 
-@documented
+@documented(_POSTER)
 class DominantRBM(RBMWithPose):
     """D-RBM: a separate RBM for each dominant gradient direction, on the images as they are.
 
     Its features are not invariant. ``components_`` and both intercepts have a leading axis of orientations.
-
-    Parameters
-    ----------
-    <parameters>
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    M. V. Giuffrida and S. A. Tsaftaris, "Rotation-Invariant Restricted Boltzmann Machine Using Shared
-    Gradient Filters", ICANN, 2016.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> DominantRBM(16, n_iter=5, random_state=0).fit(images).intercept_hidden_.shape
-    (4, 16)
     """
 
     _variant = Variant(Orientation.GIVEN, tied=False, own_hidden_bias=True, turns=False)
 
 
-@documented
+@documented(_POSTER, invariant=True)
 @dataclass(eq=False, repr=False)
 class OrientedRBM(RBMWithPose):
-    """O-RBM: one RBM on images that are first turned back by their dominant gradient direction.
-
-    Parameters
-    ----------
-    <parameters>
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    M. V. Giuffrida and S. A. Tsaftaris, "Rotation-Invariant Restricted Boltzmann Machine Using Shared
-    Gradient Filters", ICANN, 2016.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> model = OrientedRBM(16, n_iter=5, random_state=0).fit(images)
-    >>> turned = np.rot90(images, axes=(1, 2))
-    >>> bool(np.allclose(model.transform(turned), model.transform(images), atol=1e-5))
-    True
-    """
+    """O-RBM: one RBM on images that are first turned back by their dominant gradient direction."""
 
     _variant = Variant(Orientation.GIVEN)
     _: KW_ONLY
     reflections: bool = False
 
 
-@documented
+@documented(_POSTER)
 @dataclass(eq=False, repr=False)
 class ExplicitRotationRBM(RBMWithPose):
     """ERI-RBM: E(v, h; s) = −hᵀ W⁽ˢ⁾ v − cᵀ v − b⁽ˢ⁾ᵀ h, with filter gradients shared between slices.
 
     ``intercept_hidden_`` has a row per orientation, which is why the features are nearly, not exactly,
     invariant.
-
-    Parameters
-    ----------
-    <parameters>
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    M. V. Giuffrida and S. A. Tsaftaris, "Rotation-Invariant Restricted Boltzmann Machine Using Shared
-    Gradient Filters", ICANN, 2016.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> ExplicitRotationRBM(16, n_iter=5, random_state=0).fit(images).intercept_hidden_.shape
-    (4, 16)
     """
 
     _variant = Variant(Orientation.GIVEN, own_hidden_bias=True)
@@ -186,7 +108,7 @@ class ExplicitRotationRBM(RBMWithPose):
     reflections: bool = False
 
 
-@documented
+@documented(_SOHN, invariant=True)
 @dataclass(eq=False, repr=False)
 class TransformationInvariantRBM(RBMWithPose):
     """TI-RBM: each hidden unit pools over its own rotations.
@@ -197,38 +119,20 @@ class TransformationInvariantRBM(RBMWithPose):
 
     Parameters
     ----------
-    <parameters>
     sparsity : {"bias", "weights"}, default="bias"
         What the sparsity term moves. "bias" is the term of the other models. "weights" is Sohn and Lee's,
         which moves the weights too. It gives better features of digits with ``sparsity_weight`` from 1 to 3;
         at 10, units die.
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    K. Sohn and H. Lee, "Learning Invariant Representations with Local Transformations", ICML, 2012.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> model = TransformationInvariantRBM(16, n_iter=5, random_state=0).fit(images)
-    >>> turned = np.rot90(images, axes=(1, 2))
-    >>> bool(np.allclose(model.transform(turned), model.transform(images), atol=1e-5))
-    True
     """
 
     _variant = Variant(Orientation.POOLED)
     _: KW_ONLY
     reflections: bool = False
     sparsity_weight: float = 1.0
-    sparsity: str = "bias"
+    sparsity: str = Hyperparameters.sparsity
 
 
-@documented
+@documented(_JOURNAL, invariant=True)
 @dataclass(eq=False, repr=False)
 class RotationInvariantRBM(RBMWithPose):
     """IRI-RBM: the rotation-invariant RBM that infers each image's orientation, by eq. 18.
@@ -239,7 +143,6 @@ class RotationInvariantRBM(RBMWithPose):
 
     Parameters
     ----------
-    <parameters>
     kl_weight : float, default=0.0
         λ_r of eq. 19, which pulls the histogram of orientations towards ``orientation_prior``.
     orientation_prior : sequence of float, default=None
@@ -254,32 +157,14 @@ class RotationInvariantRBM(RBMWithPose):
     share_gradients : bool, default=True
         False is the paper's ablation: each orientation's slice learns from its own images alone, and the
         features are no longer invariant.
-
-    Attributes
-    ----------
-    <attributes>
-
-    References
-    ----------
-    M. V. Giuffrida and S. A. Tsaftaris, "Unsupervised Rotation Factorization in Restricted Boltzmann
-    Machines", IEEE Transactions on Image Processing, 2020.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> images = np.random.default_rng(0).random((50, 8, 8))
-    >>> model = RotationInvariantRBM(16, n_iter=5, random_state=0).fit(images)
-    >>> turned = np.rot90(images, axes=(1, 2))
-    >>> bool(np.allclose(model.transform(turned), model.transform(images), atol=1e-5))
-    True
     """
 
     _variant = Variant(Orientation.INFERRED)
     _: KW_ONLY
     reflections: bool = False
-    kl_weight: float = 0.0
+    kl_weight: float = Hyperparameters.kl_weight
     orientation_prior: ArrayLike | None = None
-    inference: str = "lazy"
+    inference: str = Hyperparameters.inference
     corners: str = "auto"
     share_gradients: bool = True
 

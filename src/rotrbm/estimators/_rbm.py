@@ -16,18 +16,16 @@ from .._checks import Seed, check_angles, check_choice, check_count, draw_seed, 
 from .._errors import InputError
 from .._rows import ImageRows, ImageShape
 from ..backend import Array, Device, Noise, get_backend
-from ..geometry import Group
-from ..rbm.corners import BlankCorners
+from ..geometry import Group, Pose
+from ..rbm.batches import ProcessGroup, hold_out
+from ..rbm.generative import pseudo_likelihood
 from ..rbm.machine import Machine
-from ..rbm.pseudolikelihood import pseudo_likelihood
-from ..rbm.training import Hyperparameters, Orientation, ProcessGroup, Trainer
-from ..rbm.training.run import Run
-from ..rbm.training.stopping import EarlyStopping, hold_out
-from ..rbm.variance import variances
-from . import _fitting, _generative, _likelihood, _settings
+from ..rbm.training import EarlyStopping, Hyperparameters, Orientation, Trainer, variances
+from . import _fitting, _generative
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._checkpoint import Checkpoint, fingerprint
-from ._likelihood import LogLikelihood
+from ._fitting import BlankCorners
+from ._generative import LogLikelihood
 from ._schema import Optional, Tensor
 from ._single_layer import SingleLayer, Variant, features
 from .protocols import ImagesLike
@@ -126,17 +124,17 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
     n_iter: int = 100
     batch_size: int | str = "auto"
     learning_rate: float | str = "auto"
-    schedule: str = "constant"
-    momentum: float = 0.9
-    initial_momentum: float = 0.5
-    weight_decay: float = 0.0
-    sparsity_target: float = 0.1
+    schedule: str = Hyperparameters.schedule
+    momentum: float = Hyperparameters.momentum
+    initial_momentum: float = Hyperparameters.initial_momentum
+    weight_decay: float = Hyperparameters.weight_decay
+    sparsity_target: float = Hyperparameters.sparsity_target
     sparsity_weight: float = 0.003
     visible: str = "bernoulli"
-    cd_steps: int = 1
-    persistent: bool = False
-    n_temperatures: int = 1
-    centred: bool = False
+    cd_steps: int = Hyperparameters.cd_steps
+    persistent: bool = Hyperparameters.persistent
+    n_temperatures: int = Hyperparameters.n_temperatures
+    centred: bool = Hyperparameters.centred
     learn_variance: bool = False
     early_stopping: bool = False
     validation_fraction: float = 0.1
@@ -165,7 +163,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
     def paper(cls, **overrides: Any) -> Self:
         """The model with the settings of the journal paper's section VI-A, then ``overrides``."""
         model = cls()
-        own = {name: value for name, value in _settings.PAPER.items() if name in model.get_params()}
+        own = {name: value for name, value in _fitting.PAPER.items() if name in model.get_params()}
         return model.set_params(**(own | overrides))
 
     def fit(self, X: ImagesLike, y: object = None) -> Self:
@@ -191,14 +189,17 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         """
 
         def mean_field(machine: Machine, visible: Array, s: Array | None) -> Array:
-            return machine.oriented(machine.visible_mean(machine.hidden_from(visible, s), s), s)
+            return machine.oriented(machine.reconstruct(visible, s), s)
 
-        layer, images = self._layer(), self._rows(X)
+        layer = self._layer()
+        images = self._rows(X)
         return images.with_own_shape(layer.to_images(layer.apply(images, mean_field)))
 
     def gibbs(self, X: ImagesLike) -> np.ndarray:
         """One step of Gibbs sampling from each image, at its own orientation. Each call draws new noise."""
-        layer, images, noise = self._layer(), self._rows(X), self._fresh_noise()
+        layer = self._layer()
+        images = self._rows(X)
+        noise = self._fresh_noise()
 
         def step(machine: Machine, visible: Array, s: Array | None) -> Array:
             hidden = machine.sample_hidden(machine.hidden_from(visible, s), noise)
@@ -303,10 +304,11 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
 
         With ``angles``, one number or one per image, it is F(x, s) at the nearest orientation.
         """
-        layer, images = self._layer(), self._rows(X)
+        layer = self._layer()
+        images = self._rows(X)
         if self._allowed(angles) is not None:
             return layer.apply(images, Machine.free_energy, spread_angles(angles, len(images))).astype(float)
-        energies = _likelihood.energies_by_orientation(layer, images)
+        energies = _generative.energies_by_orientation(layer, images)
         return np.log(energies.shape[1]) - logsumexp(-energies, axis=1)
 
     def log_likelihood(
@@ -342,11 +344,12 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         LogLikelihood
             ``values`` for each image, their ``mean``, its standard ``error``, and whether it is ``exact``.
         """
-        layer, images = self._layer(), self._rows(X)
+        layer = self._layer()
+        images = self._rows(X)
         check_count("n_chains", n_chains, 2)
         check_count("n_steps", n_steps)
         seed = self.seed_ if random_state is None else draw_seed(random_state)
-        return _likelihood.log_likelihood(layer, images, method, n_chains, n_steps, seed)
+        return _generative.log_likelihood(layer, images, method, n_chains, n_steps, seed)
 
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(["float32"]))
@@ -359,7 +362,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         return self.components_.shape[-2]
 
     def _check_settings(self) -> None:
-        _settings.check(self.get_params())
+        _fitting.check_settings(self.get_params())
 
     def _check_range(self, low: float, high: float) -> None:
         if self.visible == "bernoulli" and (low < -1e-5 or high > 1 + 1e-5):
@@ -385,33 +388,32 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         """The model on its device, with the fitted parameters unless it is to be ``blank``."""
         if not blank:
             check_is_fitted(self)
-        settings, shape = self.get_params(), ImageShape(self.image_shape_).square
-        if changed := [
-            name for name in _STRUCTURE if name in settings and settings[name] != self.structure_[name]
-        ]:
-            raise InputError(f"{changed[0]} has changed since the model was fitted. Fit it again.")
+        settings = self.get_params()
+        for name in _STRUCTURE:
+            if name in settings and settings[name] != self.structure_[name]:
+                raise InputError(f"{name} has changed since the model was fitted. Fit it again.")
+        shape = ImageShape(self.image_shape_).square
         group = Group(int(settings.get("n_rotations", 1)), bool(settings.get("reflections")))
         tied = self._variant.tied and settings.get("share_gradients", True)
-        variant, gaussian = replace(self._variant, group=group, tied=tied), self.visible == "gaussian"
-        backend = get_backend(self.device)
-        machine = variant.machine(shape, self.n_components, gaussian, backend, self.learn_variance)
+        variant = replace(self._variant, group=group, tied=tied)
+        gaussian = self.visible == "gaussian"
+        n_variances = shape[2] if self.learn_variance else 0
+        machine = variant.machine(shape, self.n_components, gaussian, get_backend(self.device), n_variances)
         layer = SingleLayer(variant, machine, shape, self.pixel_mean_, self.pixel_scale_)
         if not blank:
             layer.set_parameters(self.components_, self.intercept_hidden_, self.intercept_visible_)
         return layer
 
-    def _hyperparameters(
-        self, machine: Machine, n_images: int, angles_known: bool = False
-    ) -> Hyperparameters:
+    def _hyperparameters(self, machine: Machine, n_images: int, has_angles: bool = False) -> Hyperparameters:
         settings = self.get_params()
         # partial_fit goes on at the rate with which the first fit began.
-        rate = _settings.automatic_rate(settings, n_images, machine.n_visible)
+        rate = _fitting.automatic_rate(settings, n_images, machine.n_visible)
         rate = self.__dict__.setdefault("auto_learning_rate_", rate)
-        return _settings.resolve(
+        return _fitting.resolve(
             settings,
-            Orientation.GIVEN if angles_known else self._variant.orientation,
             machine.action.n_views,
-            batch_size=_settings.batch_size(settings, n_images),
+            orientation=Orientation.GIVEN if has_angles else self._variant.orientation,
+            batch_size=_fitting.batch_size(settings, n_images),
             learning_rate=rate if self.learning_rate == "auto" else float(self.learning_rate),
             seed=self.seed_,
         )
@@ -424,63 +426,162 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         ranks: ProcessGroup = _ONE_PROCESS,
         trainer: type[Trainer] = Trainer,
     ) -> Self:
-        fresh, checkpoint = not (partial and self.__sklearn_is_fitted__()), None
+        fresh = not (partial and self.__sklearn_is_fitted__())
         with self._fitting(fresh):
-            images, settings = self._rows(X, reset=fresh), self.get_params()
+            images = self._rows(X, reset=fresh)
             degrees = None if self._allowed(angles) is None else check_angles(angles, len(images))
+            checkpoint = None
             if fresh:
-                self.seed_, self._n_draws = ranks.broadcast(draw_seed(self.random_state)), 0
-                self.history_: list[dict[str, Any]] = []
-                self.structure_ = {name: settings[name] for name in _STRUCTURE if name in settings}
-                gaussian = self.visible == "gaussian"
-                self.pixel_mean_, self.pixel_scale_ = _fitting.standardisation(images, gaussian)
+                self.seed_ = ranks.broadcast(draw_seed(self.random_state))
             if self.checkpoint is not None and not partial:
-                identity = settings | {"model": type(self).__name__}
+                identity = self.get_params() | {"model": type(self).__name__}
                 checkpoint = Checkpoint(self.checkpoint, identity, fingerprint(images, degrees))
                 self.seed_ = checkpoint.settle_seed(self.seed_, fixed=isinstance(self.random_state, Integral))
-            layer = self._layer(blank=fresh)
-            if fresh:
-                _fitting.initialise(layer, images, self.seed_)
-            elif "variance_" in vars(self) and self.learn_variance:  # take σ back out of the standardisation
-                layer = replace(layer, scale=layer.scale / np.sqrt(self.variance_))
-                log_gain = layer.machine.backend.asarray(-np.log(self.variance_) / 2)
-                layer.machine.parameters.log_gain[...] = log_gain
+            layer = self._first_layer(images) if fresh else self._resumed_layer()
 
             corners = self._blank_corners(layer, images, fresh)
             machine = layer.machine if corners is None else corners.cut_from(layer.machine)
-            pixels = slice(None) if corners is None else corners.kept
-            data, stopping = _fitting.training_data(layer, images, degrees, pixels), None
-            if stops_early := self.early_stopping and not partial:
+            data = _fitting.training_data(layer, images, degrees, corners.kept if corners else slice(None))
+            held_out = None
+            if self.early_stopping and not partial:
                 data, held_out = hold_out(data, self.validation_fraction, self.seed_)
-            chosen = self._hyperparameters(machine, data.n_rows, degrees is not None)
-            if stops_early:
-                stopping = EarlyStopping(machine, chosen, held_out, self.n_iter_no_change)
-            run = Run(trainer(machine, chosen, ranks), data, stopping)
-            if not fresh:
-                from_rest = {"epoch": np.array([len(self.history_)])}
-                run.trainer.restore(vars(self).get("_trainer_state", from_rest))
-            _fitting.train(run, 1 if partial else self.n_iter, checkpoint, bool(self.verbose))
+            loop = trainer(machine, self._hyperparameters(machine, data.n_rows, degrees is not None), ranks)
+            # A model file holds no momentum, so a loaded model goes on from rest.
+            loop.restore(vars(self).get("_trainer_state") or {"epoch": np.array([len(self.history_)])})
+            stopping = EarlyStopping(loop, held_out, self.n_iter_no_change) if held_out else None
+            n_epochs = 1 if partial else self.n_iter
+            history = _fitting.train(loop, data, n_epochs, stopping, checkpoint, bool(self.verbose))
 
             if corners is not None:
-                corners.put_back(machine, layer.machine)
+                corners.put_back(machine.parameters, layer.machine.parameters)
             self.components_, self.intercept_hidden_, self.intercept_visible_ = layer.get_parameters()
             if self.learn_variance:  # σ joins the standardisation, so that a fitted machine has unit variance
                 self.variance_: np.ndarray = variances(machine)
-                self.pixel_scale_ = layer.scale * np.sqrt(self.variance_)
-            self.history_, self._trainer_state = [*self.history_, *run.history], run.trainer.state()
+                self.pixel_scale_: np.ndarray = layer.scale * np.sqrt(self.variance_)
+            self.history_: list[dict[str, Any]] = self.history_ + history
+            self._trainer_state: dict[str, np.ndarray] = loop.state()
         return self
 
+    def _first_layer(self, images: ImageRows) -> SingleLayer:
+        """The layer that a fresh fit starts from."""
+        self._n_draws = 0
+        self._trainer_state = {}
+        self.history_ = []
+        settings = self.get_params()
+        self.structure_ = {name: settings[name] for name in _STRUCTURE if name in settings}
+        self.pixel_mean_, self.pixel_scale_ = _fitting.standardisation(images, self.visible == "gaussian")
+        layer = self._layer(blank=True)
+        _fitting.initialise(layer, images, self.seed_)
+        return layer
+
+    def _resumed_layer(self) -> SingleLayer:
+        """The fitted layer, with a learned σ taken back out of the standardisation."""
+        layer = self._layer()
+        if not (self.learn_variance and "variance_" in vars(self)):
+            return layer
+        layer.machine.parameters.log_gain[...] = layer.machine.backend.asarray(-np.log(self.variance_) / 2)
+        return replace(layer, scale=layer.scale / np.sqrt(self.variance_))
+
     def _blank_corners(self, layer: SingleLayer, images: ImageRows, fresh: bool) -> BlankCorners | None:
-        if (
-            self.get_params().get("corners") != "auto"
-            or layer.machine.gaussian
-            or not layer.variant.group.exact
-        ):
+        applies = layer.variant.group.exact and not layer.machine.gaussian
+        if self.get_params().get("corners") != "auto" or not applies:
             return None
         blank = BlankCorners.of(images.spread_sample(2**21))
         if blank is None or (not fresh and np.delete(self.components_, blank.kept, axis=-1).any()):
             return None  # partial_fit keeps what the model has learned there
         return blank
+
+
+@keeps_dask_lazy
+@dataclass(eq=False, repr=False)
+class RBMWithPose(BaseRBM):
+    """A single-layer model that says which way an image points."""
+
+    _: KW_ONLY
+    n_rotations: int = 4
+    reflections = False  # a setting in all but DominantRBM
+
+    def fit(self, X: ImagesLike, y: object = None, angles: ArrayLike | None = None) -> Self:
+        """Learn from images ``X``: (n, h, w), (n, h, w, channels) or (n, h*w). ``y`` is ignored.
+
+        ``angles``, in degrees, are used instead of estimated orientations, rounded to the nearest step.
+        TI-RBM takes none.
+        """
+        return self._fit(X, angles)
+
+    def partial_fit(self, X: ImagesLike, y: object = None, angles: ArrayLike | None = None) -> Self:
+        """Make one more pass, over ``X`` alone, keeping the parameters and their momentum."""
+        return self._fit(X, angles, partial=True)
+
+    def transform(self, X: ImagesLike, angles: ArrayLike | None = None) -> np.ndarray:
+        """The hidden activations at each image's orientation, or at ``angles``: (n, n_components)."""
+        if self._allowed(angles) is None:
+            return super().transform(X)
+        images = self._rows(X)
+        return self._layer().apply(images, features, check_angles(angles, len(images)), "Encoding")
+
+    def fit_transform(self, X: ImagesLike, y: object = None, angles: ArrayLike | None = None) -> np.ndarray:
+        """``fit``, then ``transform``, with the same ``angles`` for both."""
+        return self.fit(X, y, angles).transform(X, angles)
+
+    def transform_with_pose(self, X: ImagesLike) -> tuple[np.ndarray, Pose]:
+        """``transform`` and ``predict_pose`` from one search."""
+        layer = self._layer()
+        machine = layer.machine
+
+        def on_chunk(place: slice, images: np.ndarray, rows: Array) -> Array:
+            proba = layer.orientation_proba(images, rows)
+            s = None if machine.pools else proba.argmax(1)
+            return machine.backend.xp.concat([features(machine, machine.upright(rows, s), s), proba], axis=1)
+
+        table = layer.map(self._rows(X), on_chunk, "Encoding")
+        return table[:, : machine.n_hidden].copy(), layer.pose(table[:, machine.n_hidden :])
+
+    def predict_orientation_proba(self, X: ImagesLike) -> np.ndarray:
+        """The posterior over orientations, (n, S): column ``s`` stands for ``360 s / S`` degrees.
+
+        With ``reflections``, S more columns follow for the mirror images.
+        """
+        layer = self._layer()
+        return layer.map(self._rows(X), lambda place, images, rows: layer.orientation_proba(images, rows))
+
+    def predict_angle(self, X: ImagesLike) -> np.ndarray:
+        """How far each image is turned from the model's own upright.
+
+        Degrees in [0, 360), counter-clockwise as displayed, in steps of 360 / S.
+        """
+        return self.predict_pose(X).angle
+
+    def predict_pose(self, X: ImagesLike) -> Pose:
+        """Each image's ``angle``, the ``confidence`` in it, and whether it is ``mirrored``: a ``Pose``.
+
+        The confidence is the posterior's lead over the best other orientation.
+        """
+        return self._layer().pose(self.predict_orientation_proba(X))
+
+    def align(self, X: ImagesLike) -> np.ndarray:
+        """The images turned to the model's own upright, as float32; non-square ones come back padded."""
+        images = self._rows(X)
+        return images.with_own_axes(images.map(self.predict_pose(images).undo))
+
+    def redraw(self, X: ImagesLike, angles: ArrayLike) -> np.ndarray:
+        """Draw each image's content, from its features, at another orientation.
+
+        Parameters
+        ----------
+        X : array of images
+        angles : float or array of shape (n,)
+            Any degrees from the model's own upright, as ``predict_angle`` counts them.
+            ``predict_angle(X) + 30`` turns each image by 30°. A mirrored image stays mirrored.
+
+        Returns
+        -------
+        ndarray
+            Float32, in the shape of ``X``.
+        """
+        images = self._rows(X)
+        drawn = _generative.redraw(self._layer(), images, spread_angles(angles, len(images)))
+        return images.with_own_shape(drawn)
 
 
 def layer_of(model: BaseRBM) -> SingleLayer:

@@ -8,12 +8,12 @@ import numpy as np
 from .._rows import ImageRows
 from ..backend import Array, Backend
 from ..geometry import Group, Pose, gradient_histogram, pixel_action, stationary_action, turn
-from ..rbm.inference import orientation_posterior, reconstruction_errors
-from ..rbm.machine import Machine
+from ..rbm.machine import Machine, orientation_posterior, reconstruction_errors
 from ..rbm.parameters import Layout, Parameters
 from ..rbm.pooled import PooledMachine
 from ..rbm.training import Orientation
 
+Shape = tuple[int, int, int]  # height, width, channels
 _VALUES_PER_CHUNK = 2**20
 
 
@@ -43,21 +43,17 @@ class Variant:
         return [0 if self.orientation is Orientation.RANDOM else None]
 
     def machine(
-        self,
-        shape: tuple[int, int, int],
-        n_hidden: int,
-        gaussian: bool,
-        backend: Backend,
-        learns_variance: bool,
+        self, shape: Shape, n_hidden: int, gaussian: bool, backend: Backend, variances: int
     ) -> Machine:
         """A machine for images of ``shape``, with all its parameters at 0."""
-        views, pools = len(self.group), self.orientation is Orientation.POOLED
+        views = len(self.group)
+        pools = self.orientation is Orientation.POOLED
         action = (pixel_action if self.turns else stationary_action)(self.group, shape, backend)
         layout = Layout(
             weights=(1 if self.tied else views, n_hidden, action.n_visible),
             hidden_bias=(views if self.own_hidden_bias else 1, n_hidden),
             visible_bias=(1 if self.turns else views, action.n_inputs if pools else action.n_visible),
-            variances=shape[2] * learns_variance,
+            variances=variances,
         )
         return (PooledMachine if pools else Machine)(action, Parameters(layout, backend), gaussian)
 
@@ -68,7 +64,7 @@ class SingleLayer:
 
     variant: Variant
     machine: Machine
-    shape: tuple[int, int, int]
+    shape: Shape
     mean: np.ndarray
     scale: np.ndarray
 
@@ -123,15 +119,15 @@ class SingleLayer:
         known = None if angles is None else self.variant.group.nearest(angles)
 
         def on_chunk(place: slice, chunk: np.ndarray, rows: Array) -> Array:
-            s = self.orient(chunk, rows) if known is None else machine.backend.indices(known[place])
+            if known is not None:
+                s = machine.backend.indices(known[place])
+            elif self.variant.one_orientation:
+                s = self.orientation_proba(chunk, rows).argmax(1)
+            else:
+                s = machine.repeated(self.variant.elements[0], len(chunk))
             return function(machine, machine.upright(rows, s), s)
 
         return self.map(images, on_chunk, label)
-
-    def orient(self, images: np.ndarray, rows: Array) -> Array | None:
-        if self.variant.one_orientation:
-            return self.orientation_proba(images, rows).argmax(1)
-        return self.machine.repeated(self.variant.elements[0], len(images))
 
     def orientation_proba(self, images: np.ndarray, rows: Array) -> Array:
         machine = self.machine
@@ -143,7 +139,8 @@ class SingleLayer:
         return votes / votes.sum(1)[:, None]
 
     def pose(self, proba: np.ndarray) -> Pose:
-        group, best = self.variant.group, proba.argmax(axis=1)
+        group = self.variant.group
+        best = proba.argmax(axis=1)
         by_angle = proba.reshape(len(proba), -1, group.n_rotations).sum(axis=1)
         own = by_angle[np.arange(len(best)), best % group.n_rotations]
         by_angle[np.arange(len(best)), best % group.n_rotations] = 0
@@ -151,7 +148,8 @@ class SingleLayer:
 
     def posed(self, visible: np.ndarray, elements: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """Images of visible vectors, which are mirrored as ``elements`` are and then turned to ``angles``."""
-        images, group = np.zeros((len(visible), *self.shape), np.float32), self.variant.group
+        group = self.variant.group
+        images = np.zeros((len(visible), *self.shape), np.float32)
         images.reshape(len(visible), -1)[:, self.machine.action.plan.support] = visible
         mirrored = group.mirrored[elements]
         images[mirrored] = images[mirrored][:, :, ::-1]
@@ -159,10 +157,10 @@ class SingleLayer:
 
     def _parameters(self) -> list[tuple[Array, slice | np.ndarray]]:
         """W, b and c, each with the entries of its published form that it holds."""
-        parameters, seen = self.machine.parameters, self.machine.action.plan.support
+        theta = self.machine.parameters
+        seen = self.machine.action.plan.support
         visible = slice(None) if self.machine.pools else seen
-        arrays = parameters.weights, parameters.hidden_bias, parameters.visible_bias
-        return list(zip(arrays, (seen, slice(None), visible), strict=True))
+        return [(theta.weights, seen), (theta.hidden_bias, slice(None)), (theta.visible_bias, visible)]
 
 
 def features(machine: Machine, visible: Array, s: Array | None) -> Array:

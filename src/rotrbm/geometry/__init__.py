@@ -3,9 +3,6 @@
 Angles are in degrees, counter-clockwise as displayed, so ``np.rot90`` adds 90.
 """
 
-from .action import Action, pixel_action, stationary_action
+from .action import Action, Group, pixel_action, stationary_action
 from .frame import border_value, pad_to_square, undo_padding
-from .gradients import gradient_histogram
-from .group import Group
-from .pose import Pose
-from .turning import turn
+from .pose import Pose, gradient_histogram, turn

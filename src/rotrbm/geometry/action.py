@@ -1,5 +1,6 @@
-"""The matrices R_s: all views of a batch of images, and the adjoint that maps views back."""
+"""A group of orientations, and its matrices R_s: the views of images, and the adjoint that maps them back."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +9,42 @@ from scipy import sparse
 
 from ..backend import Array, Backend, Workspace
 from .frame import centred_grid, disc
-from .group import Group
+
+
+@dataclass(frozen=True)
+class Group:
+    """S equally spaced rotations and, optionally, their mirror images.
+
+    Element ``m * S + s`` mirrors left to right if ``m`` is 1, then turns by ``360 s / S`` degrees.
+    """
+
+    n_rotations: int = 1
+    reflections: bool = False
+
+    def __len__(self) -> int:
+        return self.n_rotations * (2 if self.reflections else 1)
+
+    @property
+    def angles(self) -> np.ndarray:
+        return np.arange(len(self)) % self.n_rotations * (360 / self.n_rotations)
+
+    @property
+    def mirrored(self) -> np.ndarray:
+        return np.arange(len(self)) >= self.n_rotations
+
+    @property
+    def period(self) -> int:
+        """The number of steps between two elements that differ by quarter turns alone."""
+        return self.n_rotations // math.gcd(self.n_rotations, 4)
+
+    @property
+    def exact(self) -> bool:
+        """Whether every element only permutes pixels."""
+        return self.period == 1
+
+    def nearest(self, angles: np.ndarray) -> np.ndarray:
+        """The unmirrored element closest to each angle."""
+        return np.floor(np.asarray(angles) * self.n_rotations / 360 + 0.5).astype(np.int64) % self.n_rotations
 
 
 @dataclass(frozen=True)
@@ -29,7 +65,8 @@ class Action:
     """Applies a plan on one back end. View ``g`` is R_gᵀ x: the image turned back by element ``g``."""
 
     def __init__(self, plan: ViewPlan, backend: Backend) -> None:
-        self.plan, self.backend = plan, backend
+        self.plan = plan
+        self.backend = backend
         self.n_views, self.n_visible = plan.gather.shape
         self.n_inputs = plan.n_inputs
         self._scratch = Workspace(backend)
@@ -53,35 +90,35 @@ class Action:
 
     def view(self, x: Array, elements: Array, out: Array | None = None) -> Array:
         """One chosen view of each row of ``x``: (n, inputs) to (n, visible)."""
-        backend, n = self.backend, x.shape[0]
+        backend = self.backend
+        n = x.shape[0]
         out = backend.zeros(n, self.n_visible) if out is None else out
         if self.n_views == 1:
             out[...] = x
             return out
         where = self._scratch("where", n, self.n_visible, dtype=backend.xp.int64)
         backend.take(self._gather, elements, 0, where)
-        where += backend.xp.arange(0, n * self._width, self._width, device=backend.device)[:, None]
+        where += backend.arange(n)[:, None] * self._width
         backend.take(self._interpolate(x).reshape(-1), where.reshape(-1), 0, out.reshape(-1))
         return out
 
     def adjoint(self, views: Array, out: Array | None = None) -> Array:
         """Σ_g R_g views[:, g]: (n, views, visible) to (n, inputs)."""
-        backend, n = self.backend, views.shape[0]
+        backend = self.backend
+        n = views.shape[0]
         out = backend.zeros(n, self.n_inputs) if out is None else out
         total = out if self._backward is None else self._scratch("total", n, self._width)
         total[...] = 0
         part = self._scratch("part", n, self.n_visible)
-        flat = views.reshape(n, -1)
         for g, start in enumerate(self._block_start):
-            backend.take(flat, self._inverse[g] + g * self.n_visible, 1, part)
+            backend.take(views.reshape(n, -1), self._inverse[g] + g * self.n_visible, 1, part)
             total[:, start : start + self.n_visible] += part
         return out if self._backward is None else backend.apply_sparse(self._backward, total, out)
 
     def place(self, view: Array, elements: Array) -> Array:
         """R_g view, with each row's own ``g``: the adjoint of ``view``."""
-        xp = self.backend.xp
-        chosen = elements[:, None] == xp.arange(self.n_views, device=self.backend.device)
-        return self.adjoint(xp.astype(chosen, xp.float32)[:, :, None] * view[:, None, :])
+        chosen = elements[:, None] == self.backend.arange(self.n_views)
+        return self.adjoint(chosen[:, :, None] * view[:, None, :])
 
     def restricted(self, kept: np.ndarray) -> "Action":
         """The same permutations, on images cut to ``kept``: sorted entries that turn into each other."""
@@ -124,9 +161,8 @@ def _pixel_plan(group: Group, shape: tuple[int, int, int]) -> ViewPlan:
     interpolation = None
     if not group.exact:
         turns = sparse.vstack([_turn_back(inside, angle) for angle in group.angles[: group.period]])
-        interpolation = sparse.csr_array(
-            sparse.kron(turns, sparse.eye_array(channels), "csr"), dtype=np.float32
-        )
+        by_channel = sparse.kron(turns, sparse.eye_array(channels), "csr")
+        interpolation = sparse.csr_array(by_channel, dtype=np.float32)
     return ViewPlan(height * width * channels, np.flatnonzero(kept), interpolation, np.stack(gather))
 
 

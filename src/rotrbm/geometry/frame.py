@@ -34,7 +34,8 @@ def pad_to_square(images: Array) -> Array:
     height, width = images.shape[1:3]
     if height == width:
         return images
-    side, fill = max(height, width), border_value(images)
+    side = max(height, width)
+    fill = border_value(images)
     first, second = (array_namespace(images).tile(fill, (1, side, side, 1)) for _ in range(2))
     for canvas, window in zip((first, second), _placements(height, width), strict=True):
         canvas[window] = images

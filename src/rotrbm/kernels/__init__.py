@@ -27,7 +27,8 @@ def is_compiled() -> bool:
 def array_path() -> Iterator[None]:
     """Compute with the array functions alone, in the whole process, so that the two can be compared."""
     global _compiled
-    before, _compiled = _compiled, False
+    before = _compiled
+    _compiled = False
     try:
         yield
     finally:

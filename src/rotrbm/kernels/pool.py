@@ -30,7 +30,7 @@ class Pool:
     def run(
         self, finished: Callable[..., bool], function: Callable[..., None], tiles: int, *arguments: Any
     ) -> None:
-        """Call the kernel ``function(job, *arguments)``, which works on what ``tiles.claim`` gives it."""
+        """Call the kernel ``function(job, *arguments)``, which works on what ``claim`` gives it."""
         counters = np.zeros(CLAIMS + tiles, np.int64)
         counters[NUMBER] = self._started[0] + 1
         helpers = min(self.size, tiles) - 1
@@ -67,7 +67,8 @@ def current() -> Pool:
 
 @contextmanager
 def of(size: int) -> Iterator[None]:
-    before, _CURRENT.pool = vars(_CURRENT).get("pool"), Pool(size)
+    before = vars(_CURRENT).get("pool")
+    _CURRENT.pool = Pool(size)
     try:
         yield
     finally:

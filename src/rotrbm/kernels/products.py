@@ -9,7 +9,8 @@ from .vectors import LANES, WIDE, Vector, load, load_whole, splat, store, transp
 #: Five rows of a vector each keep a processor's multipliers busy, and fit the 16 registers of AVX2.
 ROWS = 5
 
-GIVEN, RESULT = types.Array(types.float32, 2, "A", readonly=True), types.float32[:, :]
+GIVEN = types.Array(types.float32, 2, "A", readonly=True)
+RESULT = types.float32[:, :]
 _BANDS = types.intp[:, ::1]
 
 

@@ -21,12 +21,12 @@ LANES = 16
 #: Whether a vector is one register, of which AVX-512 has 32. Numba keeps a cache for each kind of processor.
 WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("float32x16")
+    pass
 
 
 @register_model(_VectorType)
@@ -35,14 +35,13 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, _FLOATS)
 
 
-_VECTOR = _VectorType()
+_VECTOR = _VectorType("float32x16")
 
 
 def _repeat(builder: Any, value: Any) -> Any:
     empty = ir.VectorType(value.type, LANES)(ir.Undefined)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, ir.IntType(32)(0)), empty, _INTEGERS(None)
-    )
+    first_lane = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first_lane, empty, _INTEGERS(None))
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -122,10 +121,10 @@ def _access(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[Any, A
     """The address of ``matrix[row, column]``, whether all lanes lie within the row, and which do."""
     matrix = context.make_array(kinds[0])(context, builder, values[0])
     row, column = (context.cast(builder, values[k], kinds[k], types.intp) for k in (1, 2))
-    stride, width = builder.extract_value(matrix.strides, 0), builder.extract_value(matrix.shape, 1)
+    stride = builder.extract_value(matrix.strides, 0)
     start = builder.gep(builder.bitcast(matrix.data, cgutils.voidptr_t), [builder.mul(row, stride)])
     address = builder.gep(builder.bitcast(start, ir.FloatType().as_pointer()), [column])
-    room = builder.sub(width, column)
+    room = builder.sub(builder.extract_value(matrix.shape, 1), column)
     lanes = _INTEGERS(list(range(LANES)))
     return (
         builder.bitcast(address, _FLOATS.as_pointer()),
@@ -196,16 +195,13 @@ def transpose_eight(typing: Any, matrix: Any, row: Any, column: Any, out: Any) -
     """Copy the 8 × 8 block at ``matrix[row, column]`` to ``out[column, row]``, transposed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        eight, order = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.IntType(32), 8)
+        eight = ir.VectorType(ir.FloatType(), 8).as_pointer()
+        order = ir.VectorType(ir.IntType(32), 8)
 
         def lines(kind: Any, array: Any, i: Any, j: Any) -> list[Any]:
-            kinds, places = (
-                (kind, types.intp, types.intp),
-                [(array, builder.add(i, i.type(k)), j) for k in range(8)],
-            )
-            return [
-                builder.bitcast(_access(context, builder, kinds, at)[0], eight.as_pointer()) for at in places
-            ]
+            kinds = (kind, types.intp, types.intp)
+            places = [(array, builder.add(i, i.type(k)), j) for k in range(8)]
+            return [builder.bitcast(_access(context, builder, kinds, at)[0], eight) for at in places]
 
         rows = [builder.load(line, align=4) for line in lines(matrix, *values[:3])]
         for apart, low, high in _TRANSPOSING:

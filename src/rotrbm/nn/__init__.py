@@ -5,6 +5,6 @@ from .._errors import require
 require("torch", "torch", "rotrbm.nn")
 
 from ._convert import to_module  # noqa: E402
-from ._linear import RotationInvariantLinear  # noqa: E402
+from ._layers import RotationInvariantLinear  # noqa: E402
 
 __all__ = ["RotationInvariantLinear", "to_module"]

@@ -1,7 +1,5 @@
 """Fitted models as modules."""
 
-from functools import singledispatch
-
 import torch
 from torch import nn
 
@@ -10,11 +8,9 @@ from ..estimators import BaseRBM, Encoder, InvariantEncoder, layer_of
 from ..rbm.training import Orientation
 from ._encoder import EncoderModule
 from ._input import ImageInput
-from ._linear import RotationInvariantLinear
-from ._sliced import SlicedLinear
+from ._layers import RotationInvariantLinear, SlicedLinear
 
 
-@singledispatch
 def to_module(model: Encoder) -> nn.Module:
     """A module whose output is ``model.transform``'s, with the weights as trainable copies on the CPU.
 
@@ -26,16 +22,10 @@ def to_module(model: Encoder) -> nn.Module:
     ----------
     model : a fitted rotrbm transformer
     """
-    raise InputError(f"to_module takes a fitted rotrbm transformer; got {type(model).__name__}.")
-
-
-@to_module.register
-def _encoder(model: InvariantEncoder) -> nn.Module:
-    return EncoderModule(model).to(torch.get_default_dtype())
-
-
-@to_module.register
-def _single_layer(model: BaseRBM) -> nn.Module:
+    if isinstance(model, InvariantEncoder):
+        return EncoderModule(model).to(torch.get_default_dtype())
+    if not isinstance(model, BaseRBM):
+        raise InputError(f"to_module takes a fitted rotrbm transformer; got {type(model).__name__}.")
     variant = layer_of(model).variant
     invariant = variant.orientation in (Orientation.INFERRED, Orientation.POOLED) and variant.tied
     layer = RotationInvariantLinear.from_model(model) if invariant else SlicedLinear(model)

@@ -29,7 +29,8 @@ class ImageInput(nn.Module):
 
     def _channels_first(self, images: Tensor) -> Tensor:
         height, width, channels = (*self.image_shape, 1, 1)[:3]
-        shape, sizes = tuple(images.shape[1:]), ((height, width), (width, height))
+        shape = tuple(images.shape[1:])
+        sizes = ((height, width), (width, height))
         if shape == (math.prod(self.image_shape),):
             return images.unflatten(1, (height, width, channels)).movedim(3, 1)
         if shape[:1] == (channels,) and shape[1:] in sizes:

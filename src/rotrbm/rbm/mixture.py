@@ -17,11 +17,11 @@ class SoftmaxMachine(Machine):
 
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
         """Switch on the unit at which the running total of probability passes a uniform draw."""
-        backend, out = self.backend, self._room(out, *mean.shape)
+        out = self._room(out, *mean.shape)
         draw = noise.uniform(self.scratch("draw", mean.shape[0], 1))
         chosen = (mean.cumsum(1)[:, :-1] <= draw).sum(1)
-        out[...] = chosen[:, None] == backend.xp.arange(self.n_hidden, device=backend.device)
+        out[...] = chosen[:, None] == self.backend.arange(self.n_hidden)
         return out
 
     def log_hidden_sum(self, inputs: Array) -> Array:
-        return self.backend.logsumexp(inputs[..., 0, :])
+        return self.backend.logsumexp(inputs)

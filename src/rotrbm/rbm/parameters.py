@@ -1,4 +1,4 @@
-"""Θ = {W, b, c}, and sums of gradients with respect to it."""
+"""Θ = {W, b, c}, the sums of gradients with respect to it, and its update."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backend import Array, Backend, Workspace
+
+_LEAST_UNIT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -15,8 +17,7 @@ class Layout:
     weights: tuple[int, int, int]  # slices, hidden, visible
     hidden_bias: tuple[int, int]
     visible_bias: tuple[int, int]
-    #: The number of channels whose variance is learned.
-    variances: int = 0
+    variances: int = 0  # the number of channels whose variance is learned
 
     @property
     def tied(self) -> bool:
@@ -31,7 +32,8 @@ class Parameters:
     """
 
     def __init__(self, layout: Layout, backend: Backend) -> None:
-        self.layout, self.backend = layout, backend
+        self.layout = layout
+        self.backend = backend
         first = math.prod(layout.weights)
         second = first + math.prod(layout.hidden_bias)
         third = second + math.prod(layout.visible_bias)
@@ -48,38 +50,70 @@ def glorot(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
 
 
 class Gradient(Parameters):
-    """A running sum of ascent directions.
+    """A running sum of ascent directions. ``scale`` multiplies whatever is added.
 
     ``s`` gives each row's orientation, and matters only to the parts of Θ that orientations do not share.
     """
 
     def __init__(self, layout: Layout, backend: Backend) -> None:
         super().__init__(layout, backend)
-        #: Multiplies whatever is added.
         self.scale = 1.0
         self._scratch = Workspace(backend)
 
     def add_to_weights(self, hidden: Array, visible: Array, s: Array | None) -> None:
         """Add Σ hidden ⊗ visible over the rows."""
         for k, weights in enumerate(self.weights):
-            left, right = hidden, visible
-            if len(self.weights) > 1:
-                mine: Array = s == k
-                on_host = self.backend.on_host and bool(mine.any())
-                left, right = (hidden[mine], visible[mine]) if on_host else (hidden * mine[:, None], visible)
-            self.backend.add_outer(left, right, weights, self.scale)
+            mine: Array = s == k
+            if len(self.weights) == 1:
+                self.backend.add_outer(hidden, visible, weights, self.scale)
+            elif self.backend.on_host and mine.any():
+                self.backend.add_outer(hidden[mine], visible[mine], weights, self.scale)
+            else:  # selecting rows would make the host wait for the device
+                self.backend.add_outer(hidden * mine[:, None], visible, weights, self.scale)
 
     def add_to_bias(
         self, bias: Array, rows: Array, s: Array | None, weight: float = 1.0, less: float = 0.0
     ) -> None:
         """Add ``weight`` × Σ (``rows`` − ``less``) to one of the biases; without ``s``, to all of it."""
-        backend = self.backend
         if bias.shape[0] == 1 or s is None:
-            total = rows.sum(0)
-            bias += weight * self.scale * (total - less * rows.shape[0] if less else total)
+            bias += weight * self.scale * (rows.sum(0) - less * rows.shape[0])
             return
         members = self._scratch("members", bias.shape[0], rows.shape[0])
-        members[...] = backend.xp.arange(bias.shape[0], device=backend.device)[:, None] == s
-        backend.gemm(members, rows, bias, weight * self.scale, 1.0)
+        members[...] = self.backend.arange(bias.shape[0])[:, None] == s
+        self.backend.gemm(members, rows, bias, weight * self.scale, 1.0)
         if less:
             bias -= weight * self.scale * less * members.sum(1)[:, None]
+
+
+class Momentum:
+    """Eq. 8 and Remark 3: velocity ← α velocity + η (mean gradient − decay · W), then Θ ← Θ + velocity.
+
+    Gradients are added straight into the velocity, between ``begin`` and ``apply``. The velocity is stored
+    in a unit that shrinks by α each step, which spares a pass over it.
+    """
+
+    def __init__(self, parameters: Parameters, weight_decay: float) -> None:
+        self._parameters = parameters
+        self._weight_decay = weight_decay
+        self._unit = 1.0
+        self._stored = Gradient(parameters.layout, parameters.backend)
+
+    def velocity(self) -> Parameters:
+        """The velocity in the units of Θ, to read or to overwrite between steps."""
+        self._stored.flat *= self._unit
+        self._unit = 1.0
+        return self._stored
+
+    def begin(self, learning_rate: float, momentum: float, batch_size: int, weight: float = 1) -> Gradient:
+        self._decay = learning_rate * self._weight_decay
+        self._unit *= momentum
+        if self._unit < _LEAST_UNIT:
+            self.velocity()
+        self._stored.scale = learning_rate / batch_size * weight / self._unit
+        return self._stored
+
+    def apply(self) -> None:
+        backend = self._parameters.backend
+        if self._decay:
+            backend.axpy(-self._decay / self._unit, self._parameters.weights, self._stored.weights)
+        backend.axpy(self._unit, self._stored.flat, self._parameters.flat)

@@ -1,9 +1,7 @@
 """The orbit-pooled RBM: TI-RBM of Sohn and Lee (2012), with probabilistic max-pooling."""
 
 from ..backend import Array, Noise
-from ..geometry import Action
 from .machine import Machine
-from .parameters import Parameters
 
 
 class PooledMachine(Machine):
@@ -14,10 +12,6 @@ class PooledMachine(Machine):
     """
 
     pools = True
-
-    def __init__(self, action: Action, parameters: Parameters, gaussian: bool) -> None:
-        super().__init__(action, parameters, gaussian)
-        self.n_pooled = action.n_views
 
     def expand(self, visible: Array, out: Array) -> Array:
         self.action.views(visible, out.reshape(-1, self.n_pooled, self.n_visible))
@@ -43,20 +37,17 @@ class PooledMachine(Machine):
         return inputs
 
     def visible_input(self, hidden: Array, s: Array | None, out: Array) -> Array:
+        """Σ_js T_sᵀ w_j h_js + c."""
         upright = self.scratch("upright", hidden.shape[0], self.n_visible)
         self.fold(self.backend.product(hidden, self.parameters.weights, s, upright), out)
         out += self.parameters.visible_bias
         return out
 
-    def visible_mean(self, hidden: Array, s: Array | None, out: Array | None = None) -> Array:
-        """σ(Σ_js T_sᵀ w_j h_js + c), or its argument for Gaussian units."""
-        out = self._room(out, hidden.shape[0] // self.n_pooled, self.n_units)
-        return self.activate_visible(self.visible_input(hidden, s, out))
-
     def sample_hidden(self, mean: Array, noise: Noise, out: Array | None = None) -> Array:
         """Switch on the view, if any, at which the running total of probability passes a uniform draw."""
         out = self._room(out, *mean.shape)
-        chances, passed = self._by_view(mean), self._by_view(out)
+        chances = self._by_view(mean)
+        passed = self._by_view(out)
         remaining = noise.uniform(self.scratch("draw", chances.shape[0], self.n_hidden))
         for view in range(self.n_pooled):
             self.backend.lib.less(remaining, chances[:, view], out=passed[:, view])
@@ -66,7 +57,7 @@ class PooledMachine(Machine):
         return out
 
     def log_hidden_sum(self, inputs: Array) -> Array:
-        return self.backend.xp.sum(self.backend.softplus(self.backend.logsumexp(inputs, axis=-2)), axis=-1)
+        return super().log_hidden_sum(self.backend.logsumexp(self._by_view(inputs), axis=1))
 
     def _by_view(self, hidden: Array) -> Array:
         return hidden.reshape(-1, self.n_pooled, self.n_hidden)

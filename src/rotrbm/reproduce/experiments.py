@@ -13,10 +13,8 @@ from rich.console import Console
 
 from .._atomic import atomic_path
 from .._errors import InputError
-from . import figures, tables
-from .claims import claims
-from .results import Results, Table
-from .study import Cell, Study
+from . import tables
+from .study import Cell, Results, Study, Table
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,9 @@ EXPERIMENTS = {
     "table1": Experiment("Table I: six methods on three sets", tables.table_1),
     "table2": Experiment("Table II: ablations", tables.table_2),
     "table3": Experiment("Table III: supervised orientations", tables.table_3),
-    "figure2": Experiment("Figure 2: change probability", tables.figure_2, figures.figure_2),
-    "figure3": Experiment("Figure 3: filters by orientation", tables.figure_3, figures.figure_3),
-    "figure4": Experiment("Figure 4: accuracy against S", tables.figure_4, figures.figure_4),
+    "figure2": Experiment("Figure 2: change probability", tables.figure_2, tables.draw_figure_2),
+    "figure3": Experiment("Figure 3: filters by orientation", tables.figure_3, tables.draw_figure_3),
+    "figure4": Experiment("Figure 4: accuracy against S", tables.figure_4, tables.draw_figure_4),
     "gamma": Experiment("The γ-score", tables.gamma),
     "tipooling": Experiment("TI-POOLING", tables.ti_pooling),
     "unrotated": Experiment("Unrotated Fashion-MNIST", tables.unrotated),
@@ -44,17 +42,20 @@ EXPERIMENTS = {
 
 def cells_of(study: Study, names: Sequence[str]) -> list[Cell]:
     """What the named experiments need, first seeds first, so that a stopped run has something of each."""
-    if unknown := [name for name in names if name not in EXPERIMENTS]:
-        raise InputError(f"There is no experiment {unknown[0]!r}. Choose from {', '.join(EXPERIMENTS)}.")
     results = Results(study)
     for name in names:
+        if name not in EXPERIMENTS:
+            raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
         EXPERIMENTS[name].tabulate(results)
     return sorted(results.wanted, key=lambda cell: cell.seed)
 
 
 def write_page(study: Study) -> str:
     """Write every table and figure that the study's cells allow, and return the page's path."""
-    results, prefix = Results(study), "quick-" * study.quick + "original-" * study.original
+    results = Results(study)
+    prefix = "quick-" if study.quick else ""
+    if study.original:
+        prefix += "original-"
     for name, experiment in EXPERIMENTS.items():
         if experiment.draw:
             figure = Figure(figsize=(4.5, 3.6) if name == "figure3" else (7.5, 3.6), layout="constrained")
@@ -68,11 +69,10 @@ def write_page(study: Study) -> str:
         return "\n\n".join([f"## {experiment.title}", *picture, *map(markdown, experiment.tabulate(results))])
 
     wanted = cells_of(study, list(EXPERIMENTS))
-    page = Template(
-        resources.files(__package__).joinpath("page.md.jinja").read_text(encoding="utf-8")
-    ).render(
+    template = resources.files(__package__).joinpath("page.md.jinja").read_text(encoding="utf-8")
+    page = Template(template).render(
         section=section,
-        claims=markdown(claims(results)),
+        claims=markdown(tables.claims(results)),
         study=study,
         wanted=len(wanted),
         finished=sum(map(study.has, wanted)),
@@ -85,22 +85,20 @@ def write_page(study: Study) -> str:
 
 
 def markdown(table: Table) -> str:
-    return "\n".join(
-        "| " + " | ".join(row) + " |" for row in (table.header, ["---"] * len(table.header), *table.rows)
-    )
+    rows = [table.header, ["---"] * len(table.header), *table.rows]
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
 
 
 def print_tables(study: Study, names: Sequence[str]) -> None:
-    results, console = Results(study), Console(width=None if sys.stdout.isatty() else 150, markup=False)
-    titled = [
-        (EXPERIMENTS[name].title, table) for name in names for table in EXPERIMENTS[name].tabulate(results)
-    ]
+    results = Results(study)
+    console = Console(width=None if sys.stdout.isatty() else 150, markup=False)
+    chosen = [EXPERIMENTS[name] for name in names]
+    titled = [(one.title, table) for one in chosen for table in one.tabulate(results)]
     if set(names) == set(EXPERIMENTS):
-        titled.append(("The claims", claims(results)))
+        titled.append(("The claims", tables.claims(results)))
     for title, table in titled:
-        grid = rich.table.Table(
-            *table.header, title=title + " (quick form)" * study.quick, title_justify="left"
-        )
+        heading = f"{title} (quick form)" if study.quick else title
+        grid = rich.table.Table(*table.header, title=heading, title_justify="left")
         for row in table.rows:
             grid.add_row(*row)
         console.print(grid)

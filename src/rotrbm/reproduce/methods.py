@@ -1,81 +1,82 @@
-"""Training and measuring one cell."""
+"""Training one cell's method, and measuring it with the classifiers that all methods share."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
 
 from .. import metrics
-from .._svm import KernelSVM
+from .._errors import require
+from .._svm import KernelSVM, natural_gamma
+from ..backend import Array
 from ..datasets import Dataset, Split
-from ..estimators import MODELS, BaseRBM, PoseEstimator, RotationInvariantRBM
+from ..estimators import MODELS, BaseRBM, ImagesLike, PoseEstimator, RotationInvariantRBM, fit_with
 from ..geometry import Group
-from .classifiers import poster_scores, svm_scores
-from .faults import FaultyRBM
+from ..rbm.machine import Search
+from ..rbm.training import Trainer, TrainingData
 from .study import Cell, Study
-from .tipooling import tipooling_accuracy
 
 QUARTER_TURNS = (0, 90, 180, 270)
 OFF_GRID = (0, 37, 101, 163, 222, 298)
 _MEASURED_IMAGES = 2_000
 
-_VARIANTS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "iri-no-kl": (RotationInvariantRBM, {"kl_weight": 0.0}),
-    "iri-unshared": (RotationInvariantRBM, {"kl_weight": 0.0, "share_gradients": False}),
-    "iri-svm": (RotationInvariantRBM, {}),
-    "iri-true": (RotationInvariantRBM, {}),
-    "iri-faulty": (FaultyRBM, {}),
+_ABLATIONS: dict[str, dict[str, Any]] = {
+    "iri-no-kl": {"kl_weight": 0.0},
+    "iri-unshared": {"kl_weight": 0.0, "share_gradients": False},
 }
 # Chosen on mnist-rot's validation split and the 8,000 digits that no split holds. IRI-RBM keeps its defaults.
-_TUNED: dict[str, dict[str, Any]] = {
-    "ti": {
-        "n_components": 1000,
-        "sparsity": "weights",
-        "batch_size": 200,
-        "learning_rate": 0.03,
-        "schedule": "cosine",
-    }
-}
+_TUNED_TI = {"sparsity": "weights", "batch_size": 200, "learning_rate": 0.03, "schedule": "cosine"}
+Labelled = tuple[np.ndarray, np.ndarray]
+
+_GAMMA_FACTORS = (0.25, 0.5, 1, 2, 4)
+_TUNING_IMAGES = 3_000
+_FAULTY_SHARE = 0.5
+_TIPOOLING_BATCH = 64
 
 
 def run(study: Study, cell: Cell) -> dict[str, Any]:
     """The cell's figures, and the device that trained it if that was not the default."""
-    return _figures(study, cell) | (
-        {"device": study.device} if study.device and cell.method != "pixels" else {}
-    )
-
-
-def _figures(study: Study, cell: Cell) -> dict[str, Any]:
     data = study.data(cell.dataset)
-    if cell.method == "tipooling":
-        epochs = 3 if study.quick else 40 if cell.dataset == "mpeg7" else 8
-        accuracy = tipooling_accuracy(
-            data.train, data.test, epochs=epochs, seed=cell.seed, device=study.device
-        )
-        return {"validated": accuracy}
     if cell.method == "pixels":
         return _classify(cell, data, lambda split: split.images.reshape(len(split), -1))
+    if cell.method == "tipooling":
+        epochs = 40 if cell.dataset == "mpeg7" else 8
+        epochs = 3 if study.quick else epochs
+        result = {"validated": tipooling_accuracy(data.train, data.test, epochs, cell.seed, study.device)}
+    else:
+        result = _rbm_figures(_build(cell, study.quick).set_params(device=study.device), cell, data)
+    return result | {"device": study.device} if study.device else result
 
-    model = _build(cell, study.quick).set_params(device=study.device)
+
+def _rbm_figures(model: Any, cell: Cell, data: Dataset) -> dict[str, Any]:
+    sample = data.test[:_MEASURED_IMAGES]
     if cell.method not in ("iri-svm", "iri-true"):
         model.fit(data.train.images)
         result = _classify(cell, data, lambda split: model.transform(split.images))
-        return result | (_measure(model, data.test[:_MEASURED_IMAGES]) if cell.seed == 0 else {})
+        return result | (_measure(model, sample) if cell.seed == 0 else {})
 
-    angles_of = (
-        _orientation_svm(data.train, Group(cell.n_rotations)) if cell.method == "iri-svm" else _true_angles
-    )
+    angles_of = _true_angles
+    if cell.method == "iri-svm":
+        angles_of = _orientation_svm(data.train, Group(cell.n_rotations))
     model.fit(data.train.images, angles=angles_of(data.train))
     result = _classify(cell, data, lambda split: model.transform(split.images, angles_of(split)))
-    sample = data.test[:_MEASURED_IMAGES]
     return result | _orientation_scores(sample, angles_of(sample), cell.n_rotations)
 
 
 def _build(cell: Cell, quick: bool) -> Any:
-    cls, settings = _VARIANTS.get(cell.method) or (MODELS[cell.method], {})
+    cls: Any = FaultyRBM if cell.method == "iri-faulty" else MODELS[cell.method.partition("-")[0]]
     if cell.protocol == "tuned":
-        model = cls(**_TUNED.get(cell.method, {}))
+        model = cls(1000, **_TUNED_TI) if cell.method == "ti" else cls()
     else:
-        model = cls.paper(**settings, **({"batch_size": 50} if cell.dataset == "mpeg7" else {}))
+        model = cls.paper(**_ABLATIONS.get(cell.method, {}))
+    if cell.dataset == "mpeg7":
+        model.set_params(batch_size=50)
     if cell.protocol == "poster":
         model.set_params(n_components=100)
     if quick:
@@ -90,9 +91,21 @@ def _build(cell: Cell, quick: bool) -> Any:
 def _classify(cell: Cell, data: Dataset, encode: Any) -> dict[str, Any]:
     train, test = ((encode(split), split.labels) for split in (data.train, data.test))
     validation = None if data.validation is None else (encode(data.validation), data.validation.labels)
-    gamma = 0.1 if cell.protocol == "poster" else 0.02 if cell.method == "pixels" else 0.002
-    scores = svm_scores(train, validation, test, 100 if cell.dataset == "mpeg7" else 10, gamma)
-    return scores | (poster_scores(train, test) if cell.protocol == "poster" else {})
+    C = 100 if cell.dataset == "mpeg7" else 10
+    paper_gamma = 0.02 if cell.method == "pixels" else 0.002
+    others = {}
+    if cell.protocol == "poster":
+        paper_gamma = 0.1
+        others["linear"] = LinearSVC(C=0.1)
+        others["softmax"] = LogisticRegression(max_iter=1_000)
+        others["knn"] = KNeighborsClassifier(3)
+    gamma = validated_gamma(train, validation, C)
+    return {
+        "paper_gamma": KernelSVM(C, paper_gamma).fit(*train).accuracy(*test),
+        "validated": KernelSVM(C, gamma).fit(*train).accuracy(*test),
+        "svm_gamma": gamma,
+        **{name: 100 * float(other.fit(*train).score(*test)) for name, other in others.items()},
+    }
 
 
 def _measure(model: BaseRBM, sample: Split) -> dict[str, Any]:
@@ -101,24 +114,21 @@ def _measure(model: BaseRBM, sample: Split) -> dict[str, Any]:
         for name, angles in (("gamma_quarter", QUARTER_TURNS), ("gamma_off_grid", OFF_GRID))
     }
     if isinstance(model, PoseEstimator) and sample.angles is not None:
-        result |= _orientation_scores(
-            sample, model.predict_pose(sample.images).angle, model.get_params()["n_rotations"]
-        )
+        angles = model.predict_pose(sample.images).angle
+        result |= _orientation_scores(sample, angles, model.get_params()["n_rotations"])
     if isinstance(model, RotationInvariantRBM) and model.share_gradients:
         strongest = np.argsort(-np.linalg.norm(model.components_, axis=1))[:5]
-        result |= {
-            "history": model.history_,
-            "filters": model.components_[strongest].astype(float).round(3).tolist(),
-        }
+        result["history"] = model.history_
+        result["filters"] = model.components_[strongest].astype(float).round(3).tolist()
     return result
 
 
 def _orientation_scores(sample: Split, predicted: np.ndarray, n_rotations: int) -> dict[str, float]:
     true = _true_angles(sample)
+    by_class = metrics.orientation_accuracy(true, predicted, n_rotations, sample.labels)
     return {
         "orientation_accuracy": 100 * metrics.orientation_accuracy(true, predicted, n_rotations),
-        "orientation_accuracy_by_class": 100
-        * metrics.orientation_accuracy(true, predicted, n_rotations, sample.labels),
+        "orientation_accuracy_by_class": 100 * by_class,
         "consistency_by_class": metrics.orientation_consistency(true, predicted, sample.labels),
     }
 
@@ -132,3 +142,95 @@ def _orientation_svm(train: Split, group: Group) -> Any:
     """Section VI-D's supervised orientation: an SVM on pixels, with C = 1 and γ = 0.02."""
     svm = KernelSVM(1, 0.02).fit(train.images.reshape(len(train), -1), group.nearest(_true_angles(train)))
     return lambda split: group.angles[svm.predict(split.images.reshape(len(split), -1))]
+
+
+def validated_gamma(train: Labelled, validation: Labelled | None, C: float) -> float:
+    """The best of a few multiples of 1 / variance: on ``validation``, or else by cross-validation."""
+    features, labels = train
+    if validation is None:
+        folds = StratifiedKFold(5).split(features, labels)
+        trials = [((features[a], labels[a]), (features[b], labels[b])) for a, b in folds]
+    else:
+        trials = [((features[:_TUNING_IMAGES], labels[:_TUNING_IMAGES]), validation)]
+    candidates = [factor * natural_gamma(features) for factor in _GAMMA_FACTORS]
+    return max(candidates, key=lambda gamma: sum(KernelSVM(C, gamma).fit(*a).accuracy(*b) for a, b in trials))
+
+
+def faulty_epochs(n_epochs: int) -> range:
+    """From a fifth to two fifths of the way through."""
+    return range(max(1, n_epochs // 5), max(2, 2 * n_epochs // 5))
+
+
+class _FaultyTrainer(Trainer):
+    def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
+        """Also record how many images have the orientation that they had just before the errors."""
+        self._rng = np.random.default_rng(self.settings.seed)
+        reference = None
+        for record in super().epochs(data, count):
+            if self.epoch == faulty_epochs(count).start:
+                reference = self.orientations
+            agreement = None if reference is None else float(np.mean(self.orientations == reference))
+            yield record | {"agreement": agreement}
+
+    def choose_orientations(self, search: Search) -> Array:
+        s = super().choose_orientations(search)
+        if self.epoch not in faulty_epochs(self.settings.n_epochs):
+            return s
+        n, n_views = search.errors.shape
+        shifts = self._rng.integers(1, n_views, n) * (self._rng.random(n) < _FAULTY_SHARE)
+        return (s + self.backend.indices(shifts)) % n_views
+
+
+class FaultyRBM(RotationInvariantRBM):
+    """Half of the images get a wrong orientation, drawn anew at each visit, during ``faulty_epochs``."""
+
+    def fit(self, X: ImagesLike, y: object = None, angles: ArrayLike | None = None) -> Self:
+        fit_with(self, X, angles, trainer=_FaultyTrainer)
+        return self
+
+
+def build_network(n_classes: int) -> Any:
+    """TI-POOLING (Laptev et al. 2016): shared convolutions, the maximum over turns, and a classifier."""
+    torch = require("torch", "torch", "TI-POOLING")
+    nn = torch.nn
+
+    class TIPooling(nn.Module):  # type: ignore[name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            layers = []
+            for before, after in ((1, 40), (40, 80), (80, 160)):
+                # Pooling commutes with the ReLU, and is cheaper first.
+                layers += [nn.Conv2d(before, after, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()]
+            self.branch = nn.Sequential(*layers, nn.Flatten(), nn.Linear(160 * 4 * 4, 500), nn.ReLU())
+            self.head = nn.Sequential(nn.Dropout(0.5), nn.Linear(500, n_classes))
+
+        def forward(self, images: Array) -> Array:
+            padded = nn.functional.pad(images[:, None], (2, 2, 2, 2))
+            views = torch.cat([torch.rot90(padded, k, (2, 3)) for k in range(4)])
+            return self.head(self.branch(views).unflatten(0, (4, -1)).amax(dim=0))
+
+    return TIPooling().to(memory_format=torch.channels_last)
+
+
+def tipooling_accuracy(train: Split, test: Split, epochs: int, seed: int, device: Any = None) -> float:
+    """Train on 28 × 28 images with Adam on a one-cycle schedule; return the test accuracy in percent."""
+    torch = require("torch", "torch", "TI-POOLING")
+    torch.manual_seed(seed)
+    classes, targets = np.unique(train.labels, return_inverse=True)
+    images = torch.tensor(train.images, device=device)
+    labels = torch.tensor(targets, device=device)
+    network = build_network(len(classes)).to(device)
+    optimiser = torch.optim.Adam(network.parameters())
+    steps = epochs * math.ceil(len(images) / _TIPOOLING_BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=3e-3, total_steps=steps)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(images)).split(_TIPOOLING_BATCH):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(network(images[rows]), labels[rows]).backward()
+            optimiser.step()
+            schedule.step()
+    network.eval()
+    with torch.no_grad():
+        batches = torch.tensor(test.images, device=device).split(_TIPOOLING_BATCH)
+        predicted = torch.cat([network(x).argmax(dim=1) for x in batches]).cpu()
+    return 100 * float(np.mean(classes[predicted.numpy()] == test.labels))

@@ -1,13 +1,18 @@
-"""The unit of work, and the folder that keeps finished ones so that a stopped run resumes."""
+"""The unit of work, the folder that keeps finished ones so that a stopped run resumes, and reading them."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import datasets
 from .._atomic import atomic_path
 from ..datasets import Dataset
+
+MISSING = "not run"
 
 
 @dataclass(frozen=True)
@@ -74,3 +79,55 @@ class Study:
     def _path(self, cell: Cell) -> Path:
         data = "_original" if self.original and cell.dataset == "mnist-rot" else ""
         return self.folder / ("quick-cells" if self.quick else "cells") / f"{cell.name}{data}.json"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass
+class Results:
+    """A study's finished cells. An experiment is planned by tabulating it and reading ``wanted``."""
+
+    study: Study
+    wanted: dict[Cell, None] = field(default_factory=dict)
+
+    def cell(self, cell: Cell) -> dict[str, Any]:
+        # The original mnist-rot comes without angles.
+        if self.study.original and cell.dataset == "mnist-rot" and cell.method in ("iri-svm", "iri-true"):
+            return {}
+        self.wanted[cell] = None
+        return self.study[cell] if self.study.has(cell) else {}
+
+    def history(self, method: str) -> list[dict[str, Any]]:
+        """The training history of a method's first seed on mnist-rot."""
+        return self.cell(Cell("mnist-rot", method)).get("history", [])
+
+    def value(self, cell: Cell, key: str = "validated") -> float:
+        return float(self.cell(cell).get(key, math.nan))
+
+    def text(self, cell: Cell, key: str = "validated", digits: int = 2) -> str:
+        value = self.value(cell, key)
+        return MISSING if math.isnan(value) else f"{value:.{digits}f}"
+
+    def over_seeds(self, dataset: str, method: str, key: str = "validated") -> np.ndarray:
+        seeds = range(1) if method == "pixels" else self.study.seeds
+        values = np.array([self.value(Cell(dataset, method, seed), key) for seed in seeds])
+        return values[~np.isnan(values)]
+
+    def mean(self, dataset: str, method: str, key: str = "validated") -> float:
+        values = self.over_seeds(dataset, method, key)
+        return float(values.mean()) if len(values) else math.nan
+
+    def summary(self, dataset: str, method: str, key: str = "validated") -> str:
+        """Best (mean ± deviation), saying so if seeds are missing."""
+        values = self.over_seeds(dataset, method, key)
+        if not len(values):
+            return MISSING
+        text = f"{values.max():.2f}"
+        if len(values) > 1:
+            text += f" ({values.mean():.2f} ± {values.std(ddof=1):.2f})"
+        complete = method == "pixels" or len(values) == len(self.study.seeds)
+        return text if complete else f"{text} [{len(values)} of {len(self.study.seeds)} seeds]"
