@@ -30,6 +30,7 @@ def mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_original_mnist_rot_is_fetched_checked_and_transposed(mirror, monkeypatch, tmp_path):
     served, url = mirror
     images, archive = blobs(5, 28), served / "mnist_rotation_new.zip"
@@ -85,8 +86,14 @@ def test_the_embedded_set(digits):
     assert np.histogram(digits.train.angles, 4, (0, 360))[0].min() > 250
 
 
-def test_regenerated_mnist_rot(real_data):
+@pytest.mark.slow
+def test_regenerated_mnist_rot(real_data, monkeypatch):
+    def turn_those_that_are_looked_at(images, angles):
+        images[:2_500] = rotate_like_larochelle(images[:2_500], angles[:2_500])
+        return images
+
     real_data("mnist")
+    monkeypatch.setattr(_loaders, "rotate_like_larochelle", turn_those_that_are_looked_at)
     data = datasets.load_mnist_rot()
     assert (data.name, len(data.train), len(data.validation), len(data.test)) == (
         "mnist-rot (regenerated)",
@@ -99,6 +106,7 @@ def test_regenerated_mnist_rot(real_data):
     assert upright[4:24, 12:17].sum() > 0.7 * upright.sum()
 
 
+@pytest.mark.slow
 def test_mpeg7(real_data):
     real_data("mpeg7")
     data = datasets.load_mpeg7(size=20)

@@ -19,6 +19,7 @@ def small(name, **settings):
     return model if name == "encoder" else model.set_params(n_iter=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["encoder", "iri"])
 def test_data_frames_as_scikit_learns_output(name, tmp_path):
     dask_array = pytest.importorskip("dask.array")
@@ -44,6 +45,7 @@ def test_data_frames_as_scikit_learns_output(name, tmp_path):
         assert_allclose(lazy.compute(), frame.to_numpy(), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_double_precision_as_torchs_default(name):
     torch = pytest.importorskip("torch")

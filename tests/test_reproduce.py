@@ -50,6 +50,7 @@ def test_the_solver_converges_on_near_copies():
     assert svm._svm.n_iter_.max() < 10_000
 
 
+@pytest.mark.slow
 def test_everything_runs_and_lands_on_the_page(tiny_data, tmp_path, capsys):
     pytest.importorskip("torch")
     assert reproduce("-o", tmp_path) == 0
@@ -60,6 +61,7 @@ def test_everything_runs_and_lands_on_the_page(tiny_data, tmp_path, capsys):
     assert "92.12 (91.81 ± 0.30)" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes(tiny_data, tmp_path, monkeypatch):
     computed, run = [], methods.run
 
@@ -76,6 +78,7 @@ def test_a_stopped_run_resumes(tiny_data, tmp_path, monkeypatch):
     assert "12 of the" in (tmp_path / "quick-results.md").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_two_jobs_give_the_cells_of_one(tiny_data, tmp_path):
     cells = [Cell("mnist-rot", method) for method in ("rbm", "eri")]
     alone, together = (Study(tmp_path / name, quick=True) for name in "ab")
@@ -85,6 +88,7 @@ def test_two_jobs_give_the_cells_of_one(tiny_data, tmp_path):
         assert together[cell] == pytest.approx(alone[cell], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_ends_the_run_with_advice(tiny_data, tmp_path):
     class Fatal:
         def __reduce__(self):
@@ -108,6 +112,7 @@ def test_claims_follow_the_cells(tmp_path):
     assert Results(study).summary("mpeg7", "iri") == "80.00 [1 of 5 seeds]"
 
 
+@pytest.mark.slow
 def test_errors_are_injected_only_in_their_epochs(digits):
     history = (
         FaultyRBM(20, n_iter=20, inference="every_step", random_state=0)
@@ -118,6 +123,7 @@ def test_errors_are_injected_only_in_their_epochs(digits):
     assert changes[5:8].min() > 0.5 > 0.2 > changes[12:].max()
 
 
+@pytest.mark.slow
 def test_ti_pooling_is_invariant_to_quarter_turns(digits):
     torch = pytest.importorskip("torch")
     from rotrbm.reproduce.methods import build_network

@@ -26,15 +26,9 @@ def torchrun(*arguments):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-    ]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    command = [*launcher, f"--master-port={port}", *map(str, arguments)]
+    command = [*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=240, env=os.environ | loopback)
     assert done.returncode == 0, done.stderr
     return done.stderr
@@ -43,10 +37,12 @@ def torchrun(*arguments):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    torchrun(SCRIPT, folder)
+    np.save(folder / "images.npy", blobs(50, 8))
+    (folder / "messages.txt").write_text(torchrun(SCRIPT, folder))
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RANKS["CASES"])
 def test_two_ranks_give_one_ranks_model(folder, name):
     alone = RANKS["CASES"][name].fit(RANKS["IMAGES"])
@@ -58,32 +54,23 @@ def test_two_ranks_give_one_ranks_model(folder, name):
     assert first.history_[-1].get("orientation_counts") == alone.history_[-1].get("orientation_counts")
 
 
+@pytest.mark.slow
 def test_ranks_agree_on_a_seed_and_refuse_different_data(folder):
     assert_array_equal(*(rotrbm.load(folder / f"unseeded-{rank}.rotrbm").components_ for rank in (0, 1)))
     assert all("ranks differ" in (folder / f"refusal-{rank}.txt").read_text() for rank in (0, 1))
 
 
-def test_the_command_line_under_torchrun(tmp_path):
-    np.save(tmp_path / "images.npy", blobs(50, 8))
-    options = [
-        "fit",
-        str(tmp_path / "images.npy"),
-        "--model",
-        "iri",
-        "--components",
-        "6",
-        "--epochs",
-        "4",
-        "-o",
-    ]
-    messages = torchrun("-m", "rotrbm", *options, tmp_path / "two.rotrbm", "--distributed")
+@pytest.mark.slow
+def test_the_command_line_under_torchrun(folder, tmp_path):
     with pytest.raises(SystemExit):
-        main([*options, str(tmp_path / "one.rotrbm")])
-    assert_allclose(*(rotrbm.load(tmp_path / f"{n}.rotrbm").components_ for n in ("one", "two")), atol=1e-5)
-    assert messages.count("Wrote ") == 1
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["images.npy", "one.rotrbm", "two.rotrbm"]
+        main([*RANKS["COMMAND"], str(folder / "images.npy"), "-o", str(tmp_path / "one.rotrbm")])
+    one, two = rotrbm.load(tmp_path / "one.rotrbm"), rotrbm.load(folder / "command" / "two.rotrbm")
+    assert_allclose(one.components_, two.components_, atol=1e-5)
+    assert (folder / "messages.txt").read_text().count("Wrote ") == 1
+    assert [path.name for path in (folder / "command").iterdir()] == ["two.rotrbm"]
 
 
+@pytest.mark.slow
 def test_arrays_travel_on_a_device_that_the_group_serves(monkeypatch):
     import torch.distributed as dist
 
@@ -97,6 +84,7 @@ def test_arrays_travel_on_a_device_that_the_group_serves(monkeypatch):
     assert carried == ["meta"]
 
 
+@pytest.mark.slow
 def test_refusals(monkeypatch):
     monkeypatch.delenv("WORLD_SIZE", raising=False)
     with pytest.raises(rotrbm.InputError, match="started by torchrun"):

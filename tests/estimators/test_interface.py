@@ -77,6 +77,7 @@ def test_gaussian_units_ignore_offset_and_scale():
     assert model.reconstruct(signed).mean() == pytest.approx(signed.mean(), abs=150)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("S", [4, 8])
 def test_reconstructions_keep_the_images_orientation(S, digits):
     images = digits.train.images[:300]
@@ -89,6 +90,7 @@ def test_reconstructions_keep_the_images_orientation(S, digits):
     assert np.mean(model.predict_angle(model.align(images)) == 0) > 0.9
 
 
+@pytest.mark.slow
 @every_model
 @pytest.mark.parametrize("persistent", [False, True])
 def test_partial_fits_add_up_to_a_fit(cls, persistent):
@@ -130,6 +132,7 @@ def test_a_streamed_memory_map_gives_the_same_model(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_step_allocates_no_array_of_the_batchs_size():
     images = blobs(300, 28)
     model = RotationInvariantRBM(400, n_iter=0, batch_size=300, kl_weight=1).fit(images)
@@ -207,6 +210,7 @@ def test_partial_fit_keeps_the_first_automatic_rate():
     assert_array_equal(automatic.partial_fit(X[:10]).components_, fixed.partial_fit(X[:10]).components_)
 
 
+@pytest.mark.slow
 def test_gaussian_models_waste_no_hidden_unit_on_the_mean_image(digits):
     features = rotrbm.RBM(32, visible="gaussian", random_state=0).fit_transform(digits.train.images[:300])
     assert features.std(axis=0).min() > 0.01

@@ -49,6 +49,7 @@ CLASSIFIER = relaxed(rotrbm.InvariantClassifier)(rotrbm.RBM(4, n_iter=1, random_
 EXCUSED = {"check_classifiers_classes": "-1 means that there is no label"}
 
 
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(
     [*ESTIMATORS, CLUSTERING, CLASSIFIER],
     expected_failed_checks=lambda one: EXCUSED if one is CLASSIFIER else {},
@@ -57,6 +58,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 @pytest.mark.parametrize(
@@ -75,6 +77,7 @@ def test_checks_that_must_be_called_by_name(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
+@pytest.mark.slow
 def test_grid_search_over_a_pipeline_finds_that_rotations_help(digits):
     pipeline = make_pipeline(rotrbm.RotationInvariantRBM(40, n_iter=10, random_state=0), SVC(C=10))
     search = GridSearchCV(pipeline, {"rotationinvariantrbm__n_rotations": [1, 8]}, cv=2)

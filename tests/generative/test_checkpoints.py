@@ -67,6 +67,7 @@ def assert_same(model, other):
     assert json.dumps(model.history_) == json.dumps(other.history_)
 
 
+@pytest.mark.slow
 def test_a_killed_process_is_resumed_with_its_own_seed(tmp_path, epochs_run, monkeypatch):
     path = tmp_path / "fit.checkpoint"
     np.save(tmp_path / "images.npy", X)
@@ -81,6 +82,7 @@ def test_a_killed_process_is_resumed_with_its_own_seed(tmp_path, epochs_run, mon
     assert_same(resumed, clone(resumed).set_params(checkpoint=None).fit(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -66,6 +66,7 @@ def test_a_non_square_image_is_scored_as_its_padded_square():
     assert_array_equal(*scores)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("visible", "spread"), [("bernoulli", 1.0), ("gaussian", 0.3)])
 def test_ais_agrees_with_enumeration_within_its_error_bar(every_tiny, visible, spread):
     model, X = every_tiny(side=4, hidden=4, spread=spread, visible=visible).model, blobs(5, 4)
@@ -74,6 +75,7 @@ def test_ais_agrees_with_enumeration_within_its_error_bar(every_tiny, visible, s
     assert abs(estimate.mean - model.log_likelihood(X).mean) < 3 * estimate.error < 0.4
 
 
+@pytest.mark.slow
 def test_the_error_bar_is_the_spread_of_the_estimates(tiny, device):
     model, X = tiny(RotationInvariantRBM, side=4, hidden=8, device=device).model, blobs(2, 4)
     exact = model.log_likelihood(X).mean
@@ -81,6 +83,7 @@ def test_the_error_bar_is_the_spread_of_the_estimates(tiny, device):
     assert 0.6 < np.sqrt(np.mean([((each.mean - exact) / each.error) ** 2 for each in estimates])) < 1.6
 
 
+@pytest.mark.slow
 def test_samples_have_the_exact_frequencies(every_tiny, device):
     tiny = every_tiny(device=device)
     assert fits(tiny.frequencies(tiny.model.sample(3000, n_steps=24)), tiny.probabilities(), 3000)
@@ -96,6 +99,7 @@ def test_mirrored_orientations_are_drawn_too(tiny):
     assert fits(both.frequencies(both.model.sample(6000, n_steps=24)), exact, 6000)
 
 
+@pytest.mark.slow
 def test_gaussian_samples_have_the_densitys_moments(tiny):
     model = tiny(TransformationInvariantRBM, side=1, visible="gaussian").model
     grid = np.linspace(-30, 30, 601)
@@ -107,6 +111,7 @@ def test_gaussian_samples_have_the_densitys_moments(tiny):
     assert_allclose([drawn.mean(), drawn.std()], [mean, np.sqrt(weights @ (grid - mean) ** 2)], atol=0.15)
 
 
+@pytest.mark.slow
 def test_tempered_chains_have_the_exact_frequencies(every_tiny, device):
     tiny = every_tiny(device=device)
     machine, s = tiny.model._layer().machine, tiny.model._layer().variant.elements[-1]

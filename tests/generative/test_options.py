@@ -77,6 +77,7 @@ def test_only_centred_training_is_indifferent_to_swapping_black_and_white(centre
     assert np.allclose(negative.components_, -model.components_, atol=1e-5) == centred
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [RotationInvariantRBM, rotrbm.DominantRBM, rotrbm.TransformationInvariantRBM])
 def test_tempered_training_learns_and_swaps(cls):
     images = np.repeat(blobs(3, 4) > 0.5, 10, axis=0)
@@ -104,6 +105,7 @@ def test_the_variance_gradient_is_the_likelihoods(cls, device):
     assert_allclose(machine.backend.to_numpy(gradient.log_gain)[0], slopes, atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_learned_variance_is_the_noises_in_each_channel():
     rng = np.random.default_rng(0)
     patterns = rng.choice([-1, 1], (4, 4, 2)) * rng.choice([-1, 1], (200, 1, 1, 1))
@@ -164,6 +166,7 @@ def test_early_stopping_keeps_the_best_epoch_of_a_fit_to_the_other_images(cls, d
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [RotationInvariantRBM, rotrbm.TransformationInvariantRBM])
 def test_no_option_makes_a_step_allocate_an_array_of_the_batchs_size(cls):
     images = blobs(100, 20)
@@ -180,6 +183,7 @@ def test_no_option_makes_a_step_allocate_an_array_of_the_batchs_size(cls):
     assert peak < 100 * 400 * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [rotrbm.DominantRBM, rotrbm.TransformationInvariantRBM])
 def test_no_option_makes_a_step_read_a_value(cls, monkeypatch):
     """Tensors on the "meta" device have shapes and no values."""

@@ -32,6 +32,7 @@ def error(a, b):
     return np.mean((a - b) ** 2)
 
 
+@pytest.mark.slow
 @every_model
 def test_repairs_bring_the_image_back(cls):
     model, rng = of_letters(cls), np.random.default_rng(0)
@@ -45,6 +46,7 @@ def test_repairs_bring_the_image_back(cls):
     assert_allclose(model.denoise(noisy, 0), noisy, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_gaussian_units_denoise_in_the_images_own_units(device):
     rng = np.random.default_rng(0)
     clean = 100 * LETTERS - 30
@@ -55,6 +57,7 @@ def test_gaussian_units_denoise_in_the_images_own_units(device):
     assert_allclose(model.denoise(noisy, 0), noisy, atol=1e-3)
 
 
+@pytest.mark.slow
 @every_model
 @pytest.mark.parametrize(
     ("images", "settings"),
@@ -73,6 +76,7 @@ def test_missing_pixels_have_no_influence_and_given_ones_stay(cls, images, setti
     assert_array_equal(model.inpaint(np.where(mask, np.nan, images), n_steps=2), result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [rotrbm.RBM, rotrbm.TransformationInvariantRBM])
 def test_inpainting_is_the_exact_conditional_mean(cls, tiny):
     small = tiny(cls)
@@ -83,6 +87,7 @@ def test_inpainting_is_the_exact_conditional_mean(cls, tiny):
     assert_allclose(small.model.inpaint(states[[0, -1]], hole, n_steps=1500), expected, atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("S", [4, 8])
 def test_repairs_turn_with_the_image_and_ignore_its_batch(S):
     model, images = of_letters(RotationInvariantRBM, n_rotations=S, n_iter=10), blobs(6)
@@ -92,6 +97,7 @@ def test_repairs_turn_with_the_image_and_ignore_its_batch(S):
     assert_allclose(model.denoise(quarter_turn(images)), quarter_turn(model.denoise(images)), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_masks_of_every_shape_and_uint8_images():
     images = np.rint(255 * blobs(5, 6, 3)).astype(np.uint8)
     model, hole = RotationInvariantRBM(4, n_iter=1, random_state=0).fit(images), np.tri(6, dtype=bool)

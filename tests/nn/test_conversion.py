@@ -30,6 +30,7 @@ def run(module, images):
     return module(torch.tensor(images.copy())).detach().numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", SINGLE_LAYER)
 @pytest.mark.parametrize(
     ("images", "settings"),
@@ -55,6 +56,7 @@ def test_a_plain_rbm_of_rows_that_are_no_images():
     assert_allclose(run(to_module(model), rows), model.transform(rows), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cls", [rotrbm.RotationInvariantRBM, rotrbm.TransformationInvariantRBM, rotrbm.ExplicitRotationRBM]
 )

@@ -18,6 +18,7 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.mark.slow
 @every_mode
 @pytest.mark.parametrize("S", [4, 8])
 def test_gradcheck(orientation, S):

@@ -145,6 +145,7 @@ def test_oriented_rbm_is_a_plain_one_on_aligned_images(S, device):
     assert_close(model.transform(IMAGES), oracle.features(aligned))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "S", "options"),
     [
@@ -163,6 +164,7 @@ def test_the_posters_models(cls, S, options, device):
     assert_close(model.transform(IMAGES), oracle.features(FLAT, chosen))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("S", [1, 2, 4])
 @pytest.mark.parametrize(("visible", "rate"), [("bernoulli", 0.05), ("gaussian", 0.005)])
 @pytest.mark.parametrize("sparsity", ["bias", "weights"])

@@ -32,6 +32,7 @@ def test_a_quarter_turn_keeps_the_features_and_adds_90_to_the_angle(cls, S, side
     assert_allclose(metrics.gamma_score(model.transform, X), 1, atol=1e-3)  # Theorem 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", INVARIANT)
 @pytest.mark.parametrize("S", [1, 4, 6, 8])
 def test_reflections_add_mirror_invariance(cls, S, device):
@@ -45,12 +46,14 @@ def test_reflections_add_mirror_invariance(cls, S, device):
     assert (model.predict_pose(mirrored).mirrored != model.predict_pose(X).mirrored).all()
 
 
+@pytest.mark.slow
 def test_no_kind_of_view_is_favoured(digits):
     model = RotationInvariantRBM(40, n_rotations=8, n_iter=15, random_state=0).fit(digits.train.images)
     on_the_grid = np.mean(model.predict_angle(digits.train.images) % 90 == 0)
     assert on_the_grid == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 def test_training_raises_the_exact_likelihood(persistent):
     corner, tee = [[1, 1, 0], [1, 0, 0], [0, 0, 0]], [[1, 1, 1], [0, 1, 0], [0, 1, 0]]
@@ -87,11 +90,13 @@ def shares(X, **settings):
     return np.bincount((model.fit(X).predict_angle(X) // 90).astype(int), minlength=4) / len(X)
 
 
+@pytest.mark.slow
 def test_the_kl_term_evens_out_a_skewed_histogram(upright):
     assert shares(upright).max() > 0.6
     assert_allclose(shares(upright, kl_weight=10), 0.25, atol=0.1)
 
 
+@pytest.mark.slow
 def test_the_kl_term_follows_a_given_prior(upright):
     prior = [0.1, 0.1, 0.2, 0.6]
     assert_allclose(shares(upright, kl_weight=10, orientation_prior=prior), prior, atol=0.15)

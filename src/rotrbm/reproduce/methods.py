@@ -50,11 +50,12 @@ def run(study: Study, cell: Cell) -> dict[str, Any]:
         epochs = 3 if study.quick else epochs
         result = {"validated": tipooling_accuracy(data.train, data.test, epochs, cell.seed, study.device)}
     else:
-        result = _rbm_figures(_build(cell, study.quick).set_params(device=study.device), cell, data)
+        result = _rbm_figures(study, cell, data)
     return result | {"device": study.device} if study.device else result
 
 
-def _rbm_figures(model: Any, cell: Cell, data: Dataset) -> dict[str, Any]:
+def _rbm_figures(study: Study, cell: Cell, data: Dataset) -> dict[str, Any]:
+    model = _build(cell, study.quick).set_params(device=study.device)
     sample = data.test[:_MEASURED_IMAGES]
     if cell.method not in ("iri-svm", "iri-true"):
         model.fit(data.train.images)
