@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -40,16 +39,13 @@ class Splits(NamedTuple):
 
 
 def take(data: Images, rows) -> Images:
-    return replace(
-        data, images=data.images[rows], ids=data.ids[rows], labels=data.labels[rows], scales=data.scales[rows]
-    )
+    return data.take(rows)
 
 
 def joined(first: Images, second: Images) -> Images:
     names = ("images", "ids", "labels", "scales")
-    return replace(
-        first, **{name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
-    )
+    columns = (np.concatenate([getattr(first, name), getattr(second, name)]) for name in names)
+    return Images(*columns, first.settings)
 
 
 @cache

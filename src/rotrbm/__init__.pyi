@@ -24,6 +24,8 @@ from .estimators import PoseEstimator as PoseEstimator
 from .estimators import RotationInvariantRBM as RotationInvariantRBM
 from .estimators import TransformationInvariantRBM as TransformationInvariantRBM
 from .estimators import load as load
+from .images import Features as Features
+from .images import ImageSet as ImageSet
 from .io import open_images as open_images
 from .io import read_images as read_images
 

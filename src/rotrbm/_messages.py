@@ -23,6 +23,18 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class UnreadableError(InputError):
+    """A file that its decoder failed on."""
+
+    def __init__(self, name: str | Path, cause: str) -> None:
+        super().__init__(name, cause)
+        #: What follows the file's name in a list of skipped files.
+        self.reason = f"cannot be read ({cause})"
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} {self.reason}; replace the file, or pass {option('skip_bad', True)}."
+
+
 def warn(message: str) -> None:
     warnings.warn(message, ReadingWarning, stacklevel=2)
 
@@ -35,6 +47,10 @@ def option(name: str, value: object = ...) -> str:
     if value is ...:
         return f"{name}=... ({flag} ...)"
     return f"{name}={value!r} ({flag} {value})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def some(names: Sequence[object], limit: int = 3) -> str:
@@ -56,6 +72,4 @@ def blame(name: str | Path) -> Iterator[None]:
             shortage.add_note(f"{name} needs more than is free; free some, or split it into tiles.")
             raise shortage from error
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200] or type(error).__name__
-        raise InputError(
-            f"{name} cannot be read ({cause}); replace the file, or pass {option('skip_bad', True)}."
-        ) from error
+        raise UnreadableError(name, cause) from error

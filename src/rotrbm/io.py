@@ -2,17 +2,11 @@
 
 from ._messages import ReadingWarning, Skipped
 from .formats import output_paths, write_image
-from .images.imageset import Images, ImageStack, Original
-from .images.imageset import keep_originals as keep_originals
-from .images.imageset import longest_side as longest_side
-from .images.imageset import originals_of as originals_of
-from .images.imageset import scales_of as scales_of
-from .images.imageset import stack_of as stack_of
-from .images.opening import open_images, read_images
-from .images.settings import Settings
-from .images.write_stack import check_stackable as check_stackable
-from .images.write_stack import write_stack as write_stack
+from .images import ImageSet, Original, Settings, open_images, read_images
 from .tables.writing import TableWriter
+
+#: What `read_images` and `open_images` give. Both are an `ImageSet`.
+Images = ImageStack = ImageSet
 
 __all__ = [
     "ImageStack",

@@ -14,10 +14,11 @@ from matplotlib.patches import Patch
 
 from ._errors import InputError
 from .analysis import Evaluation, Invariance
-from .analysis.collection import collect, quiet, resized
+from .analysis.encoding import quiet
 from .analysis.exploring import pictures
 from .analysis.exploring.layout import to_cells
 from .estimators import Encoder, ImagesLike, InvariantClustering, Pose, PoseEstimator
+from .images import as_image_set, resized
 
 __all__ = [
     "alignment",
@@ -45,8 +46,8 @@ def alignment(model: Encoder, images: ImagesLike, count: int = 12, *, ax: Axes |
     """The first ``count`` images, above their aligned versions."""
     if not isinstance(model, PoseEstimator):
         raise InputError(f"{type(model).__name__} gives no angles, so it cannot align images.")
-    collection = collect(images)
-    squares = collection[:count]
+    collection = as_image_set(images)
+    squares = collection.squares(slice(count))
     turned = pictures.aligned(model, squares, quiet(model).predict_pose(squares), slice(None), _SIDE)
     both = np.concatenate([resized(squares, _SIDE), turned])
     tiles = pictures.to_screen(both, pictures.display_range(squares), collection.inverted)
@@ -60,7 +61,7 @@ def image_map(
 
     The map is ``across`` thumbnails wide at most. Where several images share a place, one is shown.
     """
-    collection = collect(images)
+    collection = as_image_set(images)
     if np.shape(positions) != (len(collection), 2):
         raise InputError(f"positions has shape {np.shape(positions)} for {len(collection)} images.")
     sample = collection.sample(5_000)
@@ -86,7 +87,7 @@ def clusters(
     clustering: InvariantClustering, images: ImagesLike, members: int = 8, *, ax: Axes | None = None
 ) -> Axes:
     """A row for each cluster of a fitted ``InvariantClustering``: its average, then some of its members."""
-    collection, labels = collect(images), clustering.labels_
+    collection, labels = as_image_set(images), clustering.labels_
     if len(collection) != len(labels):
         raise InputError(
             f"The clustering was fitted on {len(labels)} images, and these are {len(collection)}."
@@ -109,7 +110,7 @@ def clusters(
 def outliers(images: ImagesLike, scores: np.ndarray, count: int = 12, *, ax: Axes | None = None) -> Axes:
     """The ``count`` images with the highest ``scores``, from ``analysis.outlier_scores``."""
     rows = np.argsort(-np.asarray(scores), kind="stable")[:count]
-    ax = _show(pictures.thumbnails(collect(images), rows, _SIDE), len(rows), ax)
+    ax = _show(pictures.thumbnails(as_image_set(images), rows, _SIDE), len(rows), ax)
     ax.set_xticks(_centres(len(rows)), [f"{score:.2f}" for score in np.asarray(scores)[rows]])
     return ax
 
@@ -126,7 +127,7 @@ def neighbours(
 
     With ``centre``, each object is moved to the middle first, so that they superimpose.
     """
-    collection, asked = collect(images), collect(queries)
+    collection, asked = as_image_set(images), as_image_set(queries)
 
     def tiles(squares: np.ndarray) -> np.ndarray:
         return resized(
@@ -135,7 +136,7 @@ def neighbours(
 
     rows = []
     for number, found in enumerate(results):
-        squares = tiles(collection[found["row"]])
+        squares = tiles(collection.squares(found["row"]))
         if "angle" in found:
             mirrored = found.get("mirrored", np.zeros(len(squares), bool))
             squares = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), squares)

@@ -3,10 +3,10 @@ import pytest
 from analysis.shapes import degrees_apart, draw, fitted, shapes
 
 from rotrbm import InputError, analysis
-from rotrbm.analysis import collection
 from rotrbm.analysis.counting import evaluation
 from rotrbm.analysis.exploring.layout import to_cells
 from rotrbm.geometry import turn
+from rotrbm.images import imageset
 from rotrbm.io import Original
 
 
@@ -14,7 +14,7 @@ from rotrbm.io import Original
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("quarters", [1, 2])
 def test_search_gives_the_move_that_lays_an_image_over_the_query(name, mirror, quarters, monkeypatch):
-    monkeypatch.setattr(collection, "_MOST_ROWS", 20)
+    monkeypatch.setattr(imageset, "_MOST_ROWS", 20)
     query = np.rot90(shapes().images[37], quarters)
     query = query[:, ::-1] if mirror else query
     (found,) = analysis.search(fitted(name), shapes(), query[None], 4)

@@ -11,10 +11,10 @@ from skimage.measure import regionprops, regionprops_table
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.collection import collect
 from rotrbm.analysis.measuring.regions import axes_of, stacked_regions
 from rotrbm.analysis.measuring.traits import Traits
 from rotrbm.analysis.table import tabulate_and_measure
+from rotrbm.images import as_image_set
 from rotrbm.images import catalog as _catalog
 from rotrbm.io import ReadingWarning, keep_originals, open_images, read_images, write_image
 
@@ -77,7 +77,7 @@ def test_rows_come_in_the_order_asked_for_and_loaded_images_lead_back_to_their_f
     for name, values in analysis.measure(fields(tmp_path).load(), rows).items():
         assert_array_equal(values, whole[name][rows])
     loaded = fields(tmp_path).load()
-    assert "field" not in analysis.measure(replace(loaded, images=loaded.images[::-1]))
+    assert "field" not in analysis.measure(loaded.images[::-1])
 
 
 def test_mixed_units_are_converted_or_given_up_and_never_in_silence(tmp_path):
@@ -169,7 +169,7 @@ def test_measuring_beside_the_table_decodes_nothing_again_and_gives_the_same_siz
     for k in range(3):
         write_image(tmp_path / f"{k}.png", (200 * oval(radii=(6, 10 + 4 * k))).astype("u1"))
     keep_originals(stack := open_images(tmp_path))
-    images, expected = collect(stack), open_images(tmp_path)[[2, 0, 1, 0]]
+    images, expected = as_image_set(stack), open_images(tmp_path)[[2, 0, 1, 0]]
     stack[1]
     assert_array_equal(stack[[2, 0, 1, 0]], expected)
     model = rotrbm.RBM(2, n_iter=0).fit(images.source)

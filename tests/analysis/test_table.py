@@ -6,7 +6,7 @@ from analysis.shapes import draw, fitted, shapes
 
 import rotrbm
 from rotrbm import InputError, analysis
-from rotrbm.analysis import collection
+from rotrbm.images import imageset
 from rotrbm.io import open_images, write_image
 
 
@@ -18,7 +18,7 @@ def test_chunks_on_other_processes_give_the_whole_table(tmp_path, monkeypatch):
     assert list(whole.columns) == ["id", "angle", "angle_confidence", "mirrored", "size", "outlier"]
     np.testing.assert_allclose(whole.features, model.transform(shapes().images), atol=1e-5)
 
-    monkeypatch.setattr(collection, "_MOST_ROWS", 20)
+    monkeypatch.setattr(imageset, "_MOST_ROWS", 20)
     function, *arguments = pickle.loads(pickle.dumps((analysis.tabulate, model, stack)))
     parts = [function(*arguments, rows) for rows in analysis.chunks(stack)]
     assert [len(part.features) for part in parts] == [20, 20, 8]

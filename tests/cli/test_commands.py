@@ -9,9 +9,9 @@ from analysis.shapes import degrees_apart, draw, fitted, shapes
 from PIL import Image
 
 import rotrbm
-from rotrbm.analysis import collection
 from rotrbm.cli import _job
 from rotrbm.estimators import MODELS
+from rotrbm.images import imageset
 from rotrbm.io import ImageStack, write_image
 
 QUICK = ["--components", "8", "--epochs", "2"]
@@ -32,7 +32,7 @@ def test_features_has_a_row_for_each_image_whatever_its_batch(run, model, folder
 
 def test_fit_and_features_read_a_large_set_in_parts(run, folder, monkeypatch):
     monkeypatch.setattr(_job, "_IN_MEMORY_BYTES", 0)
-    monkeypatch.setattr(collection, "_MOST_ROWS", 10)
+    monkeypatch.setattr(imageset, "_MOST_ROWS", 10)
     monkeypatch.delattr(ImageStack, "load")
     assert run("fit", folder, "-o", "m.rotrbm", "--model", "iri", *QUICK).status == 0
     sizes, read = [], ImageStack._read

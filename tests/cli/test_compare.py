@@ -8,8 +8,8 @@ import pytest
 from analysis.shapes import draw, shapes
 from numpy.testing import assert_allclose, assert_array_equal
 from report.chromium import LABEL, browser, expect, visit  # noqa: F401
-
 from rotrbm.images.subsets import with_channels
+
 from rotrbm.io import open_images, write_image
 
 

@@ -11,9 +11,9 @@ import pytest
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis import collection
 from rotrbm.cli import _job
 from rotrbm.estimators import MODELS
+from rotrbm.images import imageset
 from rotrbm.io import write_image
 
 
@@ -144,7 +144,7 @@ def test_an_interrupt_leaves_the_old_file_whole(run, here, monkeypatch, number):
             signal.raise_signal(number)
         return tabulate(model, stack, rows)
 
-    monkeypatch.setattr(collection, "_MOST_ROWS", 8)
+    monkeypatch.setattr(imageset, "_MOST_ROWS", 8)
     monkeypatch.setattr(analysis, "tabulate", interrupted)
     Path("f.csv").write_text("old")
     before = files()

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from samples import blobs
 
 import rotrbm
-from rotrbm.analysis import collection
 from rotrbm.cli import main
 from rotrbm.distributed import extraction
+from rotrbm.images import imageset
 
 dask_array = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -39,7 +39,7 @@ def run(*arguments):
 @pytest.fixture
 def job(tmp_path, monkeypatch, client):
     """A job of twelve parts: a function that runs it on the cluster, and the table that one process gives."""
-    monkeypatch.setattr(collection.Collection, "chunk_size", 10)
+    monkeypatch.setattr(imageset.ImageSet, "chunk_size", 10)
     monkeypatch.chdir(tmp_path)  # the workers are elsewhere, so relative paths must not reach them
     np.save("images.npy", IMAGES)
     assert run("fit", "images.npy", "--model", "iri", "--components", 5, "--epochs", 2, "-o", "m.rotrbm") == 0

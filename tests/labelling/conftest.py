@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.collection import collect
+from rotrbm.images import as_image_set
 from rotrbm.labelling.app import create_app
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.page import describe, render_page, thumbnails_for
@@ -23,7 +23,7 @@ def one_thread(monkeypatch):
 
 @cache
 def encoded():
-    model, images = fitted(), collect(shapes())
+    model, images = fitted(), as_image_set(shapes())
     table = analysis.tabulate(model, images)
     clustering = rotrbm.InvariantClustering(3, encoder=model, random_state=0)
     clustering.fit(shapes().images, features=table.features)
@@ -39,7 +39,7 @@ def application(tmp_path):
         data = data | {"ids": [first_id or data["ids"][0], *data["ids"][1:]]}
         store = LabelStore(tmp_path, data["ids"], given)
         learning = Learning(fitted(), features, store, 0)
-        thumbnails = thumbnails_for(fitted(), collect(shapes()), data)
+        thumbnails = thumbnails_for(fitted(), as_image_set(shapes()), data)
         return create_app(render_page("shapes", data), store, learning, thumbnails, "secret")
 
     return make

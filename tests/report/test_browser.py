@@ -37,7 +37,7 @@ def report(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(thumbnails, "_COLUMNS", 4)  # several sheets
         write_report(
-            path, fitted(), replace(images, ids=ids, labels=labels), clustering=clustering, title=TITLE
+            path, fitted(), Images(images.images, ids, labels, settings=images.settings), clustering=clustering, title=TITLE
         )
     return path.as_uri()
 

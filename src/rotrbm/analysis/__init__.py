@@ -3,6 +3,7 @@
 Wherever a function takes ``images``, they may be an array or what ``read_images`` or ``open_images`` gives.
 """
 
+from ..images import Features
 from .comparing.comparison import Comparison, compare
 from .counting.drivers import evaluate_channels
 from .counting.evaluation import Evaluation, evaluate, pixel_features
@@ -15,7 +16,10 @@ from .exploring.search import search
 from .exploring.superposition import superimpose
 from .exploring.upright import upright
 from .measuring.measurements import measure
-from .table import Table, chunks, tabulate
+from .table import chunks, tabulate
+
+#: What `tabulate` gives.
+Table = Features
 
 __all__ = [
     "Comparison",

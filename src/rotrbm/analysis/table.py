@@ -1,37 +1,26 @@
 """From images to the rows of a feature table."""
 
-from typing import NamedTuple
-
 import numpy as np
+import pandas as pd
 
 from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator, reference_of
-from .collection import Collection, Rows, collect, quiet
+from ..images import Features, ImageSet, Rows, as_image_set
+from .encoding import quiet
 from .exploring.outliers import outlier_scores
 from .measuring.measurements import Columns, Measurer, fills_frames, joined
 from .measuring.size import measured_sizes, sizes
 
 
-class Table(NamedTuple):
-    """Rows of a feature table, in the order that ``TableWriter.write(*table)`` takes them.
-
-    Attributes
-    ----------
-    columns : dict of str to ndarray of shape (n,)
-    features : ndarray of shape (n, n_features)
-    """
-
-    columns: dict[str, np.ndarray]
-    features: np.ndarray
-
-
 def chunks(images: ImagesLike) -> list[slice]:
     """Slices that cover ``images``, each small enough to hold in memory."""
-    collection = collect(images)
+    collection = as_image_set(images)
     size = collection.chunk_size
     return [slice(start, min(start + size, len(collection))) for start in range(0, len(collection), size)]
 
 
-def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False) -> Table:
+def tabulate(
+    model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False
+) -> Features:
     """The features of ``images[rows]``, and what else is known of each image.
 
     No row depends on another, and the function and its arguments pickle, so any process can work on any
@@ -46,7 +35,7 @@ def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, ve
 
     Returns
     -------
-    Table
+    Features
         With the columns ``id``; ``label`` if there are labels; ``angle`` and ``angle_confidence`` if the
         model gives angles, and ``mirrored`` if it has reflections; ``size``, the length of the object's
         major axis in the file's pixels, by its mask if it has one, unless the images are full frames;
@@ -59,35 +48,35 @@ def tabulate(model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, ve
     ...     for rows in chunks(stack):
     ...         writer.write(*tabulate(model, stack, rows))
     """
-    return _tabulate(model, collect(images), rows, verbose)
+    return _tabulate(model, as_image_set(images), rows, verbose)
 
 
 def shows_full_frames(model: Encoder, images: ImagesLike) -> bool:
     """As an encoder has decided it, or as one would."""
     if isinstance(model, InvariantEncoder):
         return bool(model.preparation_["full_frame"])
-    return fills_frames(collect(images))
+    return fills_frames(as_image_set(images))
 
 
 def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
     return Measurer(images, "frame" if shows_full_frames(model, images) else "object")
 
 
-def tabulate_and_measure(model: Encoder, images: Collection, verbose: bool) -> tuple[Table, Columns]:
+def tabulate_and_measure(model: Encoder, images: ImageSet, verbose: bool) -> tuple[Features, Columns]:
     """`tabulate` and ``measure`` of all images. Each object is outlined once, where that gives the same."""
     measurements = joined(measurer_for(model, images).parts(verbose=verbose))
     return _tabulate(model, images, slice(None), verbose, measured_sizes(images, measurements)), measurements
 
 
 def _tabulate(
-    model: Encoder, images: Collection, rows: Rows, verbose: bool, known_sizes: np.ndarray | None = None
-) -> Table:
+    model: Encoder, images: ImageSet, rows: Rows, verbose: bool, known_sizes: np.ndarray | None = None
+) -> Features:
     model = quiet(model)
     parts = [
         _tabulate_chunk(model, images, part, known_sizes) for part in images.walk(rows, "Encoding", verbose)
     ]
-    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
-    return Table(columns, np.concatenate([part.features for part in parts]))
+    features = np.concatenate([part.features for part in parts])
+    return Features(joined(part.columns for part in parts), features, pd.concat(part.obs for part in parts))
 
 
 def features_and_pose(model: Encoder, images: ImagesLike) -> tuple[np.ndarray, Pose | None]:
@@ -121,13 +110,13 @@ def outlier_column(model: Encoder, features: np.ndarray) -> dict[str, np.ndarray
 
 
 def _tabulate_chunk(
-    model: Encoder, images: Collection, rows: np.ndarray, known_sizes: np.ndarray | None
-) -> Table:
-    squares = images[rows]
-    features, pose = features_and_pose(model, images.for_model(model, rows, squares))
-    columns = images.names(rows) | pose_columns(model, pose)
+    model: Encoder, images: ImageSet, rows: np.ndarray, known_sizes: np.ndarray | None
+) -> Features:
+    squares = images.squares(rows)
+    features, pose = features_and_pose(model, chunk := images.chunk(rows, squares))
+    columns = chunk.names() | pose_columns(model, pose)
     if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
         columns["size"] = np.round(
             sizes(images, rows, squares) if known_sizes is None else known_sizes[rows], 1
         )
-    return Table(columns | outlier_column(model, features), features)
+    return Features(columns | outlier_column(model, features), features, chunk.obs)

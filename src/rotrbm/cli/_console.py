@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from .._errors import InputError, MissingExtraError
+from .._messages import counted as counted
 
 
 def printable(text: object) -> str:
@@ -18,10 +19,6 @@ def printable(text: object) -> str:
 
 def say(message: object) -> None:
     print(printable(message), file=sys.stderr, flush=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import numpy as np
 
 from .._errors import InputError
 from ..analysis import keep_reference
-from ..analysis.collection import Collection, collect
 from ..distributed import fit as fit_on_all_ranks
 from ..estimators import BaseRBM, InvariantClustering, InvariantEncoder, reference_of
-from ..io import ImageStack, open_images
+from ..images import ImageSet
+from ..io import open_images
 from ._console import counted, say
 from ._models import new_model, saved_model
 from ._options import Fitting, Reading
@@ -61,7 +61,7 @@ class Job:
             raise InputError(f"--checkpoint and the model cannot both be {path}; give another checkpoint.")
 
     @cached_property
-    def stack(self) -> ImageStack:
+    def stack(self) -> ImageSet:
         like = None if self.model_file is None else self.model
         stack = open_images(self.source, like=like, verbose=True, **asdict(self._reading))
         if like is None and not isinstance(self.model, InvariantEncoder):
@@ -72,14 +72,14 @@ class Job:
         labels = f", with {counted(classes, 'different label')}" if classes else ""
         left_out = f"; skipped {counted(len(stack.skipped), 'file')}" if stack.skipped else ""
         say(f"Found {counted(len(stack), 'image')} in {self.source}{labels}{left_out}.")
-        say(stack.settings.describe())
+        say(stack.reader.settings.describe())
         return stack
 
     @cached_property
-    def images(self) -> Collection:
+    def images(self) -> ImageSet:
         """The images for several passes: in memory if they are few, and otherwise the lazy stack."""
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
-        return collect(self.stack.load(verbose=True) if small else self.stack)
+        return self.stack.load(verbose=True) if small else self.stack
 
     def fitted(self, distributed: bool = False) -> InvariantEncoder | BaseRBM:
         """The model, fitted on the images unless it came from a file."""
@@ -95,7 +95,7 @@ class Job:
             say(f"Resuming from {checkpoint}")
         model.set_params(verbose=True)
         # A single layer keeps its own copy of the images, which one here would double.
-        source = self.stack if isinstance(model, BaseRBM) else self.images.source
+        source = self.stack if isinstance(model, BaseRBM) else self.images
         if distributed:
             fit_on_all_ranks(model, source)
         else:
@@ -124,14 +124,14 @@ class Job:
 
     def clustering(self, features: np.ndarray, count: int | None) -> InvariantClustering:
         clustering = InvariantClustering(count, encoder=self.model, random_state=self._seed, verbose=True)
-        clustering.fit(self.images.source, features=features)
+        clustering.fit(self.images, features=features)
         chosen = " (set the number with --clusters)" if count is None else ""
         say(f"Made {counted(clustering.n_clusters_, 'cluster')}{chosen}.")
         return clustering
 
-    def _for_single_layer(self, stack: ImageStack) -> ImageStack:
+    def _for_single_layer(self, stack: ImageSet) -> ImageSet:
         """Small images of bright objects."""
-        settings, polarity = stack.settings, self._fitting.polarity or "auto"
+        settings, polarity = stack.reader.settings, self._fitting.polarity or "auto"
         on_light = settings.background is not None and float(np.mean(settings.background)) > 0.5
         return stack.adjusted(
             size=self._reading.size or min(settings.size, _SINGLE_LAYER_SIZE),

@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import analysis
 from .._errors import InputError
-from ..analysis.collection import encode
 from ..analysis.counting.drivers import describe_drivers, evaluate_channels
 from ..analysis.counting.evaluation import labelled_rows
+from ..analysis.encoding import encode
 from ..analysis.measuring.measurements import joined
 from ..analysis.table import measurer_for
 from ..images.groups import find_groups

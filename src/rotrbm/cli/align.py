@@ -1,5 +1,6 @@
 """``rotrbm align``."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from ..estimators import PoseEstimator
-    from ..io import ImageStack
+    from ..images import ImageSet
 
 _TABLE, _STACK = "angles.csv", "aligned.mrcs"
 
@@ -48,15 +49,8 @@ def align(
     from .._atomic import together
     from ..estimators import PoseEstimator
     from ..images.fields import check_not_read
-    from ..io import (
-        TableWriter,
-        check_stackable,
-        keep_originals,
-        longest_side,
-        output_paths,
-        write_image,
-        write_stack,
-    )
+    from ..images.write_stack import check_stackable, write_stack
+    from ..io import TableWriter, output_paths, write_image
     from ._job import Job
     from ._outputs import check_file, check_outside
 
@@ -73,7 +67,7 @@ def align(
     job.check_cluster_count(clusters)
     stack = job.stack
     if superimpose:  # it reads each image several times
-        keep_originals(stack)
+        stack.reader.keep_originals()
     targets = [output / target for target in output_paths(stack.ids)]
     if as_stack:
         check_stackable(output / _STACK, stack)
@@ -90,7 +84,11 @@ def align(
         )
     else:
         columns = _poses(model, stack)
-    side = longest_side(stack) if superimpose or as_stack else None
+    side = (
+        int(min(stack.reader.catalog.sides.max(), stack.reader.settings.window or math.inf))
+        if superimpose or as_stack
+        else None
+    )
     turned = _turned(stack, columns, side, expand=not keep_frame, smooth=not nearest)
     with together(), TableWriter(output / _TABLE) as writer:
         if as_stack:
@@ -106,20 +104,20 @@ def align(
     say(f"Wrote {counted(len(stack), 'image')}{f' in {_STACK},' * as_stack} and {_TABLE} to {output}")
 
 
-def _poses(model: "PoseEstimator", stack: "ImageStack") -> "dict[str, np.ndarray]":
-    from ..analysis.collection import collect
+def _poses(model: "PoseEstimator", stack: "ImageSet") -> "dict[str, np.ndarray]":
     from ..analysis.measuring.measurements import joined
     from ..analysis.table import pose_columns
+    from ..images import as_image_set
 
-    images = collect(stack)
+    images = as_image_set(stack)
     return joined(
-        images.names(rows) | pose_columns(model, model.predict_pose(images.for_model(model, rows)))
+        images.names(rows) | pose_columns(model, model.predict_pose(images.chunk(rows)))
         for rows in images.walk(label="Finding angles", verbose=True)
     )
 
 
 def _turned(
-    stack: "ImageStack", columns: "dict[str, np.ndarray]", side: int | None, **options: bool
+    stack: "ImageSet", columns: "dict[str, np.ndarray]", side: int | None, **options: bool
 ) -> "Iterator[tuple[np.ndarray, bool]]":
     """Each image as its row of the table says, and whether its last channel is opacity."""
     from .._progress import progress

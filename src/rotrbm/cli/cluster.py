@@ -23,7 +23,7 @@ def cluster(
 ) -> None:
     """Sort images into groups that look alike, whichever way they point."""
     from .._atomic import together
-    from ..analysis.collection import encode
+    from ..analysis.encoding import encode
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 

@@ -39,7 +39,6 @@ def compare(
     from .._atomic import together
     from ..analysis.comparing.comparison import compare_replicates
     from ..analysis.comparing.replicates import find_replicates
-    from ..io import keep_originals
     from ..report.comparison import write_comparison
     from ._job import Job
     from ._outputs import check_file, write_parts
@@ -53,7 +52,7 @@ def compare(
     job.check_cluster_count(clusters)
     say(f"Comparing {counted(len(replicates.levels), 'group')}, with one profile for each {replicates.noun}.")
 
-    keep_originals(job.stack)
+    job.stack.reader.keep_originals()
     result = compare_replicates(job.fitted(), job.images, replicates, control, clusters, seed, verbose=True)
     with together():
         for path, table in zip(tables, (result.profiles, result.differences, result.images), strict=True):

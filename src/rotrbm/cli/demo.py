@@ -38,7 +38,8 @@ def demo(
     from .._atomic import together
     from ..backend import get_backend
     from ..estimators import RBM, InvariantEncoder, RotationInvariantRBM
-    from ..io import Images, Settings
+    from ..images import ImageSet
+    from ..io import Settings
     from ..report import write_report
     from ._outputs import check_file, write_picture
 
@@ -82,7 +83,7 @@ def demo(
             output / "aligned.png", (12, 2), lambda ax: plot.alignment(encoder, examples, 16, ax=ax)
         )
         ids = np.array([f"digit {row}" for row in range(len(test))])
-        images = Images(
+        images = ImageSet(
             test.images, ids, test.labels.astype(str), np.ones(len(test)), Settings(test.images.shape[1])
         )
         write_report(

@@ -45,7 +45,6 @@ def evaluate(
 
     from .. import analysis
     from .._atomic import together
-    from ..io import keep_originals
     from . import _outputs
     from ._job import Job
     from ._labelled import Labelled
@@ -57,9 +56,9 @@ def evaluate(
     if confusion and predict and confusion.resolve() == predict.resolve():
         raise InputError(f"--confusion and --predict cannot both be {predict}.")
     labelled = Labelled.of(job, reading, groups, seed, every_label=False)
-    if by_channel and job.stack.settings.channels < 2:
+    if by_channel and job.stack.reader.settings.channels < 2:
         raise InputError(f"--by-channel needs several channels, and {job.source} is read with one.")
-    keep_originals(job.stack)
+    job.stack.reader.keep_originals()
     labels, rows, features = labelled.labels, labelled.rows, labelled.features()
     result = labelled.evaluate(features, folds)
     baseline = labelled.evaluate(

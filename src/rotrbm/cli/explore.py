@@ -30,7 +30,7 @@ def explore(
     """Fit a model, and write a report: a map, clusters, outliers, look-alikes and measurements."""
     from .._atomic import together
     from ..analysis.table import outlier_column, tabulate_and_measure
-    from ..io import TableWriter, keep_originals
+    from ..io import TableWriter
     from ..report import write_report
     from ._job import Job
     from ._outputs import announce, check_file, write_table
@@ -43,12 +43,12 @@ def explore(
         job.will_save_to(model_file)
     job.check_cluster_count(clusters)
 
-    keep_originals(job.stack)
+    job.stack.reader.keep_originals()
     model = job.fitted()
     table, measurements = tabulate_and_measure(model, job.images, verbose=True)
     if "outlier" not in table.columns:
         job.ensure_reference(table.features)
-        table.columns.update(outlier_column(model, table.features))
+        table = table.assign(**outlier_column(model, table.features))
     clustering = job.clustering(table.features, clusters)
     _describe(measurements, clustering.labels_)
     with together():

@@ -123,7 +123,7 @@ def _encoded(
     table = tabulate(model, job.images, verbose=True)
     if "outlier" not in table.columns:
         job.ensure_reference(table.features)
-        table.columns.update(outlier_column(model, table.features))
+        table = table.assign(**outlier_column(model, table.features))
     if job.model_file is None:
         (output / _ENCODER_OPTIONS).unlink(missing_ok=True)
         model.save(output / _ENCODER)

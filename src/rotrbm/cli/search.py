@@ -10,7 +10,7 @@ from .._errors import InputError
 from ._options import Device, Fitting, ModelAndImages, Reading, Seed, TableOrStdout
 
 if TYPE_CHECKING:
-    from ..io import ImageStack
+    from ..images import ImageSet
 
 
 def search(
@@ -40,7 +40,7 @@ def search(
     from .. import analysis
     from .._atomic import together
     from ..analysis.table import shows_full_frames
-    from ..io import Images
+    from ..images import ImageSet
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 
@@ -50,7 +50,7 @@ def search(
     check_picture(picture, inputs)
     asked = (one for name in query for one in _queries(name, job.stack))
     names, own_rows, pixels, scales = zip(*asked, strict=True)
-    queries = Images(np.stack(pixels), np.array(names), None, np.array(scales), job.stack.settings)
+    queries = ImageSet(np.stack(pixels), np.array(names), None, np.array(scales), job.stack.settings)
     model = job.fitted()
     images = job.images if job.model_file is None else job.stack
 
@@ -78,13 +78,13 @@ def search(
             )
 
 
-def _queries(name: str, stack: "ImageStack") -> list[tuple[str, int, Any, float]]:
+def _queries(name: str, stack: "ImageSet") -> list[tuple[str, int, Any, float]]:
     """Each image that ``name`` means: its name, its row in ``stack`` or -1, its pixels and scale."""
-    from ..io import read_images, scales_of
+    from ..io import read_images
 
     if len(rows := (stack.ids == name).nonzero()[0]):
-        return [(name, int(rows[0]), stack[rows[0]], scales_of(stack, rows)[0])]
+        return [(name, int(rows[0]), stack[rows[0]], stack.scales_at(rows)[0])]
     if not Path(name).exists():
         raise InputError(f"--query {name} is no file, and no id of the images; ids look like {stack.ids[0]}.")
-    found = read_images(name, like=replace(stack.settings, cutouts=None), labels="none")
+    found = read_images(name, like=replace(stack.reader.settings, cutouts=None), labels="none")
     return [(str(found.ids[row]), -1, found.images[row], found.scales[row]) for row in range(len(found))]

@@ -4,7 +4,7 @@ import hashlib
 import operator
 import os
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -64,7 +64,7 @@ class Parts:
 
 
 def extract(
-    address: str, work: Callable[..., Rows], arguments: tuple[Any, ...], chunks: Sequence[slice], parts: Parts
+    address: str, work: Callable[..., Iterable[Any]], arguments: tuple[Any, ...], chunks: Sequence[slice], parts: Parts
 ) -> None:
     """Have the cluster compute ``work(*arguments, rows)`` for each of ``chunks`` that ``parts`` lacks."""
     missing = [rows for rows in chunks if not parts.has(rows)]
@@ -107,7 +107,7 @@ def extract(
 
 
 @reusing_freed_memory()
-def _run(work: Callable[..., Rows], arguments: tuple[Any, ...], rows: slice) -> Rows:
+def _run(work: Callable[..., Iterable[Any]], arguments: tuple[Any, ...], rows: slice) -> Rows:
     columns, features = work(*arguments, rows)
     return columns, features
 

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from .._allocator import reusing_freed_memory
 from .._errors import InputError, require
 from .._rows import ImageRows, ImageShape
-from ..io import Images, ImageStack, Settings, scales_of
+from ..images import ImageSet
+from ..io import Settings
 from . import _files
 from ._schema import Optional, Schema, Tensor, validate
 from .protocols import Encoder, ImagesLike
@@ -80,9 +81,13 @@ class ImageEstimator(BaseEstimator):
         """Check what can be checked of ``X`` without reading it."""
         if not reset:
             check_is_fitted(self)
-        if isinstance(X, Images | ImageStack):
+        scales = None
+        if isinstance(X, ImageSet) and X.settings is not None:
             self._note_reading(X.settings, reset)
-        array = self._sliceable(X.images if isinstance(X, Images) else X)
+            scales = X.scales_at
+        elif isinstance(X, ImageRows) and X.scales_of:
+            scales = X.scales
+        array = self._sliceable(X.images if isinstance(X, ImageSet) and not X.lazy else X)
         shape = array.shape
         if len(shape) < 2 or len(shape) > 4 or 0 in shape[:2]:
             if len(shape) <= 2:
@@ -97,8 +102,6 @@ class ImageEstimator(BaseEstimator):
             validate_data(self, flat, reset=reset, skip_check_array=True)
         if reset:
             self._conform(np.asarray(array[:1]), reset=True)
-        inherited = X.scales if isinstance(X, ImageRows) and X.scales_of else None
-        scales = partial(scales_of, X) if isinstance(X, Images | ImageStack) else inherited
         return ImageRows(
             array, ImageShape(self.image_shape_), self._conform, bool(self.verbose), None, scales
         )

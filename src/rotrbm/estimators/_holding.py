@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from .._errors import InputError
 from .._rows import ImageRows
-from ..io import Images, ImageStack
+from ..images import ImageSet
 from ._encoder import InvariantEncoder
 from ._rbm import BaseRBM
 from .protocols import Encoder, ImagesLike
@@ -24,7 +24,7 @@ def fitted_encoder(
     encoder: Encoder | None, X: ImagesLike, images: ImageRows, reflections: bool, seed: int, verbose: bool
 ) -> InvariantEncoder | BaseRBM:
     """``images`` are the rows of ``X``, which is passed on itself if it knows how it was read."""
-    given = X if isinstance(X, Images | ImageStack) else images
+    given = X if isinstance(X, ImageSet) else images
     if not isinstance(encoder, InvariantEncoder | BaseRBM):
         return InvariantEncoder(reflections=reflections, random_state=seed, verbose=verbose).fit(given)
     if not encoder.__sklearn_is_fitted__():

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._rows import Sliceable
 from ..geometry import Pose
-from ..io import Images
+from ..images import ImageSet
 
 #: An array of any kind, or what ``read_images`` or ``open_images`` gives.
-ImagesLike: TypeAlias = Sliceable | Images | Sequence[Any]
+ImagesLike: TypeAlias = Sliceable | ImageSet | Sequence[Any]
 
 
 @runtime_checkable

@@ -1,14 +1,16 @@
 """Notice cut-outs that show nothing, the usual sign of coordinates or masks that belong elsewhere."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._messages import blame, option, warn
-from ..formats import Batch
+from ..objects.cutouts import colours, field_of
 from .catalog import Catalog
 
-_FIELDS, _OBJECTS = 5, 16
+_FIELDS = 5
+_OBJECTS = 16
 _GRID = 4
 _NOISE_RATIO = 4  # block means that vary this many times more than noise would make them show something
 _STRAY_SIGMAS = 5
@@ -26,18 +28,17 @@ class _Contrast(NamedTuple):
 def warn_if_blank(catalog: Catalog, cutouts: str) -> None:
     """Look at a few objects of a few fields."""
     blank = []
-    for part in catalog.parts[:: -(-len(catalog.parts) // _FIELDS)]:
-        if part.cutter is None:
-            continue
-        with blame(part.file.name):
-            pages = catalog._kept(part.file, catalog.hints)
-            rows = np.arange(part.count)[:: 1 if part.stacked else -(-part.count // _OBJECTS)][:_OBJECTS]
-            field, contrast = None, None
-            for cut in part.cutter.cut(pages, rows, catalog._kept):
-                if pages.last_field and pages.last_field is not field:
-                    field = pages.last_field
-                    contrast = _contrast(_colours(field[1]))
-                blank.append(contrast is not None and _is_blank(_colours(cut), contrast))
+    entries = [entry for entry in catalog.entries if entry.count]
+    for entry in entries[:: math.ceil(len(entries) / _FIELDS)]:
+        assert entry.objects is not None
+        # Of a stack only the first page is looked at, so that one field is decoded.
+        page = int(entry.objects.pages[0])
+        rows = np.flatnonzero(entry.objects.pages == page)
+        with blame(entry.file.name):
+            pages = catalog.open(entry.file, catalog.hints)
+            contrast = _contrast(colours(field_of(pages, page))[0])
+            for cut in entry.objects.cut(pages, rows[:: math.ceil(len(rows) / _OBJECTS)], catalog.open):
+                blank.append(_is_blank(colours(cut)[0], contrast))
     if 2 * sum(blank) > len(blank):
         cure = (
             f"x counts pixels from the left and y from the top, unless {option('points_unit')} gives a unit"
@@ -47,12 +48,10 @@ def warn_if_blank(catalog: Catalog, cutouts: str) -> None:
         warn(f"Most cut-outs are blank ({sum(blank)} of the {len(blank)} that were looked at); {cure}.")
 
 
-def _colours(batch: Batch) -> np.ndarray:
-    return batch.pixels[0, :, :, :-1] if batch.alpha else batch.pixels[0]
-
-
 def _contrast(field: np.ndarray) -> _Contrast:
-    thin = np.nan_to_num(field[:: -(-len(field) // 256), :: -(-field.shape[1] // 256)].astype(float))
+    thin = np.nan_to_num(
+        field[:: math.ceil(len(field) / 256), :: math.ceil(field.shape[1] / 256)].astype(float)
+    )
     level = np.median(thin, axis=(0, 1))
     lowest, highest = (extreme.reduce(extreme.reduce(field)).astype(float) for extreme in (np.fmin, np.fmax))
     usual = np.percentile(np.abs(thin - level), 99.5, axis=(0, 1))

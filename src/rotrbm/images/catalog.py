@@ -1,154 +1,235 @@
-"""Which file, page or object each row is, and the way from rows to stored pixels."""
+"""Which file, page or object each image is, and the way from there to its stored pixels."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from .._errors import InputError, MissingExtraError
-from .._messages import Skipped, blame
+from .._messages import Skipped, UnreadableError, blame
 from .._parallel import ordered_map
 from .._progress import Advance, progress
-from ..formats import Batch, File, Hints, Pages, PixelSize, open_file, upright
-from .geometry import central
+from ..formats import METRES, Batch, File, Hints, Pages, PixelSize, open_file, upright
+from ..objects.cutouts import Objects
+from ..tables.wells import locate
+from .prepare import central
 
 Result = TypeVar("Result")
-Opener = Callable[[File, Hints], Pages]
+Finder = Callable[[File, Pages], Objects]
 
 _OPEN_FILES = 8
 _TASK_PIXELS = 1 << 22
-
-
-class Cutter(Protocol):
-    """The objects to cut out of one file."""
-
-    @property
-    def sides(self) -> np.ndarray: ...
-
-    def suffix(self, row: int) -> str: ...
-
-    def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]: ...
+#: The columns of ``obs`` that come from the files, in their order.
+_COLUMNS = ["file", "page", "field", "object", "x", "y", "plate", "well", "site", "time", "z", "pixel_size"]
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
-    """The rows that come from one file."""
+class Entry:
+    """What the header of one file says, and the objects that are cut out of it."""
 
     file: File
-    count: int
-    sides: np.ndarray  # the longer side of each row, or one value for all
-    signature: str
-    stacked: bool
+    n_pages: int
+    page_sides: np.ndarray  # the longer side of each page, or one value for all
+    signature: str  # equal for files that store pixels alike
+    stacked: bool  # ids carry a page number
     used_axes: bool
-    channel_names: tuple[str, ...] | None = None
-    pixel_size: PixelSize | None = None
-    linked: frozenset[str] = frozenset()
-    cutter: Cutter | None = None
-    field_pixels: int = 0  # what has to be decoded before any object can be cut out
+    channel_names: tuple[str, ...] | None
+    pixel_size: PixelSize | None
+    linked: frozenset[str]
+    coordinates: dict[str, np.ndarray]  # columns such as time and z, with a value for each page
+    objects: Objects | None
 
-    def suffix(self, row: int) -> str:
-        if self.cutter is not None:
-            return self.cutter.suffix(row)
-        return f"#{row}" if self.stacked else ""
+    @property
+    def count(self) -> int:
+        """How many images the file gives."""
+        return self.n_pages if self.objects is None else len(self.objects)
 
-
-def without_linked(files: list[File], hints: Hints) -> list[File]:
-    """Leave out the HDF5 files that are read through another one's links."""
-    stacks = [file for file in files if not file.archive and file.format == "hdf5"]
-    linked: set[str] = set()
-    for file in stacks if len(stacks) > 1 else ():
-        if os.path.realpath(file.location) not in linked:
-            with suppress(
-                InputError, MissingExtraError
-            ):  # the scan reports it, unless the file turns out to be linked
-                linked |= open_file(file, hints).linked
-    return [file for file in files if os.path.realpath(file.location) not in linked] if linked else files
+    @property
+    def microns(self) -> float:
+        """The width of a pixel in µm, or NaN."""
+        if self.pixel_size is None:
+            return np.nan
+        return self.pixel_size.x * (METRES[self.pixel_size.unit] / METRES["µm"])
 
 
 def scan(
-    files: list[File],
-    hints: Hints,
-    find_objects: Callable[[File, Pages], Cutter] | None,
-    skip_bad: bool,
-    verbose: bool,
-) -> tuple[list[Part], list[Skipped]]:
-    """Read each file's header, and with ``skip_bad`` its pixels too, so that no row can fail later."""
+    files: list[File], hints: Hints, finder: Finder | None, skip_bad: bool, verbose: bool
+) -> tuple[list[Entry], list[Skipped]]:
+    """Read each file's header, and with ``skip_bad`` its pixels too, so that no image can fail later."""
 
-    def look(file: File) -> Part | Skipped | None:
+    def look(file: File) -> Entry | Skipped | None:
         try:
             with blame(file.name):
-                pages = open_file(file, hints)
-                if skip_bad and not pages.mapped:
-                    for _ in pages.read(np.arange(pages.count)):
-                        pass
-                if not pages.count:  # its planes belong to an image that another file gives
-                    return None
-                facts = pages.signature, pages.stacked, pages.used_axes
-                stated = pages.channel_names, pages.pixel_size, pages.linked
-                if find_objects is None:
-                    return Part(file, pages.count, pages.sides, *facts, *stated)
-                cutter = find_objects(file, pages)
-                return Part(
-                    file, len(cutter.sides), cutter.sides, *facts, *stated, cutter, int(pages.sides[0]) ** 2
-                )
+                return _entry(file, hints, finder, skip_bad)
         except (InputError, MissingExtraError) as error:
             if not skip_bad:
                 raise
-            reason = str(error).partition("; replace the file")[0]
-            return Skipped(file.name, reason.removeprefix(file.name + " "))
+            return Skipped(file.name, error.reason if isinstance(error, UnreadableError) else str(error))
 
-    parts: list[Part] = []
-    skipped: list[Skipped] = []
+    files = _without_linked(files, hints)
+    entries = []
+    skipped = []
     with progress("Checking files", len(files), verbose and len(files) > 1) as advance:
         # Parsing headers is pure Python, which threads would only slow down.
-        for found in ordered_map(look, files, skip_bad or find_objects is not None):
+        for found in ordered_map(look, files, parallel=skip_bad or finder is not None):
             if isinstance(found, Skipped):
                 skipped.append(found)
-            elif found and found.count:
-                parts.append(found)
+            elif found is not None:
+                entries.append(found)
             advance()
-    return parts, skipped
+    return entries, skipped
+
+
+def _entry(file: File, hints: Hints, finder: Finder | None, decode: bool) -> Entry | None:
+    pages = open_file(file, hints)
+    if not pages.count:  # its planes belong to an image that another file gives
+        return None
+    if decode and not pages.mapped:
+        for _ in pages.read(np.arange(pages.count)):
+            pass
+    return Entry(
+        file,
+        pages.count,
+        pages.sides,
+        pages.signature,
+        pages.stacked,
+        pages.used_axes,
+        pages.channel_names,
+        pages.pixel_size,
+        pages.linked,
+        {},
+        None if finder is None else finder(file, pages),
+    )
+
+
+def _without_linked(files: list[File], hints: Hints) -> list[File]:
+    """Leave out the HDF5 files that are read through another one's links."""
+    stacks = [file for file in files if not file.archive and file.format == "hdf5"]
+    if len(stacks) < 2:
+        return files
+    linked: set[str] = set()
+    for file in stacks:
+        if os.path.realpath(file.location) not in linked:
+            # The scan reports a failure, unless the file turns out to be linked.
+            with suppress(InputError, MissingExtraError):
+                linked |= open_file(file, hints).linked
+    return [file for file in files if os.path.realpath(file.location) not in linked]
 
 
 class Catalog:
-    """The rows of all parts, end to end. It pickles as paths, without pixels or open files."""
+    """The images of all files, end to end. It pickles as paths, without pixels or open files."""
 
-    def __init__(self, parts: list[Part], hints: Hints, left_out: dict[str, int] | None = None) -> None:
-        self.parts, self.hints = parts, hints
-        self.left_out = left_out or {}  # how many objects a filter removed, for each reason
-        self.starts = np.cumsum([0, *(part.count for part in parts)])
+    def __init__(self, entries: list[Entry], hints: Hints) -> None:
+        self.entries = entries
+        self.hints = hints
+        self.starts = np.cumsum([0, *(entry.count for entry in entries)])
         self._open = lru_cache(_OPEN_FILES)(open_file)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Catalog, (self.parts, self.hints, self.left_out)
+        return Catalog, (self.entries, self.hints)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     @cached_property
     def sides(self) -> np.ndarray:
+        """The longer side of each image, as its file holds it."""
         sides = np.empty(len(self), np.int32)
-        for part, start in zip(self.parts, self.starts.tolist(), strict=False):
-            sides[start : start + part.count] = part.sides
+        for entry, start in zip(self.entries, self.starts.tolist(), strict=False):
+            own = entry.page_sides if entry.objects is None else entry.objects.sides
+            sides[start : start + entry.count] = own
         return sides
 
-    def part_numbers(self, rows: np.ndarray) -> np.ndarray:
+    def widened(self, side: int) -> "Catalog":
+        """The same objects, in cut-outs of at least ``side`` pixels."""
+        entries = [replace(e, objects=e.objects.widened(side)) for e in self.entries if e.objects is not None]
+        return Catalog(entries, self.hints)
+
+    def file_numbers(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, rows, side="right") - 1
 
-    def id(self, row: int) -> str:
-        number = int(self.part_numbers(np.asarray(row)))
-        return self.parts[number].file.name + self.parts[number].suffix(int(row - self.starts[number]))
+    # Tables.
 
-    def ids(self) -> np.ndarray:
-        return np.array(
-            [part.file.name + part.suffix(row) for part in self.parts for row in range(part.count)]
-        )
+    @cached_property
+    def files(self) -> pd.DataFrame:
+        """A row for each file: its name, its pixel size, and the plate, well and site that its path gives."""
+        names = [entry.file.name for entry in self.entries]
+        table = locate(names).reset_index(drop=True)
+        table["file"] = names
+        table["pixel_size"] = [entry.microns for entry in self.entries]
+        return table.dropna(axis="columns", how="all")
+
+    def fields(self) -> pd.DataFrame:
+        """A row for each page of each file, whether it holds objects or not."""
+        counts = np.diff(self._page_starts)
+        numbers = np.repeat(np.arange(len(counts)), counts)
+        return self._pages(numbers, np.arange(len(numbers)) - self._page_starts[numbers])
+
+    def obs(self, rows: np.ndarray) -> pd.DataFrame:
+        """The table of the images at ``rows``. This is the one place where ids are made."""
+        numbers = self.file_numbers(rows)
+        if (first := self.entries[0].objects) is None:
+            return self._pages(numbers, rows - self.starts[numbers])
+        objects = self._objects.iloc[rows]
+        table = self._pages(numbers, objects["page"].to_numpy())
+        table["field"] = table.index
+        for name in ("object", "x", "y"):
+            table[name] = objects[name].to_numpy()
+        table.index = pd.Index(table["field"] + f"#{first.kind}" + table["object"].astype(str), name="id")
+        return table.filter(_COLUMNS)
+
+    def id(self, row: int) -> str:
+        return str(self.obs(np.array([row])).index[0])
+
+    def _pages(self, numbers: np.ndarray, pages: np.ndarray) -> pd.DataFrame:
+        """The table of some ``pages`` of the files with these ``numbers``."""
+        table = self.files.take(numbers)
+        ids = table["file"].tolist()
+        if self._stacked.any():
+            table["page"] = pages
+            for row in np.flatnonzero(self._stacked[numbers]).tolist():
+                ids[row] += f"#{pages[row]}"
+        for name, values in self._coordinates.items():
+            table[name] = values.array[self._page_starts[numbers] + pages]
+        table.index = pd.Index(ids, name="id")
+        return table.filter(_COLUMNS)
+
+    @cached_property
+    def _stacked(self) -> np.ndarray:
+        return np.array([entry.stacked for entry in self.entries])
+
+    @cached_property
+    def _page_starts(self) -> np.ndarray:
+        return np.cumsum([0, *(entry.n_pages for entry in self.entries)])
+
+    @cached_property
+    def _coordinates(self) -> pd.DataFrame:
+        """What the files themselves state of each page. It overrides what their paths suggest."""
+        if not any(entry.coordinates for entry in self.entries):
+            return pd.DataFrame()
+        return pd.concat(pd.DataFrame(entry.coordinates, range(entry.n_pages)) for entry in self.entries)
+
+    @cached_property
+    def _objects(self) -> pd.DataFrame:
+        found = [entry.objects for entry in self.entries if entry.objects is not None]
+        table = pd.DataFrame(np.concatenate([objects.centres for objects in found]), columns=["x", "y"])
+        table["page"] = np.concatenate([objects.pages for objects in found])
+        table["object"] = np.concatenate([objects.numbers for objects in found])
+        return table
+
+    # Pixels.
+
+    def open(self, file: File, hints: Hints) -> Pages:
+        """The last few stacks stay open: a compressed one would be unpacked again for every batch."""
+        with self._lock:
+            return self._open(file, hints)
 
     def visit(
         self,
@@ -160,15 +241,15 @@ class Catalog:
         """Call ``use(positions in rows, upright and cropped pixels)`` on each batch, from several threads."""
 
         def run(positions: np.ndarray) -> list[Result]:
-            results, done = [], 0
+            results = []
             for batch in self._read(rows[positions]):
-                at = positions[done : done + len(batch.pixels)]
                 pixels = central(upright(batch.pixels, batch.orientation), crop)
-                results.append(use(at, Batch(pixels, batch.alpha)))
-                done += len(at)
+                results.append(use(positions[: len(pixels)], Batch(pixels, batch.alpha)))
+                positions = positions[len(pixels) :]
             return results
 
-        tasks, results = self._tasks(rows), []
+        tasks = self._tasks(rows)
+        results = []
         for positions, outcome in zip(tasks, ordered_map(run, tasks), strict=True):
             results += outcome
             if advance is not None:
@@ -178,26 +259,30 @@ class Catalog:
     def _tasks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Positions in ``rows``, grouped by file and in the file's order."""
         order = np.argsort(rows, kind="stable")
-        numbers = self.part_numbers(rows[order])
-        tasks: list[np.ndarray] = []
-        for group in np.split(order, np.flatnonzero(np.diff(numbers)) + 1) if len(rows) else []:
+        tasks = []
+        for group in runs(order, self.file_numbers(rows[order])):
             step = max(1, _TASK_PIXELS // int(self.sides[rows[group[0]]]) ** 2)
             tasks += [group[start : start + step] for start in range(0, len(group), step)]
         return tasks
 
     def _read(self, rows: np.ndarray) -> Iterator[Batch]:
-        number = int(self.part_numbers(rows[0]))
-        part, local = self.parts[number], rows - self.starts[number]
-        with blame(part.file.name):
-            if part.cutter is not None:
-                yield from part.cutter.cut(self._kept(part.file, self.hints), local, self._kept)
-                return
-            pages = (self._kept if part.count > 1 else open_file)(part.file, self.hints)
-            if pages.count != part.count:
-                raise InputError(f"{part.file.name} has changed since it was opened; open the images again.")
-            yield from pages.read(local)
+        """``rows`` lie in one file."""
+        number = int(self.file_numbers(rows[0]))
+        entry = self.entries[number]
+        rows = rows - self.starts[number]
+        with blame(entry.file.name):
+            read_once = entry.count == 1 and entry.objects is None
+            pages = open_file(entry.file, self.hints) if read_once else self.open(entry.file, self.hints)
+            if pages.count != entry.n_pages:
+                raise InputError(f"{entry.file.name} has changed since it was opened; open the images again.")
+            if entry.objects is None:
+                yield from pages.read(rows)
+            else:
+                yield from entry.objects.cut(pages, rows, self.open)
 
-    def _kept(self, file: File, hints: Hints) -> Pages:
-        """The last few stacks stay open: a compressed one would be unpacked again for every batch."""
-        with self._lock:
-            return self._open(file, hints)
+
+def runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """``values``, split wherever ``keys`` change."""
+    if not len(values):
+        return []
+    return np.split(values, np.flatnonzero(np.diff(keys)) + 1)

@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import InputError, require
 from .._messages import option, some, warn
 from ..tables.reading import unescape
-from .imageset import ImageStack
+from .imageset import ImageSet
 from .label_table import labels_from_table
 
 TableLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -21,7 +21,7 @@ _MISSING = {"None", "nan", "<NA>"}
 _FEATURE_TABLE = re.compile(rb"id,.*,f0,f1,.*")
 
 
-def read_column(table: TableLike, column: str, stack: ImageStack) -> np.ndarray:
+def read_column(table: TableLike, column: str, stack: ImageSet) -> np.ndarray:
     """Each image's value as text, with "" where the table gives none."""
     if not isinstance(table, str | os.PathLike):
         _check_names("The table", list(table), column)
@@ -36,7 +36,7 @@ def read_column(table: TableLike, column: str, stack: ImageStack) -> np.ndarray:
     if _FEATURE_TABLE.match(first_line):
         return _by_id(str(path), _streamed_pairs(path, column), stack)
     try:
-        return labels_from_table(path, column, stack._catalog)
+        return labels_from_table(path, column, stack.reader.catalog)
     except InputError as error:
         raise InputError(str(error).replace(option("label_column"), option("column"))) from error
 
@@ -73,7 +73,7 @@ def _check_names(name: str, names: list[str], column: str) -> None:
             raise InputError(f"{name} has no column {needed!r}; its columns are {some(names, limit=12)}.")
 
 
-def _by_id(name: str, pairs: Iterable[tuple[object, object]], stack: ImageStack) -> np.ndarray:
+def _by_id(name: str, pairs: Iterable[tuple[object, object]], stack: ImageSet) -> np.ndarray:
     rows = {own: row for row, own in enumerate(stack.ids.tolist())}
     found: dict[int, str] = {}
     strangers = []

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._errors import InputError
 from .._messages import option
-from .imageset import ImageStack
+from ..objects.points import Points
+from .imageset import ImageSet
 from .labels import find_labels
 
 _OBJECT = re.compile(r"#(obj|pt)\d+$")
@@ -26,22 +27,17 @@ def fields_of(ids: np.ndarray) -> np.ndarray:
     )
 
 
-def find_groups(
-    how: str | None, stack: ImageStack, table: str | os.PathLike[str] | None
-) -> np.ndarray | None:
+def find_groups(how: str | None, stack: ImageSet, table: str | os.PathLike[str] | None) -> np.ndarray | None:
     """One group for each image. ``table`` is the one that holds the labels, if there is one."""
-    if how == "none" or (how is None and not stack.settings.cutouts):
+    if how == "none" or (how is None and not stack.cutouts):
         return None
     if how in (None, "field"):
-        if how and not stack.settings.cutouts and not any("#" in name for name in stack.ids[:1]):
+        if how and not stack.cutouts and not any("#" in name for name in stack.ids[:1]):
             raise InputError(
                 f"{option('groups', how)} is for objects that are cut out; give a pattern or a column."
             )
         groups = np.array(
-            [
-                _OBJECT.sub("", name) if stack.settings.cutouts else name.rpartition("#")[0]
-                for name in stack.ids
-            ]
+            [_OBJECT.sub("", name) if stack.cutouts else name.rpartition("#")[0] for name in stack.ids]
         )
         return groups if how or len(set(groups.tolist())) > 1 else None
     source, column = how, None
@@ -53,9 +49,14 @@ def find_groups(
             )
         source, column = os.fspath(table), how
     try:
-        found = find_labels(source, column, stack._catalog, stack._points)
+        found = find_labels(source, column, stack.reader.catalog, _points(stack))
     except InputError as error:
         raise InputError(
             re.sub(r"label[-_]column|(?<=--)labels|labels(?==)", "groups", str(error))
         ) from error
     return found
+
+
+def _points(stack: ImageSet) -> Points | None:
+    options, files = stack.reader.options, [entry.file for entry in stack.reader.catalog.entries]
+    return None if options.points is None else Points(options.points, options.points_unit, files, 1)

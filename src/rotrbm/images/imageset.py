@@ -1,39 +1,60 @@
-"""Images in memory, and images that are read as they are asked for."""
+"""The two types that carry data from files to answers: images with their table, and features with it."""
 
+import copy
+import math
 import operator
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from .._border import border
 from .._errors import InputError
-from .._messages import Skipped, option, warn
+from .._messages import Skipped
 from .._progress import Advance, progress
 from ..formats import Batch
-from ..objects.points import Points
-from .catalog import Catalog, Result
-from .intensity import range_for
-from .prepare import ChannelError, backgrounds, flatten, may_be_trimmed, prepare, spanned, window
+from ..geometry import pad_to_square
+from .joining import TableLike, joined_obs
+from .prepare import backgrounds
+from .reader import Original, Reader
 from .settings import Settings
 
-_SCALES_AT_ONCE = 1024
-_KEPT_BYTES, _KEPT_AT_ONCE = 128_000_000, 8
-_ORIGINAL_PIXELS_AT_ONCE = 1 << 22
+Rows = slice | np.ndarray
+
+_CHUNK_VALUES = 2**23
+_MOST_ROWS = 1024
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Images:
-    """What `read_images` returns.
+class ImageSet:
+    """Images of one shape, with a table that has a row for each.
+
+    `open_images` gives one that reads its files as it is indexed, and pickles without its pixels.
+    `read_images` gives one that is held in memory. Call the class to make one of an array.
+
+    A boolean mask selects images: ``cells[cells.obs.well == "B03"]`` is an ImageSet again. An integer, a
+    slice or an array of integers gives pixels, as an array's would.
+
+    Parameters
+    ----------
+    images : ndarray of shape (n, h, w) or (n, h, w, c)
+    ids : array of shape (n,), optional
+        By default the row numbers.
+    labels, scales : array of shape (n,), optional
+    settings : Settings, optional
+    skipped : list of Skipped, optional
 
     Attributes
     ----------
+    obs : DataFrame
+        A row for each image, indexed by id. It has ``file``, and where they apply ``page``, ``field``,
+        ``object``, ``x``, ``y``, ``plate``, ``well``, ``site``, ``time``, ``z``, ``pixel_size``, ``label``
+        and the columns that `join` added.
+    fields : DataFrame
+        The same for the images or pages that objects were cut out of, with those that hold no object.
     images : ndarray of shape (n, s, s) or (n, s, s, c)
-        float32 in [0, 1].
+        Float32 in [0, 1]. A set that is not held in memory reads all its files for this.
     ids : ndarray of str, shape (n,)
         The path relative to the source, then ``#3`` for a page, ``#obj7`` for an object of a mask or
         ``#pt7`` for a row of a coordinate table.
@@ -41,255 +62,396 @@ class Images:
         ``""`` for an image without a label.
     scales : ndarray of shape (n,)
         Pixels of the file to one pixel of the array.
-    skipped : list of Skipped
-        The files that ``skip_bad`` left out.
     settings : Settings
         Pass it as ``like=`` to read more images in the same way.
+    skipped : list of Skipped
+        The files that ``skip_bad`` left out.
+    left_out : dict of str to int
+        How many objects the limits on area and the edge left out, for each reason.
     """
 
-    images: np.ndarray
-    ids: np.ndarray
-    labels: np.ndarray | None
-    scales: np.ndarray
-    settings: Settings
-    skipped: list[Skipped] = field(default_factory=list)
-    # The way back to the files. `dataclasses.replace` drops it, since the rows may then be others.
-    _stack: "ImageStack | None" = field(default=None, init=False)
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __repr__(self) -> str:
-        return f"Images(shape={self.images.shape}, labelled={self.labels is not None})"
-
-
-class Original(NamedTuple):
-    """One image or cut-out as its file holds it, after EXIF orientation and the crop.
-
-    Attributes
-    ----------
-    pixels : ndarray of shape (h, w) or (h, w, c)
-    background : ndarray of shape () or (c,)
-        In the dtype and units of ``pixels``.
-    alpha : bool
-        The last channel is opacity.
-    """
-
-    pixels: np.ndarray
-    background: np.ndarray
-    alpha: bool
-
-
-class ImageStack:
-    """What `open_images` returns: an array of images that are read as they are indexed.
-
-    An integer, a slice or an array of integers gives float32 in [0, 1]. The stack pickles without its
-    pixels, for any process that sees the same files. ``ids``, ``labels``, ``scales``, ``skipped`` and
-    ``settings`` are those of `Images`.
-    """
-
-    lazy = True
-    dtype = np.dtype(np.float32)
+    #: The way back to the files, and the rows of its catalog that this set has, unless it has all.
+    _reader: Reader | None = None
+    _rows: np.ndarray | None = None
+    #: Each of these three is None while it can be had from the reader.
+    _pixels: np.ndarray | None = None
+    _scales: np.ndarray | None = None
+    _obs: pd.DataFrame | None = None
+    _ids: np.ndarray | None = None
+    _channels: list[int] | None = None
 
     def __init__(
-        self, catalog: Catalog, settings: Settings, labels: np.ndarray | None, skipped: list[Skipped]
+        self,
+        images: np.ndarray | Reader,
+        ids: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        scales: ArrayLike | None = None,
+        settings: Settings | None = None,
+        skipped: Sequence[Skipped] = (),
     ) -> None:
-        self._catalog, self.settings, self.labels, self.skipped = catalog, settings, labels, skipped
-        self._warned: set[str] = set()
-        self._points: Points | None = None  # the coordinate table, which may also hold groups
-        self._originals: dict[int, Batch] | None = None  # by row, if `keep_originals` asked for them
-        self._room = _KEPT_BYTES
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ImageStack, (self._catalog, self.settings, self.labels, self.skipped)
+        self.settings = settings
+        self.skipped = list(skipped)
+        self.left_out: dict[str, int] = {}
+        if isinstance(images, Reader):
+            self._reader = images
+            self.settings = images.settings
+            return
+        self._pixels = images
+        self._scales = np.ones(len(images)) if scales is None else np.asarray(scales)
+        index = pd.RangeIndex(len(images), name="id") if ids is None else pd.Index(ids, name="id")
+        self._obs = pd.DataFrame({"file": index.astype(str)}, index)
+        if labels is not None:
+            self._obs["label"] = labels
 
     def __repr__(self) -> str:
-        return f"ImageStack(shape={self.shape}, labelled={self.labels is not None})"
+        return f"ImageSet(shape={self.shape}, labelled={self.labels is not None})"
+
+    # The table.
+
+    @property
+    def obs(self) -> pd.DataFrame:
+        # It is made on first use, so that a stack of millions opens at once, and is cheap to send to workers.
+        if self._obs is None:
+            self._obs = self.reader.catalog.obs(self.catalog_rows(slice(None)))
+        return self._obs
+
+    @property
+    def fields(self) -> pd.DataFrame:
+        if "field" not in self.obs or self._reader is None:
+            return self.obs
+        fields = self._reader.catalog.fields()
+        if self._rows is None:
+            return fields
+        # A selection keeps its own fields, and the empty ones that lie in its wells.
+        all_objects = self._reader.catalog.obs(np.arange(len(self._reader.catalog)))
+        is_empty = ~fields.index.isin(all_objects["field"])
+        if wells := [name for name in ("plate", "well") if name in fields]:
+            is_empty &= pd.MultiIndex.from_frame(fields[wells]).isin(
+                pd.MultiIndex.from_frame(self.obs[wells])
+            )
+        return fields[is_empty | fields.index.isin(self.obs["field"])]
+
+    @property
+    def ids(self) -> np.ndarray:
+        if self._ids is None:
+            self._ids = as_array(self.obs.index)
+        return self._ids
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        if self._obs is None or "label" not in self._obs:
+            return None
+        return as_array(self._obs["label"])
+
+    def names(self, rows: Rows = slice(None)) -> dict[str, np.ndarray]:
+        """The columns that every table of results starts with: ``id``, and ``label`` if there are labels."""
+        part = self._sliced(self._numbers(rows))
+        if part.labels is None:
+            return {"id": part.ids}
+        return {"id": part.ids, "label": part.labels}
+
+    def join(self, table: TableLike, *, encoding: str | None = None) -> Self:
+        """The same images, with the columns of ``table`` added to ``obs``.
+
+        Parameters
+        ----------
+        table : path, DataFrame or dict of columns
+            Its rows may name images, files, wells or folders.
+        encoding : str, optional
+            That of a text file, which by default is found from its bytes.
+        """
+        result = copy.copy(self)
+        result._obs = joined_obs(self, table, encoding)
+        return result
+
+    # The pixels.
 
     def __len__(self) -> int:
-        return len(self._catalog)
+        for held in (self._pixels, self._rows):
+            if held is not None:
+                return len(held)
+        return len(self.reader.catalog)
+
+    @property
+    def lazy(self) -> bool:
+        """Whether pixels are read from the files each time."""
+        return self._pixels is None
 
     @property
     def shape(self) -> tuple[int, ...]:
+        if self._pixels is not None:
+            return self._pixels.shape
+        assert self.settings is not None
         return (len(self), *self.settings.image_shape)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    @cached_property
-    def ids(self) -> np.ndarray:
-        return self._catalog.ids()
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float32) if self._pixels is None else self._pixels.dtype
+
+    @property
+    def images(self) -> np.ndarray:
+        return self[:] if self._pixels is None else self._pixels
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.images, dtype, copy=copy)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple):
+            rows, *others = index
+            # scikit-learn takes a fold as X[rows, ...], and the models need its scales and settings too.
+            if len(others) == 1 and others[0] is Ellipsis and np.ndim(rows) == 1:
+                return self.take(rows)
+            images = np.asarray(self[rows])
+            return images[(slice(None),) * (images.ndim - self.ndim + 1) + tuple(others)]
+        if np.ndim(index) == 1 and pd.api.types.is_bool_dtype(getattr(index, "dtype", np.asarray(index))):
+            return self.take(index)
+        if self._pixels is not None:
+            return self._pixels[index]
+        rows = self._numbers(index)
+        return self._read(rows.ravel()).reshape(rows.shape + self.shape[1:])
+
+    def take(self, rows: Any) -> Self:
+        """The ImageSet of the images at ``rows``: a slice, integers, or a boolean for each image."""
+        numbers = self._numbers(rows)
+        part = self._sliced(numbers)
+        if self._pixels is not None:
+            part._pixels = self._pixels[numbers]
+        return part
+
+    def load(self, verbose: bool = False) -> Self:
+        """The same set with every image in memory. ``verbose`` shows the progress."""
+        loaded = copy.copy(self)
+        if self._pixels is None:
+            with progress("Reading images", len(self), verbose) as advance:
+                loaded._pixels = self._read(np.arange(len(self)), advance)
+        return loaded
+
+    def chunk(self, rows: Rows, pixels: np.ndarray | None = None) -> Self:
+        """The images at ``rows`` in memory as `squares`, or as ``pixels``, such as turned ones, instead."""
+        part = self._sliced(self._numbers(rows))
+        part._pixels = self.squares(rows) if pixels is None else pixels
+        return part
+
+    def with_channels(self, channels: list[int]) -> Self:
+        """The same images without their other channels, to fit and encode."""
+        result = copy.copy(self)
+        if self.settings is not None:
+            result.settings = self.settings.with_channels(channels)
+        if self._pixels is None:
+            result._channels = channels
+        else:
+            result._pixels = _only(self._pixels, channels)
+        return result
+
+    def adjusted(self, *, size: int | None = None, invert: bool | None = None) -> Self:
+        """The same images at another ``size``, or with black and white swapped, without a new scan."""
+        settings = self.reader.settings
+        if size is not None:
+            settings = replace(settings, size=size, shape=None)
+        if invert is not None:
+            settings = replace(settings, invert=invert)
+        result = copy.copy(self)
+        result._reader = Reader(self.reader.catalog, settings, self.reader.options)
+        result.settings = settings
+        result._pixels = None
+        return result
 
     @property
     def scales(self) -> np.ndarray:
-        """The images whose margins may be trimmed are read to find theirs."""
-        for start in range(0, len(self), _SCALES_AT_ONCE):
-            scales_of(self, slice(start, start + _SCALES_AT_ONCE))
-        return self._scales
+        return self.scales_at(slice(None))
 
-    @cached_property
-    def _scales(self) -> np.ndarray:
-        """NaN until an image has been read, if its scale depends on its pixels."""
-        sides = spanned(self._catalog.sides, self.settings)
-        return np.where(may_be_trimmed(sides, self.settings), np.nan, sides / self.settings.size)
+    def scales_at(self, rows: Rows) -> np.ndarray:
+        """``scales[rows]``. Ask once the images are read, which may be what finds their scales."""
+        if self._scales is not None:
+            return self._scales[rows]
+        return self.reader.scales(self.catalog_rows(rows))
+
+    def _read(self, rows: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+        images = self.reader.read(self.catalog_rows(rows), advance)
+        return images if self._channels is None else _only(images, self._channels)
+
+    # The files.
+
+    @property
+    def has_files(self) -> bool:
+        return self._reader is not None
+
+    @property
+    def reader(self) -> Reader:
+        if self._reader is None:
+            raise InputError("This needs the images' files; pass what open_images or read_images gives.")
+        return self._reader
 
     @property
     def paths(self) -> list[str]:
         """The files on disk that hold the images."""
-        files = (file for part in self._catalog.parts for file in part.file.members)
+        files = (file for entry in self.reader.catalog.entries for file in entry.file.members)
         return list(dict.fromkeys(file.archive.path if file.archive else file.location for file in files))
 
     @property
-    def left_out(self) -> dict[str, int]:
-        """How many of the masks' objects the limits on area and the edge left out, for each reason."""
-        return self._catalog.left_out
+    def cutouts(self) -> str | None:
+        """How the images were cut out of fields that can be read again: "masks", "points" or None."""
+        return None if self._reader is None else self._reader.settings.cutouts
 
-    def adjusted(self, *, size: int | None = None, invert: bool | None = None) -> "ImageStack":
-        """The same images at another ``size``, or with black and white swapped, without a new scan."""
-        changes: dict[str, Any] = {} if size is None else {"size": size, "shape": None}
-        if invert is not None:
-            changes["invert"] = invert
-        stack = ImageStack(self._catalog, replace(self.settings, **changes), self.labels, self.skipped)
-        stack._points = self._points
-        return stack
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        if isinstance(index, tuple) and index:
-            images = self[index[0]]
-            return images[(slice(None),) * (images.ndim - self.ndim + 1) + index[1:]]
-        rows = self._rows(index)
-        return self._read(rows.ravel()).reshape(rows.shape + self.shape[1:])
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[:], dtype)
-
-    def load(self, verbose: bool = False) -> Images:
-        """Read every image into memory, with a progress display if ``verbose``."""
-        with progress("Reading images", len(self), verbose) as advance:
-            images = self._read(np.arange(len(self)), advance)
-        loaded = Images(images, self.ids, self.labels, self.scales, self.settings, self.skipped)
-        object.__setattr__(loaded, "_stack", self)
-        return loaded
+    def catalog_rows(self, rows: Rows) -> np.ndarray:
+        numbers = self._numbers(rows)
+        return numbers if self._rows is None else self._rows[numbers]
 
     def original(self, index: int) -> Original:
         """Image ``index`` at its own resolution, dtype and channels, with its background."""
-        ((_, batch),) = originals_of(self, self._rows([operator.index(index)]))
-        unit = flatten(batch, self.settings)
-        level = backgrounds(unit, self.settings.background)[0]
-        # The border pixel that looks most like the background has it in the file's own terms.
-        background = border(batch.pixels)[0, np.abs(border(unit)[0] - level).sum(axis=1).argmin()]
-        if not np.isfinite(background).all():
-            low, high = range_for(background.dtype, self.settings.intensity)
-            background = np.where(np.isfinite(background), background, low + level.mean() * (high - low))
-        pixels, background = np.array(batch.pixels[0]), background.astype(batch.pixels.dtype)
-        if pixels.shape[2] == 1:
-            return Original(pixels[..., 0], background.reshape(()), False)
-        return Original(pixels, background, batch.alpha)
+        return self.reader.original(int(self.catalog_rows(np.asarray(operator.index(index)))))
 
-    def _rows(self, index: Any) -> np.ndarray:
+    def originals(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
+        """Some of ``rows`` and their stored pixels after the crop, in bounded batches of one shape."""
+        for positions, batch in self.reader.originals(self.catalog_rows(rows)):
+            yield rows[positions], batch
+
+    # Working through a set.
+
+    @property
+    def side(self) -> int:
+        return max(self.shape[1:3])
+
+    @property
+    def chunk_size(self) -> int:
+        return min(_MOST_ROWS, max(8, _CHUNK_VALUES // math.prod(self.shape[1:])))
+
+    @property
+    def inverted(self) -> bool:
+        return self.settings is not None and self.settings.invert
+
+    def squares(self, rows: Rows) -> np.ndarray:
+        """The images at ``rows`` as float32 (m, side, side, channels), which every model takes."""
+        block = np.asarray(self[self._numbers(rows)])
+        if block.dtype == np.uint8:
+            block = block / np.float32(255)
+        return pad_to_square(block.astype(np.float32, copy=False).reshape(*block.shape[:3], -1))
+
+    def backgrounds(self, squares: np.ndarray) -> np.ndarray:
+        """The background of each of ``squares``, (m, 1, 1, channels)."""
+        shared = None if self.settings is None else self.settings.background
+        if shared is not None and self.inverted:
+            shared = tuple(1 - level for level in shared)
+        return backgrounds(squares, shared)[:, None, None]
+
+    def sample(self, count: int, seed: int = 0) -> np.ndarray:
+        """At most ``count`` random rows, in order."""
+        return np.sort(np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False))
+
+    def walk(self, rows: Rows = slice(None), label: str = "", verbose: bool = False) -> Iterator[np.ndarray]:
+        """``rows``, a chunk of row numbers at a time."""
+        numbers = self._numbers(rows)
+        if not len(numbers):
+            raise InputError("The rows that were asked for hold no image.")
+        with progress(label, len(numbers), verbose) as advance:
+            for start in range(0, len(numbers), self.chunk_size):
+                part = numbers[start : start + self.chunk_size]
+                yield part
+                advance(len(part))
+
+    def _numbers(self, index: Any) -> np.ndarray:
+        """Row numbers from 0."""
         total = len(self)
         if isinstance(index, slice):
             return np.arange(*index.indices(total))
+        if isinstance(index, pd.Series) and pd.api.types.is_bool_dtype(index):
+            index = index.to_numpy(bool, na_value=False)
         rows = np.asarray(index)
         if rows.dtype == bool and rows.shape == (total,):
             return np.flatnonzero(rows)
         if rows.size and rows.dtype.kind not in "iu":
             raise IndexError("Index the images by an integer, a slice, integers, or one boolean an image.")
-        rows = rows.astype(np.int64)
         if rows.size and not -total <= rows.min() <= rows.max() < total:
             raise IndexError(f"An index is out of range for {total} images.")
-        return rows % total
+        return rows.astype(np.int64) % max(total, 1)
 
-    def _read(self, rows: np.ndarray, advance: Advance | None = None) -> np.ndarray:
-        try:
-            images = np.empty((len(rows), *self.shape[1:]), np.float32)
-        except MemoryError:
-            raise InputError(
-                f"{len(rows):,} images of shape {self.shape[1:]} do not fit in memory; "
-                f"lower {option('size')}, or read them in parts with open_images."
-            ) from None
-        complaints: dict[str, tuple[int, str]] = {}
-        lock, scales = threading.Lock(), self._scales
+    def _sliced(self, numbers: np.ndarray) -> Self:
+        """All but the pixels of some rows."""
+        part = copy.copy(self)
+        part._rows = self.catalog_rows(numbers)
+        part._pixels = None
+        part._ids = None
+        if self._scales is not None:
+            part._scales = self._scales[numbers]
+        if self._obs is not None:
+            part._obs = self._obs.take(numbers)
+        return part
 
-        def store(positions: np.ndarray, batch: Batch) -> None:
-            def complain(kind: str, image: int, words: str) -> None:
-                found = int(rows[positions[image]]), words
-                with lock:
-                    complaints[kind] = min(found, complaints.get(kind, found))
 
-            try:
-                images[positions], scales[rows[positions]] = prepare(batch, self.settings, complain)
-            except ChannelError as error:
-                raise InputError(f"{self._catalog.id(rows[positions[0]])} {error}") from None
+class Features:
+    """A matrix of features, with the table of the images that they are of.
 
-        self._visit(rows, store, advance)
-        for kind in sorted(complaints.keys() - self._warned):
-            self._warned.add(kind)
-            warn(f"{self._catalog.id(complaints[kind][0])} (and perhaps others) {complaints[kind][1]}")
+    It unpacks into ``columns`` and ``features``, as ``TableWriter.write(*table)`` takes them.
+
+    Parameters
+    ----------
+    columns : dict of str to ndarray of shape (n,)
+        ``id``, and what was found of each image.
+    features : ndarray of shape (n, n_features)
+    obs : DataFrame, optional
+        The images' own table.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n, n_features)
+    obs : DataFrame
+        The images' table, with what was found added to it.
+    columns : dict of str to ndarray of shape (n,)
+        The part of ``obs`` that a feature table is written with.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, ArrayLike], features: np.ndarray, obs: pd.DataFrame | None = None
+    ) -> None:
+        if obs is None:
+            obs = pd.DataFrame(index=pd.Index(columns["id"], name="id"))
+        found = {name: values for name, values in columns.items() if name != "id"}
+        self.obs = obs.assign(**found)
+        self.features = features
+        self._written = list(found)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.columns, self.features))
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return as_columns(self.obs[self._written].reset_index())
+
+    def assign(self, **columns: ArrayLike) -> "Features":
+        """The same features with more columns."""
+        return Features({**self.columns, **columns}, self.features, self.obs)
+
+
+def as_image_set(images: Any) -> ImageSet:
+    """``images`` if they are an ImageSet, and otherwise one of that array, named by its row numbers."""
+    if isinstance(images, ImageSet):
         return images
-
-    def _visit(
-        self, rows: np.ndarray, use: Callable[[np.ndarray, Batch], Result], advance: Advance | None = None
-    ) -> list[Result]:
-        """`Catalog.visit`, without decoding again what has been kept."""
-        if (kept := self._originals) is None:
-            return self._catalog.visit(rows, window(self.settings), use, advance)
-        known = np.array([row in kept for row in rows.tolist()], bool)
-        unread, results = np.flatnonzero(~known), []
-        for part in np.split(at := np.flatnonzero(known), range(_KEPT_AT_ONCE, len(at), _KEPT_AT_ONCE)):
-            results += [use(*found) for found in _joined((k, kept[int(rows[k[0]])]) for k in part[:, None])]
-            if advance is not None:
-                advance(len(part))
-
-        def keep_and_use(at: np.ndarray, batch: Batch) -> Result:
-            if batch.pixels.nbytes <= self._room:  # threads may overshoot it by a batch each
-                self._room -= batch.pixels.nbytes
-                for row, pixels in zip(rows[unread[at]].tolist(), batch.pixels.copy(), strict=True):
-                    kept[row] = batch._replace(pixels=pixels[None])
-            return use(unread[at], batch)
-
-        return results + self._catalog.visit(rows[unread], window(self.settings), keep_and_use, advance)
+    pixels = np.asarray(images)
+    if pixels.ndim == 2 and (side := math.isqrt(pixels.shape[1])) ** 2 == pixels.shape[1]:
+        pixels = pixels.reshape(len(pixels), side, side)
+    if pixels.ndim not in (3, 4) or not pixels.size or pixels.dtype.kind not in "buif":
+        raise InputError(
+            "Expected images as (n, h, w), (n, h, w, channels) or (n, side * side), or the result of "
+            f"read_images or open_images; got {type(images).__name__} of shape {pixels.shape}."
+        )
+    return ImageSet(pixels)
 
 
-def stack_of(source: Images | ImageStack) -> ImageStack | None:
-    """The files that ``source`` was read from, if it was."""
-    return source._stack if isinstance(source, Images) else source
+def as_array(column: pd.Series | pd.Index) -> np.ndarray:
+    """A column as NumPy has it, with text as ``str`` and "" for missing text."""
+    if pd.api.types.infer_dtype(column) in ("string", "empty"):
+        return np.array(column.fillna("").tolist(), str)
+    return np.array(column)
 
 
-def longest_side(stack: ImageStack) -> int:
-    """Of the largest image as its file holds it, after the crop."""
-    return int(min(stack._catalog.sides.max(), window(stack.settings) or np.inf))
+def as_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The dict of columns that the public functions return."""
+    return {str(name): as_array(column) for name, column in table.items()}
 
 
-def keep_originals(stack: ImageStack) -> None:
-    """Have ``stack`` keep what it decodes from now on, as far as there is room, and use that again."""
-    stack._originals = stack._originals or {}
-
-
-def originals_of(stack: ImageStack, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Some of ``rows`` and their stored pixels after the crop, in bounded batches of one shape and dtype."""
-    places = np.cumsum(np.square(stack._catalog.sides[rows], dtype=np.int64)) // _ORIGINAL_PIXELS_AT_ONCE
-    for part in np.split(rows, np.flatnonzero(np.diff(places)) + 1):
-        for at, batch in _joined(stack._visit(part, lambda *found: found)):
-            yield part[at], batch
-
-
-def _joined(found: Iterable[tuple[np.ndarray, Batch]]) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Batches that are alike, as one."""
-    alike = defaultdict(list)
-    for at, batch in found:
-        alike[batch.pixels.shape[1:], batch.pixels.dtype, batch.alpha].append((at, batch.pixels))
-    for (_, dtype, alpha), members in alike.items():
-        places, pixels = zip(*members, strict=True)
-        yield np.concatenate(places), Batch(np.concatenate(pixels, dtype=dtype), alpha)
-
-
-def scales_of(source: Images | ImageStack, rows: slice | np.ndarray) -> np.ndarray:
-    """``source.scales[rows]``, without reading other rows."""
-    if isinstance(source, Images):
-        return source.scales[rows]
-    numbers = source._rows(rows)
-    if len(unread := numbers[np.isnan(source._scales[numbers])]):
-        source._read(unread)
-    return source._scales[numbers]
+def _only(images: np.ndarray, channels: list[int]) -> np.ndarray:
+    return images[..., channels if len(channels) > 1 else channels[0]]

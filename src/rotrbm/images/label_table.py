@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._messages import option, some, warn
-from ..objects.points import PointCutter, Points
+from ..objects.points import Points
 from ..tables.names import Match, Names
 from ..tables.reading import IMAGE_HEADINGS, SUMMARY_HEADINGS, Row, columns_named, heading, read_rows
 from .catalog import Catalog
@@ -32,12 +32,15 @@ class _Finder:
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._names = Names.of([part.file for part in catalog.parts])
+        self._names = Names.of([part.file for part in catalog.entries])
         self._rows: dict[int, dict[str, list[int]]] = {}
-        first = catalog.parts[0]
-        self.lone_stack = len(catalog.parts) == 1 and first.count > 1
+        self._ids = catalog.obs(np.arange(len(catalog))).index.tolist()
+        first = catalog.entries[0]
+        self.lone_stack = len(catalog.entries) == 1 and first.count > 1
         self._number_prefix = (
-            re.sub(r"\d+$", "", first.suffix(0)) if first.cutter and not first.stacked else "#"
+            re.sub(r"\d+$", "", catalog.id(0)[len(first.file.name) :])
+            if first.objects and not first.stacked
+            else "#"
         )
 
     def match(self, cell: str) -> Match | None:
@@ -46,13 +49,13 @@ class _Finder:
         return self._names.find(cell) if cell else None
 
     def rows(self, file: int, suffix: str) -> list[int]:
-        part, start = self.catalog.parts[file], int(self.catalog.starts[file])
+        part, start = self.catalog.entries[file], int(self.catalog.starts[file])
         if not suffix:
             return list(range(start, start + part.count))
         if file not in self._rows:
             table = self._rows.setdefault(file, {})
             for row in range(part.count):
-                own = part.suffix(row)
+                own = self._ids[start + row][len(part.file.name) :]
                 for form in {own, own.rpartition("#")[0]} - {""}:  # a page stands for all its objects
                     table.setdefault(form, []).append(start + row)
         return self._rows[file].get(suffix, [])
@@ -81,8 +84,8 @@ def labels_from_table(path: Path, column: str | None, catalog: Catalog) -> np.nd
         )
     header, names = _header_and_name_column(path, rows, scores, finder)
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-    objects = columns_named(header, _OBJECT_HEADINGS if catalog.parts[0].cutter else ())
-    pages = columns_named(header, ["page"] if any(part.stacked for part in catalog.parts) else ())
+    objects = columns_named(header, _OBJECT_HEADINGS if catalog.entries[0].objects else ())
+    pages = columns_named(header, ["page"] if any(part.stacked for part in catalog.entries) else ())
     named = [row for row in body if finder.match(row.cell(names))]
     label = _label_column(path, header, named, {names, *objects, *pages}, column)
 
@@ -96,7 +99,7 @@ def labels_from_table(path: Path, column: str | None, catalog: Catalog) -> np.nd
                 strangers.append(cell or f"line {row.line}")
             continue
         if len(match.files) > 1:
-            meant = some([catalog.parts[file].file.name for file in match.files])
+            meant = some([catalog.entries[file].file.name for file in match.files])
             raise InputError(f"{path}, line {row.line}: {cell!r} could mean {meant}; write the whole path.")
         if len(row.cells) > len(header.cells) == label + 1:
             raise InputError(
@@ -127,8 +130,7 @@ def labels_from_table(path: Path, column: str | None, catalog: Catalog) -> np.nd
 def labels_from_points(points: Points, column: str | None, catalog: Catalog) -> np.ndarray:
     """The labels that stand beside the coordinates."""
     label = _label_column(Path(points.path), points.header, points.rows, set(), column)
-    cutters = (part.cutter for part in catalog.parts)
-    numbers = np.concatenate([cutter.boxes[:, 1] for cutter in cutters if isinstance(cutter, PointCutter)])
+    numbers = catalog.obs(np.arange(len(catalog)))["object"]
     labels = [_label(points.rows[number - 1], label) for number in numbers]
     _check_spelling(points.path, labels)
     return np.array(labels)

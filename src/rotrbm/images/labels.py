@@ -36,14 +36,14 @@ def find_labels(
     if how is False or how == "none":
         return None
     labels = _from_names(
-        "folders" if how is None or how is True else str(how), [p.file.name for p in catalog.parts]
+        "folders" if how is None or how is True else str(how), [p.file.name for p in catalog.entries]
     )
     if any(labels):
-        return np.repeat(labels, [part.count for part in catalog.parts])
+        return np.repeat(labels, [part.count for part in catalog.entries])
     if how is None:
         return None
     raise InputError(
-        f"{option('labels', how)} finds no label in names like {catalog.parts[0].file.name!r}; "
+        f"{option('labels', how)} finds no label in names like {catalog.entries[0].file.name!r}; "
         "give a pattern that fits them, or a CSV file."
     )
 

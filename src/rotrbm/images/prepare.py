@@ -1,55 +1,67 @@
-"""Apply the settings to decoded pixels. Each image's result depends on that image alone."""
+"""Apply the settings to decoded pixels. Each image's result depends on that image alone.
+
+Cropping, trimming, padding and resizing all work about the exact centre, so they commute with quarter turns.
+"""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from .._border import border
 from .._errors import InputError
-from .._messages import option
+from .._messages import counted, option
 from ..formats import Batch, opaque
-from .geometry import resample
+from ..objects.cutouts import colours, excerpt, window_around
 from .intensity import range_for, to_unit
-from .margins import WIDE, trimmed
 from .settings import Settings
 
 # Takes the kind of trouble, the position of an image in its batch, and the words that follow its id.
 Complain = Callable[[str, int, str], None]
 
 NEAR = 0.1  # two levels this close are the same background
-_FAR = 0.25
+_FAR = 0.25  # and two this far apart are surely not
 _CHROMA_NOISE = 3.5 / 255  # what JPEG adds to a grey picture
+
+#: A margin is wide if the object's square is at most this share of the image's longer side.
+WIDE = 0.6
+_ROOM = 1.3  # that square's side, over the object's extent
+_LEAST_CONTRAST = 0.04
+_STRAY_SHARE = 0.002  # of the object's pixels, at each side: specks of dust must not hold the margin
 
 
 class ChannelError(InputError):
     """An image whose channels the settings have no place for. The message lacks its subject."""
 
 
-def window(settings: Settings) -> int | None:
-    """The side of the central square that is kept, in the file's pixels."""
-    return min(filter(None, (settings.crop, settings.box)), default=None)
-
-
-def spanned(sides: np.ndarray | int, settings: Settings) -> np.ndarray:
-    """How many of the file's pixels an array spans. A cut-out may have one more, to stay centred."""
-    sides = np.minimum(sides, window(settings) or np.inf)
-    return np.where(sides - 1 == (settings.cutouts and settings.span), sides - 1, sides)
-
-
 def prepare(batch: Batch, settings: Settings, complain: Complain) -> tuple[np.ndarray, np.ndarray]:
     """``(n, *settings.image_shape)`` in [0, 1], from pixels that are already cropped, and their scales."""
     pixels = flatten(batch, settings, complain)
-    shape, sides = settings.image_shape[:2], pixels.shape[1:3]
-    scale = max(float(spanned(side, settings)) / size for side, size in zip(sides, shape, strict=True))
+    shape = settings.image_shape[:2]
+    sides = pixels.shape[1:3]
+    scale = float(np.max(spanned(np.array(sides), settings) / shape))
     scales = np.full(len(pixels), scale)
+    arrays = pixels
     if sides != shape or scale != 1:
         levels = backgrounds(pixels, settings.background)
-        whole, pixels = pixels, resample(pixels, shape, scale, levels)
-        for row in range(len(whole)) if may_be_trimmed(max(sides), settings) else ():
-            if found := trimmed(whole[row], levels[row], settings.trim or 0):
-                scales[row] = found[1] / settings.size
-                pixels[row] = resample(found[0][None], shape, scales[row], levels[row, None])[0]
-    return (1 - pixels if settings.invert else pixels).reshape(-1, *settings.image_shape), scales
+        arrays = resample(pixels, shape, scale, levels)
+        if may_be_trimmed(max(sides), settings):
+            for row, image in enumerate(pixels):
+                if found := _trimmed(image, levels[row], settings.trim or 0):
+                    square, side = found
+                    scales[row] = side / settings.size
+                    arrays[row] = resample(square[None], shape, scales[row], levels[row, None])[0]
+    if settings.invert:
+        arrays = 1 - arrays
+    return arrays.reshape(-1, *settings.image_shape), scales
+
+
+def spanned(sides: np.ndarray, settings: Settings) -> np.ndarray:
+    """How many of the file's pixels an array spans."""
+    sides = np.minimum(sides, settings.window or np.inf)
+    if settings.cutouts and settings.span:  # a cut-out may have one pixel more, to stay centred
+        return np.where(sides == settings.span + 1, settings.span, sides)
+    return sides
 
 
 def may_be_trimmed(sides: np.ndarray | int, settings: Settings) -> np.ndarray:
@@ -58,7 +70,7 @@ def may_be_trimmed(sides: np.ndarray | int, settings: Settings) -> np.ndarray:
 
 def flatten(batch: Batch, settings: Settings, complain: Complain = lambda *_: None) -> np.ndarray:
     """``(n, h, w, channels)`` in [0, 1], with nothing missing and nothing transparent."""
-    stored = batch.pixels[..., :-1] if batch.alpha else batch.pixels
+    stored = colours(batch)
     ends = range_for(stored.dtype, settings.intensity)
     pixels = to_unit(stored, ends)
     if not (pixels.min() >= 0 and pixels.max() <= 1):  # NaN comes here too
@@ -108,14 +120,15 @@ def backgrounds(pixels: np.ndarray, shared: tuple[float, ...] | None) -> np.ndar
         return own
     level = np.array(shared, np.float32)
     covered = np.abs(own - level).max(axis=1) > _FAR
-    glimpsed = (np.abs(edge - level).max(axis=2) <= NEAR).any(axis=1)
-    return np.where((covered & glimpsed)[:, None], level, own)
+    visible = (np.abs(edge - level).max(axis=2) <= NEAR).any(axis=1)
+    return np.where((covered & visible)[:, None], level, own)
 
 
 def _with_channels(
     pixels: np.ndarray, opacity: np.ndarray | None, settings: Settings, complain: Complain
 ) -> np.ndarray:
-    have, want = pixels.shape[3], settings.channels
+    have = pixels.shape[3]
+    want = settings.channels
     if have == want:
         return pixels
     if (have, want) == (1, 3):
@@ -134,7 +147,7 @@ def _with_channels(
     if want == 1 and settings.grey:
         return pixels.mean(axis=3, keepdims=True)
     cure = f"merge them with {option('grey', True)}" if want == 1 else "give images with the same channels"
-    raise ChannelError(f"has {have} channel{'s' * (have > 1)}, and the settings are for {want}; {cure}.")
+    raise ChannelError(f"has {counted(have, 'channel')}, and the settings are for {want}; {cure}.")
 
 
 def _fill_missing(image: np.ndarray) -> None:
@@ -155,3 +168,80 @@ def _composite(pixels: np.ndarray, opacity: np.ndarray, shared: tuple[float, ...
     vanishes = contrast < NEAR * opacity.max(axis=(1, 2, 3), keepdims=True)
     matte = np.where(vanishes, np.float32(level.mean() < 0.5), level)
     return np.clip(pixels * opacity + matte * (1 - opacity), 0, 1)
+
+
+def central(pixels: np.ndarray, side: int | None) -> np.ndarray:
+    """The central ``side`` pixels of ``(n, h, w, c)``, or one more where they would be off centre."""
+    if side is None:
+        return pixels
+    height, width = pixels.shape[1:3]
+    top = max(0, (height - side) // 2)
+    left = max(0, (width - side) // 2)
+    return pixels[:, top : height - top, left : width - left]
+
+
+@lru_cache(maxsize=256)
+def _weights(length: int, size: int, scale: float) -> np.ndarray:
+    """The ``(size, length)`` matrix of a triangle filter; what its rows lack of 1 falls on padding.
+
+    No weight is negative, so nothing overshoots.
+    """
+    half_frame = size * scale / 2
+    padding = max(0, int(np.ceil(half_frame - length / 2)))
+    sources = np.arange(-padding, length + padding) - (length - 1) / 2
+    targets = (np.arange(size) - (size - 1) / 2) * scale
+    weights = np.maximum(0, 1 - np.abs(targets[:, None] - sources) / max(scale, 1))
+    weights[:, np.abs(sources) > half_frame + 1e-6] = 0
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights[:, padding : padding + length].astype(np.float32)
+
+
+def resample(pixels: np.ndarray, shape: tuple[int, ...], scale: float, background: np.ndarray) -> np.ndarray:
+    """Centre ``(n, h, w, c)`` on ``background`` ``(n, c)``, with ``scale`` pixels to each new one."""
+    level = background[:, :, None, None]
+    planes = np.subtract(pixels.transpose(0, 3, 1, 2), level, order="C")
+    rows = _weights(pixels.shape[1], shape[0], scale)
+    columns = _weights(pixels.shape[2], shape[1], scale)
+    return np.clip(rows @ planes @ columns.T + level, 0, 1).transpose(0, 2, 3, 1)
+
+
+def resized(squares: np.ndarray, side: int) -> np.ndarray:
+    """Square ``squares`` of any range at another ``side``, antialiased."""
+    if squares.shape[1] == side:
+        return squares
+    low = squares.min()
+    span = np.ptp(squares) or 1
+    unit = (squares - low) / span
+    return resample(unit, (side, side), squares.shape[1] / side, unit[:, 0, 0]) * span + low
+
+
+def object_box(image: np.ndarray, level: np.ndarray) -> tuple[slice, slice] | None:
+    """The rows and columns of an (h, w, c) image that stand out from ``level`` and from the noise."""
+    difference = np.abs(image - level).max(axis=2)
+    noise = float(np.median(border(difference[None, :, :, None])))
+    present = difference > max(_LEAST_CONTRAST * float(difference.max()), 6 * noise)
+    if not present.any():
+        return None
+
+    def extent(counts: np.ndarray) -> slice:
+        stray = _STRAY_SHARE * counts.sum()
+        return slice(int(np.sum(counts.cumsum() <= stray)), int(np.sum(counts[::-1].cumsum() > stray)))
+
+    return extent(present.sum(axis=1)), extent(present.sum(axis=0))
+
+
+def square_for(box: tuple[slice, slice]) -> int:
+    return int(np.ceil(_ROOM * max(axis.stop - axis.start for axis in box)))
+
+
+def _trimmed(image: np.ndarray, level: np.ndarray, least: int) -> tuple[np.ndarray, int] | None:
+    """The square around the object and its side, if shrinking the whole would leave the object tiny."""
+    box = object_box(image, level)
+    if box is None:
+        return None
+    side = max(square_for(box), least)
+    if side > WIDE * max(image.shape[:2]):
+        return None
+    square, inside = excerpt(image, *window_around(*box, side))
+    square[~inside] = level
+    return square, side

@@ -1,16 +1,137 @@
-"""Everything about reading that is decided once, from the training images."""
+"""What the user asks of reading, and what is decided once from the training images."""
 
+import json
 import math
 import numbers
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Protocol, runtime_checkable
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
-from .._messages import option
-from ..formats import MAX_CHANNELS, MAX_SIZE, listed, words
+from .._messages import option, warn
+from ..formats import MAX_CHANNELS, MAX_SIZE, Channels, listed, parse_axes, words
+
+Location = str | os.PathLike[str]
+
+#: Each option, and those of which it needs one.
+_NEEDS = {
+    "box": ("points", "masks"),
+    "points_unit": ("points",),
+    "min_area": ("masks",),
+    "max_area": ("masks",),
+    "exclude_edge": ("masks",),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `open_images`, which documents them. They are checked here, before any file is read."""
+
+    size: int | None = None
+    crop: int | None = None
+    labels: Location | bool | None = None
+    label_column: str | None = None
+    masks: Location | None = None
+    points: Location | None = None
+    points_unit: str | None = None
+    box: int | None = None
+    min_area: float | None = None
+    max_area: float | None = None
+    exclude_edge: bool = False
+    channels: Channels | None = None
+    channel_names: str | Sequence[str] | None = None
+    channel_files: str | Sequence[str] | None = None
+    grey: bool | None = None
+    intensity: tuple[float, float] | None = None
+    axes: str | None = None
+    key: str | None = None
+    encoding: str | None = None
+    skip_bad: bool = False
+
+    def __post_init__(self) -> None:
+        if self.masks is not None and self.points is not None:
+            raise InputError(f"Objects are cut out in one way: give {option('masks')} or {option('points')}.")
+        for name in ("min_area", "max_area"):
+            area = getattr(self, name)
+            if area is not None and not (isinstance(area, numbers.Real) and float(area) >= 0):
+                raise InputError(f"{option(name, area)} must be a number, at least 0.")
+        if self.min_area is not None and self.max_area is not None and self.min_area > self.max_area:
+            raise InputError(
+                f"{option('min_area', self.min_area)} is above {option('max_area', self.max_area)}."
+            )
+        for name, needed in _NEEDS.items():
+            if self.has(name) and not any(map(self.has, needed)):
+                raise InputError(
+                    f"{option(name, getattr(self, name))} needs {' or '.join(map(option, needed))}."
+                )
+
+    def has(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is not None and value is not False
+
+    @property
+    def cutouts(self) -> str | None:
+        return next(filter(self.has, ("masks", "points")), None)
+
+    def settings(self, like: object) -> "Settings":
+        """The settings as far as the options, and the model or settings ``like``, fix them."""
+        asked = Settings(
+            size=1 if self.size is None else self.size,  # chosen once the images' sides are known
+            crop=self.crop,
+            grey=bool(self.grey),
+            intensity={} if self.intensity is None else {"all": self.intensity},
+            axes=None if self.axes is None else parse_axes(self.axes),
+            key=None if self.key is None else str(self.key),
+            cutouts=self.cutouts,
+            box=self.box,
+            chosen=listed("channels", self.channels),
+            channel_names=words("channel_names", self.channel_names),
+            channel_files=words("channel_files", self.channel_files),
+        )
+        if like is None:
+            return asked
+        stored = settings_of(like)
+        self._check_against(stored, asked)
+        cutouts = asked.cutouts
+        return replace(
+            stored,
+            grey=stored.grey or asked.grey,
+            intensity=asked.intensity or stored.intensity,
+            axes=asked.axes or stored.axes,
+            key=asked.key or stored.key,
+            chosen=asked.chosen or stored.chosen,
+            channel_names=asked.channel_names or stored.channel_names,
+            channel_files=asked.channel_files or stored.channel_files,
+            cutouts=cutouts,
+            trim=None if cutouts else stored.trim,
+            box=(asked.box or stored.box) if cutouts else None,
+        )
+
+    def _check_against(self, stored: "Settings", asked: "Settings") -> None:
+        for name in ("size", "crop", "box") if stored.cutouts else ("size", "crop"):
+            value = getattr(self, name)
+            if value is not None and value != getattr(stored, name):
+                raise InputError(
+                    f"{option(name, value)} differs from the training images' {name}, "
+                    f"{getattr(stored, name)}; leave it out, or fit again."
+                )
+        if asked.grey and stored.channels > 1:
+            raise InputError(
+                f"The training images had {stored.channels} channels; leave out {option('grey', True)}."
+            )
+        if asked.chosen and len(asked.chosen) != stored.channels and not (stored.grey or asked.grey):
+            raise InputError(
+                f"{option('channels')} chooses {len(asked.chosen)}, and the training images had "
+                f"{stored.channels} ({', '.join(stored.channel_labels)}); choose as many, or fit again."
+            )
+        if stored.cutouts and not asked.cutouts:
+            warn(
+                f"The training images were cut out by {stored.cutouts}, and these are read whole; "
+                f"unless they are cut out already, pass {option(stored.cutouts)}."
+            )
 
 
 @dataclass(frozen=True)
@@ -76,22 +197,23 @@ class Settings:
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
-        plain = {
-            "size": whole("size", self.size, MAX_SIZE),
-            "channels": whole("channels", self.channels, MAX_CHANNELS),
-            "crop": None if self.crop is None else whole("crop", self.crop),
-            "box": None if self.box is None else whole("box", self.box, MAX_SIZE),
-            "span": None if self.span is None else whole("span", self.span),
-            "trim": None if self.trim is None else whole("trim", self.trim),
+        plain: dict[str, Any] = {
+            "size": _whole("size", self.size, MAX_SIZE),
+            "channels": _whole("channels", self.channels, MAX_CHANNELS),
             "chosen": listed("channels", self.chosen),
             "channel_names": words("channel_names", self.channel_names),
             "channel_files": words("channel_files", self.channel_files),
             "grey": bool(self.grey),
             "invert": bool(self.invert),
-            "intensity": {str(kind): interval(ends) for kind, ends in self.intensity.items()},
-            "background": None if self.background is None else tuple(map(float, self.background)),
-            "shape": None if self.shape is None else tuple(whole("size", n, MAX_SIZE) for n in self.shape),
+            "intensity": {str(kind): _interval(ends) for kind, ends in self.intensity.items()},
         }
+        for name, most in (("crop", math.inf), ("box", MAX_SIZE), ("span", math.inf), ("trim", math.inf)):
+            if getattr(self, name) is not None:
+                plain[name] = _whole(name, getattr(self, name), most)
+        if self.background is not None:
+            plain["background"] = tuple(map(float, self.background))
+        if self.shape is not None:
+            plain["shape"] = tuple(_whole("size", length, MAX_SIZE) for length in self.shape)
         for name, value in plain.items():
             object.__setattr__(self, name, value)
 
@@ -104,13 +226,25 @@ class Settings:
     @property
     def channel_labels(self) -> tuple[str, ...]:
         """A name for each channel of the arrays. An unnamed one has its number in the file, from 0."""
-        known = (names for names in (self.channel_names, self.chosen) if len(names or ()) == self.channels)
-        return tuple(map(str, next(known, None) or range(self.channels)))
+        for names in (self.channel_names, self.chosen):
+            if names is not None and len(names) == self.channels:
+                return tuple(map(str, names))
+        return tuple(map(str, range(self.channels)))
+
+    @property
+    def window(self) -> int | None:
+        """The side of the central square that is kept, in the file's pixels."""
+        return min(filter(None, (self.crop, self.box)), default=None)
+
+    def with_channels(self, channels: list[int]) -> "Settings":
+        """The settings of some of the arrays' channels."""
+        levels = self.background and tuple(self.background[k] for k in channels)
+        names = tuple(self.channel_labels[k] for k in channels)
+        return replace(self, channels=len(channels), background=levels, channel_names=names, chosen=None)
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as plain JSON values."""
-        content = {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
-        return content | {"intensity": {kind: list(ends) for kind, ends in self.intensity.items()}}
+        return dict(json.loads(json.dumps(asdict(self))))
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Settings":
@@ -128,32 +262,35 @@ class Settings:
         """One sentence that says what is done to each image."""
         steps = []
         if self.cutouts:
-            box = f" in {side} px boxes" if (side := self.box or self.span) else ""
-            steps.append(f"cut out {'by their masks' if self.cutouts == 'masks' else 'around points'}{box}")
+            step = {"masks": "cut out by their masks", "points": "cut out around points"}[self.cutouts]
+            if side := self.box or self.span:
+                step += f" in {side} px boxes"
+            steps.append(step)
         if self.crop:
             steps.append(f"cropped to the central {self.crop} px")
         kind = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels} channels")
         if self.channel_labels != tuple(map(str, range(self.channels))):
-            kind = f"channel{'s' * (self.channels > 1)} {', '.join(self.channel_labels)}"
+            noun = "channel" if self.channels == 1 else "channels"
+            kind = f"{noun} {', '.join(self.channel_labels)}"
         steps.append(f"read in {kind} at {self.image_shape[1]} × {self.image_shape[0]} px")
-        spans = dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.intensity.values())
-        scale = f", with values {' or '.join(spans)} scaled to [0, 1]" if spans else ""
-        end = ", then inverted." if self.invert else "."
-        if self.background is None:
-            return f"Images are {', '.join(steps)}{scale}{end}"
-        level = float(np.mean(self.background))
-        tone = "black" if level < 0.02 else "white" if level > 0.98 else "dark" if level < 0.5 else "light"
-        return f"Images are {', '.join(steps)}{scale}, on a {tone} background{end}"
+        if spans := dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.intensity.values()):
+            steps.append(f"with values {' or '.join(spans)} scaled to [0, 1]")
+        if self.background is not None:
+            tone = np.searchsorted([0.02, 0.5, 0.98], np.mean(self.background))
+            steps.append(f"on a {('black', 'dark', 'light', 'white')[tone]} background")
+        if self.invert:
+            steps.append("then inverted")
+        return f"Images are {', '.join(steps)}."
 
 
-def whole(name: str, value: Any, most: float = math.inf) -> int:
+def _whole(name: str, value: Any, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
         bounds = "at least 1" if most == math.inf else f"from 1 to {most}"
         raise InputError(f"{option(name, value)} must be a whole number, {bounds}.")
     return int(value)
 
 
-def interval(ends: Any) -> tuple[float, float]:
+def _interval(ends: Any) -> tuple[float, float]:
     try:
         low, high = map(float, ends)
     except (TypeError, ValueError):
@@ -163,34 +300,21 @@ def interval(ends: Any) -> tuple[float, float]:
     return low, high
 
 
-@runtime_checkable
-class _Read(Protocol):
-    settings: Settings
-
-
-@runtime_checkable
-class _Fitted(Protocol):
-    image_shape_: tuple[int, ...]
-
-
-@runtime_checkable
-class _FittedOnFiles(Protocol):
-    reading_: dict[str, Any]
-
-
 def settings_of(like: object) -> Settings:
-    """The settings that ``like=`` stands for."""
+    """The settings that ``like=`` stands for: its own, those of a set of images, or those of a model."""
     if isinstance(like, Settings):
         return like
-    if isinstance(like, _Read):
-        return like.settings
-    if stored := like if isinstance(like, Mapping) else isinstance(like, _FittedOnFiles) and like.reading_:
-        return Settings.from_dict(stored)
-    shape = like.image_shape_ if isinstance(like, _Fitted) else ()
+    if isinstance(like, Mapping):
+        return Settings.from_dict(like)
+    # The estimators lie above this layer, so they are known by what they hold.
+    state = getattr(like, "__dict__", {})
+    if stored := state.get("settings") or state.get("reading_"):
+        return settings_of(stored)
+    shape = state.get("image_shape_", ())
     if len(shape) not in (2, 3):
         raise InputError(
             f"like= takes Settings or a model fitted on images, and this {type(like).__name__} is neither; "
             "fit the model first."
         )
-    plane = shape[:2]
-    return Settings(max(plane), channels=(*shape, 1)[2], shape=None if plane[0] == plane[1] else plane)
+    height, width, channels = (*shape, 1)[:3]
+    return Settings(max(height, width), channels=channels, shape=None if height == width else (height, width))

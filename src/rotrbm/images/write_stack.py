@@ -8,23 +8,25 @@ import numpy as np
 from .._atomic import atomic_path
 from .._errors import InputError, require
 from ..formats import METRES
-from .imageset import ImageStack
+from .imageset import ImageSet
 
 _MRC_DTYPES = ("int8", "uint8", "int16", "uint16", "float16", "float32")
 
 
-def check_stackable(path: Path, stack: ImageStack) -> None:
+def check_stackable(path: Path, stack: ImageSet) -> None:
     """Refuse, before any work is done, images that one MRC file cannot hold."""
     require("mrcfile", "formats", f"Writing {path}")
     _check(path, stack.original(0).pixels, None)
-    if len({part.pixel_size for part in stack._catalog.parts}) > 1:
+    if len({part.pixel_size for part in stack.reader.catalog.entries}) > 1:
         raise InputError(f"{path} can state one pixel size, and these files have several; align them apart.")
 
 
-def write_stack(path: Path, planes: Iterable[np.ndarray], like: ImageStack) -> None:
+def write_stack(path: Path, planes: Iterable[np.ndarray], like: ImageSet) -> None:
     """``planes`` share a shape and a dtype, and the pixel size of the images ``like``."""
     mrcfile = require("mrcfile", "formats", f"Writing {path}")
-    size, first, summaries = like._catalog.parts[0].pixel_size, None, []
+    size = like.reader.catalog.entries[0].pixel_size
+    first = None
+    summaries = []
     with atomic_path(path) as temporary:
         for plane in planes:
             _check(path, plane, first)

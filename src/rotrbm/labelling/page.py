@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis import Table
-from ..analysis.collection import Collection
 from ..analysis.exploring.pictures import typical_first
 from ..analysis.table import pose_of
 from ..estimators import Encoder, InvariantClustering
+from ..images import Features, ImageSet
 from ..report.overview import overview
 from ..report.rendering import render
 from ..report.thumbnails import Thumbnails
@@ -17,7 +16,7 @@ _ASSETS = ("label.css", "server.js", "classes.js", "batches.js", "label.js")
 
 
 def describe(
-    model: Encoder, images: Collection, table: Table, clustering: InvariantClustering, seed: int
+    model: Encoder, images: ImageSet, table: Features, clustering: InvariantClustering, seed: int
 ) -> dict[str, Any]:
     """Plain JSON values about all ``images``, in their own order."""
     thumbnails = Thumbnails(model, images, pose_of(table.columns))
@@ -25,7 +24,7 @@ def describe(
     return data | {"order": typical_first(table.features, clustering.labels_).tolist()}
 
 
-def thumbnails_for(model: Encoder, images: Collection, data: dict[str, Any]) -> Thumbnails:
+def thumbnails_for(model: Encoder, images: ImageSet, data: dict[str, Any]) -> Thumbnails:
     names = ("angle", "angle_confidence", "mirrored")
     return Thumbnails(model, images, pose_of({name: np.array(data[name]) for name in names if data[name]}))
 

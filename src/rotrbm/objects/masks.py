@@ -1,28 +1,82 @@
-"""Find the objects of label masks, and cut each one out."""
+"""Find the objects of label masks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._border import border
 from .._errors import InputError
 from .._messages import blame, option, some, warn
-from ..formats import Batch, File, Hints, Pages, as_stored, open_file
-from ..images.catalog import Opener, Part
-from .cutout import excerpt, field_of, typical
-from .limits import ObjectFilter
+from ..formats import Batch, File, Hints, Pages, PixelSize, as_stored, open_file
+from .cutouts import Objects, Opener, colours, window_around
 from .pairing import Pairs
 
-_MARGIN = 0.1
+_MARGIN = 0.1  # of an object's longer side, at each side of its cut-out
 _FRAGMENT = 0.25  # a patch with less than this share of the largest is a splinter, and no other object
+_NEIGHBOURS = np.ones((3, 3))
+
+
+class Limits:
+    """Which objects are too small, too large or at the edge, and a tally of them. Threads may share it."""
+
+    def __init__(self, min_area: float | None, max_area: float | None, exclude_edge: bool) -> None:
+        self._least = min_area or 0
+        self._most = math.inf if max_area is None else max_area
+        self._exclude_edge = exclude_edge
+        self._tallies: list[Counter[str]] = []
+        self._units: dict[str, str] = {}  # a file for each unit of area
+
+    def keeps(self, name: str, counts: np.ndarray, at_edge: np.ndarray, size: PixelSize | None) -> np.ndarray:
+        """Which objects of the file ``name`` stay, given their numbers of pixels."""
+        areas = counts if size is None else counts * (size.x * size.y)
+        unit = "px" if size is None else f"{size.unit}²"
+        self._units.setdefault(unit, name)
+        reasons = {
+            "at the edge": at_edge & self._exclude_edge,
+            # A limit that was copied from a table keeps its object, however the product rounds.
+            f"under {self._least:g} {unit}": areas * (1 + 1e-9) < self._least,
+            f"over {self._most:g} {unit}": areas * (1 - 1e-9) > self._most,
+        }
+        kept = np.ones(len(counts), bool)
+        for reason, applies in reasons.items():
+            self._tallies.append(Counter({reason: int(np.sum(kept & applies))}))
+            kept &= ~applies
+        return kept
+
+    def left_out(self) -> dict[str, int]:
+        """How many objects went for each reason, once all fields have been seen."""
+        by_area = self._least > 0 or self._most < math.inf
+        if by_area and len(self._units) > 1:
+            (one, first), (other, second), *_ = sorted(self._units.items())
+            raise InputError(
+                f"Areas are in {one} in {first} and in {other} in {second}, so no limit fits both; "
+                "give the images one unit, or read them apart."
+            )
+        return dict(sorted(sum(self._tallies, Counter[str]()).items()))
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    file: File
+    hints: Hints
+    #: The orientation that the mask has had applied, and its image has not.
+    orientation: int = 1
+
+    def labels(self, page: int, opener: Opener) -> np.ndarray:
+        """The label image of one page, in the order that its image is stored."""
+        labels = _read_labels(self.file, opener(self.file, self.hints), page)
+        return as_stored(labels[None], self.orientation)[0]
 
 
 class Masks:
     """The masks of a set of images. Called on an open image, it finds the objects."""
 
-    def __init__(self, pairs: Pairs, box: int | None, limits: ObjectFilter) -> None:
-        self._pairs, self._box, self._limits = pairs, box, limits
+    def __init__(self, pairs: Pairs, box: int | None, limits: Limits) -> None:
+        self._pairs = pairs
+        self._box = box
+        self._limits = limits
         self._shared: dict[str, np.ndarray] = {}
         self._filled: set[str] = set()
 
@@ -38,50 +92,60 @@ class Masks:
         if self._filled:
             warn(f"No pixel is 0, the background, in {some(sorted(self._filled))}, so all is one object.")
 
-    def __call__(self, image: File, pages: Pages) -> "MaskCutter":
-        from scipy.ndimage import find_objects
-
-        mask = self._pairs.mask_of(image)
+    def __call__(self, image: File, pages: Pages) -> Objects:
+        file = self._pairs.mask_of(image)
         hints = Hints(axes="NYX" if pages.count > 1 else None, indices=True)
-        windows = []
-        with blame(mask.name):
-            planes = open_file(mask, hints)
+        with blame(file.name):
+            planes = open_file(file, hints)
         if planes.count != pages.count:
             raise InputError(
-                f"{mask.name} has {planes.count} pages and {image.name} has {pages.count}; "
+                f"{file.name} has {planes.count} pages and {image.name} has {pages.count}; "
                 f"if the image's pages are channels, pass {option('axes', 'CYX')}."
             )
-        turned = 1
+        orientation = 1
+        found = []
         for page in range(pages.count):
-            labels, field = mask_labels(mask, planes, page), pages.page(page)
+            labels = _read_labels(file, planes, page)
+            field = pages.page(page)
             shape = field.pixels.shape[1:3]
             if labels.shape != shape and field.orientation > 4:  # it can only be of the picture as shown
-                turned = field.orientation
-            labels = as_stored(labels[None], turned)[0]
+                orientation = field.orientation
+            labels = as_stored(labels[None], orientation)[0]
             if labels.shape != shape:
                 raise InputError(
-                    f"{mask.name} is {labels.shape[1]} × {labels.shape[0]} and {image.name} is "
+                    f"{file.name} is {labels.shape[1]} × {labels.shape[0]} and {image.name} is "
                     f"{shape[1]} × {shape[0]}; save the mask at the size of its image."
                 )
-            numbers = np.union1d(labels[labels > 0], [0])  # they can run to billions, with gaps
-            ranks = np.searchsorted(numbers, labels)
-            at_edge = np.isin(numbers[1:], np.concatenate([labels[[0, -1]], labels[:, [0, -1]]], axis=None))
-            kept = self._limits.keeps(image.name, np.bincount(ranks.ravel())[1:], at_edge, pages.pixel_size)
-            if len(shared := numbers[_shared_ranks(ranks)]):
-                self._shared.setdefault(mask.name, shared)
-            if ranks.min() == len(numbers) - 1 == 1:
-                self._filled.add(mask.name)
-            for number, box, keep in zip(numbers[1:], find_objects(ranks), kept, strict=True):
-                if keep:
-                    windows.append((page, number, *self._window(*box)))
-        return MaskCutter(mask, hints, pages.stacked, np.array(windows, np.int64).reshape(-1, 6), turned)
+            found.append(self._objects(labels, page, image.name, file.name, pages.pixel_size))
+        in_page, numbers, centres, windows = map(np.concatenate, zip(*found, strict=True))
+        return Objects("obj", in_page, numbers, centres, windows, MaskFile(file, hints, orientation))
+
+    def _objects(
+        self, labels: np.ndarray, page: int, image: str, mask: str, size: PixelSize | None
+    ) -> tuple[np.ndarray, ...]:
+        """The pages, numbers, centres and windows of the objects that the limits keep."""
+        from scipy.ndimage import find_objects
+
+        # The numbers can run to billions, with gaps, so the work is done on their ranks.
+        rows, columns = np.nonzero(labels)
+        numbers, owners, counts = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
+        ranks = np.zeros(labels.shape, np.int32)
+        ranks[rows, columns] = owners + 1
+        if len(shared := numbers[_shared_ranks(ranks) - 1]):
+            self._shared.setdefault(mask, shared)
+        if counts.tolist() == [labels.size]:
+            self._filled.add(mask)
+
+        centres = np.column_stack([np.bincount(owners, columns), np.bincount(owners, rows)]) / counts[:, None]
+        windows = np.array([self._window(*box) for box in find_objects(ranks)], np.int64).reshape(-1, 4)
+        at_edge = np.isin(numbers, border(labels[None, :, :, None]))
+        kept = self._limits.keeps(image, counts, at_edge, size)
+        return np.full(kept.sum(), page), numbers[kept].astype(np.int64), centres[kept], windows[kept]
 
     def _window(self, rows: slice, columns: slice) -> tuple[int, int, int, int]:
-        """Top, left, height and width. Opposite margins are equal, so one side may be a pixel longer."""
-        height, width = rows.stop - rows.start, columns.stop - columns.start
-        side = self._box or max(height, width) + 2 * max(2, round(_MARGIN * max(height, width)))
-        above, before = -((height - side) // 2), -((width - side) // 2)
-        return rows.start - above, columns.start - before, height + 2 * above, width + 2 * before
+        longer = max(rows.stop - rows.start, columns.stop - columns.start)
+        margin = max(2, round(_MARGIN * longer))
+        return window_around(rows, columns, self._box or longer + 2 * margin)
 
 
 def _shared_ranks(ranks: np.ndarray) -> np.ndarray:
@@ -89,31 +153,21 @@ def _shared_ranks(ranks: np.ndarray) -> np.ndarray:
     from skimage.measure import label
 
     patches = label(ranks).ravel()
-    sizes, owners = np.bincount(patches), np.zeros(patches.max() + 1, np.intp)
+    sizes = np.bincount(patches)
+    owners = np.zeros(len(sizes), np.intp)
     owners[patches] = ranks.ravel()
     largest = np.zeros(owners.max() + 1, np.intp)
     np.maximum.at(largest, owners, sizes)
     return np.flatnonzero(np.bincount(owners[sizes >= _FRAGMENT * largest[owners]]) > 1)
 
 
-def widened(part: Part, least: int) -> Part:
-    """The same objects, in windows of at least ``least`` pixels about the same centres."""
-    if not isinstance(cutter := part.cutter, MaskCutter):
-        return part
-    margins = np.maximum(0, (least - cutter.windows[:, 4:] + 1) // 2)
-    wider = cutter.windows + np.hstack([np.zeros_like(margins), -margins, 2 * margins])
-    cutter = replace(cutter, windows=wider)
-    return replace(part, cutter=cutter, sides=cutter.sides)
-
-
-def mask_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
+def _read_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
     """One page of a mask as whole numbers, in the order that it is stored."""
     last = planes.last_field  # a mask is kept decoded as its labels
     if last is not None and last[0] == page:
         return last[1].pixels
     with blame(mask.name):
-        batch = planes.page(page)
-    pixels = batch.pixels[0, :, :, :-1] if batch.alpha else batch.pixels[0]
+        pixels = colours(planes.page(page))[0]
     labels = pixels[..., 0]
     if (pixels != pixels[..., :1]).any():
         raise InputError(
@@ -123,7 +177,9 @@ def mask_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
         raise InputError(
             f"{mask.name} holds fractions or NaN; save the mask with a whole number for each object."
         )
-    labels = _numbered(mask, labels if labels.dtype.kind == "u" else labels.astype(np.int64))
+    if labels.dtype.kind != "u":
+        labels = labels.astype(np.int64)
+    labels = _numbered(mask, labels)
     planes.last_field = page, Batch(labels)
     return labels
 
@@ -138,14 +194,17 @@ def _numbered(mask: File, labels: np.ndarray) -> np.ndarray:
                 f"{mask.name} holds several negative numbers, as when they overflow; save it in more bits."
             )
         labels = np.maximum(labels, 0)
-    low, high = labels.min(), labels.max()
+    low = labels.min()
+    high = labels.max()
     if not high or not np.all((labels == low) | (labels == high)):
         return labels
-    patches, count = label(labels == high, np.ones((3, 3)))
+    patches, count = label(labels == high, _NEIGHBOURS)
     if low in (0, high):
-        return patches if count > 1 or high in (1, 255, 65535) else labels  # a lone object keeps its number
+        is_binary = count > 1 or high in (1, 255, 65535)
+        return patches if is_binary else labels  # a lone object keeps its number
+
     # Neither value is 0, as in ilastik's export. A background lies along the edge, and is the less broken up.
-    others, other_count = label(labels == low, np.ones((3, 3)))
+    others, other_count = label(labels == low, _NEIGHBOURS)
     along_edge = np.mean(border(labels[None, :, :, None]) == low)
     if along_edge > 0.75 and other_count <= count:
         return np.asarray(patches)
@@ -154,38 +213,3 @@ def _numbered(mask: File, labels: np.ndarray) -> np.ndarray:
     raise InputError(
         f"{mask.name} holds only {low} and {high}, and does not show which is the background; make that 0."
     )
-
-
-@dataclass(frozen=True, eq=False)
-class MaskCutter:
-    mask: File
-    hints: Hints
-    stacked: bool
-    windows: np.ndarray  # a row an object: page, number, top, left, height, width
-    turned: int = 1  # the orientation that the mask has had applied, and its image has not
-
-    def labels(self, planes: Pages, page: int) -> np.ndarray:
-        """One page of the open mask, in the order that its image is stored."""
-        return as_stored(mask_labels(self.mask, planes, page)[None], self.turned)[0]
-
-    @property
-    def sides(self) -> np.ndarray:
-        return self.windows[:, 4:].max(axis=1)
-
-    def suffix(self, row: int) -> str:
-        page, number = self.windows[row, :2]
-        return f"#{page}#obj{number}" if self.stacked else f"#obj{number}"
-
-    def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]:
-        planes = opener(self.mask, self.hints)
-        for page, number, *window in self.windows[rows].tolist():
-            field, labels = field_of(pages, page), self.labels(planes, page)
-            pixels, inside = excerpt(field.pixels[0], *window)
-            owners, _ = excerpt(labels, *window)
-            blank = ~inside | ((owners != 0) & (owners != number))
-            if blank.any():
-                free = pixels[inside & (owners == 0)]
-                if not len(free):  # packed tissue: look further afield
-                    free = field.pixels[0][labels == 0]
-                pixels[blank] = typical(free) if len(free) else np.fmin.reduce(pixels[inside], axis=0)
-            yield field._replace(pixels=pixels[None])

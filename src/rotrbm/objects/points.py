@@ -4,20 +4,16 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from .._border import border
 from .._errors import InputError
 from .._messages import option, some, warn
-from ..formats import METRES, Batch, File, Pages, without_suffix
-from ..images.catalog import Opener
+from ..formats import METRES, File, Pages, without_suffix
 from ..tables.coordinates import CoordinateTable
 from ..tables.names import Names
 from ..tables.reading import IMAGE_HEADINGS, Row, columns_named
-from .cutout import excerpt, field_of, typical
+from .cutouts import Objects, field_of
 
 _IMAGE_COUNTERS = ("imagenumber", "frame", "slice")  # of CellProfiler, TrackMate and Fiji
 
@@ -108,8 +104,9 @@ class Points(CoordinateTable):
         # Lengths start at the first pixel's corner, and pixels are counted from its centre.
         return np.asarray(centres * (METRES[self.unit] / METRES[size.unit]) / size[:2] - 0.5)
 
-    def __call__(self, image: File, pages: Pages) -> "PointCutter":
+    def __call__(self, image: File, pages: Pages) -> Objects:
         boxes, indices = [], sorted(self._by_file[image], key=lambda index: self._pages[index])
+        centres = []
         if pages.count == 1:
             rows = [self.rows[index] for index in indices]
             self._check_one_image(image, rows, columns_named(self.header, _IMAGE_COUNTERS))
@@ -132,29 +129,7 @@ class Points(CoordinateTable):
                 math.ceil(min(x, width - 1) - self._box / 2),
             )
             top, left = max(top, 1 - self._box), max(left, 1 - self._box)
-            boxes.append((page, index + 1, top, left))
-        return PointCutter(pages.stacked, self._box, np.array(boxes))
-
-
-@dataclass(frozen=True, eq=False)
-class PointCutter:
-    stacked: bool
-    box: int
-    boxes: np.ndarray  # a row a point: page, number in the table, top, left
-
-    @property
-    def sides(self) -> np.ndarray:
-        return np.full(len(self.boxes), self.box)
-
-    def suffix(self, row: int) -> str:
-        page, number = self.boxes[row, :2]
-        return f"#{page}#pt{number}" if self.stacked else f"#pt{number}"
-
-    def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]:
-        for page, _, top, left in self.boxes[rows].tolist():
-            field = field_of(pages, page)
-            pixels, inside = excerpt(field.pixels[0], top, left, self.box, self.box)
-            if not inside.all():
-                seen = pixels[inside.any(axis=1)][:, inside.any(axis=0)]
-                pixels[~inside] = typical(border(seen[None])[0])
-            yield field._replace(pixels=pixels[None])
+            boxes.append((page, index + 1, top, left, self._box, self._box))
+            centres.append((x, y))
+        table = np.array(boxes)
+        return Objects("pt", table[:, 0], table[:, 1], np.array(centres), table[:, 2:])

@@ -10,12 +10,12 @@ import numpy as np
 from .._neighbours import nearest
 from .._parallel import ordered_map
 from .._progress import progress
-from ..analysis import Table, keep_reference
-from ..analysis.collection import Collection
+from ..analysis import keep_reference
 from ..analysis.exploring import pictures
 from ..analysis.measuring.traits import Traits
 from ..analysis.table import outlier_column, pose_of
 from ..estimators import Encoder, InvariantClustering, reference_of
+from ..images import Features, ImageSet
 from ._measured import fields_for_browser, measurements_for_browser
 from .overview import overview
 from .thumbnails import Thumbnails
@@ -27,8 +27,8 @@ _MOST_CHANNELS, _MOST_IDS = 6, 250_000
 
 def items_for_browser(
     model: Encoder,
-    images: Collection,
-    table: Table,
+    images: ImageSet,
+    table: Features,
     measurements: Mapping[str, np.ndarray],
     clustering: InvariantClustering,
     max_shown: int,
@@ -40,7 +40,7 @@ def items_for_browser(
     order = pictures.typical_first(table.features, groups)
     rows = _shown(order, groups, columns["outlier"], max_shown, seed)
     thumbnails = Thumbnails(model, images, pose_of(columns), _MOST_CHANNELS)
-    data = overview(Table(columns, table.features), clustering, rows, thumbnails, seed, verbose)
+    data = overview(table.assign(**columns), clustering, rows, thumbnails, seed, verbose)
     labels = np.full(len(images), "") if images.labels is None else images.labels.astype(str)
     names, codes = np.unique(np.append(labels, ""), return_inverse=True)
     codes, rest = codes[:-1] - 1, ~np.isin(np.arange(len(images)), rows)  # -1 is no label
@@ -60,7 +60,7 @@ def items_for_browser(
     }
 
 
-def _with_outliers(model: Encoder, images: Collection, table: Table) -> dict[str, np.ndarray]:
+def _with_outliers(model: Encoder, images: ImageSet, table: Features) -> dict[str, np.ndarray]:
     if "outlier" in table.columns:
         return table.columns
     if reference_of(model) is None:
@@ -88,7 +88,7 @@ def _neighbours(features: np.ndarray) -> list[list[int]]:
 
 
 def _cluster_details(
-    images: Collection, members: np.ndarray, rest: np.ndarray, codes: np.ndarray
+    images: ImageSet, members: np.ndarray, rest: np.ndarray, codes: np.ndarray
 ) -> dict[str, Any]:
     """A cluster's commonest labels, and the ids of the members that are not shown."""
     counts = np.bincount(codes[members & (codes >= 0)])

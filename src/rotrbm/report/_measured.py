@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._progress import progress
-from ..analysis.collection import Collection
 from ..analysis.exploring.pictures import field_picture
 from ..analysis.measuring.measurements import in_words, measured_names, unit_of
 from ..analysis.measuring.traits import Traits
-from ..images.fields import field_names, read_fields
+from ..images import ImageSet
+from ..images.fields import read_fields
 from .thumbnails import data_uri
 
 # These keep the file small enough to open.
@@ -41,17 +41,17 @@ def label_traits(columns: Mapping[str, np.ndarray], labels: np.ndarray | None) -
     return {"summary": traits.summary("labels"), "rows": list(rows)}
 
 
-def fields_for_browser(images: Collection, rows: np.ndarray, verbose: bool) -> dict[str, Any] | None:
+def fields_for_browser(images: ImageSet, rows: np.ndarray, verbose: bool) -> dict[str, Any] | None:
     """A picture of each field, and for each of ``rows`` its field's number and its box there."""
-    if (stack := images.stack) is None or not stack.settings.cutouts:
+    if not images.cutouts:
         return None
-    names = field_names(stack)[rows]
+    names = images.obs["field"].to_numpy()[rows]
     pictured = [name for name, _ in Counter(names.tolist()).most_common(_MOST_FIELDS)]
     side = min(_LONGEST_FIELD, int(math.sqrt(_FIELD_PIXELS / len(pictured))))
     pictures, places = [], {}
     with progress("Drawing fields", len(pictured), verbose) as advance:
-        for number, field in enumerate(read_fields(stack, rows[np.isin(names, pictured)])):
-            picture = field_picture(field, stack.settings, min(side, max(field.shape)))
+        for number, field in enumerate(read_fields(images, rows[np.isin(names, pictured)])):
+            picture = field_picture(field, images.reader.settings, min(side, max(field.shape)))
             pictures.append({"name": field.name, "source": data_uri(picture, "jpeg")})
             for row, box in zip(field.rows.tolist(), field.upright_boxes().round(4).tolist(), strict=True):
                 places[row] = [number, *box]

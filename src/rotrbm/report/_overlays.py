@@ -14,9 +14,10 @@ from .._checks import check_choice
 from .._errors import InputError
 from .._progress import progress
 from ..analysis.exploring.pictures import field_picture
+from ..images import ImageSet
 from ..images.columns import TableLike, read_column
-from ..images.fields import Field, check_not_read, field_names, read_fields
-from ..io import Images, ImageStack, TableWriter, output_paths, stack_of
+from ..images.fields import FieldObjects, check_not_read, read_fields
+from ..io import TableWriter, output_paths
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
 
 # In pixels of the picture.
@@ -28,7 +29,7 @@ _LONGEST_LEGEND = 30
 def write_overlays(
     folder: str | os.PathLike[str],
     table: TableLike,
-    images: Images | ImageStack,
+    images: ImageSet,
     column: str,
     *,
     kind: str = "auto",
@@ -61,31 +62,30 @@ def write_overlays(
     >>> write_overlays("overlays", analysis.measure(nuclei), nuclei, "area")  # doctest: +SKIP
     """
     check_choice("kind", kind, ("auto", "categories", "numbers"))
-    stack = stack_of(images) if isinstance(images, Images | ImageStack) else None
-    if stack is None or not stack.settings.cutouts:
+    if not isinstance(images, ImageSet) or not images.cutouts:
         raise InputError(
             "An overlay paints the objects of fields; give masks (--masks) or points (--points)."
         )
-    colouring = colouring_of(read_column(table, column, stack), column, kind)
-    if len(bare := stack.ids[colouring.numbers == 0]):
+    colouring = colouring_of(read_column(table, column, images), column, kind)
+    if len(bare := images.ids[colouring.numbers == 0]):
         warnings.warn(
-            f"{len(bare):,} of the {len(stack):,} objects have no {column} in the table, such as {bare[0]}. "
+            f"{len(bare):,} of the {len(images):,} objects have no {column} in the table, such as {bare[0]}. "
             "They are outlined in grey, and are 0 in the label images.",
             stacklevel=2,
         )
-    names = list(dict.fromkeys(field_names(stack).tolist()))
+    names = images.obs["field"].unique().tolist()
     pictures = {name: Path(folder) / path for name, path in zip(names, output_paths(names), strict=True)}
     key = Path(folder) / "key.csv"
-    check_not_read([key, *pictures.values(), *map(_labels_path, pictures.values())], stack)
+    check_not_read([key, *pictures.values(), *map(_labels_path, pictures.values())], images)
     with together(), progress("Painting fields", len(names), verbose) as advance:
         with TableWriter(key) as writer:
             writer.write(colouring.key())
-        for field in read_fields(stack, np.arange(len(stack))):
+        for field in read_fields(images, np.arange(len(images))):
             objects, numbers = _objects(field), np.append(0, colouring.numbers[field.rows])
             depth = np.uint16 if len(colouring.values) < 2**16 else np.uint32
             with atomic_path(_labels_path(pictures[field.name])) as temporary:
                 tifffile.imwrite(temporary, numbers.astype(depth)[objects], compression="zlib", metadata=None)
-            painted = _painted(field, stack, objects, colouring.colours[numbers], numbers > 0)
+            painted = _painted(field, images, objects, colouring.colours[numbers], numbers > 0)
             _save(pictures[field.name], painted, field.name, column, colouring)
             advance()
     return list(pictures.values())
@@ -95,7 +95,7 @@ def _labels_path(picture: Path) -> Path:
     return picture.with_name(f"{picture.stem}_labels.tif")
 
 
-def _objects(field: Field) -> np.ndarray:
+def _objects(field: FieldObjects) -> np.ndarray:
     """The field's labels. A point has no outline, and gets a disc half as wide as its box."""
     from skimage.draw import disk
 
@@ -109,11 +109,11 @@ def _objects(field: Field) -> np.ndarray:
 
 
 def _painted(
-    field: Field, stack: ImageStack, objects: np.ndarray, colours: np.ndarray, filled: np.ndarray
+    field: FieldObjects, images: ImageSet, objects: np.ndarray, colours: np.ndarray, filled: np.ndarray
 ) -> np.ndarray:
     """The field in grey, with each object tinted if it is ``filled``, and outlined."""
     side = int(np.clip(max(field.shape), _SMALLEST_SIDE, _LARGEST_SIDE))
-    channels = field_picture(field, stack.settings, side)
+    channels = field_picture(field, images.reader.settings, side)
     grey = ImageOps.autocontrast(Image.fromarray(channels.mean(axis=2).astype(np.uint8)))
     objects = np.asarray(Image.fromarray(field.upright(objects)).resize(grey.size, Image.Resampling.NEAREST))
     reach = 2 * _OUTLINE + 1

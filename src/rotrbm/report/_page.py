@@ -8,11 +8,12 @@ import numpy as np
 from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..analysis import Table, invariance_beside_pixels, tabulate
-from ..analysis.collection import Collection, collect, quiet
+from ..analysis import invariance_beside_pixels, tabulate
+from ..analysis.encoding import quiet
 from ..analysis.measuring.measurements import joined
 from ..analysis.table import measurer_for
 from ..estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, PoseEstimator
+from ..images import Features, ImageSet, as_image_set
 from ._figures import filter_uris, rose
 from ._items import items_for_browser
 from ._measured import label_traits
@@ -24,7 +25,7 @@ def write_report(
     model: Encoder,
     images: ImagesLike,
     *,
-    table: Table | None = None,
+    table: Features | None = None,
     clustering: InvariantClustering | None = None,
     measurements: Mapping[str, np.ndarray] | None = None,
     title: str = "Images",
@@ -40,7 +41,7 @@ def write_report(
     model : fitted model
         If it has no reference (see ``analysis.keep_reference``), ``images`` are compared with each other.
     images : array, or the result of ``read_images`` or ``open_images``
-    table : Table, optional
+    table : Features, optional
         ``analysis.tabulate(model, images)``, if it is known already.
     clustering : InvariantClustering, optional
         Fitted on ``images``. By default one is fitted, which chooses the number of clusters.
@@ -53,13 +54,13 @@ def write_report(
     random_state : int, default=0
     verbose : bool, default=False
     """
-    model, collection = quiet(model), collect(images)
+    model, collection = quiet(model), as_image_set(images)
     if min(len(collection), max_shown) < 2:
         raise InputError("A report needs at least 2 images to show.")
     table = tabulate(model, collection, verbose=verbose) if table is None else table
     if clustering is None:
         clustering = InvariantClustering(encoder=model, random_state=random_state, verbose=verbose)
-        clustering.fit(collection.source, features=table.features)
+        clustering.fit(collection, features=table.features)
     if measurements is None:
         measurements = joined(measurer_for(model, collection).parts(verbose=verbose))
     if not len(collection) == len(table.features) == len(clustering.labels_) == len(measurements["id"]):
@@ -92,7 +93,7 @@ def write_report(
         temporary.write_bytes(page)
 
 
-def _methods(model: Encoder, images: Collection) -> list[str]:
+def _methods(model: Encoder, images: ImageSet) -> list[str]:
     sentences = [] if images.settings is None else [images.settings.describe()]
     if isinstance(model, InvariantEncoder):
         sentences.append(f"Preparation: {model.describe_preparation()}.")

@@ -8,11 +8,11 @@ import numpy as np
 from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..analysis.collection import Collection, collect, resized
 from ..analysis.comparing import verdict
 from ..analysis.comparing.comparison import Comparison, details_of
 from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
+from ..images import ImageSet, as_image_set, resized
 from ._dot_plots import profile_map, strip
 from .rendering import render
 from .thumbnails import data_uri
@@ -33,7 +33,7 @@ def write_comparison(
         Those that were compared.
     title : str, default="Images"
     """
-    collection, details = collect(images), details_of(comparison)
+    collection, details = as_image_set(images), details_of(comparison)
     if not np.array_equal(collection.ids, comparison.images["id"]):
         raise InputError("These are not the images that were compared; give the same ones.")
     profiles, wording = details.profiles, details.wording
@@ -86,9 +86,11 @@ def write_comparison(
         temporary.write_bytes(page)
 
 
-def _pictures(images: Collection, rows: np.ndarray) -> dict[int, tuple[str, str]]:
+def _pictures(images: ImageSet, rows: np.ndarray) -> dict[int, tuple[str, str]]:
     """Each image in one shared range of brightness, since that may be the difference, and in its own."""
-    squares = np.concatenate([resized(images[part], min(images.side, _TILE)) for part in images.walk(rows)])
+    squares = np.concatenate(
+        [resized(images.squares(part), min(images.side, _TILE)) for part in images.walk(rows)]
+    )
     colour = pictures.is_colour(squares, images.settings)
     own = np.array([pictures.display_range(square, colour) for square in squares[:, None]])
     # One speck of bright dirt must not leave all other images dark.

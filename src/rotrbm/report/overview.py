@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._progress import progress
-from ..analysis import Table
 from ..analysis.exploring import pictures
 from ..analysis.exploring.layout import shared_cells
 from ..estimators import InvariantClustering
+from ..images import Features
 from .thumbnails import Thumbnails
 
 _MAP_ASPECT = 1.6
@@ -17,7 +17,7 @@ _N_COLOURS = 30
 
 
 def overview(
-    table: Table,
+    table: Features,
     clustering: InvariantClustering,
     rows: np.ndarray,
     thumbnails: Thumbnails,

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..analysis.collection import Collection, resized
 from ..analysis.exploring import pictures
 from ..estimators import Encoder, InvariantEncoder, Pose, network_of
+from ..images import ImageSet, resized
 
 _LARGEST_TILE, _COLUMNS = 96, 16
 _AT_ONCE = 64
@@ -30,12 +30,12 @@ class Thumbnails:
     """Draws ``images`` for a page. Over ``most_channels`` channels are blended into one colour picture."""
 
     def __init__(
-        self, model: Encoder, images: Collection, pose: Pose | None, most_channels: float = math.inf
+        self, model: Encoder, images: ImageSet, pose: Pose | None, most_channels: float = math.inf
     ) -> None:
         self._model, self._images, self._pose = model, images, pose
         # A multiple of 16, so that no block of the JPEG spans two thumbnails.
         self._tile = min(_LARGEST_TILE, max(48, 16 * math.ceil(images.side / 16)))
-        sample = images[images.sample(min(200, images.chunk_size))]
+        sample = images.squares(images.sample(min(200, images.chunk_size)))
         self._blended = sample.shape[3] > most_channels
         self._colour = self._blended or pictures.is_colour(sample, images.settings)
         self._ends = pictures.display_range(sample, self._colour).astype(np.float32)
@@ -58,7 +58,7 @@ class Thumbnails:
         """The original view, and the centre and half the side of what the model sees, in shares of a side."""
         tiles, found = [], np.full((len(rows), 3), 0.5)
         for places in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _AT_ONCE)):
-            tiles.append(resized(squares := self._images[rows[places]], self._tile))
+            tiles.append(resized(squares := self._images.squares(rows[places]), self._tile))
             if isinstance(self._model, InvariantEncoder):
                 found[places] = (
                     np.add(network_of(self._model).windows(squares), [0.5, 0.5, 0]) / self._images.side
@@ -81,8 +81,8 @@ class Thumbnails:
 
     def _squares(self, rows: np.ndarray, view: str) -> np.ndarray:
         if view == "original" or self._pose is None:
-            return resized(self._images[rows], self._tile)
-        return pictures.aligned(self._model, self._images[rows], self._pose, rows, self._tile)
+            return resized(self._images.squares(rows), self._tile)
+        return pictures.aligned(self._model, self._images.squares(rows), self._pose, rows, self._tile)
 
     def _in_shared_range(self, squares: np.ndarray) -> np.ndarray:
         if self._blended:

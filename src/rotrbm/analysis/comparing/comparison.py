@@ -7,7 +7,8 @@ from typing import IO
 import numpy as np
 
 from ...estimators import Encoder, ImagesLike, InvariantClustering
-from ..collection import Collection, collect, encode
+from ...images import ImageSet, as_image_set
+from ..encoding import encode
 from ..measuring.measurements import joined, unit_of
 from ..measuring.traits import Traits
 from ..table import measurer_for
@@ -104,15 +105,17 @@ def compare(
     >>> nuclei = open_images("fields/", masks="masks/")  # doctest: +SKIP
     >>> print(compare(model, nuclei, "plate.csv", "treatment", unit="well").verdict)  # doctest: +SKIP
     """
-    collection = collect(images)
-    replicates = find_replicates(collection.ids, metadata, by, unit, collection.stack)
+    collection = as_image_set(images)
+    replicates = find_replicates(
+        collection.ids, metadata, by, unit, collection if collection.has_files else None
+    )
     control = None if control is None else replicates.level(str(control))
     return compare_replicates(model, collection, replicates, control, n_clusters, random_state, verbose)
 
 
 def compare_replicates(
     model: Encoder,
-    images: Collection,
+    images: ImageSet,
     replicates: Replicates,
     control: str | None,
     n_clusters: int | None,
@@ -124,7 +127,7 @@ def compare_replicates(
     with tempfile.TemporaryFile() as file:
         features = _spooled(model, images, file, verbose)
         clustering = InvariantClustering(n_clusters, encoder=model, random_state=seed, verbose=verbose)
-        clusters = clustering.fit(images.source, features=features).labels_
+        clusters = clustering.fit(images, features=features).labels_
         profiles = make_profiles(replicates, measurements, clusters, features)
         contrasts, rng = find_contrasts(profiles, control, seed), np.random.default_rng(seed)
         telling = {one.group: most_telling(one, profiles, features, rng) for one in contrasts}
@@ -152,7 +155,7 @@ def details_of(comparison: Comparison) -> Details:
     return comparison._details
 
 
-def _spooled(model: Encoder, images: Collection, file: IO[bytes], verbose: bool) -> np.ndarray:
+def _spooled(model: Encoder, images: ImageSet, file: IO[bytes], verbose: bool) -> np.ndarray:
     """The features of all ``images``, as a map of ``file``."""
     for rows in images.walk(label="Encoding", verbose=verbose):
         file.write(encode(model, images, rows).astype(np.float32).tobytes())

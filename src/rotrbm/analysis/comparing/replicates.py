@@ -11,7 +11,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._messages import option, some, warn
 from ...images.groups import fields_of, is_cut_out
-from ...images.imageset import ImageStack
+from ...images.imageset import ImageSet
 from ...tables.joining import Join, file_of, join
 from ...tables.metadata import PLATE_HEADINGS, WELL_HEADINGS, Metadata, read_metadata
 from ...tables.metadata import MetadataLike as MetadataLike
@@ -48,13 +48,16 @@ class Replicates:
 
 
 def find_replicates(
-    ids: np.ndarray, metadata: MetadataLike, by: str, unit: str | None, stack: ImageStack | None = None
+    ids: np.ndarray, metadata: MetadataLike, by: str, unit: str | None, stack: ImageSet | None = None
 ) -> Replicates:
     """Join ``metadata`` to the images. ``unit`` is a column, several with commas between, "field" or None."""
     table, ids = read_metadata(metadata, by), ids.astype(str)
     column, units = table.column(by), _unit_columns(table, unit)
     found = join(
-        table, ids.tolist(), column, [] if stack is None else [part.file for part in stack._catalog.parts]
+        table,
+        ids.tolist(),
+        column,
+        [] if stack is None else [part.file for part in stack.reader.catalog.entries],
     )
     if unit is None and found.kind == "well":
         units = [found.key]

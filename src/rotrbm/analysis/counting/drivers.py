@@ -10,9 +10,8 @@ from sklearn.base import clone
 from ..._errors import InputError
 from ..._progress import progress
 from ...estimators import BaseRBM, ImagesLike, InvariantEncoder
-from ...images.subsets import only, with_channels
-from ...io import Images, ImageStack
-from ..collection import Collection, Rows, collect, encode
+from ...images import Rows, as_image_set
+from ..encoding import encode
 from ..measuring.measurements import in_words
 from ..measuring.traits import Traits
 from .evaluation import Evaluation, accuracy_alone, evaluate
@@ -79,20 +78,20 @@ def evaluate_channels(
     dict of str to ndarray
         ``channel``, ``alone`` and ``without``. An accuracy is NaN where only blank channels would be left.
     """
-    collection, labels = collect(images), np.asarray(labels)
+    collection, labels = as_image_set(images), np.asarray(labels)
     if (count := (*collection.shape, 1)[3]) < 2:
         raise InputError("The images have one channel, so there is none to weigh it against.")
     if labels.shape != (len(collection),):
         raise InputError(f"labels has shape {labels.shape} for {len(collection)} images.")
     members = None if groups is None else np.asarray(groups)[rows]
-    blank = np.ptp(collection[collection.sample(collection.chunk_size)], axis=(0, 1, 2)) == 0
+    blank = np.ptp(collection.squares(collection.sample(collection.chunk_size)), axis=(0, 1, 2)) == 0
 
     def accuracy(channels: tuple[int, ...]) -> float:
         if blank[list(channels)].all():
             return np.nan
-        subset = _subset(collection, list(channels))
+        subset = collection.with_channels(list(channels))
         with warnings.catch_warnings(action="ignore"):  # advice on options, for a model that is thrown away
-            fitted = clone(model).set_params(verbose=False).fit(subset.source)
+            fitted = clone(model).set_params(verbose=False).fit(subset)
             features = encode(fitted, subset, rows)
         return evaluate(
             features, labels[rows], folds=folds, groups=members, model=fitted, random_state=random_state
@@ -111,9 +110,3 @@ def evaluate_channels(
         "alone": np.array([found[channels] for channels in alone]),
         "without": np.array([found[channels] for channels in without]),
     }
-
-
-def _subset(images: Collection, channels: list[int]) -> Collection:
-    if isinstance(images.source, Images | ImageStack):
-        return collect(with_channels(images.source, channels))
-    return collect(only(np.asarray(images.pixels), channels))

@@ -14,7 +14,7 @@ from ..._errors import InputError
 from ..._progress import progress
 from ...classifier import Learned
 from ...estimators import Encoder, ImagesLike, Learner
-from ..collection import Rows, collect, resized
+from ...images import Rows, as_image_set, resized
 
 #: Each fold is a whole fit, so more labelled images are sampled.
 MOST_LABELLED = 10_000
@@ -193,7 +193,7 @@ def labelled_rows(labels: np.ndarray, seed: int) -> np.ndarray:
 
 def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False) -> np.ndarray:
     """The baseline that features have to beat: each image's pixels, at 32 × 32 or fewer, as one row."""
-    collection = collect(images)
+    collection = as_image_set(images)
     side = min(collection.side, _PIXEL_SIDE)
     parts = collection.walk(rows, "Reading pixels", verbose)
-    return np.concatenate([resized(collection[part], side).reshape(len(part), -1) for part in parts])
+    return np.concatenate([resized(collection.squares(part), side).reshape(len(part), -1) for part in parts])

@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from ...estimators import ImagesLike, InvariantClassifier, predictor_of, reference_of
+from ...images import Rows, as_image_set
 from ...images.groups import fields_of
-from ..collection import Rows, collect, encode
+from ..encoding import encode
 from ..exploring.outliers import outlier_scores
 
 
@@ -22,14 +23,14 @@ def classify(
         ``outlier`` is about 1 for a typical training image, and more for one that is unlike all labelled
         images, or unlike all training images.
     """
-    collection, predictor, encoder = collect(images), predictor_of(classifier), classifier.encoder_
+    collection, predictor, encoder = as_image_set(images), predictor_of(classifier), classifier.encoder_
     features = encode(encoder, collection, rows)
     points = predictor.points(features)
     chances, outlier = predictor.probabilities(points), predictor.novelty(points)
     if reference_of(encoder) is not None:
         outlier = np.maximum(outlier, outlier_scores(encoder, features))
     return {
-        "id": collection.ids[rows],
+        "id": collection.names(rows)["id"],
         "predicted": classifier.classes_[chances.argmax(axis=1)],
         "confidence": chances.max(axis=1).astype(float).round(3),
         "outlier": outlier.astype(float).round(3),

@@ -10,9 +10,10 @@ from ..._progress import progress
 from ...estimators import Encoder, ImagesLike, Pose
 from ...geometry import turn
 from ...geometry.frame import disc
+from ...images import ImageSet, as_image_set
 from ...metrics import gamma_score
-from ..collection import Collection, collect, quiet
 from ..counting.evaluation import pixel_features
+from ..encoding import quiet
 from ..table import features_and_pose
 
 _QUARTER_TURNS = (0, 90, 180, 270)
@@ -62,21 +63,20 @@ def measure_invariance(
     random_state : int, default=0
     verbose : bool, default=False
     """
-    return _measure([model], collect(images), max_samples, random_state, verbose)[0]
+    return _measure([model], as_image_set(images), max_samples, random_state, verbose)[0]
 
 
-def invariance_beside_pixels(
-    model: Encoder, images: Collection, seed: int, verbose: bool
-) -> list[Invariance]:
+def invariance_beside_pixels(model: Encoder, images: ImageSet, seed: int, verbose: bool) -> list[Invariance]:
     """That of ``model`` and that of raw pixels, on one sample that is turned once for both."""
     count = int(np.clip(_REPORTED_VALUES / math.prod(images.shape[1:]), _FEWEST_REPORTED, 100))
     return _measure([model, None], images, count, seed, verbose)
 
 
 def _measure(
-    models: list[Encoder | None], images: Collection, count: int, seed: int, verbose: bool
+    models: list[Encoder | None], images: ImageSet, count: int, seed: int, verbose: bool
 ) -> list[Invariance]:
-    squares = images[rows := images.sample(count, seed)]
+    rows = images.sample(count, seed)
+    squares = images.squares(rows)
     squares = np.where(disc(images.side)[:, :, None], squares, images.backgrounds(squares))
     angles = np.random.default_rng(seed).uniform(0, 360, len(squares))
 
@@ -84,7 +84,7 @@ def _measure(
         return [
             (pixel_features(batch), None)
             if model is None
-            else features_and_pose(quiet(model), images.for_model(model, rows, batch))
+            else features_and_pose(quiet(model), images.chunk(rows, batch))
             for model in models
         ]
 

@@ -7,7 +7,8 @@ import numpy as np
 from ..._errors import InputError
 from ..._neighbours import nearest
 from ...estimators import Encoder, ImagesLike, InvariantEncoder, columns_of, reference_of, set_reference
-from ..collection import collect, encode
+from ...images import as_image_set
+from ..encoding import encode
 
 _REFERENCE_SIZE = 2_000
 # Enough that the ten members of a rare kind are not all one another's neighbours.
@@ -35,7 +36,7 @@ def keep_reference(
         The features of all ``images``, if they are known already.
     verbose : bool, default=False
     """
-    collection = collect(images)
+    collection = as_image_set(images)
     if len(collection) < 2:
         raise InputError("Outlier scores need at least 2 images to compare with.")
     rows = collection.sample(_REFERENCE_SIZE)

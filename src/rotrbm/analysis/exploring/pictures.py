@@ -9,9 +9,10 @@ from scipy import ndimage
 
 from ..._errors import InputError
 from ...estimators import BaseRBM, Encoder, InvariantEncoder, Pose, layer_of, network_of
-from ...images.fields import Field, channel_values
+from ...images import ImageSet, resized
+from ...images.fields import FieldObjects, channel_values
 from ...io import Settings
-from ..collection import Collection, quiet, resized
+from ..encoding import quiet
 from ..measuring.segmentation import locate
 
 # The least correlation between the channels of a colour picture.
@@ -82,7 +83,7 @@ def stretched(squares: np.ndarray, inverted: bool = False) -> np.ndarray:
     return np.concatenate([to_screen(one, display_range(one), inverted) for one in squares[:, None]])
 
 
-def field_picture(field: Field, settings: Settings, side: int) -> np.ndarray:
+def field_picture(field: FieldObjects, settings: Settings, side: int) -> np.ndarray:
     """A whole field as `to_screen` gives it, upright and ``side`` pixels long, in its own range."""
     pixels = field.upright(channel_values(field.image, settings.channels)[0]).astype(np.float32)
     if not (known := np.isfinite(pixels)).all():
@@ -120,9 +121,9 @@ def mosaic(tiles: np.ndarray, columns: int, gap: int = 0) -> np.ndarray:
     return sheet.reshape(rows * step, columns * step, channels)[: rows * step - gap, : columns * step - gap]
 
 
-def thumbnails(images: Collection, rows: np.ndarray, side: int) -> np.ndarray:
+def thumbnails(images: ImageSet, rows: np.ndarray, side: int) -> np.ndarray:
     """The images at ``rows`` as `to_screen` gives them, in one range."""
-    squares = np.concatenate([resized(images[part], side) for part in images.walk(rows)])
+    squares = np.concatenate([resized(images.squares(part), side) for part in images.walk(rows)])
     return to_screen(squares, display_range(squares), images.inverted)
 
 

@@ -6,7 +6,8 @@ from ..._checks import check_count
 from ..._errors import InputError
 from ..._neighbours import nearest
 from ...estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator
-from ..collection import collect, encode, quiet
+from ...images import as_image_set
+from ..encoding import encode, quiet
 from ..table import pose_columns
 
 
@@ -41,7 +42,7 @@ def search(
         right if ``mirrored``, lays it over the query.
     """
     check_count("count", count)
-    model, collection, asked = quiet(model), collect(images), collect(queries)
+    model, collection, asked = quiet(model), as_image_set(images), as_image_set(queries)
     if features is not None and len(features) != len(collection):
         raise InputError(f"features has {len(features)} rows for {len(collection)} images.")
     wanted = encode(model, asked)
@@ -57,7 +58,7 @@ def search(
     for number, (hits, apart) in enumerate(zip(rows, distances, strict=True)):
         columns = {"row": hits, **collection.names(hits), "distance": np.round(apart.astype(float), 4)}
         if isinstance(model, PoseEstimator):
-            turns = _turns(model, collection.for_model(model, hits), asked[number : number + 1])
+            turns = _turns(model, collection.chunk(hits), asked.squares(slice(number, number + 1)))
             columns |= pose_columns(model, turns)
         results.append(columns)
     return results

@@ -10,9 +10,9 @@ from ..._errors import InputError
 from ..._parallel import ordered_map
 from ..._progress import progress
 from ...estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, Pose, PoseEstimator
+from ...images import ImageSet, as_image_set
 from ...images.prepare import backgrounds, flatten
-from ...io import originals_of
-from ..collection import Collection, collect, quiet
+from ..encoding import quiet
 from ..measuring.segmentation import locate
 from ..table import pose_columns, shows_full_frames
 from .pictures import typical_first
@@ -63,14 +63,14 @@ def superimpose(
     """
     if not isinstance(model := quiet(model), PoseEstimator):
         raise InputError(f"{type(model).__name__} gives no angles, so it cannot superimpose images.")
-    collection = collect(images)
+    collection = as_image_set(images)
     features, pose = _encode(model, collection, verbose)
     clusters = np.zeros(len(collection), np.int64)
     if n_clusters != 1 and len(collection) >= (n_clusters or _FEWEST_TO_CLUSTER):
         clustering = InvariantClustering(
             n_clusters, encoder=model, random_state=random_state, verbose=verbose
         )
-        clusters = clustering.fit(collection.source, features=features).labels_
+        clusters = clustering.fit(collection, features=features).labels_
     centres = np.zeros(len(collection), complex)
     if not shows_full_frames(model, collection):
         cutter = _Cutter(collection, isinstance(model, InvariantEncoder) and model.preparation_["rescale"])
@@ -89,11 +89,9 @@ def superimpose(
     return collection.names(slice(None)) | pose_columns(model, pose) | shifts | {"cluster": clusters}
 
 
-def _encode(model: PoseEstimator, images: Collection, verbose: bool) -> tuple[np.ndarray, Pose]:
+def _encode(model: PoseEstimator, images: ImageSet, verbose: bool) -> tuple[np.ndarray, Pose]:
     parts = images.walk(label="Encoding", verbose=verbose)
-    features, poses = zip(
-        *(model.transform_with_pose(images.for_model(model, p)) for p in parts), strict=True
-    )
+    features, poses = zip(*(model.transform_with_pose(images.chunk(p)) for p in parts), strict=True)
     columns = zip(*((pose.angle, pose.confidence, pose.mirrored) for pose in poses), strict=True)
     return np.concatenate(features), Pose(*map(np.concatenate, columns))
 
@@ -101,7 +99,7 @@ def _encode(model: PoseEstimator, images: Collection, verbose: bool) -> tuple[np
 class _Cutter:
     """Cuts squares of one size in the file's pixels or, if ``rescale``, of each object's own size."""
 
-    def __init__(self, images: Collection, rescale: bool) -> None:
+    def __init__(self, images: ImageSet, rescale: bool) -> None:
         self._images, self._radius = images, None
         if not rescale:
             radii = [locate(*image)[2][0] for _, *image in self._read(images.sample(_MOST_MEMBERS))]
@@ -112,15 +110,16 @@ class _Cutter:
 
     def _read(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each row, its image at its own resolution as a batch of one, and its background."""
-        if (stack := self._images.stack) is None:
-            squares = self._images[rows]
+        if not self._images.has_files:
+            squares = self._images.squares(rows)
             yield from zip(
                 rows.tolist(), squares[:, None], self._images.backgrounds(squares)[:, 0], strict=True
             )
             return
-        for at, batch in originals_of(stack, rows):
-            unit = flatten(batch, stack.settings)
-            levels = backgrounds(unit, stack.settings.background)
+        settings = self._images.reader.settings
+        for at, batch in self._images.originals(rows):
+            unit = flatten(batch, settings)
+            levels = backgrounds(unit, settings.background)
             yield from zip(at.tolist(), unit[:, None], levels[:, None], strict=True)
 
     def _cut(self, image: np.ndarray, level: np.ndarray) -> _Cut:

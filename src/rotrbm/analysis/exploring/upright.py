@@ -21,7 +21,7 @@ def upright(
     Parameters
     ----------
     original : Original
-        From ``ImageStack.original``.
+        From ``ImageSet.original``.
     angle, mirrored : float and bool
         The image's pose, as ``predict_pose`` gives it.
     expand : bool, default=True

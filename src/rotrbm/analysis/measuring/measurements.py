@@ -10,10 +10,9 @@ from ..._parallel import ordered_map
 from ...encoder.prepare.survey import Survey
 from ...encoder.recipe import PatchRecipe
 from ...estimators import ImagesLike
-from ...images.fields import Batch, Field, calibration_of, channel_values, read_fields
+from ...images import ImageSet, Rows, as_image_set
+from ...images.fields import Batch, FieldObjects, calibration_of, channel_values, read_fields
 from ...images.prepare import backgrounds, flatten
-from ...io import ImageStack, originals_of
-from ..collection import Collection, Rows, collect
 from .regions import Regions, axes_of, labelled_regions, stacked_regions
 from .segmentation import blocks, segment
 
@@ -84,9 +83,9 @@ class Measurer:
 
     def __init__(self, images: ImagesLike, framing: str = "auto") -> None:
         check_choice("framing", framing, ("auto", "object", "frame"))
-        self._images = collection = collect(images)
-        self._stack, settings = collection.stack, collection.settings
-        self.masked = self._stack is not None and self._stack.settings.cutouts == "masks"
+        self._images = collection = as_image_set(images)
+        self._stack, settings = collection if collection.has_files else None, collection.settings
+        self.masked = self._stack is not None and self._stack.reader.settings.cutouts == "masks"
         self.full_frame = not self.masked and (
             fills_frames(collection) if framing == "auto" else framing == "frame"
         )
@@ -113,15 +112,15 @@ class Measurer:
         """The distinct ``rows`` in any order, with a column ``row``."""
         if (stack := self._stack) is None:
             yield from self._of_arrays(rows)
-        elif stack.settings.cutouts:
+        elif stack.reader.settings.cutouts:
             yield from (self._of_field(field, stack) for field in read_fields(stack, rows))
         else:
-            for at, batch in originals_of(stack, rows):
+            for at, batch in stack.originals(rows):
                 yield self._columns(at, self._found(batch, stack)[0])
 
     def _of_arrays(self, rows: np.ndarray) -> Iterator[Columns]:
         for part in blocks(rows, self._images.side**2):
-            values = np.asarray(self._images.pixels[part])
+            values = np.asarray(self._images[part])
             values = values.reshape(*values.shape[:3], -1)
             unit = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
             masks = self._masks(unit, self._images.backgrounds(unit)[:, 0, 0])
@@ -130,20 +129,20 @@ class Measurer:
     def _masks(self, unit: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return np.ones(unit.shape[:3], bool) if self.full_frame else segment(unit, levels)
 
-    def _found(self, batch: Batch, stack: ImageStack) -> tuple[Regions, np.ndarray]:
+    def _found(self, batch: Batch, stack: ImageSet) -> tuple[Regions, np.ndarray]:
         """The region of each image of ``batch``, and its mask."""
 
         def find(part: np.ndarray) -> tuple[np.ndarray, ...]:
             block = batch._replace(pixels=batch.pixels[part[0] : part[-1] + 1])
-            unit = flatten(block, stack.settings)
-            masks = self._masks(unit, backgrounds(unit, stack.settings.background))
+            unit = flatten(block, stack.reader.settings)
+            masks = self._masks(unit, backgrounds(unit, stack.reader.settings.background))
             return *stacked_regions(masks, channel_values(block, len(self._channels))), masks
 
         count, height, width, _ = batch.pixels.shape
         *found, masks = zip(*ordered_map(find, blocks(np.arange(count), height * width)), strict=True)
         return Regions(*map(np.concatenate, found)), np.concatenate(masks)
 
-    def _of_field(self, field: Field, stack: ImageStack) -> Columns:
+    def _of_field(self, field: FieldObjects, stack: ImageSet) -> Columns:
         if field.cutouts is None:
             assert field.labels is not None
             regions = labelled_regions(field.labels, channel_values(field.image, len(self._channels))[0])
@@ -165,7 +164,7 @@ class Measurer:
 
     def _columns(self, rows: np.ndarray, regions: Regions) -> Columns:
         if self._calibration is None:
-            spacing = np.repeat(self._images.scales(rows)[:, None], 2, axis=1)
+            spacing = np.repeat(self._images.scales_at(rows)[:, None], 2, axis=1)
         else:
             spacing = self._calibration.spacing[rows]
         counted = self._stack is not None and self.unit == "px"
@@ -190,17 +189,17 @@ def _rounded(values: np.ndarray, digits: int = 7) -> np.ndarray:
     return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])
 
 
-def fills_frames(images: Collection) -> bool:
+def fills_frames(images: ImageSet) -> bool:
     """As the encoder would decide it."""
     if images.settings is not None and images.settings.cutouts == "masks":
         return False
     if images.side < _SMALLEST_WITH_SURROUND:
         return True
     rows = images.sample(min(_SURVEYED, images.chunk_size))
-    sample = np.nan_to_num(images[rows], posinf=0, neginf=0)
+    sample = np.nan_to_num(images.squares(rows), posinf=0, neginf=0)
     if sample.min() == sample.max():
         return False
-    survey = Survey(sample, images.scales(rows), PatchRecipe())
+    survey = Survey(sample, images.scales_at(rows), PatchRecipe())
     scene, _ = survey.decide(framing="auto", polarity="auto", centre="auto", rescale="auto", cut_out=False)
     for doubt in survey.doubts:
         if "--masks" in doubt or "--framing" in doubt:  # the rest are about options that only a model has

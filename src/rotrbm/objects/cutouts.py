@@ -1,0 +1,127 @@
+"""The objects of one file, and how each is cut out of its field."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from .._border import border
+from ..formats import Batch, File, Hints, Pages
+
+#: Opens a file, or gives the one that is open already.
+Opener = Callable[[File, Hints], Pages]
+
+
+class Mask(Protocol):
+    def labels(self, page: int, opener: Opener) -> np.ndarray:
+        """The label image of one page, in the order of rows and columns that its image is stored in."""
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """The objects of one file, with a row for each, in order of page and then of number."""
+
+    #: What stands before an object's number in its id: "obj" for a mask's, and "pt" for a point.
+    kind: str
+    pages: np.ndarray
+    numbers: np.ndarray
+    #: x and y, in pixels of the field as it is stored.
+    centres: np.ndarray
+    #: The top, left, height and width of each cut-out, which may reach past the field's edge.
+    windows: np.ndarray
+    mask: Mask | None = None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def sides(self) -> np.ndarray:
+        return self.windows[:, 2:].max(axis=1)
+
+    def widened(self, side: int) -> Self:
+        """The same objects, in windows of at least ``side`` pixels about the same centres."""
+        margins = np.maximum(0, (side - self.windows[:, 2:] + 1) // 2)
+        return replace(self, windows=self.windows + np.hstack([-margins, 2 * margins]))
+
+    def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]:
+        """The cut-outs at ``rows``, each as a batch of one."""
+        for row in rows.tolist():
+            page = int(self.pages[row])
+            window = self.windows[row].tolist()
+            field = field_of(pages, page)
+            if self.mask is None:
+                pixels = _cut_box(field.pixels[0], window)
+            else:
+                labels = self.mask.labels(page, opener)
+                pixels = _cut_masked(field.pixels[0], window, labels, int(self.numbers[row]))
+            yield field._replace(pixels=pixels[None])
+
+
+def field_of(pages: Pages, page: int) -> Batch:
+    """One page as it is stored, kept decoded while its objects are cut out one by one."""
+    last = pages.last_field
+    if last is None or last[0] != page:
+        last = pages.last_field = page, pages.page(page)
+    return last[1]
+
+
+def colours(batch: Batch) -> np.ndarray:
+    """The pixels without their opacity."""
+    return batch.pixels[..., :-1] if batch.alpha else batch.pixels
+
+
+def window_around(rows: slice, columns: slice, side: int) -> tuple[int, int, int, int]:
+    """Top, left, height and width. Opposite margins are equal, so one side may be a pixel longer."""
+    height = rows.stop - rows.start
+    width = columns.stop - columns.start
+    above = math.ceil((side - height) / 2)
+    before = math.ceil((side - width) / 2)
+    return rows.start - above, columns.start - before, height + 2 * above, width + 2 * before
+
+
+def excerpt(array: np.ndarray, top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """A copy of a window that may reach past the edge, and which of its pixels lie inside."""
+    rows = slice(max(top, 0), min(top + height, array.shape[0]))
+    columns = slice(max(left, 0), min(left + width, array.shape[1]))
+    target = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+    window = np.zeros((height, width, *array.shape[2:]), array.dtype)
+    window[target] = array[rows, columns]
+    inside = np.zeros((height, width), bool)
+    inside[target] = True
+    return window, inside
+
+
+def _cut_box(field: np.ndarray, window: list[int]) -> np.ndarray:
+    """What lies past the field's edge gets the median of the border of what does not."""
+    pixels, inside = excerpt(field, *window)
+    if not inside.all():
+        seen = pixels[inside.any(axis=1)][:, inside.any(axis=0)]
+        pixels[~inside] = _median(border(seen[None])[0])
+    return pixels
+
+
+def _cut_masked(field: np.ndarray, window: list[int], labels: np.ndarray, number: int) -> np.ndarray:
+    """Other objects, and what lies past the field's edge, get the median of the nearby background."""
+    pixels, inside = excerpt(field, *window)
+    owners, _ = excerpt(labels, *window)
+    hidden = ~inside | ((owners != 0) & (owners != number))
+    if not hidden.any():
+        return pixels
+    background = pixels[inside & (owners == 0)]
+    if not len(background):  # packed tissue: look further afield
+        background = field[labels == 0]
+    if len(background):
+        pixels[hidden] = _median(background)
+    else:
+        pixels[hidden] = np.fmin.reduce(pixels[inside], axis=0)
+    return pixels
+
+
+def _median(pixels: np.ndarray) -> np.ndarray:
+    """The median of ``(k, c)`` pixels, in their dtype, leaving NaN aside."""
+    finite = pixels[np.isfinite(pixels).all(axis=1)]
+    if not len(finite):
+        return pixels[0]
+    return np.sort(finite, axis=0)[len(finite) // 2]
