@@ -4,7 +4,6 @@ python benchmarks/encoder.py [SET ...]
 """
 
 import sys
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,7 +30,9 @@ def structure(name):
     turns = np.random.default_rng(0).uniform(0, 360, len(some))
     clustering = rotrbm.InvariantClustering(len(set(train.labels)), encoder=encoder, random_state=0)
     table = contingency_matrix(train.labels, clustering.fit(train).labels_)
-    gammas = metrics.gamma_score(lambda x: encoder.transform(some.chunk(slice(None), x)), some.images, OFF_GRID)
+    gammas = metrics.gamma_score(
+        lambda x: encoder.transform(some.chunk(slice(None), x)), some.images, OFF_GRID
+    )
     return {
         "In the right cluster (%)": 100 * table[linear_sum_assignment(-table)].sum() / table.sum(),
         # A score can pass 1 where images tend to point one way, which must not make up for a low one.

@@ -140,7 +140,7 @@ def neighbours(
         if "angle" in found:
             mirrored = found.get("mirrored", np.zeros(len(squares), bool))
             squares = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), squares)
-        rows.append(np.concatenate([tiles(asked[number : number + 1]), squares]))
+        rows.append(np.concatenate([tiles(asked.squares(slice(number, number + 1))), squares]))
     squares, width = np.concatenate(rows), len(rows[0])
     ax = _show(pictures.to_screen(squares, pictures.display_range(squares), collection.inverted), width, ax)
     ax.set_xticks(_centres(width), ["query", *map(str, range(1, width))])

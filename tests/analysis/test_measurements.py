@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import tifffile
@@ -16,7 +14,7 @@ from rotrbm.analysis.measuring.traits import Traits
 from rotrbm.analysis.table import tabulate_and_measure
 from rotrbm.images import as_image_set
 from rotrbm.images import catalog as _catalog
-from rotrbm.io import ReadingWarning, keep_originals, open_images, read_images, write_image
+from rotrbm.io import ReadingWarning, open_images, read_images, write_image
 
 THEIRS = {
     "area": "area",
@@ -168,11 +166,12 @@ def test_the_object_at_a_point_is_placed_in_its_field(tmp_path):
 def test_measuring_beside_the_table_decodes_nothing_again_and_gives_the_same_sizes(tmp_path, monkeypatch):
     for k in range(3):
         write_image(tmp_path / f"{k}.png", (200 * oval(radii=(6, 10 + 4 * k))).astype("u1"))
-    keep_originals(stack := open_images(tmp_path))
+    stack = open_images(tmp_path)
+    stack.reader.keep_originals()
     images, expected = as_image_set(stack), open_images(tmp_path)[[2, 0, 1, 0]]
     stack[1]
     assert_array_equal(stack[[2, 0, 1, 0]], expected)
-    model = rotrbm.RBM(2, n_iter=0).fit(images.source)
+    model = rotrbm.RBM(2, n_iter=0).fit(images)
     monkeypatch.delattr(_catalog.Catalog, "_read")
     table, found = tabulate_and_measure(model, images, False)
     assert_array_equal(table.columns["size"], analysis.tabulate(model, images).columns["size"])

@@ -8,7 +8,6 @@ import pytest
 from analysis.shapes import draw, shapes
 from numpy.testing import assert_allclose, assert_array_equal
 from report.chromium import LABEL, browser, expect, visit  # noqa: F401
-from rotrbm.images.subsets import with_channels
 
 from rotrbm.io import open_images, write_image
 
@@ -97,6 +96,6 @@ def test_evaluate_finds_the_channel_that_tells_the_classes_apart(run, model, fol
 
     stack = open_images("cells")
     for source in (stack, stack.load()):
-        subset = with_channels(source, [1])
+        subset = source.with_channels([1])
         assert_array_equal(subset[:] if source is stack else subset.images, stack[:][..., 1])
         assert subset.settings.channel_labels == ("1",)

@@ -1,7 +1,6 @@
 """Images as they really come: with marks, neighbours, other light and wide margins."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -166,7 +165,9 @@ def test_a_wide_margin_changes_neither_the_features_nor_the_size(files, read):
 def test_size_is_in_the_files_pixels_and_a_bare_array_is_told_so(files):
     root, model = files
     data = rotrbm.read_images(root / "tight", like=model)
-    assert moved(model, data, rotrbm.ImageSet(data.images, scales=2 * data.scales, settings=data.settings)) > 0.1
+    assert (
+        moved(model, data, rotrbm.ImageSet(data.images, scales=2 * data.scales, settings=data.settings)) > 0.1
+    )
     with pytest.warns(UserWarning, match="bare array"):
         model.transform(data.images)
     torch = pytest.importorskip("torch")

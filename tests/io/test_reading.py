@@ -217,7 +217,7 @@ def test_original_keeps_resolution_dtype_and_background(save):
 
 
 def test_importing_stays_light():
-    heavy = "{'sklearn', 'torch', 'matplotlib', 'scipy', 'h5py', 'astropy'}"
+    heavy = "{'sklearn', 'torch', 'matplotlib', 'numba', 'h5py', 'astropy'}"
     subprocess.run(
         [sys.executable, "-c", f"import sys, rotrbm.io; assert not {heavy} & set(sys.modules)"], check=True
     )

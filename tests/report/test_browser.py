@@ -2,7 +2,6 @@
 
 import csv
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,7 +36,11 @@ def report(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(thumbnails, "_COLUMNS", 4)  # several sheets
         write_report(
-            path, fitted(), Images(images.images, ids, labels, settings=images.settings), clustering=clustering, title=TITLE
+            path,
+            fitted(),
+            Images(images.images, ids, labels, settings=images.settings),
+            clustering=clustering,
+            title=TITLE,
         )
     return path.as_uri()
 

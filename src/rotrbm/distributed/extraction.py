@@ -64,7 +64,11 @@ class Parts:
 
 
 def extract(
-    address: str, work: Callable[..., Iterable[Any]], arguments: tuple[Any, ...], chunks: Sequence[slice], parts: Parts
+    address: str,
+    work: Callable[..., Iterable[Any]],
+    arguments: tuple[Any, ...],
+    chunks: Sequence[slice],
+    parts: Parts,
 ) -> None:
     """Have the cluster compute ``work(*arguments, rows)`` for each of ``chunks`` that ``parts`` lacks."""
     missing = [rows for rows in chunks if not parts.has(rows)]
