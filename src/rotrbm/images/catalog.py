@@ -103,7 +103,7 @@ def _entry(file: File, hints: Hints, finder: Finder | None, decode: bool) -> Ent
         pages.channel_names,
         pages.pixel_size,
         pages.linked,
-        {},
+        pages.coordinates(),
         None if finder is None else finder(file, pages),
     )
 
