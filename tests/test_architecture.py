@@ -2,8 +2,10 @@
 
 import ast
 import graphlib
+import importlib
 import inspect
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,12 @@ def test_only_the_estimators_touch_a_private_attribute_of_a_model():
     assert touched == set()
 
 
+def test_functions_are_short_and_folders_small():
+    long = [(str(path), f.name) for path, f in nodes(ast.FunctionDef) if f.end_lineno - f.lineno >= 80]
+    assert long == []
+    assert max(Counter(path.parent for path in TREES).values()) <= 25
+
+
 def test_no_model_is_probed():
     calls = (ast.unparse(node) for _, node in nodes(ast.Call))
     assert [
@@ -98,11 +106,11 @@ def test_an_estimator_has_few_ancestors_and_a_whole_docstring(cls):
 
 
 def test_the_reference_lists_exactly_what_is_public():
-    from released.surface import MODULES
-
     pytest.importorskip("torch")
     page = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
-    modules = [__import__(f"rotrbm{suffix}", fromlist=["_"]) for suffix in MODULES]
+    modules = [
+        importlib.import_module(name) for name in re.findall(r"^## .*`(rotrbm.*)`", page, re.MULTILINE)
+    ]
     public = {
         f"{module.__name__}.{name}"
         for module in modules

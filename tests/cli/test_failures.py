@@ -11,7 +11,7 @@ import pytest
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.cli import _job
+from rotrbm.cli import _job, app
 from rotrbm.estimators import MODELS
 from rotrbm.images import imageset
 from rotrbm.io import write_image
@@ -185,10 +185,13 @@ from rotrbm.cli import app, main
 for command in [[], *([each.callback.__name__] for each in app.registered_commands)]:
     with contextlib.suppress(SystemExit):
         main([*command, "--help"])
-print("loaded:", sorted({"sklearn", "torch", "matplotlib", "scipy", "numba"} & set(sys.modules)))
+print("loaded:", sorted({"sklearn", "torch", "matplotlib", "scipy", "numba", "pandas"} & set(sys.modules)))
 """
     out = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True, check=True).stdout
-    assert out.count(b"Usage:") == 16
+    assert out.count(b"Usage:") == 1 + len(app.registered_commands)
+    assert (
+        out.index(b"Everyday commands") < out.index(b"Features and models") < out.index(b"The papers' RBMs")
+    )
     assert all(name.encode() in out for name in MODELS)
     assert out.strip().endswith(b"loaded: []")
 

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -34,13 +34,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    *(demo, explore, fit, features, cluster, search, align),
-    *(label, train, predict, evaluate),
-    *(measure, compare, overlay),
-):
-    app.command()(with_groups(_command))
-app.command()(reproduce)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Everyday commands": [explore, label, train, predict, measure, compare, overlay, demo],
+    "Features and models": [fit, features, evaluate, cluster, search, align],
+    "The papers": [reproduce],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(with_groups(_command))
 
 
 def _show_version(asked: bool) -> None:

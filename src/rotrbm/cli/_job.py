@@ -1,20 +1,30 @@
 """The steps that commands share: get a model, open the images as it needs them, and fit it if need be."""
 
 import math
+import os
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
 from ..analysis import keep_reference
+from ..backend import get_backend
 from ..distributed import fit as fit_on_all_ranks
-from ..estimators import BaseRBM, InvariantClustering, InvariantEncoder, reference_of
-from ..images import ImageSet
-from ..io import open_images
+from ..estimators import (
+    MODELS,
+    BaseRBM,
+    InvariantClassifier,
+    InvariantClustering,
+    InvariantEncoder,
+    check_settings,
+    load,
+    reference_of,
+)
+from ..images import ImageSet, open_images
 from ._console import counted, say
-from ._models import new_model, saved_model
 from ._options import Fitting, Reading
 from ._outputs import check_file
 
@@ -22,6 +32,9 @@ from ._outputs import check_file
 _SINGLE_LAYER_SIZE = 40
 # A set this small is decoded once and kept, where it would otherwise be read several times.
 _IN_MEMORY_BYTES = 256_000_000
+#: The options that a model's constructor calls otherwise.
+_PARAMETERS = {"components": "n_components", "rotations": "n_rotations", "epochs": "n_iter"}
+_CHOICES = {"polarity": ("auto", "bright", "dark"), "framing": ("auto", "object", "frame")}
 
 
 class Job:
@@ -37,16 +50,22 @@ class Job:
             )
         if paths[-1].suffix == ".rotrbm":
             raise InputError(f"{paths[-1]} is a model, where IMAGES should be; give MODEL, then IMAGES.")
-        self.source, self.model_file = paths[-1], paths[0] if len(paths) == 2 else None
-        self.model, self.classifier = (
-            (new_model(fitting, seed, device), None)
-            if self.model_file is None
-            else saved_model(self.model_file, fitting, device)
-        )
-        self._reading, self._fitting, self._seed = reading, fitting, seed
-        named = (*paths, reading.masks, reading.points, reading.labels)
-        #: What no output may overwrite.
-        self.inputs = [Path(path).expanduser() for path in named if path and _exists(path)]
+        self.source = paths[-1]
+        self.model_file = paths[0] if len(paths) == 2 else None
+        self._reading = reading
+        self._fitting = fitting
+        self._seed = seed
+
+        given = _given(fitting)
+        model = _new_model(given, seed) if self.model_file is None else _saved_model(self.model_file, given)
+        self.classifier = model if isinstance(model, InvariantClassifier) else None
+        self.model: InvariantEncoder | BaseRBM = model if self.classifier is None else model.encoder_
+        self.model.set_params(verbose=False, device=device)
+        get_backend(device)
+
+        named = [os.path.expanduser(path) for path in (*paths, *reading.paths)]  # noqa: PTH111
+        #: What no output may overwrite. Unlike Path, os.path takes a pattern that is no possible name.
+        self.inputs = [Path(path) for path in filter(os.path.exists, named)]
         if fitting.checkpoint is not None:
             check_file(fitting.checkpoint, self.inputs)
 
@@ -62,22 +81,25 @@ class Job:
 
     @cached_property
     def stack(self) -> ImageSet:
+        """The images, which are read as they are asked for."""
         like = None if self.model_file is None else self.model
-        stack = open_images(self.source, like=like, verbose=True, **asdict(self._reading))
-        if like is None and not isinstance(self.model, InvariantEncoder):
-            stack = self._for_single_layer(stack)
-        for skipped in stack.skipped:
+        images = open_images(self.source, like=like, verbose=True, **_given(self._reading))
+        if like is None and isinstance(self.model, BaseRBM):
+            images = self._for_single_layer(images)
+        for skipped in images.skipped:
             say(f"Skipped {skipped.id}: {skipped.reason}")
-        classes = 0 if stack.labels is None else len(set(stack.labels.tolist()) - {""})
-        labels = f", with {counted(classes, 'different label')}" if classes else ""
-        left_out = f"; skipped {counted(len(stack.skipped), 'file')}" if stack.skipped else ""
-        say(f"Found {counted(len(stack), 'image')} in {self.source}{labels}{left_out}.")
-        say(stack.reader.settings.describe())
-        return stack
+        found = f"Found {counted(len(images), 'image')} in {self.source}"
+        if images.labels is not None:
+            found += f", with {counted(len(set(images.labels.tolist()) - {''}), 'different label')}"
+        if images.skipped:
+            found += f"; skipped {counted(len(images.skipped), 'file')}"
+        say(found + ".")
+        say(images.reader.settings.describe())
+        return images
 
     @cached_property
     def images(self) -> ImageSet:
-        """The images for several passes: in memory if they are few, and otherwise the lazy stack."""
+        """The same for several passes: in memory if they are few."""
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
         return self.stack.load(verbose=True) if small else self.stack
 
@@ -91,18 +113,21 @@ class Job:
                 f"{self.source} holds one image, and a model needs more; to cut objects out of it, "
                 "give --masks or --points."
             )
-        if (checkpoint := model.get_params().get("checkpoint")) is not None and checkpoint.exists():
+        checkpoint = model.get_params().get("checkpoint")
+        if checkpoint is not None and checkpoint.exists():
             say(f"Resuming from {checkpoint}")
-        model.set_params(verbose=True)
         # A single layer keeps its own copy of the images, which one here would double.
-        source = self.stack if isinstance(model, BaseRBM) else self.images
+        images = self.stack if isinstance(model, BaseRBM) else self.images
+        model.set_params(verbose=True)
         if distributed:
-            fit_on_all_ranks(model, source)
+            fit_on_all_ranks(model, images)
         else:
-            model.fit(source)
-        model.set_params(verbose=False, **({} if checkpoint is None else {"checkpoint": None}))
+            model.fit(images)
+        model.set_params(verbose=False)
         if isinstance(model, InvariantEncoder):
             say(f"Preparation: {model.describe_preparation()}.")
+        else:
+            model.set_params(checkpoint=None)
         return model
 
     def ensure_reference(self, features: np.ndarray | None = None) -> None:
@@ -114,8 +139,7 @@ class Job:
             return
         if self.model_file is not None:
             say(f"{self.model_file} holds no sample of its training images; outlier scores compare these.")
-        loaded = self.model_file is None and (not isinstance(self.model, BaseRBM) or "images" in vars(self))
-        images = self.images if loaded else self.stack
+        images = vars(self).get("images", self.stack)  # those in memory, if they have been loaded
         keep_reference(self.model, images, features=features, verbose=True)
 
     def check_cluster_count(self, count: int | None) -> None:
@@ -125,22 +149,61 @@ class Job:
     def clustering(self, features: np.ndarray, count: int | None) -> InvariantClustering:
         clustering = InvariantClustering(count, encoder=self.model, random_state=self._seed, verbose=True)
         clustering.fit(self.images, features=features)
-        chosen = " (set the number with --clusters)" if count is None else ""
-        say(f"Made {counted(clustering.n_clusters_, 'cluster')}{chosen}.")
+        advice = " (set the number with --clusters)" if count is None else ""
+        say(f"Made {counted(clustering.n_clusters_, 'cluster')}{advice}.")
         return clustering
 
-    def _for_single_layer(self, stack: ImageSet) -> ImageSet:
+    def _for_single_layer(self, images: ImageSet) -> ImageSet:
         """Small images of bright objects."""
-        settings, polarity = stack.reader.settings, self._fitting.polarity or "auto"
-        on_light = settings.background is not None and float(np.mean(settings.background)) > 0.5
-        return stack.adjusted(
-            size=self._reading.size or min(settings.size, _SINGLE_LAYER_SIZE),
-            invert=on_light if polarity == "auto" else polarity == "dark",
-        )
+        settings = images.reader.settings
+        invert = self._fitting.polarity == "dark"
+        if self._fitting.polarity in (None, "auto") and settings.background is not None:
+            invert = float(np.mean(settings.background)) > 0.5
+        size = self._reading.size or min(settings.size, _SINGLE_LAYER_SIZE)
+        return images.adjusted(size=size, invert=invert)
 
 
-def _exists(path: str | Path) -> bool:
-    try:
-        return Path(path).expanduser().exists()
-    except (OSError, RuntimeError):  # --labels may be a pattern that is no possible name
-        return False
+def _given(options: Reading | Fitting) -> dict[str, Any]:
+    return {name: value for name, value in asdict(options).items() if value is not None}
+
+
+def _new_model(given: dict[str, Any], seed: int) -> Any:
+    """An unfitted model. An option that it has no use for is refused."""
+    name = given.pop("model", "encoder")
+    if name not in MODELS:
+        hint = "; a model file goes before IMAGES, without --model" if name.endswith(".rotrbm") else ""
+        raise InputError(f"--model takes one of {', '.join(MODELS)}, not {name}{hint}.")
+    for option, value in given.items():
+        takers = [other for other, cls in MODELS.items() if _applies(option, cls)]
+        if name not in takers:
+            raise InputError(
+                f"{_flag(option, value)} does not apply to --model {name}, only to {', '.join(takers)}."
+            )
+        if option in _CHOICES and value not in _CHOICES[option]:
+            raise InputError(f"--{option} takes one of {', '.join(_CHOICES[option])}, not {value}.")
+    cls: Any = MODELS[name]
+    model = cls.paper() if given.pop("paper", False) else cls()
+    if isinstance(model, BaseRBM):
+        given.pop("polarity", None)  # the reader inverts dark objects for these
+    model.set_params(**{_PARAMETERS.get(option, option): value for option, value in given.items()})
+    check_settings(model.set_params(random_state=seed))
+    return model
+
+
+def _saved_model(path: Path, given: dict[str, Any]) -> Any:
+    for option, value in given.items():
+        raise InputError(f"{_flag(option, value)} is for fitting, and {path} is fitted; leave one out.")
+    model = load(path)
+    if isinstance(model, InvariantClustering):
+        raise InputError(f"{path} holds a clustering, which gives no features; save its encoder_ instead.")
+    return model
+
+
+def _applies(option: str, cls: Any) -> bool:
+    if option == "paper":
+        return issubclass(cls, BaseRBM)
+    return option == "polarity" or _PARAMETERS.get(option, option) in cls().get_params()
+
+
+def _flag(option: str, value: Any) -> str:
+    return f"--no-{option}" if value is False else f"--{option}"

@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _IMAGES_HELP = "A folder of images, a zip archive, an image or a stack file."
 _MODEL_HELP = "A file that `rotrbm fit` or `rotrbm explore` wrote."
 
@@ -52,120 +53,91 @@ ClusterCount = Annotated[
 ]
 
 
-def _reading(flag: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading images")
+def output_option(metavar: str, text: str) -> Any:
+    return typer.Option("--output", "-o", metavar=metavar, help=text)
 
 
-def _fitting(flag: str, metavar: str | None, text: str, least: int | None = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, min=least, rich_help_panel="Fitting a model")
+def _option(panel: str, flag: str, metavar: str | None, text: str, least: int | None = None) -> Any:
+    """A field of a group of options. One that is not given is None."""
+    option = typer.Option(flag, metavar=metavar, help=text, min=least, rich_help_panel=panel)
+    return field(default=None, metadata={"option": option})
+
+
+_reading = functools.partial(_option, "Reading images")
+_objects = functools.partial(_option, "Cutting out objects")
+_fitting = functools.partial(_option, "Fitting a model")
+_papers = functools.partial(_option, "The papers' RBMs")
 
 
 @dataclass(frozen=True)
 class Reading:
     """The keywords of ``open_images``."""
 
-    size: Annotated[int | None, _reading("--size", "N", "Resize to N × N. By default it is chosen.")] = None
-    crop: Annotated[int | None, _reading("--crop", "N", "Keep the central N pixels first.")] = None
-    labels: Annotated[
-        str | None,
-        _reading("--labels", "HOW", "folders (the default), parent, prefix, none, a pattern or a CSV file."),
-    ] = None
-    label_column: Annotated[str | None, _reading("--label-column", "NAME", "The CSV's labels.")] = None
-    masks: Annotated[
-        Path | None, _reading("--masks", "PATH", "Cut objects out by a label mask, or a folder of them.")
-    ] = None
-    points: Annotated[Path | None, _reading("--points", "CSV", "Cut objects out around x, y.")] = None
-    points_unit: Annotated[
-        str | None, _reading("--points-unit", "UNIT", "The unit of x, y: px, or µm for a calibrated image.")
-    ] = None
-    box: Annotated[int | None, _reading("--box", "N", "The side of each cut-out, in pixels.")] = None
-    min_area: Annotated[
-        float | None,
-        _reading("--min-area", "AREA", "Leave out smaller objects: in the file's unit (µm²), else pixels."),
-    ] = None
-    max_area: Annotated[float | None, _reading("--max-area", "AREA", "Leave out larger objects.")] = None
-    exclude_edge: Annotated[
-        bool, _reading("--exclude-edge", None, "Leave out objects that touch the field's edge.")
-    ] = False
-    channels: Annotated[
-        str | None, _reading("--channels", "LIST", "Read only these: numbers from 0 or names, as in 0,2.")
-    ] = None
-    channel_names: Annotated[
-        str | None, _reading("--channel-names", "LIST", "What to call the channels, as in DNA,actin.")
-    ] = None
-    channel_files: Annotated[
-        str | None,
-        _reading("--channel-files", "LIST", "Join one file a channel, by words in their names, as in w1,w2."),
-    ] = None
-    grey: Annotated[bool | None, _reading("--grey/--no-grey", None, "Merge channels, or keep them.")] = None
-    intensity: Annotated[
-        tuple[float, float] | None,
-        _reading("--intensity", "BLACK WHITE", "The stored values that become 0 and 1."),
-    ] = None
-    axes: Annotated[
-        str | None, _reading("--axes", "AXES", "For unnamed axes: NYX for pages, CYX for channels.")
-    ] = None
-    key: Annotated[str | None, _reading("--key", "NAME", "The array in a .npz, HDF5 or FITS file.")] = None
-    skip_bad: Annotated[bool, _reading("--skip-bad", None, "Leave out and list unreadable files.")] = False
+    labels: str | None = _reading("--labels", "HOW", "folders, parent, prefix, none, a pattern or a table.")
+    label_column: str | None = _reading("--label-column", "NAME", "The table's column of labels.")
+    channels: str | None = _reading("--channels", "LIST", "Read only these: numbers from 0, or names.")
+    channel_names: str | None = _reading("--channel-names", "LIST", "What to call them, as in DNA,actin.")
+    channel_files: str | None = _reading("--channel-files", "LIST", "Join a file a channel, as in w1,w2.")
+    grey: bool | None = _reading("--grey/--no-grey", None, "Merge the channels, or keep them.")
+    size: int | None = _reading("--size", "N", "Resize to N × N. By default it is chosen.")
+    crop: int | None = _reading("--crop", "N", "Keep the central N pixels first.")
+    intensity: tuple[float, float] | None = _reading("--intensity", "BLACK WHITE", "What becomes 0 and 1.")
+    axes: str | None = _reading("--axes", "AXES", "For unnamed axes: NYX for pages, CYX for channels.")
+    key: str | None = _reading("--key", "NAME", "The array in a .npz, HDF5 or FITS file.")
+    skip_bad: bool | None = _reading("--skip-bad", None, "Leave out and list unreadable files.")
+
+    masks: Path | None = _objects("--masks", "PATH", "By a label mask, or a folder of them.")
+    points: Path | None = _objects("--points", "TABLE", "Around each x, y.")
+    points_unit: str | None = _objects("--points-unit", "UNIT", "Of x, y: px, or µm for a calibrated image.")
+    box: int | None = _objects("--box", "N", "The side of each cut-out, in pixels.")
+    min_area: float | None = _objects("--min-area", "AREA", "Leave out smaller ones: in µm², or else pixels.")
+    max_area: float | None = _objects("--max-area", "AREA", "Leave out larger ones.")
+    exclude_edge: bool | None = _objects("--exclude-edge", None, "Leave out those at the field's edge.")
+
+    @property
+    def paths(self) -> list[str | Path]:
+        """The options that may name a file or folder."""
+        return [path for path in (self.masks, self.points, self.labels) if path]
 
 
 @dataclass(frozen=True)
 class Fitting:
-    """What to fit. An option that was not given is None."""
+    """What to fit."""
 
-    model: Annotated[
-        str | None,
-        _fitting(
-            "--model", "NAME", "encoder (the default), iri, ti, eri, oriented, dominant, augmented, rbm."
-        ),
-    ] = None
-    components: Annotated[int | None, _fitting("--components", "N", "The most features to give.", 1)] = None
-    reflections: Annotated[bool | None, _fitting("--reflections", None, "Ignore mirroring too.")] = None
-    polarity: Annotated[
-        str | None, _fitting("--polarity", "KIND", "Whether objects are bright or dark. By default auto.")
-    ] = None
-    framing: Annotated[
-        str | None,
-        _fitting("--framing", "KIND", "Encoder: object (on a background), frame (full of content) or auto."),
-    ] = None
-    centre: Annotated[
-        bool | None, _fitting("--centre/--no-centre", None, "Encoder: move objects to the middle.")
-    ] = None
-    rescale: Annotated[
-        bool | None, _fitting("--rescale/--no-rescale", None, "Encoder: bring objects to one size.")
-    ] = None
-    measurements: Annotated[
-        bool | None,
-        _fitting(
-            "--measurements/--no-measurements", None, "Encoder: let size and brightness reach the features."
-        ),
-    ] = None
-    recipe: Annotated[int | None, _fitting("--recipe", "N", "Encoder: 1 fits the first release's.", 1)] = None
-    rotations: Annotated[int | None, _fitting("--rotations", "S", "RBMs: how many rotations.", 1)] = None
-    epochs: Annotated[int | None, _fitting("--epochs", "N", "RBMs: passes over the images.", 1)] = None
-    paper: Annotated[bool | None, _fitting("--paper", None, "RBMs: the journal paper's settings.")] = None
-    checkpoint: Annotated[
-        Path | None,
-        _fitting(
-            "--checkpoint", "FILE", "RBMs: where a killed fit resumes from. By default beside the model."
-        ),
-    ] = None
+    components: int | None = _fitting("--components", "N", "The most features to give.", 1)
+    reflections: bool | None = _fitting("--reflections", None, "Ignore mirroring too.")
+    polarity: str | None = _fitting("--polarity", "KIND", "Whether objects are bright or dark.")
+    framing: str | None = _fitting(
+        "--framing", "KIND", "object (on a background) or frame (full of content)."
+    )
+    centre: bool | None = _fitting("--centre/--no-centre", None, "Move objects to the middle.")
+    rescale: bool | None = _fitting("--rescale/--no-rescale", None, "Bring objects to one size.")
+    measurements: bool | None = _fitting("--measurements/--no-measurements", None, "Use size and brightness.")
+
+    model: str | None = _papers(
+        "--model", "NAME", "iri, ti, eri, oriented, dominant, augmented or rbm, in place of encoder."
+    )
+    rotations: int | None = _papers("--rotations", "S", "How many rotations.", 1)
+    epochs: int | None = _papers("--epochs", "N", "Passes over the images.", 1)
+    paper: bool | None = _papers("--paper", None, "The journal paper's settings.")
+    checkpoint: Path | None = _papers("--checkpoint", "FILE", "Where a killed fit resumes from.")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
     flat = [p for name, p in own.items() if name not in groups]
-    flat += [p for parameters in members.values() for p in parameters.values()]
+    for member in (member for group in groups.values() for member in fields(group)):
+        annotation = Annotated[member.type, member.metadata["option"]]  # type: ignore[name-defined]
+        flat.append(inspect.Parameter(member.name, _KEYWORD, default=None, annotation=annotation))
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
         for name, group in groups.items():
-            values[name] = group(**{field: values.pop(field) for field in members[name]})
+            values[name] = group(**{member.name: values.pop(member.name) for member in fields(group)})
         command(**values)
 
-    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    run.__signature__ = inspect.Signature([p.replace(kind=_KEYWORD) for p in flat])  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in flat}
     return run

@@ -9,22 +9,20 @@ import typer
 
 from .._errors import InputError
 from ._console import counted, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, output_option
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..estimators import PoseEstimator
     from ..images import ImageSet
 
-_TABLE, _STACK = "angles.csv", "aligned.mrcs"
+_TABLE = "angles.csv"
+_STACK = "aligned.mrcs"
 
 
 def align(
     paths: ModelAndImages,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="For the upright images and angles.csv.")
-    ],
+    output: Annotated[Path, output_option("DIR", "For the upright images and angles.csv.")],
     fitting: Fitting,
     reading: Reading,
     keep_frame: Annotated[
@@ -47,88 +45,73 @@ def align(
     """Write the images turned upright, at their own resolution and depth, and a table of angles."""
     from .. import analysis
     from .._atomic import together
+    from ..analysis.table import pose_columns
     from ..estimators import PoseEstimator
     from ..images.fields import check_not_read
     from ..images.write_stack import check_stackable, write_stack
-    from ..io import TableWriter, output_paths, write_image
+    from ..io import output_paths, write_image
     from ._job import Job
-    from ._outputs import check_file, check_outside
+    from ._outputs import check_file, check_outside, write_parts
 
     job = Job(paths, reading, fitting, seed, device)
-    if not isinstance(model := job.model, PoseEstimator):
-        raise InputError(
-            f"{type(job.model).__name__} gives no angles; use the default model, or --model iri."
-        )
+    model = job.model
+    if not isinstance(model, PoseEstimator):
+        raise InputError(f"{type(model).__name__} gives no angles; use the default model, or --model iri.")
     if clusters is not None and not superimpose:
         raise InputError("--clusters says how many averages --superimpose fits to; give both, or neither.")
     check_file(output / _TABLE, job.inputs)
     for source in job.inputs:
         check_outside(output, source)
     job.check_cluster_count(clusters)
-    stack = job.stack
-    if superimpose:  # it reads each image several times
-        stack.reader.keep_originals()
-    targets = [output / target for target in output_paths(stack.ids)]
+    images = job.stack
+    targets = [output / target for target in output_paths(images.ids)]
     if as_stack:
-        check_stackable(output / _STACK, stack)
-        check_not_read([output / _STACK], stack, job.inputs)
+        check_stackable(output / _STACK, images)
+        check_not_read([output / _STACK], images, job.inputs)
     elif output.exists():
-        check_not_read(
-            (path.with_suffix(end) for path in targets for end in (".png", ".tif")), stack, job.inputs
-        )
+        pictures = (path.with_suffix(suffix) for path in targets for suffix in (".png", ".tif"))
+        check_not_read(pictures, images, job.inputs)
 
-    job.fitted()
     if superimpose:
-        columns = analysis.superimpose(
-            model, job.images, n_clusters=clusters, random_state=seed, verbose=True
-        )
+        images.reader.keep_originals()  # each image is read several times
+        job.fitted()
+        poses = analysis.superimpose(model, job.images, n_clusters=clusters, random_state=seed, verbose=True)
     else:
-        columns = _poses(model, stack)
-    side = (
-        int(min(stack.reader.catalog.sides.max(), stack.reader.settings.window or math.inf))
-        if superimpose or as_stack
-        else None
-    )
-    turned = _turned(stack, columns, side, expand=not keep_frame, smooth=not nearest)
-    with together(), TableWriter(output / _TABLE) as writer:
+        job.fitted().set_params(verbose=True)
+        poses = pose_columns(model, model.predict_pose(images))
+    side = None
+    if superimpose or as_stack:
+        side = int(min(images.reader.catalog.sides.max(), images.reader.settings.window or math.inf))
+    turned = _turned(images, poses, side, expand=not keep_frame, smooth=not nearest)
+    with together():
         if as_stack:
-            write_stack(output / _STACK, (pixels for pixels, _ in turned), stack)
-            files = [f"{_STACK}#{row}" for row in range(len(stack))]
+            write_stack(output / _STACK, (pixels for pixels, _ in turned), images)
+            files = [f"{_STACK}#{row}" for row in range(len(images))]
         else:
             files = [
                 write_image(target, pixels, alpha=alpha).relative_to(output).as_posix()
                 for target, (pixels, alpha) in zip(targets, turned, strict=True)
             ]
-        names: dict[str, np.ndarray] = {name: columns[name] for name in ("id", "label") if name in columns}
-        writer.write({**names, "file": files, **columns})
-    say(f"Wrote {counted(len(stack), 'image')}{f' in {_STACK},' * as_stack} and {_TABLE} to {output}")
-
-
-def _poses(model: "PoseEstimator", stack: "ImageSet") -> "dict[str, np.ndarray]":
-    from ..analysis.measuring.measurements import joined
-    from ..analysis.table import pose_columns
-    from ..images import as_image_set
-
-    images = as_image_set(stack)
-    return joined(
-        images.names(rows) | pose_columns(model, model.predict_pose(images.chunk(rows)))
-        for rows in images.walk(label="Finding angles", verbose=True)
-    )
+        write_parts(output / _TABLE, [{**images.names(), "file": files, **poses}])
+    place = f" in {_STACK}," if as_stack else ""
+    say(f"Wrote {counted(len(images), 'image')}{place} and {_TABLE} to {output}")
 
 
 def _turned(
-    stack: "ImageSet", columns: "dict[str, np.ndarray]", side: int | None, **options: bool
+    images: "ImageSet", poses: "dict[str, np.ndarray]", side: int | None, **options: bool
 ) -> "Iterator[tuple[np.ndarray, bool]]":
-    """Each image as its row of the table says, and whether its last channel is opacity."""
+    """Each image as its row of ``poses`` says, and whether its last channel is opacity."""
     from .._progress import progress
     from ..analysis import upright
 
-    with progress("Aligning", len(stack)) as advance:
-        for row in range(len(stack)):
-            original, own = stack.original(row), {name: values[row] for name, values in columns.items()}
-            shift = own.get("shift_x", 0), own.get("shift_y", 0)
-            pixels = upright(
-                original, own["angle"], own.get("mirrored", False), shift=shift, side=side, **options
+    with progress("Aligning", len(images)) as advance:
+        for row in range(len(images)):
+            original = images.original(row)
+            pose = {name: values[row] for name, values in poses.items()}
+            shift = pose.get("shift_x", 0), pose.get("shift_y", 0)
+            mirrored = pose.get("mirrored", False)
+            yield (
+                upright(original, pose["angle"], mirrored, shift=shift, side=side, **options),
+                original.alpha,
             )
-            yield pixels, original.alpha
             advance()

@@ -33,7 +33,7 @@ def cluster(
     job.check_cluster_count(clusters)
     clustering = job.clustering(encode(job.fitted(), job.images, verbose=True), clusters)
     with together():
-        write_table(output, job.images.names(slice(None)) | {"cluster": clustering.labels_})
+        write_table(output, job.images.names() | {"cluster": clustering.labels_})
         if picture is not None:
             from .. import plot
 

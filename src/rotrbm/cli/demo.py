@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ._console import say
-from ._options import Device, Seed
+from ._options import Device, Seed, output_option
 
 if TYPE_CHECKING:
     from ..datasets import Dataset
     from ..estimators import BaseRBM, InvariantEncoder
 
-_HIDDEN_UNITS, _EPOCHS, _ROTATIONS = 200, 40, 16
+_HIDDEN_UNITS = 200
+_EPOCHS = 40
+_ROTATIONS = 16
 
 
 def demo(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="For the pictures and the report.")
-    ] = Path("rotrbm-demo"),
+    output: Annotated[Path, output_option("DIR", "For the pictures and the report.")] = Path("rotrbm-demo"),
     fields: Annotated[
         bool,
         typer.Option(
@@ -39,7 +39,6 @@ def demo(
     from ..backend import get_backend
     from ..estimators import RBM, InvariantEncoder, RotationInvariantRBM
     from ..images import ImageSet
-    from ..io import Settings
     from ..report import write_report
     from ._outputs import check_file, write_picture
 
@@ -47,8 +46,8 @@ def demo(
         check_file(output / name, [])
     get_backend(device)
     data = datasets.load_digits_rot(copies=1, random_state=seed)
-    train, test = data.train, data.test
-    say(f"Learning from {len(train):,} turned digits, without labels; testing on {len(test):,} others.")
+    test = data.test
+    say(f"Learning from {len(data.train):,} turned digits, without labels; testing on {len(test):,} others.")
 
     common: dict[str, Any] = {"random_state": seed, "device": device}
     iri = RotationInvariantRBM(_HIDDEN_UNITS, n_iter=_EPOCHS, n_rotations=_ROTATIONS, **common)
@@ -65,30 +64,21 @@ def demo(
     )
     print("\nThe γ-score is 1 for features that do not change when an image is turned.\n", flush=True)
 
+    rows = np.concatenate([np.flatnonzero(test.labels == digit)[:4] for digit in (2, 3, 4, 7)])
+    ids = [f"digit {row}" for row in range(len(test))]
+    images = ImageSet(test.images, ids, test.labels.astype(str))
     with together():
         write_picture(
             output / "filters.png",
             (8, 9),
-            lambda ax: plot.filters(iri, ax=ax).set_title(
-                "IRI-RBM: learned filters, each shared by all rotations"
-            ),
-            lambda ax: plot.filters(encoder, ax=ax).set_title(
-                "InvariantEncoder: what its learned units respond to"
-            ),
+            lambda ax: plot.filters(iri, ax=ax).set_title("IRI-RBM: filters that all rotations share"),
+            lambda ax: plot.filters(encoder, ax=ax).set_title("InvariantEncoder: what its units respond to"),
         )
-        examples = test.images[
-            np.concatenate([np.flatnonzero(test.labels == digit)[:4] for digit in (2, 3, 4, 7)])
-        ]
         write_picture(
-            output / "aligned.png", (12, 2), lambda ax: plot.alignment(encoder, examples, 16, ax=ax)
+            output / "aligned.png", (12, 2), lambda ax: plot.alignment(encoder, images[rows], 16, ax=ax)
         )
-        ids = np.array([f"digit {row}" for row in range(len(test))])
-        images = ImageSet(
-            test.images, ids, test.labels.astype(str), np.ones(len(test)), Settings(test.images.shape[1])
-        )
-        write_report(
-            output / "report.html", encoder, images, title="Rotated digits", random_state=seed, verbose=True
-        )
+        report = output / "report.html"
+        write_report(report, encoder, images, title="Rotated digits", random_state=seed, verbose=True)
     say(f"Wrote {output / 'report.html'}. Open it in a browser, then try: rotrbm explore YOUR_FOLDER -o out")
 
 
@@ -113,7 +103,7 @@ def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Datas
     if model is not None:
         model.set_params(verbose=True).fit(data.train.images).set_params(verbose=False)
     transform = pixel_features if model is None else model.transform
-    train, test = transform(data.train.images), transform(data.test.images)
-    accuracy = KernelSVM().fit(train, data.train.labels).accuracy(test, data.test.labels)
+    svm = KernelSVM().fit(transform(data.train.images), data.train.labels)
+    accuracy = svm.accuracy(transform(data.test.images), data.test.labels)
     found = measure_invariance(model, data.test.images, max_samples=200)
     return f"{name:24}{accuracy:12.1f}%{found.gamma_quarter:19.2f}{found.gamma_off_grid:14.2f}"

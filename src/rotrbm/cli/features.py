@@ -7,15 +7,13 @@ import typer
 
 from .. import __version__
 from ._console import counted, say
-from ._options import Device, Fitting, ImagesPath, ModelPath, Reading
+from ._options import Device, Fitting, ImagesPath, ModelPath, Reading, output_option
 
 
 def features(
     model: ModelPath,
     images: ImagesPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The table: .csv, .parquet, .npy or .h5ad.")
-    ],
+    output: Annotated[Path, output_option("FILE", "The table: .csv, .parquet, .npy or .h5ad.")],
     reading: Reading,
     device: Device = None,
     scheduler: Annotated[
@@ -34,17 +32,19 @@ def features(
     job = Job([model, images], reading, Fitting(), 0, device)
     check_table(output, job.inputs, features=True)
     job.ensure_reference()
-    stack = job.stack
-    places, parts = chunks(stack), None
+    places = chunks(job.stack)
+    parts = None
     if scheduler is not None:
         files = [path for path in job.inputs if path.is_file()]
-        parts = Parts(output, run_key((reading, __version__), [*files, *stack.paths]))
+        parts = Parts(output, run_key((reading, __version__), [*files, *job.stack.paths]))
         if finished := sum(map(parts.has, places)):
             say(f"Resuming: {finished} of {counted(len(places), 'part')} are already in {parts.folder}.")
-        extract(scheduler, tabulate, (job.model, stack), places, parts)
-    with TableWriter(output) as writer, progress("Writing" if parts else "Encoding", len(stack)) as advance:
+        extract(scheduler, tabulate, (job.model, job.stack), places, parts)
+    step = "Writing" if parts else "Encoding"
+    with TableWriter(output) as writer, progress(step, len(job.stack)) as advance:
         for rows in places:
-            writer.write(*(parts.read(rows) if parts else tabulate(job.model, stack, rows)))
+            table = parts.read(rows) if parts else tabulate(job.model, job.stack, rows)
+            writer.write(*table)
             advance(rows.stop - rows.start)
     if parts:
         parts.remove()

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from ._console import counted, say
-from ._options import Device, Fitting, ImagesPath, Reading, Seed
+from ._options import Device, Fitting, ImagesPath, Reading, Seed, output_option
 
 
 def fit(
     images: ImagesPath,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    output: Annotated[Path, output_option("MODEL", "The model file to write.")],
     fitting: Fitting,
     reading: Reading,
     seed: Seed = 0,

@@ -7,7 +7,7 @@ import typer
 
 from .._errors import InputError
 from ._console import counted, say
-from ._options import Fitting, ImagesPath, Reading
+from ._options import Fitting, ImagesPath, Reading, output_option
 
 
 def overlay(
@@ -19,10 +19,7 @@ def overlay(
     column: Annotated[
         str, typer.Option("--column", "-c", metavar="NAME", help="What to paint: cluster, predicted, area...")
     ],
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="DIR", help="For the pictures, label images and key.csv."),
-    ],
+    output: Annotated[Path, output_option("DIR", "For the pictures, label images and key.csv.")],
     reading: Reading,
     kind: Annotated[
         str, typer.Option("--kind", metavar="KIND", help="categories, numbers (on a scale) or auto.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ._console import say
-from ._options import Device
+from ._options import Device, output_option
 
 _NAMES = (
     "table1, table2, table3, figure2, figure3, figure4, gamma, tipooling, unrotated, recovery, poster, tuned"
@@ -17,10 +17,9 @@ def reproduce(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME]...", help=f"Any of {_NAMES}. By default, all.")
     ] = None,
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="DIR", help="Where finished runs and the results are kept."),
-    ] = Path("rotrbm-reproduce"),
+    output: Annotated[Path, output_option("DIR", "Where finished runs and the results are kept.")] = Path(
+        "rotrbm-reproduce"
+    ),
     quick: Annotated[bool, typer.Option("--quick", help="A small form that takes a few minutes.")] = False,
     original: Annotated[
         bool, typer.Option("--original", help="Download the original mnist-rot instead of regenerating it.")
@@ -35,7 +34,8 @@ def reproduce(
     from ..reproduce import experiments, running
     from ..reproduce.study import Study
 
-    study, chosen = Study(output, quick, original, device), names or list(experiments.EXPERIMENTS)
+    study = Study(output, quick, original, device)
+    chosen = names or list(experiments.EXPERIMENTS)
     cells = experiments.cells_of(study, chosen)
     output.mkdir(parents=True, exist_ok=True)
     say(f"{sum(map(study.has, cells))} of {len(cells)} training runs are already in {output}.")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -36,11 +36,12 @@ def search(
 ) -> None:
     """List the images that look most like a query, with the angle that maps each to it."""
     import numpy as np
+    import pandas as pd
 
     from .. import analysis
     from .._atomic import together
     from ..analysis.table import shows_full_frames
-    from ..images import ImageSet
+    from ..images import ImageSet, as_columns
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 
@@ -48,43 +49,48 @@ def search(
     inputs = [*job.inputs, *map(Path, query)]
     check_table(output, inputs)
     check_picture(picture, inputs)
-    asked = (one for name in query for one in _queries(name, job.stack))
-    names, own_rows, pixels, scales = zip(*asked, strict=True)
-    queries = ImageSet(np.stack(pixels), np.array(names), None, np.array(scales), job.stack.settings)
+    found = [_queries(name, job.stack) for name in query]
+    own_rows = np.concatenate([rows for _, rows in found])
+    pixels = np.concatenate([one.images for one, _ in found])
+    ids = np.concatenate([one.ids for one, _ in found])
+    scales = np.concatenate([one.scales for one, _ in found])
+    queries = ImageSet(pixels, ids, scales=scales, settings=job.stack.settings)
     model = job.fitted()
     images = job.images if job.model_file is None else job.stack
 
+    # A query is left out of its own results, and all queries get equally many.
+    count = min(count, len(images) - 1 if own_rows.max() >= 0 else len(images))
+    if not count:
+        raise InputError(f"{job.source} holds no image but the query.")
     results = []
-    for own, found in zip(
+    for own, hits in zip(
         own_rows, analysis.search(model, images, queries, count + 1, verbose=True), strict=True
     ):
-        others = np.flatnonzero(found["row"] != own)[: min(count, len(images) - (max(own_rows) >= 0))]
-        results.append({column: values[others] for column, values in found.items()})
-    each = len(results[0]["row"])
-    if not each:
-        raise InputError(f"{job.source} holds no image but the query.")
-    columns = {"query": np.repeat(names, each), "rank": np.tile(np.arange(1, each + 1), len(names))}
-    columns |= {
-        name: np.concatenate([found[name] for found in results]) for name in results[0] if name != "row"
-    }
+        table = pd.DataFrame(hits)
+        results.append(table[table["row"] != own].head(count))
+    table = pd.concat(results).drop(columns="row")
+    table.insert(0, "query", np.repeat(queries.ids, count))
+    table.insert(1, "rank", np.tile(np.arange(1, count + 1), len(queries)))
     with together():
-        write_table(output, columns)
+        write_table(output, as_columns(table))
         if picture is not None:
             from .. import plot
 
-            inches, centre = (0.9 * (each + 1), 0.9 * len(names) + 0.4), not shows_full_frames(model, images)
+            inches = (0.9 * (count + 1), 0.9 * len(queries) + 0.4)
+            centre = not shows_full_frames(model, images)
+            shown = list(map(as_columns, results))
             write_picture(
-                picture, inches, lambda ax: plot.neighbours(images, queries, results, centre=centre, ax=ax)
+                picture, inches, lambda ax: plot.neighbours(images, queries, shown, centre=centre, ax=ax)
             )
 
 
-def _queries(name: str, stack: "ImageSet") -> list[tuple[str, int, Any, float]]:
-    """Each image that ``name`` means: its name, its row in ``stack`` or -1, its pixels and scale."""
+def _queries(name: str, images: "ImageSet") -> "tuple[ImageSet, list[int]]":
+    """The images that ``name`` means, and their rows in ``images``, or -1 for those from elsewhere."""
     from ..io import read_images
 
-    if len(rows := (stack.ids == name).nonzero()[0]):
-        return [(name, int(rows[0]), stack[rows[0]], stack.scales_at(rows)[0])]
+    if len(rows := (images.ids == name).nonzero()[0]):
+        return images.take(rows).load(), rows.tolist()
     if not Path(name).exists():
-        raise InputError(f"--query {name} is no file, and no id of the images; ids look like {stack.ids[0]}.")
-    found = read_images(name, like=replace(stack.reader.settings, cutouts=None), labels="none")
-    return [(str(found.ids[row]), -1, found.images[row], found.scales[row]) for row in range(len(found))]
+        raise InputError(f"--query {name} is no file and no id; ids look like {images.ids[0]}.")
+    found = read_images(name, like=replace(images.reader.settings, cutouts=None), labels="none")
+    return found, [-1] * len(found)
