@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rotrbm._atomic import atomic_path, clear_stale, once_written, together
+from rotrbm._atomic import atomic_path, clear_stale, discard, once_written, together
 
 
 def write(path, text):
@@ -30,6 +30,18 @@ def test_files_are_replaced_together_or_not_at_all(tmp_path):
         with together():
             write(tmp_path / "below/b", "new")
     assert seen == [{"a": "new", "below/b": "new"}]
+
+
+def test_an_earlier_runs_files_go_only_when_the_new_ones_come(tmp_path):
+    write(tmp_path / "a", "old"), write(tmp_path / "b", "old")
+    with pytest.raises(KeyboardInterrupt), together():
+        discard(tmp_path.glob("[ab]"))
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"a": "old", "b": "old"}
+    with together():
+        write(tmp_path / "a", "new")
+        discard([tmp_path / "a", tmp_path / "b", tmp_path / "never there"])
+    assert contents(tmp_path) == {"a": "new"}
 
 
 def test_an_interrupt_between_two_renames_waits_for_the_rest(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ from threadpoolctl import threadpool_limits
 import rotrbm
 from rotrbm import analysis
 from rotrbm.images import as_image_set
-from rotrbm.labelling.app import create_app
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.page import describe, render_page, thumbnails_for
+from rotrbm.labelling.server import create_app
 from rotrbm.labelling.store import LabelStore
 
 

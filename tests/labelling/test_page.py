@@ -16,6 +16,7 @@ from werkzeug.serving import make_server
 from rotrbm.cli import main
 
 browser, visit = chromium.browser, chromium.visit
+pytestmark = pytest.mark.slow
 KINDS = ("ell", "fork", "hook")
 
 

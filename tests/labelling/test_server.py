@@ -8,7 +8,7 @@ from rotrbm import InputError, load
 from rotrbm.analysis.exploring.layout import shared_cells
 from rotrbm.labelling import cache
 from rotrbm.labelling.learning import Learning
-from rotrbm.labelling.serving import claimed
+from rotrbm.labelling.server import claimed
 from rotrbm.labelling.store import LabelStore
 
 TOKEN, CHANGE = {"X-Token": "secret"}, {"name": "x", "rows": [0]}
@@ -85,8 +85,8 @@ def test_the_cache_goes_stale_with_its_files(tmp_path):
     (masks := tmp_path / "masks").mkdir()
     (masks / "a").write_text("1")
     path, key = tmp_path / "cache.npz", cache.fingerprint([masks], 0)
-    cache.keep(path, key, cache.Encoded(np.eye(2), {"ids": ["é"]}))
-    assert cache.recall(path, cache.fingerprint([masks], 0)).overview == {"ids": ["é"]}
+    cache.keep(path, key, np.eye(2), {"ids": ["é"]})
+    assert cache.recall(path, cache.fingerprint([masks], 0))[1] == {"ids": ["é"]}
     assert cache.recall(path, cache.fingerprint([masks], 1)) is None
     (masks / "a").write_text("12")
     assert cache.recall(path, cache.fingerprint([masks], 0)) is None

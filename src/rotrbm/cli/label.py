@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from ..labelling.cache import Encoded
     from ._job import Job
 
-_LABELS, _CLASSIFIER = "labels.csv", "classifier.rotrbm"
-_ENCODER, _ENCODER_OPTIONS, _CACHE = "encoder.rotrbm", "encoder.json", "cache.npz"
+_LABELS = "labels.csv"
+_CLASSIFIER = "classifier.rotrbm"
+_ENCODER = "encoder.rotrbm"
+_ENCODER_OPTIONS = "encoder.json"
+_CACHE = "cache.npz"
 
 
 def label(
@@ -41,10 +44,9 @@ def label(
     import threading
     import webbrowser
 
-    from ..labelling.app import create_app
     from ..labelling.learning import Learning
     from ..labelling.page import render_page, thumbnails_for
-    from ..labelling.serving import HOST, claimed, serve
+    from ..labelling.server import HOST, claimed, create_app, serve
     from ..labelling.store import LabelStore
     from ._job import Job
     from ._outputs import check_file
@@ -59,7 +61,7 @@ def label(
     options = json.dumps(
         [asdict(fitting), asdict(replace(reading, labels=None, label_column=None)), seed], default=str
     )
-    if job.model_file is None and _fitted_with(output) == options:
+    if job.model_file is None and _fitted_with(output, options):
         job = Job([output / _ENCODER, *paths], reading, Fitting(), seed, device)
     elif job.model_file is None:
         job.will_save_to(output / _ENCODER)
@@ -92,10 +94,16 @@ def label(
         say(f"Apply the classifier with: rotrbm predict {output / _CLASSIFIER} IMAGES -o predictions.csv")
 
 
-def _fitted_with(output: Path) -> str | None:
-    """The options of the encoder that an earlier run left in ``output``."""
-    kept = (output / _ENCODER).exists() and (output / _ENCODER_OPTIONS).exists()
-    return (output / _ENCODER_OPTIONS).read_text("utf-8", "replace") if kept else None
+def _fitted_with(output: Path, options: str) -> bool:
+    """Whether an earlier run left an encoder with these options. Releases differ in those left unset."""
+    if not (output / _ENCODER).exists() or not (output / _ENCODER_OPTIONS).exists():
+        return False
+    defaults = asdict(Fitting()) | asdict(Reading())
+    then, now = (
+        (seed, {name: value for name, value in (fitting | reading).items() if value != defaults.get(name)})
+        for fitting, reading, seed in map(json.loads, ((output / _ENCODER_OPTIONS).read_bytes(), options))
+    )
+    return then == now
 
 
 def _encoded(
@@ -115,7 +123,7 @@ def _encoded(
         return cache.fingerprint(sources, job.stack.ids.tolist(), job.stack.settings, clusters, seed)
 
     if job.model_file is not None and (encoded := cache.recall(output / _CACHE, key())):
-        job.ensure_reference(encoded.features)
+        job.ensure_reference(encoded[0])
         return encoded
     model = job.fitted()
     if len(job.stack) < 2:
@@ -130,6 +138,6 @@ def _encoded(
         with atomic_path(output / _ENCODER_OPTIONS) as temporary:
             temporary.write_text(options, "utf-8")
     clustering = job.clustering(table.features, clusters)
-    encoded = cache.Encoded(table.features, describe(model, job.images, table, clustering, seed))
-    cache.keep(output / _CACHE, key(), encoded)
+    encoded = table.features, describe(model, job.images, table, clustering, seed)
+    cache.keep(output / _CACHE, key(), *encoded)
     return encoded

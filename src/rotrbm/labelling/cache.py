@@ -4,45 +4,34 @@ import hashlib
 import json
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import __version__
 from .._atomic import atomic_path
 
-
-class Encoded(NamedTuple):
-    features: np.ndarray
-    #: What the page is told about the images.
-    overview: dict[str, Any]
+#: The features, and what the page is told about the images.
+Encoded = tuple[np.ndarray, dict[str, Any]]
 
 
 def fingerprint(files: Iterable[Path], *choices: object) -> str:
     """It changes with any of ``files``, or of the files in them, with ``choices``, and with the release."""
-    digest = hashlib.sha256(ascii((__version__, choices)).encode())
-    for given in files:
-        for path in sorted(filter(Path.is_file, given.rglob("*"))) if given.is_dir() else [given]:
-            status = path.stat()
-            digest.update(ascii((path.name, status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()
+    paths = [path for given in files for path in (given, *sorted(given.rglob("*"))) if path.is_file()]
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    return hashlib.sha256(ascii((__version__, choices, stamps)).encode()).hexdigest()
 
 
 def recall(path: Path, key: str) -> Encoded | None:
     """What was kept under ``key``, unless the file is missing, damaged or of something else."""
-    try:
-        with path.open("rb") as file, np.load(file) as kept:
-            return (
-                Encoded(kept["features"], json.loads(kept["overview"].tobytes()))
-                if kept["key"] == key
-                else None
-            )
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
-        return None
+    with suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile), np.load(path) as kept:
+        if kept["key"] == key:
+            return kept["features"], json.loads(kept["overview"].tobytes())
+    return None
 
 
-def keep(path: Path, key: str, encoded: Encoded) -> None:
-    overview = np.frombuffer(json.dumps(encoded.overview).encode(), np.uint8)
+def keep(path: Path, key: str, features: np.ndarray, overview: dict[str, Any]) -> None:
     with atomic_path(path) as temporary:
-        np.savez(temporary, key=key, features=encoded.features, overview=overview)
+        np.savez(temporary, key=key, features=features, overview=json.dumps(overview).encode())

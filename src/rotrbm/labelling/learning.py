@@ -13,7 +13,9 @@ from ..classifier import Learned
 from ..estimators import BaseRBM, InvariantEncoder, Learner, classifier_from
 from .store import LabelStore, Snapshot
 
-_MOST_DOUBTED, _MOST_EXAMPLES, _MOST_PASSED = 120, 64, 200
+_MOST_DOUBTED = 120
+_MOST_EXAMPLES = 64
+_MOST_PASSED = 200
 _SECONDS_BETWEEN_SAVES = 3.0
 
 
@@ -23,12 +25,16 @@ class Learning:
     def __init__(
         self, model: InvariantEncoder | BaseRBM, features: np.ndarray, store: LabelStore, seed: int
     ) -> None:
-        self._model, self._store, self._features = model, store, features
+        self._model = model
+        self._store = store
+        self._features = features
         self._squared_lengths = np.einsum("ij,ij->i", features, features)
-        self._learner, self._lock = Learner(features, model, seed), threading.Lock()
+        self._learner = Learner(features, model, seed)
+        self._lock = threading.Lock()
         self._fit: tuple[Snapshot, Learned] | None = None
         # A classifier that was there is only removed for want of classes once the labels have been changed.
-        self._first_version, self._saved_version = store.snapshot.version, 0
+        self._first_version = store.snapshot.version
+        self._saved_version = 0
 
     def predictions(self) -> dict[str, Any]:
         """Each image's likeliest class and its percentage, and the doubted rows with what they look like."""
