@@ -141,7 +141,7 @@ def test_a_box_past_the_edge_is_filled_with_background(save, field):
     ("table", "words"),
     [
         ("1,2\n3,4\n", "no columns named x and y"),
-        ("x,y\n3,4\n5,n/a\n", "line 3: y is 'n/a'"),
+        ("x,y\n3,4\n5,n/a\n", "line 3: y is a missing value"),
         ("x,y\n3,25\n", "line 2.*outside a.png"),
         ("x;y\n1,234;5\n", "decimals or thousands"),
         ("x,y\n1,5,2,5\n", "more cells than the header"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from rotrbm import InputError
+from rotrbm.io import ReadingWarning, open_images
 from rotrbm.tables import TableWriter, join, locate, read_table
 
 FIELDS = ["a.tif", "b.tif", "c.tif", "d.tif"]
@@ -143,3 +144,21 @@ def test_a_channel_s_file_stands_for_its_image(joined):
         "FileName_DNA,dose\nb_w2.png,x\n", fields(["a.png", "b.png"]), aliases={"b_w2.png": "b.png"}
     )
     assert found.column("dose").tolist() == ["", "x"]
+
+
+def test_an_image_set_takes_a_table_s_columns(save, tmp_path):
+    for well in ("B02", "B03", "B04"):
+        for channel in ("w1", "w2"):
+            save(f"in/{well}_s1_{channel}.png", np.eye(8, dtype=np.uint8))
+    images = open_images(tmp_path / "in", channel_files="w1,w2")
+    text = "well;drug;dose;batch;n\nb2;DMSO;0;01;1\nb3;taxol;0,5;02;2\nb4;taxol;;02;3\n"
+    obs = images.join(save("map.csv", text)).obs
+    assert obs[["well", "drug", "batch", "n"]].to_numpy().tolist() == [
+        ["B02", "DMSO", "01", 1],
+        ["B03", "taxol", "02", 2],
+        ["B04", "taxol", "02", 3],
+    ]
+    np.testing.assert_array_equal(obs["dose"], [0, 0.5, np.nan])
+    assert "drug" not in images.obs
+    with pytest.warns(ReadingWarning, match=r"no row for images of B02_s1\.png, B04_s1\.png"):
+        assert images.join({"file": ["B03_s1_w2.png"], "label": [7]}).labels.tolist() == ["", "7", ""]

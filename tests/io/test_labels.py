@@ -93,7 +93,7 @@ def test_what_looks_wrong_in_a_table_is_pointed_out(labelled_by):
     ("table", "words"),
     [
         ("id,label\nx.png,p\n", "line 2.*a/x.png, b/x.png"),
-        ("id,label\na/x.png,p\na/x.png,q\n", "line 3.*earlier line"),
+        ("id,label\na/x.png,p\na/x.png,q\n", "'p' on line 2, and 'q' on line 3"),
         ("id,label\nnope.png,p\n", "names none of the images"),
         ("id,genus,site\na/x.png,p,q\n", "genus, site.*--label-column"),
         ("id,date\na/x.png,2024-01-02\n", "gives no labels"),

@@ -5,6 +5,7 @@ import pytest
 import tifffile
 
 from rotrbm import InputError
+from rotrbm.images.groups import find_groups
 from rotrbm.io import ReadingWarning, open_images
 
 SPOTS = [(100, 80), (60, 40)]
@@ -128,3 +129,14 @@ def test_points_that_miss_their_objects_are_noticed(save, noise):
     assert len(open_images(image, points=save("p.csv", "x,y\n60,40\n"), box=24)) == 1
     with pytest.warns(ReadingWarning, match=r"Most cut-outs are blank \(2 of the 2"):
         open_images(image, points=save("p.csv", MICRONS), box=24)
+
+
+def test_points_carry_labels_and_groups_and_an_image_without_any_is_an_empty_field(save, tmp_path, picture):
+    for name in "abc":
+        save(f"in/{name}.png", picture)
+    table = save("p.csv", "image,x,y,kind,slide\nc.png,5,6,p,s1\na.png,7,8,q,s2\nc.png,9,9,r,s1\n")
+    spots = open_images(tmp_path / "in", points=table, box=5, labels=table)
+    assert spots.ids.tolist() == ["a.png#pt2", "c.png#pt1", "c.png#pt3"]
+    assert spots.labels.tolist() == ["q", "p", "r"]
+    assert find_groups("slide", spots.take([2, 0]), table).tolist() == ["s1", "s2"]
+    assert spots.fields.index.tolist() == ["a.png", "b.png", "c.png"]

@@ -73,7 +73,7 @@ def test_a_point_is_painted_as_a_disc(stack, tmp_path):
     [
         ({"id": ["b.png#obj1"], "c": [1]}, "out", "names none of the images.*theirs like 'a.png#obj2'"),
         ({"id": IDS, "d": [1, 2, 3]}, "out", "no column 'c'; its columns are id, d"),
-        ({"id": IDS[:1] * 2, "c": [1, 2]}, "out", "both '1' and '2'"),
+        ({"id": IDS[:1] * 2, "c": [1, 2]}, "out", "'1' on line 1, and '2' on line 2"),
         ({"id": IDS, "c": [np.nan] * 3}, "out", "is empty"),
         ({"id": IDS, "c": ["987", "1,234", "2,500"]}, "out", "decimals or thousands"),
         ({"id": IDS, "c": [1, 2, 3]}, "masks", "is an input"),

@@ -1,6 +1,5 @@
 """Checking output paths before the work, and writing to them after it."""
 
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,7 +11,6 @@ from .._atomic import atomic_path, clear_stale, once_written
 from .._errors import InputError
 from ..formats import without_suffix
 from ..io import TableWriter
-from ..tables.csv_text import csv_rows, text_cell
 from ._console import say
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
@@ -80,12 +78,7 @@ def write_table(path: Path | None, columns: Mapping[str, np.ndarray]) -> None:
 
 
 def write_parts(path: Path | None, parts: Iterable[Mapping[str, np.ndarray]]) -> int:
-    """`write_table` for rows that come a part at a time. It gives the number of rows in the file."""
-    if path is None:
-        for number, columns in enumerate(parts):
-            header = "" if number else ",".join(map(text_cell, columns)) + "\n"
-            sys.stdout.write(header + csv_rows(list(columns.values()), None).decode())
-        return 0
+    """`write_table` for rows that come a part at a time. It gives the number of rows."""
     with TableWriter(path) as writer:
         for columns in parts:
             writer.write(columns)

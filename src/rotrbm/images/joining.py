@@ -1,18 +1,78 @@
-"""Add a table's columns to a set's ``obs``."""
+"""Tables joined to an ImageSet: all their columns, or one."""
 
-import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Collection
+from typing import Protocol
 
+import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from .imageset import ImageSet
+from .._errors import InputError
+from .._messages import some, warn
+from ..tables import Join, Names, aliases_in, find_column, heading, join, read_table, table_name, to_numbers
+from ..tables import TableLike as TableLike
+from .reader import Reader
 
-TableLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame
+_FROM_FILES = ("file", "page", "field", "object", "x", "y", "plate", "well", "site", "pixel_size")
 
 
-def joined_obs(images: "ImageSet", table: TableLike, encoding: str | None) -> pd.DataFrame:
-    """By id."""
-    columns = pd.read_csv(table, encoding=encoding) if isinstance(table, str | os.PathLike) else table
-    return images.obs.join(pd.DataFrame(columns).set_index("id"))
+class _Images(Protocol):
+    """What is needed of an ImageSet, whose module imports this one."""
+
+    @property
+    def obs(self) -> pd.DataFrame: ...
+    @property
+    def has_files(self) -> bool: ...
+    @property
+    def reader(self) -> Reader: ...
+
+
+def aliases_of(images: _Images) -> dict[str, str]:
+    return aliases_in(entry.file for entry in images.reader.catalog.entries) if images.has_files else {}
+
+
+def read_and_join(
+    images: _Images, source: TableLike, expected: Collection[str] = (), encoding: str | None = None
+) -> Join:
+    """Read a table and match it to the images. ``expected`` are the headings of columns of values."""
+    if encoding is None and images.has_files:
+        encoding = images.reader.options.encoding
+    aliases = aliases_of(images)
+    names = Names(images.obs["file"], aliases)
+    table = read_table(source, list(expected), encoding=encoding, names_image=names.__contains__)
+    return join(table, images.obs, aliases=aliases, exclude=expected)
+
+
+def read_column(source: TableLike, column: str, images: _Images) -> np.ndarray:
+    """Each image's value as text, with "" where the table gives none."""
+    joined = read_and_join(images, source, [column])
+    values = joined.column(find_column(joined.table, column))
+    joined.warn_of(joined.strangers)
+    return values.to_numpy(str)
+
+
+def joined_obs(images: _Images, source: TableLike, encoding: str | None) -> pd.DataFrame:
+    """``images.obs`` with the columns of a table. Those that the files gave stay as they are."""
+    joined = read_and_join(images, source, encoding=encoding)
+    obs = images.obs.copy()
+    for name in filter(heading, joined.table):
+        is_key = name == joined.key and joined.by == "file"
+        if not is_key and name != "id" and not (name in _FROM_FILES and name in obs):
+            obs[name] = _typed(joined.column(name)).array
+    joined.warn_of(joined.strangers)
+    if len(missing := obs.loc[~joined.matched, "file"].unique()):
+        warn(f"{table_name(joined.table)} has no row for images of {some(list(missing))}.")
+    return obs
+
+
+def _typed(values: pd.Series) -> pd.Series:
+    """Numbers if a column holds nothing else. Labels, and codes such as ``01``, stay text."""
+    distinct = pd.DataFrame({"value": values[values != ""].unique()}, dtype=object)
+    if values.name == "label" or distinct.empty or distinct["value"].str.match(r"0\d").any():
+        return values
+    try:
+        numbers = to_numbers(distinct, ["value"])[:, 0]
+    except InputError:
+        return values
+    if distinct["value"].str.fullmatch(r"-?\d+").all():
+        numbers = numbers.astype(int)
+    return values.map(dict(zip(distinct["value"], numbers, strict=True)))

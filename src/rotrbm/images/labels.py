@@ -2,50 +2,62 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from .._errors import InputError
-from .._messages import blame, option, warn
+from .._messages import blame, option, some, warn
 from ..formats import File, read_idx, read_npy, without_suffix
-from ..objects.points import Points
-from .catalog import Catalog
-from .label_table import labels_from_points, labels_from_table
+from ..tables import (
+    LABEL_HEADINGS,
+    OBJECT_HEADINGS,
+    REMARK_HEADINGS,
+    columns_called,
+    headed,
+    heading,
+    read_coordinates,
+    table_name,
+)
+from .imageset import ImageSet
+from .joining import read_and_join
+
+#: The ways to take labels from the paths, apart from a pattern.
+FROM_PATHS = ("folders", "parent", "prefix")
 
 
 def find_labels(
-    how: str | os.PathLike[str] | bool | None, column: str | None, catalog: Catalog, points: Points | None
+    images: ImageSet, how: str | os.PathLike[str] | bool | None, column: str | None
 ) -> np.ndarray | None:
-    """One label a row, with "" where there is none; None if no row has one."""
+    """One label an image, with "" where there is none; None if no image has one."""
     if not isinstance(how, str | os.PathLike | bool | None):
         raise InputError(f"{option('labels')} takes a word, a pattern or a path, not {type(how).__name__}.")
-    if how is None and column is not None and points is not None:
-        how = Path(points.path)
-    if isinstance(how, str | os.PathLike) and how not in ("folders", "parent", "prefix", "none"):
+    if how is None and column is not None:
+        how = images.reader.options.points
+    if isinstance(how, str | os.PathLike) and how not in (*FROM_PATHS, "none"):
         path = Path(how).expanduser()
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a pattern too long to be a name)
-            return _from_file(path, column, catalog, points)
-        if not isinstance(how, str) or "(" not in how or how.lower().endswith((".csv", ".tsv", ".txt")):
+            if path.suffix.lower() == ".npy" or re.search(r"(?i)[-.]idx1?(-\w+)?(\.gz)?$", path.name):
+                return _from_array(path, len(images))
+            return labels_from_table(images, path, column, "label_column")
+        if (
+            not isinstance(how, str)
+            or "(" not in how
+            or how.lower().endswith((".csv", ".tsv", ".txt", ".xlsx"))
+        ):
             raise InputError(
-                f"{option('labels', os.fspath(how))} is not a file; give a CSV file, one of folders, parent, "
+                f"{option('labels', os.fspath(how))} is not a file; give a table, one of folders, parent, "
                 "prefix and none, or a regular expression with the label in brackets."
             )
     if column is not None:
         raise InputError(f"{option('label_column', column)} needs a table; give it as {option('labels')}.")
     if how is False or how == "none":
         return None
-    labels = _from_names(
-        "folders" if how is None or how is True else str(how), [p.file.name for p in catalog.entries]
-    )
-    if any(labels):
-        return np.repeat(labels, [part.count for part in catalog.entries])
-    if how is None:
+    if how is None and not any("/" in entry.file.name for entry in images.reader.catalog.entries):
         return None
-    raise InputError(
-        f"{option('labels', how)} finds no label in names like {catalog.entries[0].file.name!r}; "
-        "give a pattern that fits them, or a CSV file."
-    )
+    return labels_from_paths(images, how if isinstance(how, str) else "folders", "labels")
 
 
 def shared_prefixes(names: list[str]) -> list[str]:
@@ -55,50 +67,118 @@ def shared_prefixes(names: list[str]) -> list[str]:
     return classes if all(prefixes) and 2 <= len(classes) <= len(names) / 2 else []
 
 
-def _prefix(name: str) -> str:
-    stem = without_suffix(name.rpartition("/")[2])
-    return stem.rpartition("-" if "-" in stem else "_")[0]
-
-
-def _from_names(how: str, names: list[str]) -> list[str]:
-    folders = [name.split("/")[:-1] for name in names]
-    if how == "parent":
-        return [path[-1] if path else "" for path in folders]
-    if how == "folders":
-        # Folders that wrap the whole set, as in most zip archives, name no class.
-        depth, deepest = 0, max(map(len, folders))
-        while depth < deepest - 1 and len({tuple(path[: depth + 1]) for path in folders}) == 1:
-            depth += 1
-        return [path[depth] if len(path) > depth else "" for path in folders]
-    bases = [name.rpartition("/")[2] for name in names]
-    if how == "prefix":
+def labels_from_paths(images: ImageSet, how: str, given_as: str) -> np.ndarray:
+    """``how`` is one of `FROM_PATHS` or a pattern, and ``given_as`` is the option that messages name."""
+    numbers, distinct = pd.factorize(images.obs["file"])
+    names = list(distinct)
+    if how in ("folders", "parent"):
+        labels = _folders(names, how)
+    elif how == "prefix":
         labels = list(map(_prefix, names))
     else:
         try:
             pattern = re.compile(how)
         except re.error as error:
             raise InputError(
-                f"{option('labels', how)} is no file and no regular expression ({error})."
+                f"{option(given_as, how)} is no file and no regular expression ({error})."
             ) from error
-        found = map(pattern.search, names if "/" in how else bases)
+        found = (pattern.search(name if "/" in how else name.rpartition("/")[2]) for name in names)
         labels = [(match[min(1, pattern.groups)] or "") if match else "" for match in found]
-    if any(labels) and not all(labels):
-        warn(f"{labels.count(''):,} of the file names hold no label, such as {names[labels.index('')]}.")
-    return labels
-
-
-def _from_file(path: Path, column: str | None, catalog: Catalog, points: Points | None) -> np.ndarray:
-    if points is not None and path.samefile(points.path):
-        return labels_from_points(points, column, catalog)
-    is_npy = path.suffix.lower() == ".npy"
-    if not is_npy and not re.search(r"[-.]idx1?(-\w+)?(\.gz)?$", path.name, re.IGNORECASE):
-        return labels_from_table(path, column, catalog)
-    with blame(path):
-        values = (read_npy if is_npy else read_idx)(File(str(path), str(path)))
-    if values.shape not in ((len(catalog),), (len(catalog), 1)):
+    if not any(labels):
         raise InputError(
-            f"{path} has shape {values.shape}, for {len(catalog):,} images; give one label an image."
+            f"{option(given_as, how)} finds nothing in names like {names[0]!r}; "
+            "give a pattern that fits them, or a table."
         )
+    if not all(labels) and how not in ("folders", "parent"):
+        warn(f"{labels.count(''):,} of the file names hold no label, such as {names[labels.index('')]}.")
+    return np.array(labels)[numbers]
+
+
+def _prefix(name: str) -> str:
+    stem = without_suffix(name.rpartition("/")[2])
+    return stem.rpartition("-" if "-" in stem else "_")[0]
+
+
+def _folders(names: list[str], how: str) -> list[str]:
+    folders = [name.split("/")[:-1] for name in names]
+    if how == "parent":
+        return [path[-1] if path else "" for path in folders]
+    # Folders that wrap the whole set, as in most zip archives, name no class.
+    deepest = max(map(len, folders))
+    depth = 0
+    while depth < deepest - 1 and len({tuple(path[: depth + 1]) for path in folders}) == 1:
+        depth += 1
+    return [path[depth] if len(path) > depth else "" for path in folders]
+
+
+def _from_array(path: Path, count: int) -> np.ndarray:
+    read = read_npy if path.suffix.lower() == ".npy" else read_idx
+    with blame(path):
+        values = read(File(str(path), str(path)))
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(f"{path} has shape {values.shape}, for {count:,} images; give one label an image.")
     kinds, which = np.unique(values.ravel(), return_inverse=True)
     names = np.array(kinds.astype(str).tolist())
-    return np.where(kinds != kinds, "", names)[which]  # NaN is no label
+    return np.where(pd.isna(kinds), "", names)[which]
+
+
+def labels_from_table(images: ImageSet, path: Path, column: str | None, given_as: str) -> np.ndarray:
+    """``column`` is the user's choice if there is one, and ``given_as`` is the option that makes it."""
+    options = images.reader.options
+    if options.points is not None and path.samefile(Path(options.points).expanduser()):
+        table = read_coordinates(path, options.points_unit, options.encoding).table
+        labels = table[_label_column(table, [], column, given_as)].iloc[images.obs["object"] - 1]
+    else:
+        joined = read_and_join(images, path, [] if column is None else [str(column)])
+        taken = [joined.key, *headed(joined.table, ("page", *OBJECT_HEADINGS))]
+        name = _label_column(joined.rows, taken, column, given_as)
+        labels = joined.column(name)
+        if labels.eq("").all():
+            raise InputError(f"{path} gives no image a label; fill in its column {name}.")
+        joined.warn_of(joined.strangers[joined.strangers[name] != ""])
+    _check_spelling(path, labels)
+    return labels.to_numpy(str)
+
+
+def _label_column(table: pd.DataFrame, taken: list[str], asked: str | None, given_as: str) -> str:
+    others = table.drop(columns=taken)
+    filled = others.loc[:, others.ne("").any()]
+    choices = some(list(filled), limit=8)
+    if asked is not None:
+        found = columns_called(table, str(asked))
+        found = found or [name for place, name in enumerate(table, 1) if str(place) == str(asked)]
+        if len(found) != 1:
+            raise InputError(
+                f"{table_name(table)} has no single column {asked!r}; {option(given_as)} can be {choices}."
+            )
+        return found[0]
+
+    titled = (headed(others, headings) for headings in LABEL_HEADINGS)
+    # pandas and R write a running count under an empty heading.
+    has_header = any(map(heading, table))
+    counts = headed(filled, ("", "unnamed0", "index", "row")) if has_header else []
+    aside = headed(filled, REMARK_HEADINGS) + [name for name in counts if table[name].str.isdecimal().all()]
+    found = next(filter(None, titled), [name for name in filled if name not in aside])
+    if not found:
+        raise InputError(f"{table_name(table)} names images but gives no labels; add a column named label.")
+    if len(found) > 1:
+        raise InputError(
+            f"{table_name(table)} has several columns that could be labels ({choices}); "
+            f"choose with {option(given_as)}."
+        )
+    return found[0]
+
+
+def _check_spelling(path: Path, labels: pd.Series) -> None:
+    """Two spellings may be two classes (A and a), so they are kept apart, and pointed out."""
+    seen: dict[object, str] = {}
+    for label in sorted(labels.unique()):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        is_number = re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", plain)
+        other = seen.setdefault(float(plain) if is_number else plain, label)
+        if other != label:
+            warn(
+                f"{path} has the labels {other!r} and {label!r}, which count as two; "
+                "spell them alike if they are one."
+            )
+            return

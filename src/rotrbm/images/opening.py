@@ -19,6 +19,7 @@ from ..formats import (
 from ..objects.masks import Limits, Masks
 from ..objects.pairing import Pairs, separate, without_masks
 from ..objects.points import Points
+from ..tables import read_coordinates
 from .catalog import Catalog, Finder, scan
 from .decisions import check_settings, choose_span, decide_settings
 from .imageset import ImageSet
@@ -72,9 +73,9 @@ def open_images(
         options on channels may still be given, to describe the new files.
     labels : {"folders", "parent", "prefix", "none"}, regular expression or path, optional
         The top subfolder (the default), the image's own folder, the file name before its last ``-``
-        or ``_``, no labels, the first group of a pattern, or a CSV, .npy or IDX file.
+        or ``_``, no labels, the first group of a pattern, or a table, .npy or IDX file.
     label_column : str, optional
-        The column of the CSV that holds the labels.
+        The column of the table that holds the labels.
     masks : path, optional
         A label mask, or a folder of them named after the images. Each object becomes an image.
     points : path, optional
@@ -140,8 +141,9 @@ def open_with(source: Location, options: Options, like: object, verbose: bool) -
             raise InputError(
                 f"{options.points} gives only centres; say how many pixels to cut out with {option('box')}."
             )
-        finder = Points(options.points, options.points_unit, files, settings.box)
-        files = finder.images
+        finder = Points(
+            read_coordinates(options.points, options.points_unit, options.encoding), files, settings.box
+        )
 
     lone_matrix = len(files) == 1 and finder is None and files[0].format != "picture"
     hints = Hints(settings.axes, settings.key, options.key is not None, lone_matrix, channels=settings.chosen)
@@ -165,13 +167,11 @@ def open_with(source: Location, options: Options, like: object, verbose: bool) -
         if like is None:
             settings = replace(settings, span=choose_span(catalog.sides))
         catalog = catalog.widened(settings.span or 0)
-    labels = find_labels(
-        options.labels, options.label_column, catalog, finder if isinstance(finder, Points) else None
-    )
     settings = (decide_settings if like is None else check_settings)(catalog, settings, options)
 
     images = ImageSet(Reader(catalog, settings, options), skipped=skipped)
     images.left_out = left_out
+    labels = find_labels(images, options.labels, options.label_column)
     if labels is not None:
         images.obs["label"] = labels
     return images

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from .._errors import InputError
 from .._messages import option, some, warn
-from ..formats import ChannelFiles, File, find_files, without_suffix
-from ..tables.names import fold
+from ..formats import ChannelFiles, File, find_files, fold, without_suffix
 
 _MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|objects|stardist|nuclei|cells)$")
 _SURELY_MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|stardist)$")

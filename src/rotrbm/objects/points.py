@@ -1,135 +1,128 @@
 """Cut out a box around each row of a coordinate table."""
 
-import math
-import os
-import re
-from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
 from .._errors import InputError
-from .._messages import option, some, warn
+from .._messages import option, some
 from ..formats import METRES, File, Pages, without_suffix
-from ..tables.coordinates import CoordinateTable
-from ..tables.names import Names
-from ..tables.reading import IMAGE_HEADINGS, Row, columns_named
+from ..tables import (
+    FILE_HEADINGS,
+    Coordinates,
+    NoMatchError,
+    aliases_in,
+    headed,
+    join,
+    table_name,
+    to_numbers,
+)
 from .cutouts import Objects, field_of
 
 _IMAGE_COUNTERS = ("imagenumber", "frame", "slice")  # of CellProfiler, TrackMate and Fiji
 
 
-def _image_in(row: Row, column: int) -> str:
-    """Fiji follows the image's name with a colon and the region's."""
-    return re.sub(r"(\.[A-Za-z]\w{1,3}):.*", r"\1", row.cell(column))
+class Points:
+    """A coordinate table, matched to files. Called on an open image, it gives that image's boxes."""
 
+    def __init__(self, coordinates: Coordinates, files: list[File], box: int) -> None:
+        self._coordinates = coordinates
+        self._box = box
+        self._name = table_name(coordinates.table)
+        # Fiji follows the image's name with a colon and the region's.
+        self._table = coordinates.table.replace(r"(\.[A-Za-z]\w{1,3}):.*", r"\1", regex=True)
+        self._pages = np.full(len(self._table), -1)
+        if paged := headed(self._table, ["page"]):
+            self._pages = to_numbers(self._table, paged[:1])[:, 0].astype(int)
+        self._rows = self._assign(files)
 
-class Points(CoordinateTable):
-    """A coordinate table. Called on an open image, it gives that image's boxes."""
+    def _assign(self, files: list[File]) -> dict[str, np.ndarray]:
+        """The rows of each file."""
+        table = self._table
+        titled = headed(table, FILE_HEADINGS)
+        # Most columns hold numbers, which name images only under a fitting heading.
+        naming = [name for name in table if name in titled or table[name].str.contains(r"[^\d.,+-]").any()]
+        obs = pd.DataFrame({"file": [file.name for file in files]}).set_index("file", drop=False)
+        joined = None
+        with suppress(NoMatchError):
+            joined = join(table[naming], obs, aliases=aliases_in(files), whole=True)
 
-    def __init__(self, path: str | os.PathLike[str], unit: str | None, files: list[File], box: int) -> None:
-        super().__init__(path, unit)
-        self._box, self._pages = box, np.full(len(self.rows), -1)
-        if paged := columns_named(self.header, ["page"]):
-            self._pages = self.numbers(paged[:1])[:, 0].astype(int)
-        self._by_file = self._assign(files)
-        self.images = [file for file in files if file in self._by_file]
-
-    def _assign(self, files: list[File]) -> dict[File, list[int]]:
-        """The rows of each image."""
-        names = Names.of(files)
-        titled = columns_named(self.header, set(IMAGE_HEADINGS) - {"id", "name"})
-
-        def merit(column: int) -> int:
-            found = (names.find(cell) for cell in {_image_in(row, column) for row in self.rows})
-            return sum(match.quality for match in found if match and (match.quality > 1 or column in titled))
-
-        columns = [column for column in range(len(self.header.cells)) if column not in self.columns]
-        column = max(columns, key=merit, default=None)
-        if column is None or not merit(column):
+        if joined is None or joined.by == "folder" or not joined.members["target"].is_unique:
             if titled:
                 raise InputError(
-                    f"{self.path} names none of the images: it has {self.rows[0].cell(titled[0])!r}, "
+                    f"{self._name} names none of the images: it has {table[titled[0]].iloc[0]!r}, "
                     f"and they are named like {files[0].name!r}; correct the names."
                 )
             if len(files) > 1:
                 raise InputError(
-                    f"{self.path} does not say which image each point is in; add a column named image."
+                    f"{self._name} does not say which image each point is in; add a column image."
                 )
-            named = [c for c in columns if (cell := _image_in(self.rows[0], c)) != without_suffix(cell)]
-            self._check_one_image(files[0], self.rows, named)
-            return {files[0]: list(range(len(self.rows)))}
-        by_file, strangers = defaultdict(list), []
-        for index, row in enumerate(self.rows):
-            match = names.find(_image_in(row, column))
-            if not row.cell(column):
-                raise InputError(f"{self.path}, line {row.line} names no image; fill in every row.")
-            if match is None:
-                strangers.append(row.cell(column))
-                continue
-            if len(match.files) > 1:
-                meant = some([files[number].name for number in match.files])
-                raise InputError(f"{self.path}, line {row.line} could mean {meant}; write the whole path.")
-            if page := re.match(r"#(\d{1,15})", match.suffix):
-                self._pages[index] = int(page[1])
-            by_file[files[match.files[0]]].append(index)
-        if strangers:
-            examples = some(list(dict.fromkeys(strangers)))
-            warn(f"{len(strangers):,} of the rows of {self.path} match no image: {examples}.")
-        return by_file
+            named = [name for name, cell in table.iloc[0].items() if without_suffix(cell) != cell]
+            self._check_one_image(files[0], table[named])
+            return {files[0].name: np.arange(len(table))}
 
-    def _check_one_image(self, image: File, rows: list[Row], columns: list[int]) -> None:
-        for column in columns:
-            if len(found := list(dict.fromkeys(_image_in(row, column) for row in rows))) > 1:
+        if (blank := table[joined.key].eq("")).any():
+            raise InputError(f"{self._name}, line {blank.idxmax()} names no image; fill in every row.")
+        joined.warn_of(table.drop(joined.rows.index))
+        pages = table[joined.key].str.extract(r"#(\d{1,15})(?:#\w+)?$")[0].astype(float)
+        self._pages = np.where(pages.isna(), self._pages, pages).astype(int)
+        pairs = joined.links.merge(joined.members, on="target").sort_values("line")
+        rows = pd.Series(table.index.get_indexer(pairs["line"]))
+        return {name: own.to_numpy() for name, own in rows.groupby(obs.index[pairs["image"]])}
+
+    def _check_one_image(self, image: File, columns: pd.DataFrame) -> None:
+        for name, values in columns.items():
+            if len(found := values.unique()) > 1:
                 raise InputError(
-                    f"{self.path} is of {len(found):,} images ({self.header.cell(column)} is {some(found)}), "
+                    f"{self._name} is of {len(found):,} images ({name} is {some(list(found))}), "
                     f"not just of {image.name}; name each row's file in a column named image, "
                     "or remove that column if they are one."
                 )
 
     def _in_pixels(self, image: File, pages: Pages, centres: np.ndarray) -> np.ndarray:
         size = pages.pixel_size
-        doubtful = self.unit is None and self.may_be_calibrated
-        if size and doubtful and (centres / size[:2]).max() <= pages.sides.max():
+        unit = self._coordinates.unit
+        doubtful = unit is None and self._coordinates.may_be_calibrated
+        if size and doubtful and len(centres) and (centres / size[:2]).max() <= pages.sides.max():
             raise InputError(
-                f"{image.name} has pixels of {size.x:g} {size.unit}, so {self.path} may be in {size.unit}; "
+                f"{image.name} has pixels of {size.x:g} {size.unit}, so {self._name} may be in {size.unit}; "
                 f"pass {option('points_unit', size.unit)}, or {option('points_unit', 'px')}."
             )
-        if self.unit is None or self.unit == "px":
+        if unit is None or unit == "px" or not len(centres):
             return centres
         if size is None:
             raise InputError(
-                f"{self.path} is in a unit of length, {self.unit}, and {image.name} states no pixel size; "
+                f"{self._name} is in a unit of length, {unit}, and {image.name} states no pixel size; "
                 "convert the coordinates to pixels."
             )
         # Lengths start at the first pixel's corner, and pixels are counted from its centre.
-        return np.asarray(centres * (METRES[self.unit] / METRES[size.unit]) / size[:2] - 0.5)
+        return np.asarray(centres * (METRES[unit] / METRES[size.unit]) / size[:2] - 0.5)
 
     def __call__(self, image: File, pages: Pages) -> Objects:
-        boxes, indices = [], sorted(self._by_file[image], key=lambda index: self._pages[index])
-        centres = []
+        rows = self._rows.get(image.name, np.empty(0, int))
+        rows = rows[np.argsort(self._pages[rows], kind="stable")]
+        page_of = self._pages[rows]
         if pages.count == 1:
-            rows = [self.rows[index] for index in indices]
-            self._check_one_image(image, rows, columns_named(self.header, _IMAGE_COUNTERS))
-        for index, (x, y) in zip(indices, self._in_pixels(image, pages, self.centres[indices]), strict=True):
-            where = f"{self.path}, line {self.rows[index].line}"
-            page = 0 if pages.count == 1 and self._pages[index] < 0 else int(self._pages[index])
+            self._check_one_image(image, self._table.iloc[rows][headed(self._table, _IMAGE_COUNTERS)])
+            page_of = np.maximum(page_of, 0)
+        centres = self._in_pixels(image, pages, self._coordinates.centres[rows])
+
+        windows = np.full((len(rows), 4), self._box)
+        for window, line, page, (x, y) in zip(
+            windows, self._table.index[rows], page_of, centres, strict=True
+        ):
             if not 0 <= page < pages.count:
                 raise InputError(
-                    f"{where}: {image.name} has {pages.count} pages; "
+                    f"{self._name}, line {line}: {image.name} has {pages.count} pages; "
                     f"give one from 0 to {pages.count - 1} in a column named page."
                 )
-            height, width = field_of(pages, page).pixels.shape[1:3]
+            height, width = field_of(pages, int(page)).pixels.shape[1:3]
             if not (-0.5 <= x <= width and -0.5 <= y <= height):
                 raise InputError(
-                    f"{where}: x = {x:g}, y = {y:g} is outside {image.name} ({width} × {height}); "
-                    "x counts pixels across, and y counts rows."
+                    f"{self._name}, line {line}: x = {x:g}, y = {y:g} is outside {image.name} "
+                    f"({width} × {height}); x counts pixels across, and y counts rows."
                 )
-            top, left = (
-                math.ceil(min(y, height - 1) - self._box / 2),
-                math.ceil(min(x, width - 1) - self._box / 2),
-            )
-            top, left = max(top, 1 - self._box), max(left, 1 - self._box)
-            boxes.append((page, index + 1, top, left, self._box, self._box))
-            centres.append((x, y))
-        table = np.array(boxes)
-        return Objects("pt", table[:, 0], table[:, 1], np.array(centres), table[:, 2:])
+            corner = np.ceil(np.minimum((y, x), (height - 1, width - 1)) - self._box / 2)
+            window[:2] = np.maximum(corner, 1 - self._box)
+        return Objects("pt", page_of, rows + 1, centres, windows)

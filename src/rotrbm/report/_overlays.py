@@ -15,8 +15,8 @@ from .._errors import InputError
 from .._progress import progress
 from ..analysis.exploring.pictures import field_picture
 from ..images import ImageSet
-from ..images.columns import TableLike, read_column
 from ..images.fields import FieldObjects, check_not_read, read_fields
+from ..images.joining import TableLike, read_column
 from ..io import TableWriter, output_paths
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
 

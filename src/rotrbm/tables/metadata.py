@@ -10,8 +10,8 @@ from typing import Any
 
 from .._errors import InputError
 from .._messages import some
-from ..images.label_table import _MISSING
 from .reading import IMAGE_HEADINGS, Row, heading, read_rows
+from .text import _MISSING
 
 MetadataLike = str | os.PathLike[str] | Mapping[str, Any]
 

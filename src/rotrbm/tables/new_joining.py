@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from .._messages import some
-from ..formats import fold, without_suffix
+from .._messages import some, warn
+from ..formats import File, fold, without_suffix
 from .new_reading import (
     IMAGE_HEADINGS,
     PLATE_HEADINGS,
@@ -42,6 +42,11 @@ _ALL, _NONE = -1, -2
 
 class NoMatchError(InputError):
     """A table that describes none of the images."""
+
+
+def aliases_in(files: Iterable[File]) -> dict[str, str]:
+    """From the name of each channel's file to that of the image which it is a part of."""
+    return {member.name: file.name for file in files for member in file.members if member is not file}
 
 
 class Names:
@@ -136,6 +141,12 @@ class Join:
         """The `strangers` as a message names them."""
         return [f"{cell} (line {line})".lstrip() for line, cell in self.strangers[self.key].items()]
 
+    def warn_of(self, strangers: pd.DataFrame) -> None:
+        """Point out rows that match no image."""
+        if len(strangers):
+            cells = [cell or f"line {line}" for line, cell in strangers[self.key].drop_duplicates().items()]
+            warn(f"{len(strangers):,} of the rows of {table_name(self.table)} match no image: {some(cells)}.")
+
     def column(self, name: str) -> pd.Series:
         """Each image's value in a column, or "". Two rows that disagree about an image are refused."""
         self._check_widths()
@@ -154,7 +165,7 @@ class Join:
         """Each image's values in all the columns in which no two rows disagree about an image."""
         self._check_widths()
         columns = {}
-        for name in filter(heading, self.table.columns):
+        for name in filter(heading, self.table):
             values = self._values(name)
             if values["image"].is_unique:
                 columns[name] = self._aligned(values)
@@ -224,7 +235,7 @@ def join(
         links, members = _link(keys, obs)
         if len(links):
             return Join(table, obs.index, keys.by, keys.column, links, members)
-    example = some([cell for cell in table.iloc[len(table) // 2] if cell], limit=6)
+    example = some(list(filter(None, table.iloc[len(table) // 2])), limit=6)
     raise NoMatchError(
         f"{table_name(table)} names none of the images: its names and values are like {example!r}, and "
         f"theirs like {str(obs.index[0])!r}; give it a column of ids, file names, wells or folders."

@@ -130,7 +130,8 @@ def to_numbers(table: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
             numbers[row, column] = parse_number(cell, marks)
         except ValueError as error:
             where = f"{table_name(table)}, line {table.index[row]}"
-            raise InputError(f"{where}: {columns[column]} is {cells[row, column]!r}, {error}.") from None
+            shown = repr(cells[row, column]) if cell else "a missing value"
+            raise InputError(f"{where}: {columns[column]} is {shown}, {error}.") from None
     return numbers
 
 
