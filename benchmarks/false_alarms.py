@@ -5,15 +5,13 @@ Run as ``python benchmarks/false_alarms.py``, with ``nuclei/`` under ``ROTRBM_DA
 
 import itertools
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.comparing.comparison import details_of
-from rotrbm.analysis.comparing.contrasts import find_contrasts
+from rotrbm.analysis.comparing.contrasts import Profiles, find_contrasts
 
 SPLITS = 200
 
@@ -27,14 +25,13 @@ def main() -> None:
     print(
         result.verdict, "\n\nShare of splits under 0.05: features, any adjusted measure, any unadjusted one"
     )
-    both, rng = details_of(result).profiles, np.random.default_rng(0)
-    for line in both.replicates.levels:
-        rows = both.replicates.groups == line
-        measures = {name: values[rows] for name, values in both.measures.items()}
+    both, rng = result.details.profiles, np.random.default_rng(0)
+    for line in np.unique(both.groups):
+        rows = both.groups == line
         count, found = int(rows.sum()), []
         for half in itertools.combinations(range(count), count // 2):
-            halves = replace(both.replicates, groups=np.where(np.isin(range(count), half), "a", "b"))
-            one = replace(both, replicates=halves, measures=measures, features=both.features[rows])
+            halves = np.where(np.isin(range(count), half), "a", "b")
+            one = Profiles(halves, both.measures[rows], both.features[rows])
             (tested,) = find_contrasts(one, None, 0)
             unadjusted = min(measure.p for measure in tested.measures) < 0.05
             found.append([tested.features.found, bool(tested.found), unadjusted])

@@ -1,24 +1,22 @@
 """Comparisons between groups, from the profiles to the verdict."""
 
 import shutil
-from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from analysis.plates import named
 from analysis.shapes import fitted, shapes
 from numpy.testing import assert_allclose
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.comparing.comparison import details_of
-from rotrbm.analysis.comparing.contrasts import find_contrasts, overall
-from rotrbm.analysis.comparing.profiles import make_profiles
+from rotrbm.analysis.comparing.contrasts import Profiles, Verdict, find_contrasts, overall
 from rotrbm.analysis.comparing.replicates import find_replicates
-from rotrbm.analysis.comparing.verdict import Wording
 
 
 def simulated(sizes, shifts, control=None, cells=5, seed=0):
-    """The wording for groups a, b, c... of wells, which differ from each other more than their cells do."""
+    """The verdict for groups a, b, c... of wells, which differ from each other more than their cells do."""
     rng = np.random.default_rng(seed)
     wells = np.repeat(np.arange(sum(sizes)), cells)
     groups = np.repeat(np.arange(len(sizes)), sizes)[wells]
@@ -26,20 +24,27 @@ def simulated(sizes, shifts, control=None, cells=5, seed=0):
     values[:, :3] += np.array(shifts)[groups, None]
     ids = np.array([f"{k}.png" for k in range(len(wells))])
     table = {"id": ids, "well": [f"w{well}" for well in wells], "group": np.array(list("abcd"))[groups]}
-    measured = {"id": ids, "area": 100 + values[:, 0], "solidity": np.where(wells, values[:, 5], np.nan)}
-    profiles = make_profiles(find_replicates(ids, table, "group", "well"), measured, 0 * wells, values)
-    return Wording("well", {"area": "µm²"}, {}, find_contrasts(profiles, control, 0), overall(profiles, 0))
+    measured = pd.DataFrame({"area": 100 + values[:, 0], "solidity": np.where(wells, values[:, 5], np.nan)})
+    profiles = profiled(find_replicates(named(ids), table, "group", "well"), measured, values)
+    return Verdict("well", {"area": "µm²"}, {}, find_contrasts(profiles, control, 0), overall(profiles, 0))
+
+
+def profiled(replicates, measured, features):
+    return Profiles(
+        replicates.groups.to_numpy(), replicates.mean(measured), replicates.mean_features(features)
+    )
 
 
 def test_a_difference_is_found_in_the_measure_that_has_it():
-    wording = simulated([4, 4], [0, 20])
-    assert wording.differ and [one.measure for one in wording.contrasts[0].found] == ["area"]
-    assert wording.text().splitlines() == [
+    verdict = simulated([4, 4], [0, 20])
+    assert verdict.differ and [one.measure for one in verdict.contrasts[0].found] == ["area"]
+    assert verdict.text().splitlines() == [
         "b differs from a (p = 0.029; 4 against 4 wells).",
         "  area: 120 µm² against 99.8 µm² (+20%, p = 0.029)",
     ]
 
 
+@pytest.mark.slow
 def test_many_cells_do_not_make_like_groups_differ():
     found = [simulated([5, 5], [0, 0], cells=40, seed=seed) for seed in range(20)]
     assert sum(one.differ for one in found) <= 3
@@ -47,19 +52,19 @@ def test_many_cells_do_not_make_like_groups_differ():
 
 
 def test_three_wells_each_are_too_few_however_large_the_difference():
-    wording = simulated([3, 3], [0, 100], cells=100)
-    assert wording.differ is None and wording.contrasts[0].features.p == pytest.approx(0.1)
-    assert "too few wells to tell" in wording.text() and "at least 4 in each" in wording.text()
+    verdict = simulated([3, 3], [0, 100], cells=100)
+    assert verdict.differ is None and verdict.contrasts[0].features.p == pytest.approx(0.1)
+    assert "too few wells to tell" in verdict.text() and "at least 4 in each" in verdict.text()
 
 
 def test_several_groups_meet_the_control_or_the_rest():
-    wording = simulated([5, 5, 5], [0, 0, 20], control="a")
-    assert [(one.group, one.reference, one.features.found) for one in wording.contrasts] == [
+    verdict = simulated([5, 5, 5], [0, 0, 20], control="a")
+    assert [(one.group, one.reference, one.features.found) for one in verdict.contrasts] == [
         ("b", "a", False),
         ("c", "a", True),
     ]
-    assert wording.contrasts[1].features[2:4] == pytest.approx((2 / 252, 4 / 252))
-    assert wording.overall.found and wording.text().startswith("The groups differ")
+    assert verdict.contrasts[1].features[2:4] == pytest.approx((2 / 252, 4 / 252))
+    assert verdict.overall.found and verdict.text().startswith("The groups differ")
     contrasts = simulated([5, 5, 5], [0, 0, 20]).contrasts
     assert [(one.group, *map(len, one.sides)) for one in contrasts] == [
         ("a", 5, 10),
@@ -80,11 +85,12 @@ def test_triplicates_can_show_that_some_group_differs_but_not_which():
 )
 def test_a_group_of_one_is_not_tested(sizes, differ):
     with pytest.warns(rotrbm.io.ReadingWarning, match="more than one well"):
-        wording = simulated(sizes, [0, 20, 40])
-    assert wording.differ is differ and "allow no test" in wording.text()
-    assert np.isnan(wording.contrasts[-1].features.p)
+        verdict = simulated(sizes, [0, 20, 40])
+    assert verdict.differ is differ and "allow no test" in verdict.text()
+    assert np.isnan(verdict.contrasts[-1].features.p)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["encoder", "iri"])
 def test_profiles_are_the_means_of_each_well(name):
     data, wells = shapes(), np.arange(32) // 4
@@ -100,10 +106,11 @@ def test_profiles_are_the_means_of_each_well(name):
     shares = (result.images["cluster"][:32] == result.images["cluster"][0]).reshape(8, 4).mean(axis=1)
     assert_allclose(profiles[f"Cells_cluster_{result.images['cluster'][0]}"], shares)
     assert result.differ and set(result.differences["group"]) == {"ell"}
-    own, other = details_of(result).telling["ell"]
+    (own, _), (other, _) = result.details.examples["ell"]
     assert (sorted(wells[own[:4]]), sorted(wells[other[:4]])) == ([0, 1, 2, 3], [4, 5, 6, 7])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::rotrbm.io.ReadingWarning")
 def test_the_cell_lines_differ_and_halves_of_one_do_not(real_data, tmp_path):
     for path in sorted((real_data("nuclei") / "images").iterdir())[:14]:  # all of one line, and four more
@@ -119,14 +126,14 @@ def test_the_cell_lines_differ_and_halves_of_one_do_not(real_data, tmp_path):
     )
 
     def profiles(names, groups):
-        replicates = find_replicates(nuclei.ids, {"image": names, "group": groups}, "group", None)
-        return make_profiles(replicates, measured, clusters, features)
+        replicates = find_replicates(nuclei, {"image": names, "group": groups}, "group", None)
+        measures = pd.DataFrame(measured)[["area", "solidity", "mean_0"]].join(pd.get_dummies(clusters, "c"))
+        return profiled(replicates, measures, features)
 
     (lines,) = find_contrasts(profiles(fields, [name.partition("_")[0] for name in fields]), None, 0)
     assert lines.features.found and "area" in [one.measure for one in lines.found]
     line, rng, halves = profiles(fields[:10], [0, 1] * 5), np.random.default_rng(0), []
     for _ in range(200):
-        split = replace(line.replicates, groups=rng.permutation(line.replicates.groups))
-        halves += find_contrasts(replace(line, replicates=split), None, 0)
+        halves += find_contrasts(line._replace(groups=rng.permutation(line.groups)), None, 0)
     assert 0.01 <= np.mean([one.features.found for one in halves]) <= 0.09
     assert 0.01 <= np.mean([bool(one.found) for one in halves]) <= 0.09

@@ -22,6 +22,7 @@ def compare(run, model, folder):
     return lambda *options: run(*common, "-o", "out", *options)
 
 
+@pytest.mark.slow
 def test_the_tables_and_the_page(compare, visit):  # noqa: F811
     result = compare("--control", "plain")
     assert result.out.startswith("The groups differ") and "=1+1 differs from plain (p = 0.016" in result.out
@@ -34,13 +35,14 @@ def test_the_tables_and_the_page(compare, visit):  # noqa: F811
     expect(page.locator(".contrast h2")).to_have_text([f"{LABEL} against plain", "=1+1 against plain"])
     assert page.locator("b").count() == 0 and page.locator("#profiles circle").count() == 15
     assert page.evaluate("document.documentElement.scrollWidth") == 380
-    shown = page.locator(".telling").first.locator("img:visible")
+    shown = page.locator(".extremes").first.locator("img:visible")
     before = shown.evaluate_all("all => all.map(one => [one.title.slice(0, 4), one.naturalWidth])")
     assert before == [["ell/", 32]] * 12
     page.check("#stretch")
     expect(shown).to_have_class(["picture own"] * 12)
 
 
+@pytest.mark.slow
 def test_pycytominer_reads_the_profiles(compare):
     pycytominer = pytest.importorskip("pycytominer")
     header = list(compare().rows("out/profiles.csv")[0])
@@ -54,6 +56,7 @@ def test_pycytominer_reads_the_profiles(compare):
     assert len(pycytominer.consensus(scaled, replicate_columns=["Metadata_kind"])) == 3
 
 
+@pytest.mark.slow
 def test_mistakes_are_refused_before_the_work_and_nothing_is_half_replaced(compare, monkeypatch):
     for options, message in [
         (("--control", "none"), "is no group; they are"),
@@ -70,6 +73,7 @@ def test_mistakes_are_refused_before_the_work_and_nothing_is_half_replaced(compa
     assert [path.read_text() for path in Path("out").iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 def test_features_come_as_anndata(run, model, folder):
     anndata = pytest.importorskip("anndata")
     rows = run("features", model, folder, "-o", "f.csv").rows("f.csv")
@@ -80,6 +84,7 @@ def test_features_come_as_anndata(run, model, folder):
     assert_array_equal(data[:, "f3"].X.ravel(), np.float32([row["f3"] for row in rows]))
 
 
+@pytest.mark.slow
 def test_evaluate_finds_the_channel_that_tells_the_classes_apart(run, model, folder):
     rng = np.random.default_rng(0)
     for k in range(24):

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from analysis.plates import named
 
 from rotrbm import InputError
 from rotrbm.analysis.comparing.replicates import find_replicates
+from rotrbm.images import as_image_set
 from rotrbm.io import ReadingWarning, open_images
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -17,8 +19,7 @@ CLEAN = "image,well,dose\na.tif,01,low\nb.tif,02,low\nc.tif,03,10 µM\nd.tif,04,
 def joined(tmp_path):
     def join(text, fields=FIELDS, by="dose", unit=None, objects=2):
         (path := tmp_path / "plate.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        ids = [f"{name}#obj{k}" for name in fields for k in range(1, objects + 1)] or fields
-        return find_replicates(np.array(ids), path, by, unit)
+        return find_replicates(named(fields, objects), path, by, unit)
 
     return join
 
@@ -26,7 +27,7 @@ def joined(tmp_path):
 def design(found):
     """The replicate and the group of each field, in the order of the images."""
     owners = dict.fromkeys(found.of_image[found.of_image >= 0].tolist())
-    return [f"{found.names[k]}: {found.groups[k]}" for k in owners]
+    return [f"{found.groups.index[k]}: {found.groups.iloc[k]}" for k in owners]
 
 
 @pytest.mark.parametrize(
@@ -90,9 +91,9 @@ def test_whole_images_are_grouped_by_folder_or_stack_and_else_get_a_warning(join
     pages = joined(
         CLEAN.replace("well", "n"), [f"{name}#{k}" for name in FIELDS for k in range(3)], objects=0
     )
-    assert (pages.noun, len(pages.names)) == ("stack", 4)
+    assert (pages.noun, len(pages.groups)) == ("stack", 4)
     with pytest.warns(ReadingWarning, match="Each image counts as a replicate.*--unit"):
-        assert len(joined(CLEAN, objects=0).names) == 4
+        assert len(joined(CLEAN, objects=0).groups) == 4
 
 
 def test_numbers_name_files_and_pages_only_under_a_fitting_heading(joined):
@@ -154,8 +155,8 @@ def test_what_cannot_be_settled_is_refused(joined, text, options, message):
 def test_several_columns_name_a_replicate_and_only_shared_columns_are_kept(joined):
     text = "image,repeat,site,dose\n" + "\n".join(f"f{k}.tif,{k // 2 % 2},{k % 2},{k // 4}" for k in range(8))
     found = joined(text, [f"f{k}.tif" for k in range(8)], unit="dose,repeat")
-    assert found.names.tolist() == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
-    assert {name: "".join(values) for name, values in found.columns.items()} == {
+    assert found.groups.index.tolist() == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
+    assert {name: "".join(values) for name, values in found.metadata.items()} == {
         "repeat": "0101",
         "dose": "0011",
     }
@@ -165,7 +166,8 @@ def test_a_data_frame_describes_the_rows_of_an_array():
     frame = pytest.importorskip("pandas").DataFrame(
         {"id": range(5), "well": list("ppqrs"), "dose": [0, 0, 0, 1, 1]}
     )
-    assert design(find_replicates(np.arange(5), frame, "dose", "well")) == ["p: 0", "q: 0", "r: 1", "s: 1"]
+    images = as_image_set(np.zeros((5, 2, 2)))
+    assert design(find_replicates(images, frame, "dose", "well")) == ["p: 0", "q: 0", "r: 1", "s: 1"]
 
 
 def test_a_channel_s_file_stands_for_its_image(save, tmp_path):
@@ -174,5 +176,5 @@ def test_a_channel_s_file_stands_for_its_image(save, tmp_path):
             save(f"in/{name}_{channel}.png", np.eye(8, dtype=np.uint8))
     stack = open_images(tmp_path / "in", channel_files="w1,w2")
     table = {"FileName_DNA": [f"{name}_w2.png" for name in "abcd"], "dose": list("xxyy")}
-    found = find_replicates(stack.ids, table, "dose", "field", stack)
+    found = find_replicates(stack, table, "dose", "field")
     assert design(found) == ["a.png: x", "b.png: x", "c.png: y", "d.png: y"]

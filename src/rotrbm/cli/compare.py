@@ -47,7 +47,7 @@ def compare(
     report, tables = output / "report.html", [output / name for name in _TABLES]
     for path in (report, *tables):
         check_file(path, [*job.inputs, metadata])
-    replicates = find_replicates(job.stack.ids, metadata, by, unit, job.stack)
+    replicates = find_replicates(job.stack, metadata, by, unit)
     control = None if control is None else replicates.level(control)
     job.check_cluster_count(clusters)
     say(f"Comparing {counted(len(replicates.levels), 'group')}, with one profile for each {replicates.noun}.")

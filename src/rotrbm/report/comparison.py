@@ -4,20 +4,22 @@ import os
 from typing import Any
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..analysis.comparing import verdict
-from ..analysis.comparing.comparison import Comparison, details_of
+from ..analysis import Comparison
+from ..analysis.comparing.contrasts import p_text
 from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
 from ..images import ImageSet, as_image_set, resized
-from ._dot_plots import profile_map, strip
 from .rendering import render
 from .thumbnails import data_uri
 
 _TILE = 96
+_MOST_IN_STRIP = 100
+_MOST_ON_MAP = 2_000
 
 
 def write_comparison(
@@ -33,53 +35,26 @@ def write_comparison(
         Those that were compared.
     title : str, default="Images"
     """
-    collection, details = as_image_set(images), details_of(comparison)
-    if not np.array_equal(collection.ids, comparison.images["id"]):
+    images = as_image_set(images)
+    if not np.array_equal(images.ids, comparison.images["id"]):
         raise InputError("These are not the images that were compared; give the same ones.")
-    profiles, wording = details.profiles, details.wording
-    replicates, rng = profiles.replicates, np.random.default_rng(0)
-    levels = replicates.levels
-    colours = {
-        level: f"#{rgb.tobytes().hex()}"
-        for level, rgb in zip(levels, pictures.palette(len(levels)), strict=True)
-    }
-
-    sections: list[dict[str, Any]] = []
-    for contrast in wording.contrasts:
-        names = contrast.group, verdict.reference_of(contrast)
-        tints = colours[contrast.group], colours.get(contrast.reference or "", "#5d6877")
-        sides = []
-        for k, telling in enumerate(details.telling[contrast.group]):
-            members = np.flatnonzero(np.isin(replicates.of_image, contrast.sides[k]))
-            random = rng.permutation(members)[: len(telling) // 2 or 1]
-            sides.append({"name": names[k], "colour": tints[k], "telling": telling, "random": random})
-        strips = {
-            name: strip([values[side] for side in contrast.sides])
-            for name, values in profiles.measures.items()
-        }
-        sections.append(
-            {"contrast": contrast, "names": names, "colours": tints, "sides": sides, "strips": strips}
-        )
-
-    shown = [
-        side[kind] for section in sections for side in section["sides"] for kind in ("telling", "random")
-    ]
+    details = comparison.details
+    levels = details.replicates.levels
+    palette = [f"#{rgb.tobytes().hex()}" for rgb in pictures.palette(len(levels))]
+    shown = [rows for sides in details.examples.values() for side in sides for rows in side]
     page = render(
         __package__,
         "comparison",
         ["comparison.css"],
+        **details._asdict(),
         title=title,
-        words=verdict,
-        wording=wording,
-        replicates=replicates,
-        counts=profiles.counts,
-        colours=colours,
-        map=profile_map(profiles.features),
-        sections=sections,
-        typical=details.typical,
-        ids=collection.ids,
-        pictures=_pictures(collection, np.unique(np.concatenate([*shown, *details.typical.values()]))),
-        reading="" if collection.settings is None else collection.settings.describe(),
+        p_text=p_text,
+        strip=_strip,
+        colours=dict(zip(levels, palette, strict=True)),
+        map=_profile_map(details.profiles.features),
+        ids=images.ids,
+        pictures=_pictures(images, np.unique(np.concatenate([*shown, *details.typical.values()]))),
+        reading="" if images.settings is None else images.settings.describe(),
         version=__version__,
     )
     with atomic_path(path) as temporary:
@@ -88,9 +63,8 @@ def write_comparison(
 
 def _pictures(images: ImageSet, rows: np.ndarray) -> dict[int, tuple[str, str]]:
     """Each image in one shared range of brightness, since that may be the difference, and in its own."""
-    squares = np.concatenate(
-        [resized(images.squares(part), min(images.side, _TILE)) for part in images.walk(rows)]
-    )
+    side = min(images.side, _TILE)
+    squares = np.concatenate([resized(images.squares(part), side) for part in images.walk(rows)])
     colour = pictures.is_colour(squares, images.settings)
     own = np.array([pictures.display_range(square, colour) for square in squares[:, None]])
     # One speck of bright dirt must not leave all other images dark.
@@ -100,3 +74,29 @@ def _pictures(images: ImageSet, rows: np.ndarray) -> dict[int, tuple[str, str]]:
         return data_uri(pictures.to_screen(square[None], ends, images.inverted)[0], "jpeg")
 
     return {row: (uri(squares[k], shared), uri(squares[k], own[k])) for k, row in enumerate(rows.tolist())}
+
+
+def _strip(values: np.ndarray, sides: tuple[np.ndarray, ...]) -> list[tuple[np.ndarray, float]]:
+    """For each side, the places of its replicates and of their mean on one axis, from 0 to 1."""
+    known = [np.sort(values[side][np.isfinite(values[side])]) for side in sides]
+    if not all(map(len, known)):
+        return []
+    both = np.concatenate(known)
+    places = [np.interp(side, [both.min(), both.max()], [0, 1]) for side in known]
+    return [(_thinned(side, _MOST_IN_STRIP), side.mean()) for side in places]
+
+
+def _profile_map(features: np.ndarray) -> dict[str, Any] | None:
+    """Two principal components on one scale: each dot's replicate and place, and the axes' ``shares``."""
+    if min(features.shape) < 3 or not np.ptp(features, axis=0).any():
+        return None
+    pca = PCA(2, random_state=0)
+    places = pca.fit_transform(features)
+    places -= (places.min(axis=0) + places.max(axis=0)) / 2
+    places /= np.max(np.abs(places) / [200, 105])  # half the width and height of the picture
+    rows = _thinned(np.arange(len(places)), _MOST_ON_MAP)
+    return {"dots": zip(rows, places[rows].round(1), strict=True), "shares": pca.explained_variance_ratio_}
+
+
+def _thinned(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]

@@ -2,31 +2,35 @@
 
 import tempfile
 from dataclasses import dataclass, field
-from typing import IO
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...estimators import Encoder, ImagesLike, InvariantClustering
-from ...images import ImageSet, as_image_set
+from ...images import ImageSet, as_columns, as_image_set
+from ...tables import TableLike
 from ..encoding import encode
-from ..measuring.measurements import joined, unit_of
+from ..exploring.pictures import typical_first
+from ..measuring.measurements import joined, measured_names, unit_of
 from ..measuring.traits import Traits
 from ..table import measurer_for
-from .contrasts import Difference, find_contrasts, overall
-from .examples import most_telling, most_typical
-from .profiles import Profiles, make_profiles
-from .replicates import MetadataLike, Replicates, find_replicates
-from .verdict import Wording
+from .contrasts import Contrast, Profiles, Verdict, find_contrasts, overall
+from .replicates import Replicates, find_replicates
+
+_N_EXTREME = 12
+_N_TYPICAL = 4
+_MOST_CANDIDATES = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class Details:
+class Details(NamedTuple):
     """What the page shows beyond the tables. Images are given by their rows."""
 
+    replicates: Replicates
     profiles: Profiles
-    wording: Wording
-    #: For each contrast's group, its most telling images and its reference's.
-    telling: dict[str, tuple[np.ndarray, ...]]
+    verdict: Verdict
+    #: For each contrast's group, its most extreme images and random ones, and the same of its reference.
+    examples: dict[str, list[tuple[np.ndarray, np.ndarray]]]
     #: The most typical images of each cluster, by the name of its measure.
     typical: dict[str, np.ndarray]
 
@@ -55,13 +59,13 @@ class Comparison:
     differences: dict[str, np.ndarray] = field(repr=False)
     profiles: dict[str, np.ndarray] = field(repr=False)
     images: dict[str, np.ndarray] = field(repr=False)
-    _details: Details = field(repr=False)
+    details: Details = field(repr=False)
 
 
 def compare(
     model: Encoder,
     images: ImagesLike,
-    metadata: MetadataLike,
+    metadata: TableLike,
     by: str,
     *,
     unit: str | None = None,
@@ -105,12 +109,10 @@ def compare(
     >>> nuclei = open_images("fields/", masks="masks/")  # doctest: +SKIP
     >>> print(compare(model, nuclei, "plate.csv", "treatment", unit="well").verdict)  # doctest: +SKIP
     """
-    collection = as_image_set(images)
-    replicates = find_replicates(
-        collection.ids, metadata, by, unit, collection if collection.has_files else None
-    )
+    images = as_image_set(images)
+    replicates = find_replicates(images, metadata, by, unit)
     control = None if control is None else replicates.level(str(control))
-    return compare_replicates(model, collection, replicates, control, n_clusters, random_state, verbose)
+    return compare_replicates(model, images, replicates, control, n_clusters, random_state, verbose)
 
 
 def compare_replicates(
@@ -123,53 +125,77 @@ def compare_replicates(
     verbose: bool,
 ) -> Comparison:
     """`compare`, once the metadata are joined, which a command does before it spends time on a model."""
-    measurements = joined(measurer_for(model, images).parts(verbose=verbose))
+    rng = np.random.default_rng(seed)
+    measured = joined(measurer_for(model, images).parts(verbose=verbose))
     with tempfile.TemporaryFile() as file:
-        features = _spooled(model, images, file, verbose)
+        for rows in images.walk(label="Encoding", verbose=verbose):
+            file.write(encode(model, images, rows).astype(np.float32).tobytes())
+        file.flush()
+        features = np.memmap(file, np.float32, "r").reshape(len(images), -1)
         clustering = InvariantClustering(n_clusters, encoder=model, random_state=seed, verbose=verbose)
         clusters = clustering.fit(images, features=features).labels_
-        profiles = make_profiles(replicates, measurements, clusters, features)
-        contrasts, rng = find_contrasts(profiles, control, seed), np.random.default_rng(seed)
-        telling = {one.group: most_telling(one, profiles, features, rng) for one in contrasts}
-        typical = most_typical(clusters, features, rng)
-    units = {name: unit_of(name, measurements) for name in profiles.measures}
-    traits = Traits(measurements, clusters)
+        measures = _measures(replicates, images.obs, measured, clusters)
+        profiles = Profiles(replicates.groups.to_numpy(), measures, replicates.mean_features(features))
+        contrasts = find_contrasts(profiles, control, seed)
+        examples = {
+            one.group: _examples(one, profiles, replicates.of_image, features, rng) for one in contrasts
+        }
+        typical = {f"cluster_{k}": _typical(clusters == k, features, rng) for k in np.unique(clusters)}
+
     # The clusters' medians would be mistaken for those of the groups.
-    phrases = traits.phrases(medians=False)
-    described = {f"cluster_{k}": phrase for k, phrase in zip(traits.groups, phrases, strict=True)}
-    wording = Wording(replicates.noun, units, described, contrasts, overall(profiles, seed))
-    kept, owners = replicates.of_image >= 0, replicates.of_image
-    columns = {
-        "id": images.ids,
-        "replicate": np.where(kept, replicates.names[owners], ""),
-        "group": np.where(kept, replicates.groups[owners], ""),
-        "cluster": clusters,
-    }
-    details = Details(profiles, wording, telling, typical)
-    return Comparison(
-        wording.text(), wording.differ, _differences(wording), profiles.table(), columns, details
-    )
+    descriptions = dict(zip(typical, Traits(measured, clusters).phrases(medians=False), strict=True))
+    units = {name: unit_of(name, measured) for name in measures}
+    verdict = Verdict(replicates.noun, units, descriptions, contrasts, overall(profiles, seed))
+    owners = replicates.groups.rename("group").rename_axis("replicate").reset_index()
+    listed = as_columns(owners.reindex(replicates.of_image, fill_value="").assign(cluster=clusters))
+    tables = verdict.table(), _profile_table(replicates, profiles), {"id": images.ids, **listed}
+    details = Details(replicates, profiles, verdict, examples, typical)
+    return Comparison(verdict.text(), verdict.differ, *tables, details)
 
 
-def details_of(comparison: Comparison) -> Details:
-    return comparison._details
+def _measures(
+    replicates: Replicates, obs: pd.DataFrame, measured: dict[str, np.ndarray], clusters: np.ndarray
+) -> pd.DataFrame:
+    """Each replicate's mean measurements, NaN if unknown, and its share of each cluster."""
+    means = replicates.mean(pd.DataFrame({name: measured[name] for name in measured_names(measured)}))
+    if "field" in obs:
+        fields = obs.assign(replicate=replicates.of_image).query("replicate >= 0")
+        if fields.groupby("field")["replicate"].nunique().max() == 1:  # unless replicates divide fields
+            means["objects_per_field"] = replicates.counts / fields.groupby("replicate")["field"].nunique()
+    return means.join(replicates.mean(pd.get_dummies(clusters, prefix="cluster")))
 
 
-def _spooled(model: Encoder, images: ImageSet, file: IO[bytes], verbose: bool) -> np.ndarray:
-    """The features of all ``images``, as a map of ``file``."""
-    for rows in images.walk(label="Encoding", verbose=verbose):
-        file.write(encode(model, images, rows).astype(np.float32).tobytes())
-    file.flush()
-    return np.memmap(file, np.float32, "r").reshape(len(images), -1)
+def _profile_table(replicates: Replicates, profiles: Profiles) -> dict[str, np.ndarray]:
+    """As pycytominer infers them, columns start with ``Metadata_`` or with a compartment."""
+    table = replicates.metadata.rename(columns=lambda name: f"Metadata_{name.removeprefix('Metadata_')}")
+    for name, values in (("Replicate", replicates.groups.index), ("Object_Count", replicates.counts)):
+        table[f"Metadata_{name}_2" if f"Metadata_{name}" in table else f"Metadata_{name}"] = values
+    features = pd.DataFrame(profiles.features, dtype=np.float32).add_prefix("f")
+    return as_columns(table.join(profiles.measures.join(features).add_prefix("Cells_")))
 
 
-def _differences(wording: Wording) -> dict[str, np.ndarray]:
-    rows: list[tuple[str, Difference]] = [] if wording.overall is None else [("", wording.overall)]
-    rows += [(pair.group, one) for pair in wording.contrasts for one in (pair.features, *pair.measures)]
-    return {
-        "measure": np.array([one.measure for _, one in rows]),
-        "group": np.array([group for group, _ in rows]),
-        "effect": np.round([one.effect for _, one in rows], 4),
-        "p": np.array([one.p for _, one in rows]),
-        "p_adjusted": np.array([one.p_adjusted for _, one in rows]),
-    }
+def _examples(
+    contrast: Contrast, profiles: Profiles, owners: np.ndarray, features: np.ndarray, rng: np.random.Generator
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Of each side, the images furthest along the line from the other side's mean, and random ones."""
+    if not all(map(len, contrast.sides)):
+        return []
+    own, other = (profiles.features[side].mean(axis=0) for side in contrast.sides)
+    chosen = []
+    for side, direction in zip(contrast.sides, (own - other, other - own), strict=True):
+        rows = _sample(np.isin(owners, side), rng)
+        rows = rows[np.argsort(features[rows] @ -direction.astype(np.float32), kind="stable")]
+        # Replicates take turns, so that one odd field cannot fill the row.
+        turns = pd.Series(rows).groupby(owners[rows]).cumcount().to_numpy()
+        extremes = rows[np.argsort(turns, kind="stable")[:_N_EXTREME]]
+        chosen.append((extremes, rng.permutation(rows)[: _N_EXTREME // 2]))
+    return chosen
+
+
+def _typical(is_member: np.ndarray, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rows = _sample(is_member, rng)
+    return rows[typical_first(features[rows], np.zeros(len(rows), int))[:_N_TYPICAL]]
+
+
+def _sample(wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(np.flatnonzero(wanted))[:_MOST_CANDIDATES])

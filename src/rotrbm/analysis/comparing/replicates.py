@@ -1,179 +1,158 @@
-"""The design of an experiment: each image's replicate, and each replicate's group."""
+"""The design of an experiment: each image's replicate, each replicate's group, and its profile."""
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import gen_batches
 
+from ... import tables
 from ..._errors import InputError
 from ..._messages import option, some, warn
-from ...images.groups import fields_of, is_cut_out
-from ...images.imageset import ImageSet
-from ...tables.joining import Join, file_of, join
-from ...tables.metadata import PLATE_HEADINGS, WELL_HEADINGS, Metadata, read_metadata
-from ...tables.metadata import MetadataLike as MetadataLike
-from ...tables.reading import SUMMARY_HEADINGS, heading
+from ...images import ImageSet
 
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
     """The fields or wells that are compared, in the order of their groups and then of their names."""
 
-    #: The heading of the column of groups, and the word for one replicate, such as "well".
-    by: str
+    #: The word for one replicate, such as "well".
     noun: str
-    names: np.ndarray
-    groups: np.ndarray
+    #: Each replicate's group, indexed by its name, under the table's heading.
+    groups: pd.Series
     #: For each image, the number of its replicate, or -1 if it is left out.
     of_image: np.ndarray
     #: The table's columns that have one value in each replicate.
-    columns: dict[str, np.ndarray]
+    metadata: pd.DataFrame
     #: The warnings that were given.
     notes: list[str]
 
     @property
     def levels(self) -> list[str]:
-        return list(dict.fromkeys(self.groups.tolist()))
+        return self.groups.unique().tolist()
 
     def level(self, asked: str) -> str:
         """The group that the user means by ``asked``."""
-        found = [name for name in self.levels if name == asked]
-        found = found or [name for name in self.levels if _spelling(name) == _spelling(asked)]
-        if len(found) != 1:
+        found = [name for name in self.levels if _spelling(name) == _spelling(asked)]
+        if asked not in found and len(found) != 1:
             raise InputError(f"{option('control', asked)} is no group; they are {some(self.levels, 12)}.")
-        return found[0]
+        return asked if asked in found else found[0]
+
+    def mean(self, values: pd.DataFrame) -> pd.DataFrame:
+        """Each replicate's mean of ``values``, which have a row for each image."""
+        return values.groupby(self.of_image).mean().drop(-1, errors="ignore")
+
+    def mean_features(self, features: np.ndarray) -> np.ndarray:
+        """The same for ``features``, which may be on disk and are read in parts."""
+        sums = np.zeros((len(self.groups) + 1, features.shape[1]))  # the last row takes what is left out
+        for rows in gen_batches(len(features), 4096):
+            part = pd.DataFrame(features[rows], dtype=float).groupby(self.of_image[rows]).sum()
+            sums[part.index] += part.to_numpy()
+        return sums[:-1] / self.counts[:, None]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.of_image[self.of_image >= 0])
 
 
-def find_replicates(
-    ids: np.ndarray, metadata: MetadataLike, by: str, unit: str | None, stack: ImageSet | None = None
-) -> Replicates:
+def find_replicates(images: ImageSet, metadata: tables.TableLike, by: str, unit: str | None) -> Replicates:
     """Join ``metadata`` to the images. ``unit`` is a column, several with commas between, "field" or None."""
-    table, ids = read_metadata(metadata, by), ids.astype(str)
-    column, units = table.column(by), _unit_columns(table, unit)
-    found = join(
-        table,
-        ids.tolist(),
-        column,
-        [] if stack is None else [part.file for part in stack.reader.catalog.entries],
-    )
-    if unit is None and found.kind == "well":
-        units = [found.key]
-    if set(units) & set(table.headed(WELL_HEADINGS)):  # A01 of another plate is another well
-        plates = [k for k in table.headed(PLATE_HEADINGS) if len(set(table.values(k)) - {""}) > 1]
-        units = list(dict.fromkeys([*plates[:1], *units]))
-
-    rows, unsettled = _row_of_each(table, found, ids, [column, *units])
-    notes = list(_unmatched(table, found, ids[rows < 0]))
-    for needed in dict.fromkeys([column, *units]):
-        if (blank := (rows >= 0) & (np.array(table.values(needed))[rows] == "")).any():
-            name = table.header.cell(needed)
-            notes.append(f"Left out, as {table.name} gives no {name} for them: {_listed(ids[blank])}.")
-            rows[blank] = -1
-    kept = rows >= 0
-    ids, rows = ids[kept], rows[kept]
-    groups = np.array(table.values(column))[rows]
-    if len(levels := np.unique(groups).tolist()) < 2:
-        state = f"gives every image the {by} {levels[0]!r}" if levels else f"leaves no image with a {by}"
-        raise InputError(" ".join([f"{table.name} {state}; a comparison needs two groups.", *notes]))
+    table = tables.read_table(metadata, [by])
+    source = tables.table_name(table)
+    column = tables.find_column(table, by)
+    files = [entry.file for entry in images.reader.catalog.entries] if images.has_files else []
+    aliases = {member.name: file.name for file in files for member in file.members}
+    found = tables.join(table, images.obs, aliases=aliases, exclude=[column])
+    units = _unit_columns(found, unit)
+    given = pd.DataFrame({name: found.column(name) for name in [column, *units]})
+    kept = given.ne("").all(axis=1).to_numpy()
+    notes = list(_left_out(found, given, images.obs))
+    groups = given.loc[kept, column]
+    if groups.nunique() < 2:
+        state = f"gives every image the {by} {groups.iloc[0]!r}" if kept.any() else f"gives no image a {by}"
+        raise InputError(" ".join([f"{source} {state}; a comparison needs two groups.", *notes]))
 
     if units:
-        noun = table.header.cell(units[-1]).removeprefix("Metadata_") if len(units) == 1 else "replicate"
-        noun = "well" if units[-1] in table.headed(WELL_HEADINGS) else noun
-        members = np.array([" / ".join(cells) for cells in zip(*map(table.values, units), strict=True)])[rows]
-    elif unit == "field":
-        noun, members = unit, fields_of(ids) if is_cut_out(ids[0]) else ids
+        noun = _noun(table, units)
+        names = given.loc[kept, units[0]].str.cat(given.loc[kept, units[1:]], sep=" / ")
+        notes += _spellings(source, names)
     else:
-        noun, members = _default_units(ids, groups, np.array(table.values(found.key))[rows], found.kind)
-        notes += _doubts(table, noun, rows, members)
-    if (split := _in_two_groups(members, groups)) is not None:
-        cure = f", or if these only share a name, give {option('unit', f'{by},{unit}')}"
-        raise InputError(
-            f"The {noun} {split!r} falls in the groups {some(np.unique(groups[members == split]).tolist())}, "
-            f"and a replicate must be in one; correct the table{cure if units else ''}."
-        )
+        noun, names = _default_units(found, images.obs[kept], groups, unit)
+        notes += [] if unit else _doubts(found, noun, names)
+    _check_nested(noun, names, groups, f"{by},{unit}" if units else "")
 
-    names, first, numbers = np.unique(members, return_index=True, return_inverse=True)
-    order = sorted(range(len(names)), key=lambda k: (_natural(groups[first[k]]), _natural(names[k])))
+    group_of = groups.groupby(names.to_numpy()).first()
+    order = sorted(group_of.index, key=lambda name: (_natural(group_of[name]), _natural(name)))
+    group_of = group_of.loc[order]
     of_image = np.full(len(kept), -1)
-    of_image[kept] = np.argsort(order)[numbers]
-    columns = _shared_columns(table, unsettled, rows, of_image[kept])
-    notes += _spellings(table.name, levels) + _spellings(table.name, names.tolist() if units else [])
-    notes += _groups_of_one(noun, names, groups[first])
+    of_image[kept] = group_of.index.get_indexer(names)
+    columns = found.columns()[kept].groupby(of_image[kept])
+    shared = columns.first().loc[:, columns.nunique().max() == 1]
+
+    notes += _spellings(source, group_of)
+    if alone := [f"{group} ({name})" for name, group in group_of.drop_duplicates(keep=False).items()]:
+        notes.append(f"Not tested, as a group needs more than one {noun}: {some(alone, 8)}.")
     for note in notes:
         warn(note)
-    by = table.header.cell(column)
-    return Replicates(by, noun, names[order], groups[first[order]], of_image, columns, notes)
+    return Replicates(noun, group_of, of_image, shared, notes)
 
 
-def _unit_columns(table: Metadata, unit: str | None) -> list[int]:
-    if unit is None or (unit == "field" and not table.has(unit)):
-        return []
-    return [table.column(name.strip()) for name in ([unit] if table.has(unit) else unit.split(","))]
+def _unit_columns(found: tables.Join, unit: str | None) -> list[str]:
+    table = found.table
+    if unit is None:
+        units = [found.key] if found.by == "well" else []
+    elif tables.columns_called(table, unit):
+        units = [tables.find_column(table, unit)]
+    else:
+        units = [tables.find_column(table, name.strip()) for name in unit.split(",") if unit != "field"]
+    if tables.headed(table[units], tables.WELL_HEADINGS):  # A01 of another plate is another well
+        plates = [name for name in tables.headed(table, tables.PLATE_HEADINGS) if len({*table[name], ""}) > 2]
+        units = list(dict.fromkeys(plates[:1] + units))
+    return units
 
 
-def _row_of_each(
-    table: Metadata, found: Join, ids: np.ndarray, essential: list[int]
-) -> tuple[np.ndarray, set[int]]:
-    """Each image's row or -1, and the columns in which two rows for one image disagree."""
-    rows, unsettled, width = np.full(len(ids), -1), set[int](), len(table.header.cells)
-    for number, (row, images) in enumerate(zip(table.rows, found.images, strict=True)):
-        if len(images) and len(row.cells) > width:
-            raise InputError(
-                f"{table.name}, line {row.line} has more cells than the header; "
-                "name every column, and put quotation marks round a value that holds the separator."
-            )
-        for earlier in set(rows[images].tolist()) - {-1}:
-            other = table.rows[earlier]
-            unsettled |= (differing := {k for k in range(width) if row.cell(k) != other.cell(k)})
-            for k in differing.intersection(essential):
-                name = file_of(ids[images[rows[images] == earlier][0]])
-                raise InputError(
-                    f"{table.name} gives {name} the {table.header.cell(k)} {other.cell(k)!r} on line "
-                    f"{other.line}, and {row.cell(k)!r} on line {row.line}; keep one."
-                )
-        rows[images] = number
-    return rows, unsettled
+def _noun(table: pd.DataFrame, units: list[str]) -> str:
+    if units[-1] in tables.headed(table, tables.WELL_HEADINGS):
+        return "well"
+    return units[0].removeprefix("Metadata_") if len(units) == 1 else "replicate"
 
 
-def _unmatched(table: Metadata, found: Join, without_row: np.ndarray) -> Iterator[str]:
-    idle = [row for row, images in zip(table.rows, found.images, strict=True) if not len(images)]
-    idle = [row for row in idle if row.cells[1:] and heading(row.cells[0]) not in SUMMARY_HEADINGS]
-    if strangers := [f"{row.cell(found.key)} (line {row.line})".strip() for row in idle]:
-        yield f"No image or object matches these rows of {table.name}: {some(strangers, 8)}."
-    if len(without_row):
-        yield f"Left out, as {table.name} has no row for them: {_listed(without_row)}."
-
-
-def _listed(ids: np.ndarray) -> str:
-    return some(list(dict.fromkeys((fields_of(ids) if is_cut_out(ids[0]) else ids).tolist())), 8)
+def _left_out(found: tables.Join, given: pd.DataFrame, obs: pd.DataFrame) -> Iterator[str]:
+    source = tables.table_name(found.table)
+    if found.unmatched_rows:
+        yield f"No image or object matches these rows of {source}: {some(found.unmatched_rows, 8)}."
+    reasons = {"has no row": ~found.matched}
+    reasons |= {f"gives no {name}": found.matched & values.eq("") for name, values in given.items()}
+    fields = obs.get("field", obs.index.to_series())
+    for reason, rows in reasons.items():
+        if rows.any():
+            yield f"Left out, as {source} {reason} for them: {some(fields[rows].unique(), 8)}."
 
 
 def _default_units(
-    ids: np.ndarray, groups: np.ndarray, keys: np.ndarray, kind: str
-) -> tuple[str, np.ndarray]:
+    found: tables.Join, obs: pd.DataFrame, groups: pd.Series, unit: str | None
+) -> tuple[str, pd.Series]:
     """The largest things that lie within the groups and are not the groups themselves."""
-    choices = [("folder", keys)] if kind == "folder" else []
-    if is_cut_out(ids[0]):
-        choices.append(("field", fields_of(ids)))
-    else:
-        files = np.array([file_of(name) for name in ids.tolist()])
-        stacks = [] if np.array_equal(files, ids) else [("stack", files)]
-        choices += [("folder", fields_of(ids)), *stacks, ("image", ids)]
-    for noun, members in choices:
-        if len(np.unique(members)) > len(np.unique(groups)) and _in_two_groups(members, groups) is None:
-            return noun, members
-    return choices[-1]
+    smallest = ("field", obs["field"]) if "field" in obs else (unit or "image", obs.index.to_series())
+    choices = [("folder", found.column(found.key)[obs.index])] if found.by == "folder" else []
+    if "field" not in obs:
+        choices.append(("folder", obs["file"].str.rpartition("/")[0].replace("", ".")))
+        choices += [("stack", obs["file"])] if "page" in obs else []
+    for noun, names in choices:
+        if unit is None and names.nunique() > groups.nunique() and groups.groupby(names).nunique().max() == 1:
+            return noun, names
+    return smallest[0], smallest[1].astype(str)
 
 
-def _doubts(table: Metadata, noun: str, rows: np.ndarray, members: np.ndarray) -> Iterator[str]:
+def _doubts(found: tables.Join, noun: str, names: pd.Series) -> Iterator[str]:
     """Why the replicates that were chosen for the user may not be independent."""
-    wells = table.headed(WELL_HEADINGS)[:1]
-    places = list(zip(*map(table.values, wells + table.headed(PLATE_HEADINGS)), strict=True))
-    if wells and len({places[row] for row in np.unique(rows).tolist()}) < len(np.unique(members)):
-        flag = option("unit", table.header.cell(wells[0]))
+    wells = tables.headed(found.table, tables.WELL_HEADINGS)[:1]
+    places = wells + tables.headed(found.table, tables.PLATE_HEADINGS)
+    if wells and len(found.rows[places].drop_duplicates()) < names.nunique():
+        flag = option("unit", wells[0])
         yield f"Each {noun} counts as a replicate, but those of one well are alike; give {flag}."
     elif noun == "image":
         yield (
@@ -182,45 +161,27 @@ def _doubts(table: Metadata, noun: str, rows: np.ndarray, members: np.ndarray) -
         )
 
 
-def _in_two_groups(members: np.ndarray, groups: np.ndarray) -> str | None:
-    _, first, numbers = np.unique(members, return_index=True, return_inverse=True)
-    return next(iter(members[groups != groups[first][numbers]].tolist()), None)
+def _check_nested(noun: str, names: pd.Series, groups: pd.Series, longer_unit: str) -> None:
+    spread = groups.groupby(names.to_numpy()).nunique()
+    if spread[name := spread.idxmax()] > 1:
+        cure = f", or if these only share a name, give {option('unit', longer_unit)}" if longer_unit else ""
+        raise InputError(
+            f"The {noun} {name!r} falls in the groups {some(sorted({*groups[names == name]}))}, "
+            f"and a replicate must be in one; correct the table{cure}."
+        )
 
 
-def _shared_columns(
-    table: Metadata, unsettled: set[int], rows: np.ndarray, numbers: np.ndarray
-) -> dict[str, np.ndarray]:
-    numbers, rows = np.unique(np.stack([numbers, rows]), axis=1)
-    first, columns = np.unique(numbers, return_index=True)[1], {}
-    for k, name in enumerate(table.header.cells):
-        values = np.array(table.values(k))[rows]
-        if name and k not in unsettled and values.tolist() == values[first][numbers].tolist():
-            columns[name] = values[first]
-    return columns
-
-
-def _groups_of_one(noun: str, names: np.ndarray, groups: np.ndarray) -> list[str]:
-    levels, first, sizes = np.unique(groups, return_index=True, return_counts=True)
-    alone = [f"{level} ({names[k]})" for level, k in zip(levels[sizes == 1], first[sizes == 1], strict=True)]
-    return [f"Not tested, as a group needs more than one {noun}: {some(alone, 8)}."] if alone else []
-
-
-def _spellings(source: str, names: list[str]) -> list[str]:
+def _spellings(source: str, names: pd.Series) -> list[str]:
     """Two spellings may be two things (mM and mm), so they are kept apart, and pointed out."""
-    alike = defaultdict(list)
-    for name in names:
-        alike[_spelling(name)].append(name)
-    return [
-        f"{source} has both {forms[0]!r} and {forms[1]!r}, which count as two; "
-        "spell them alike if they are one."
-        for forms in alike.values()
-        if len(forms) > 1
-    ][:3]
+    distinct = pd.Series(sorted(set(names)))
+    alike = [forms.tolist() for _, forms in distinct.groupby(distinct.map(_spelling)) if len(forms) > 1]
+    message = "{} has both {!r} and {!r}, which count as two; spell them alike if they are one."
+    return [message.format(source, *forms[:2]) for forms in alike[:3]]
 
 
-def _spelling(name: str) -> object:
+def _spelling(name: str) -> str:
     plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return float(plain) if re.fullmatch(r"[+-]?\d+(\.\d*)?", plain) else plain
+    return str(float(plain)) if re.fullmatch(r"[+-]?\d+(\.\d*)?", plain) else plain
 
 
 def _natural(name: str) -> tuple[list[object], str]:
