@@ -13,6 +13,7 @@ from ... import tables
 from ..._errors import InputError
 from ..._messages import option, some, warn
 from ...images import ImageSet
+from ...images.joining import read_and_join
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +61,9 @@ class Replicates:
 
 def find_replicates(images: ImageSet, metadata: tables.TableLike, by: str, unit: str | None) -> Replicates:
     """Join ``metadata`` to the images. ``unit`` is a column, several with commas between, "field" or None."""
-    table = tables.read_table(metadata, [by])
-    source = tables.table_name(table)
-    column = tables.find_column(table, by)
-    files = [entry.file for entry in images.reader.catalog.entries] if images.has_files else []
-    aliases = {member.name: file.name for file in files for member in file.members}
-    found = tables.join(table, images.obs, aliases=aliases, exclude=[column])
+    found = read_and_join(images, metadata, [by])
+    source = tables.table_name(found.table)
+    column = tables.find_column(found.table, by)
     units = _unit_columns(found, unit)
     given = pd.DataFrame({name: found.column(name) for name in [column, *units]})
     kept = given.ne("").all(axis=1).to_numpy()
@@ -76,7 +74,7 @@ def find_replicates(images: ImageSet, metadata: tables.TableLike, by: str, unit:
         raise InputError(" ".join([f"{source} {state}; a comparison needs two groups.", *notes]))
 
     if units:
-        noun = _noun(table, units)
+        noun = _noun(found.table, units)
         names = given.loc[kept, units[0]].str.cat(given.loc[kept, units[1:]], sep=" / ")
         notes += _spellings(source, names)
     else:
