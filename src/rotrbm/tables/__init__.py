@@ -1,8 +1,8 @@
 """Tables: a file in, a DataFrame out, and the one join of a table to images."""
 
 from .coordinates import Coordinates, read_coordinates
-from .new_joining import OBJECT_HEADINGS, Join, Names, NoMatchError, aliases_in, join
-from .new_reading import (
+from .joining import OBJECT_HEADINGS, Join, Names, NoMatchError, aliases_in, join
+from .reading import (
     FILE_HEADINGS,
     LABEL_HEADINGS,
     PLATE_HEADINGS,

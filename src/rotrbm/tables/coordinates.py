@@ -10,7 +10,7 @@ import pandas as pd
 from .._errors import InputError
 from .._messages import option
 from ..formats import METRES, unit_of
-from .new_reading import SUMMARY_HEADINGS, cells_past_header, headed, read_table, table_name, to_numbers
+from .reading import SUMMARY_HEADINGS, cells_past_header, headed, read_table, table_name, to_numbers
 from .text import LENGTH_UNIT, heading
 
 # The headings of x and y, best first: plain, Fiji, CellProfiler, QuPath, photutils, scikit-image, napari...

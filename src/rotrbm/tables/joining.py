@@ -13,7 +13,7 @@ import pandas as pd
 from .._errors import InputError
 from .._messages import some, warn
 from ..formats import File, fold, without_suffix
-from .new_reading import (
+from .reading import (
     IMAGE_HEADINGS,
     PLATE_HEADINGS,
     REMARK_HEADINGS,
