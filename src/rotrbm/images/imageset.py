@@ -426,7 +426,7 @@ class Features:
         return Features({**self.columns, **columns}, self.features, self.obs)
 
 
-def as_image_set(images: Any) -> ImageSet:
+def as_image_set(images: object) -> ImageSet:
     """``images`` if they are an ImageSet, and otherwise one of that array, named by its row numbers."""
     if isinstance(images, ImageSet):
         return images

@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -300,17 +300,33 @@ def _interval(ends: Any) -> tuple[float, float]:
     return low, high
 
 
+# Image sets and the estimators import this module, so they are known here by what they hold.
+@runtime_checkable
+class _HasSettings(Protocol):
+    settings: Settings | None
+
+
+@runtime_checkable
+class _FittedOnFiles(Protocol):
+    reading_: dict[str, Any]
+
+
+@runtime_checkable
+class _Fitted(Protocol):
+    image_shape_: tuple[int, ...]
+
+
 def settings_of(like: object) -> Settings:
     """The settings that ``like=`` stands for: its own, those of a set of images, or those of a model."""
     if isinstance(like, Settings):
         return like
     if isinstance(like, Mapping):
         return Settings.from_dict(like)
-    # The estimators lie above this layer, so they are known by what they hold.
-    state = getattr(like, "__dict__", {})
-    if stored := state.get("settings") or state.get("reading_"):
-        return settings_of(stored)
-    shape = state.get("image_shape_", ())
+    if isinstance(like, _HasSettings) and like.settings is not None:
+        return like.settings
+    if isinstance(like, _FittedOnFiles):
+        return Settings.from_dict(like.reading_)
+    shape = like.image_shape_ if isinstance(like, _Fitted) else ()
     if len(shape) not in (2, 3):
         raise InputError(
             f"like= takes Settings or a model fitted on images, and this {type(like).__name__} is neither; "
