@@ -10,8 +10,9 @@ from samples import quarter_turn
 
 import rotrbm
 from rotrbm import InputError, InvariantClassifier, analysis
-from rotrbm.classifier import SemiSupervised, graph, ridge, tuning
-from rotrbm.classifier.ridge import Kernel, Points
+from rotrbm.classifier import SemiSupervised
+from rotrbm.classifier import learner as ridge
+from rotrbm.classifier.predictor import Kernel, Points
 
 
 @pytest.fixture(scope="module")
@@ -131,8 +132,8 @@ def test_both_solvers_give_the_scores_of_really_leaving_each_label_out():
 
 
 def test_a_large_set_never_gets_a_square_matrix(monkeypatch):
-    for module, name in ((graph, "MOST_NODES"), (ridge, "MOST_CENTRES"), (tuning, "_MOST_LABELS")):
-        monkeypatch.setattr(module, name, 300)
+    for name in ("_MOST_NODES", "_MOST_CENTRES", "_MOST_TUNED"):
+        monkeypatch.setattr(ridge, name, 300)
     features, codes = clouds(12_000)
     tracemalloc.start()
     chances = learner_of(features).fit_rows(np.arange(11_000), codes[:11_000]).probabilities
