@@ -4,9 +4,12 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from analysis.shapes import shapes
 
 from rotrbm.io import write_image
+
+pytestmark = pytest.mark.slow
 
 
 def test_one_label_a_class_gives_predictions_and_counts_for_another_folder(run, folder, model):

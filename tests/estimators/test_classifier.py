@@ -29,6 +29,7 @@ def classifier(known):
     return InvariantClassifier(known[3], random_state=0).fit(known[0], known[2], features=known[4])
 
 
+@pytest.mark.slow
 def test_two_labels_a_class_classify_new_images_whichever_way_they_point(classifier, digits):
     X, y = digits.test.images[:150], digits.test.labels[:150]
     chances = classifier.predict_proba(X)
@@ -37,6 +38,7 @@ def test_two_labels_a_class_classify_new_images_whichever_way_they_point(classif
     assert_allclose(classifier.predict_proba(quarter_turn(X[:20])), chances[:20], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_it_saves_whole_with_its_encoder(classifier, known, tmp_path):
     classifier.save(tmp_path / "c")
     loaded = rotrbm.load(tmp_path / "c")
@@ -44,6 +46,7 @@ def test_it_saves_whole_with_its_encoder(classifier, known, tmp_path):
     assert_array_equal(loaded.suggest(20), classifier.suggest(20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", ["", None, np.nan, -1])
 def test_text_labels_may_have_any_usual_gap(known, classifier, gap):
     X, _, labels, encoder, features = known
@@ -52,6 +55,7 @@ def test_text_labels_may_have_any_usual_gap(known, classifier, gap):
     assert model.predict(X[:9]).tolist() == [f"digit {label}" for label in classifier.predict(X[:9])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("y", "words"),
     [([1] * 300, "at least 2 classes"), ([-1] * 300, "0 classes"), ([0, 1], "2 labels for 300")],
@@ -61,6 +65,7 @@ def test_labels_that_cannot_teach_are_refused(known, y, words):
         InvariantClassifier(known[3]).fit(known[0], y, features=known[4])
 
 
+@pytest.mark.slow
 def test_suggestions_are_unlabelled_distinct_and_in_a_fixed_order(classifier, known):
     rows = classifier.suggest(1000)
     assert sorted(rows.tolist()) == np.flatnonzero(known[2] < 0).tolist()
@@ -90,6 +95,7 @@ def test_without_labels_the_suggestions_cover_every_group():
     assert set(codes[learner_of(features).fit(np.full(600, "")).suggest(6)]) == set(range(6))
 
 
+@pytest.mark.slow
 def test_the_unlabelled_images_help(known):
     _, y, _, _, features = known
     learner, scores = learner_of(features), []
@@ -103,6 +109,7 @@ def test_the_unlabelled_images_help(known):
     assert np.mean(scores, axis=0)[0] > np.mean(scores, axis=0)[1] + 0.02
 
 
+@pytest.mark.slow
 def test_with_many_labels_it_finds_the_branch_that_matters_and_is_calibrated():
     features, codes = clouds(1500, 3, 0.9)
     noise = np.random.default_rng(1).normal(0, 1, (1500, 40)).astype(np.float32)
@@ -131,6 +138,7 @@ def test_both_solvers_give_the_scores_of_really_leaving_each_label_out():
     assert_allclose(ridge.solve_many(kernel, points, points, targets)[1][0], without_first, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_large_set_never_gets_a_square_matrix(monkeypatch):
     for name in ("_MOST_NODES", "_MOST_CENTRES", "_MOST_TUNED"):
         monkeypatch.setattr(ridge, name, 300)
@@ -143,6 +151,7 @@ def test_a_large_set_never_gets_a_square_matrix(monkeypatch):
     assert np.mean(chances.argmax(axis=1)[11_000:] == codes[11_000:]) > 0.98
 
 
+@pytest.mark.slow
 def test_groups_stay_out_of_their_own_folds():
     """Each slide has its own look and one class, so only a leak can give that class away."""
     features, slides = clouds(360, 12)
@@ -153,6 +162,7 @@ def test_groups_stay_out_of_their_own_folds():
         analysis.evaluate(features, labels, groups=slides % 2)
 
 
+@pytest.mark.slow
 def test_a_class_that_could_not_be_tested_gets_no_high_confidence():
     features, codes = clouds(spread=0.1)
     labels = np.where((codes < 5) | (np.arange(600) == 5), codes.astype(str), "")

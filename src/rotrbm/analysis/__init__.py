@@ -5,8 +5,7 @@ Wherever a function takes ``images``, they may be an array or what ``read_images
 
 from ..images import Features
 from .comparing.comparison import Comparison, compare
-from .counting.drivers import evaluate_channels
-from .counting.evaluation import Evaluation, evaluate, pixel_features
+from .counting.evaluation import Evaluation, evaluate, evaluate_channels, pixel_features
 from .counting.prediction import Counts, classify
 from .exploring.invariance import Invariance, measure_invariance
 from .exploring.invariance import invariance_beside_pixels as invariance_beside_pixels

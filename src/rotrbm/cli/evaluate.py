@@ -1,6 +1,5 @@
 """``rotrbm evaluate``."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,11 +10,7 @@ from ._console import counted, printable, say
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from ..analysis import Evaluation
-
-_WIDEST_MATRIX = 30
 
 
 def evaluate(
@@ -42,39 +37,65 @@ def evaluate(
 ) -> None:
     """Measure how well the features tell your labels apart, and label the other images."""
     import numpy as np
+    import pandas as pd
 
     from .. import analysis
     from .._atomic import together
+    from ..analysis.counting.evaluation import describe_drivers, predict_all
+    from ..analysis.encoding import encode
+    from ..analysis.measuring.measurements import joined
+    from ..analysis.table import measurer_for
     from . import _outputs
     from ._job import Job
     from ._labelled import Labelled
 
     job = Job(paths, reading, fitting, seed, device)
     as_picture = confusion is not None and confusion.suffix.lower() in _outputs.PICTURE_SUFFIXES
-    (_outputs.check_picture if as_picture else _outputs.check_table)(confusion, job.inputs)
+    check = _outputs.check_picture if as_picture else _outputs.check_table
+    check(confusion, job.inputs)
     _outputs.check_table(predict, job.inputs)
     if confusion and predict and confusion.resolve() == predict.resolve():
         raise InputError(f"--confusion and --predict cannot both be {predict}.")
-    labelled = Labelled.of(job, reading, groups, seed, every_label=False)
+    labelled = Labelled(job, reading, groups, seed, every_label=False)
     if by_channel and job.stack.reader.settings.channels < 2:
         raise InputError(f"--by-channel needs several channels, and {job.source} is read with one.")
     job.stack.reader.keep_originals()
-    labels, rows, features = labelled.labels, labelled.rows, labelled.features()
-    result = labelled.evaluate(features, folds)
+
+    model = job.fitted()
+    result = labelled.evaluate(encode(model, job.images, labelled.rows, verbose=True), model, folds)
     baseline = labelled.evaluate(
-        analysis.pixel_features(job.images, rows, verbose=True), folds, of_model=False
+        analysis.pixel_features(job.images, labelled.rows, verbose=True), None, folds
     )
-    if alone := int(np.sum(labels[rows] != "")) - len(result.rows):
-        reason = (
-            "the only one with its label" if labelled.groups is None else "its class is in one group alone"
-        )
+    tested = labelled.rows[result.rows]
+    grouped = labelled.groups is not None
+    if alone := int(np.sum(labelled.labels[labelled.rows] != "")) - len(tested):
+        reason = "its class is in one group alone" if grouped else "the only one with its label"
         say(f"Not tested, as {reason}: {counted(alone, 'image')}.")
-    parts = (_scores(result, baseline, labelled.groups is not None), labelled.caveat(), _by_class(result))
+    parts = [_scores(result, baseline, grouped), labelled.caveat(), _by_class(result)]
     print(*filter(None, parts), sep="\n\n", flush=True)
-    if sentences := labelled.drivers(result):
+    measurements = joined(measurer_for(model, job.images).parts(tested, verbose=True))
+    if sentences := describe_drivers(measurements, labelled.labels[tested], result):
         print("", *map(printable, sentences), sep="\n", flush=True)
     if by_channel:
-        print("", _by_channel(labelled.channel_worth(folds), result), sep="\n")
+        worth = analysis.evaluate_channels(
+            model,
+            job.images,
+            labelled.labels,
+            labelled.rows,
+            folds=folds,
+            groups=labelled.groups,
+            random_state=seed,
+            verbose=True,
+        )
+        table = pd.DataFrame({"channel": map(printable, worth["channel"]), "alone": worth["alone"]})
+        table["without it"] = worth["without"]
+        table["points it adds"] = 100 * (result.accuracy - worth["without"])
+        formats = {"points it adds": "{:+.1f}".format}
+        print(
+            "",
+            table.to_string(index=False, na_rep="-", float_format="{:.1%}".format, formatters=formats),
+            sep="\n",
+        )
 
     with together():
         if confusion is not None and as_picture:
@@ -86,17 +107,15 @@ def evaluate(
             counts = dict(zip(result.classes.tolist(), result.confusion.T, strict=True))
             _outputs.write_table(confusion, {"true \\ predicted": result.classes} | counts)
         if predict is not None:
-            _outputs.write_table(predict, labelled.predictions(result))
+            _outputs.write_table(predict, predict_all(model, job.images, tested, result))
 
 
 def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:
     sizes = result.confusion.sum(axis=1)
-    lines = [
+    title = (
         f"{counted(len(result.rows), 'image')} of {len(sizes)} classes, {result.folds}-fold cross-validation"
-        + " by group" * grouped,
-        "",
-        f"{'':15}{'accuracy':>15}{'mean per class':>17}",
-    ]
+    )
+    lines = [f"{title} by group" if grouped else title, "", f"{'':15}{'accuracy':>15}{'mean per class':>17}"]
     for name, one in (("Features", result), ("Pixels", baseline)):
         accuracy = f"{one.accuracy:.1%} ± {100 * one.standard_error:.1f}"
         lines.append(f"{name:15}{accuracy:>15}{one.balanced_accuracy:17.1%}")
@@ -106,12 +125,13 @@ def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:
 
 def _by_class(result: "Evaluation") -> str:
     """The confusion matrix, or where that is too wide each class's most frequent mistake."""
-    counts, names = result.confusion, [printable(name) for name in result.classes]
-    width, cell = max(map(len, ["true class", *names])), len(str(max(counts.max(), len(names)))) + 1
-    whole = len(names) <= _WIDEST_MATRIX
+    names = [printable(name) for name in result.classes]
+    width = max(map(len, ["true class", *names]))
+    cell = len(str(max(result.confusion.max(), len(names)))) + 1
+    whole = len(names) <= 30
     heading = "".join(f"{k + 1:{cell}}" for k in range(len(names))) if whole else "most often taken for"
     lines = [f"{'':4}{'true class':{width}}  right  {heading}"]
-    for k, (name, row) in enumerate(zip(names, counts, strict=True)):
+    for k, (name, row) in enumerate(zip(names, result.confusion, strict=True)):
         wrong = row.copy()
         wrong[k] = 0
         if whole:
@@ -120,14 +140,4 @@ def _by_class(result: "Evaluation") -> str:
             detail = f"{names[wrong.argmax()]} ({wrong.max()} of {row.sum()})" if wrong.any() else ""
         share = f"{row[k] / row.sum():.0%}" if row.any() else "-"
         lines.append(f"{k + 1:3} {name:{width}}  {share:>5}  {detail}".rstrip())
-    return "\n".join(lines)
-
-
-def _by_channel(worth: "dict[str, np.ndarray]", result: "Evaluation") -> str:
-    names = [printable(name) for name in worth["channel"]]
-    width = max(map(len, ["channel", *names]))
-    lines = [f"{'channel':{width}}{'alone':>9}{'without it':>13}{'points it adds':>17}"]
-    for name, alone, without in zip(names, worth["alone"], worth["without"], strict=True):
-        line = f"{alone:9.1%}{without:13.1%}{100 * (result.accuracy - without):+17.1f}"
-        lines.append(f"{name:{width}}" + re.sub(r"\+?nan%?", "   -", line))
     return "\n".join(lines)

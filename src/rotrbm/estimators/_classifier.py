@@ -1,10 +1,10 @@
 """A classifier of images that learns from a few labels."""
 
 from dataclasses import KW_ONLY, dataclass
-from numbers import Number
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import gen_batches
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
 from ..classifier import STATE, Learned, Predictor, SemiSupervised
-from ..io import Images, ImageStack
+from ..images import ImageSet
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder, columns_of
 from ._holding import check_encoder, encoded, fitted_encoder
@@ -22,7 +22,8 @@ from ._rbm import BaseRBM
 from ._schema import Optional, Tensor
 from .protocols import Encoder, ImagesLike
 
-_MOST_UNLABELLED, _ROWS_AT_ONCE, _SUGGESTIONS_KEPT = 20_000, 5_000, 200
+_MOST_UNLABELLED = 20_000
+_SUGGESTIONS_KEPT = 200
 
 
 class Learner(SemiSupervised):
@@ -100,21 +101,22 @@ class InvariantClassifier(ClassifierMixin, ImageEstimator):
         already made them, save that work. Of over 20,000 unlabelled images, a random sample is used.
         """
         with self._fitting():
-            images, seed = self._rows(X, reset=True), draw_seed(self.random_state)
-            labelled, labels = _labelled(
-                X.labels if y is None and isinstance(X, Images | ImageStack) else y, len(images)
-            )
+            images = self._rows(X, reset=True)
+            seed = draw_seed(self.random_state)
+            if y is None and isinstance(X, ImageSet):
+                y = X.labels
+            labelled, labels = _labelled(y, len(images))
             self.encoder_ = fitted_encoder(self.encoder, X, images, self.reflections, seed, self.verbose)
-            others = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(images)), labelled))
-            used = np.union1d(labelled, others[:_MOST_UNLABELLED])
+            used = with_unlabelled(labelled, np.setdiff1d(np.arange(len(images)), labelled), seed)
             learner = Learner(encoded(self.encoder_, images, used, features), self.encoder_, seed)
             self._keep(learner.fit_rows(np.searchsorted(used, labelled), labels), used)
         return self
 
     def predict_proba(self, X: ImagesLike) -> np.ndarray:
         """Each class's calibrated probability, (n, n_classes), for an image that is of one of them."""
-        images, predictor = self._rows(X), predictor_of(self)
-        parts = (np.arange(len(images))[rows] for rows in gen_batches(len(images), _ROWS_AT_ONCE))
+        images = self._rows(X)
+        predictor = predictor_of(self)
+        parts = (np.arange(len(images))[rows] for rows in gen_batches(len(images), 5_000))
         points = (predictor.points(encoded(self.encoder_, images, rows, None)) for rows in parts)
         return np.concatenate([predictor.probabilities(part) for part in points])
 
@@ -143,13 +145,15 @@ class InvariantClassifier(ClassifierMixin, ImageEstimator):
 
     def _keep(self, learned: Learned, used: np.ndarray) -> None:
         if learned.predictor is None:
+            found = "1 class" if len(learned.classes) else "0 classes"
             raise InputError(
-                f"A classifier needs labels of at least 2 classes, and got {len(learned.classes)} class"
-                f"{'' if len(learned.classes) == 1 else 'es'}. Label more images."
+                f"A classifier needs labels of at least 2 classes, and got {found}. Label more images."
             )
-        self.classes_, self.predictor_ = learned.classes, learned.predictor.arrays
+        self.classes_ = learned.classes
+        self.predictor_ = learned.predictor.arrays
         self.suggestions_ = used[learned.suggest(_SUGGESTIONS_KEPT)]
-        self._learned, self._used = learned, used
+        self._learned = learned
+        self._used = used
         if "reading_" in vars(self.encoder_):  # the encoder decides how files are read
             self.reading_ = self.encoder_.reading_
 
@@ -159,7 +163,8 @@ def classifier_from(
 ) -> InvariantClassifier:
     """The classifier that has ``learned`` from the features that ``model`` gave of a set's ``rows``."""
     classifier = InvariantClassifier(random_state=learned.source.seed)
-    classifier.encoder_, classifier.image_shape_ = model, model.image_shape_
+    classifier.encoder_ = model
+    classifier.image_shape_ = model.image_shape_
     classifier.n_features_in_ = model.n_features_in_
     classifier._keep(learned, np.arange(len(learned.source.points.features)) if rows is None else rows)
     return classifier
@@ -170,22 +175,20 @@ def predictor_of(classifier: InvariantClassifier) -> Predictor:
     return Predictor(classifier.predictor_)
 
 
+def with_unlabelled(labelled: np.ndarray, others: np.ndarray, seed: int) -> np.ndarray:
+    """The rows to learn from: the labelled ones, and a sample of the others."""
+    return np.union1d(labelled, np.random.default_rng(seed).permutation(others)[:_MOST_UNLABELLED])
+
+
 def _labelled(y: ArrayLike | None, n_images: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and those labels."""
     if y is None:
         raise InputError("InvariantClassifier requires y to be passed, but the target y is None.")
     labels = column_or_1d(np.asarray(y, object) if isinstance(y, list) else y, warn=True)
     if len(labels) != n_images:
-        raise InputError(
-            f'y has {len(labels)} labels for {n_images} images. Give "" or -1 where there is none.'
-        )
-    if labels.dtype.kind == "O":  # as a spreadsheet's column comes, with NaN or None in its gaps
-        rows = np.flatnonzero(
-            [isinstance(label, str | Number) and label == label and label not in ("", -1) for label in labels]
-        )
-        kept = np.array(labels[rows].tolist())
-    else:
-        rows = np.flatnonzero(labels != ("" if labels.dtype.kind == "U" else -1))
-        kept = labels[rows]
+        raise InputError(f'y has {len(labels)} labels for {n_images} images. Give "" or -1 for no label.')
+    column = pd.Series(labels)  # a spreadsheet's has NaN or None in its gaps
+    rows = np.flatnonzero(column.notna() & ~column.isin(["", -1]))
+    kept = np.array(labels[rows].tolist()) if labels.dtype == object else labels[rows]
     check_classification_targets(kept)
     return rows, kept

@@ -1,24 +1,31 @@
-"""How well features tell labels apart, and labels for the images that have none."""
+"""How well features tell labels apart, and which measurements and channels do it."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
 from ..._checks import check_count
 from ..._errors import InputError
 from ..._progress import progress
 from ...classifier import Learned
-from ...estimators import Encoder, ImagesLike, Learner
-from ...images import Rows, as_image_set, resized
+from ...estimators import BaseRBM, Encoder, ImagesLike, InvariantEncoder, Learner
+from ...images import ImageSet, Rows, as_image_set, resized
+from ..encoding import encode
+from ..measuring.measurements import in_words
+from ..measuring.traits import Traits
 
 #: Each fold is a whole fit, so more labelled images are sampled.
 MOST_LABELLED = 10_000
-_PIXEL_SIDE = 32
+FOLDS = 5
 _UNTESTED_CONFIDENCE = 0.5
 
 
@@ -81,7 +88,7 @@ def evaluate(
     features: np.ndarray,
     labels: ArrayLike,
     *,
-    folds: int = 5,
+    folds: int = FOLDS,
     groups: ArrayLike | None = None,
     model: Encoder | None = None,
     random_state: int = 0,
@@ -114,86 +121,175 @@ def evaluate(
     (1.0, ['a', 'b'])
     """
     check_count("folds", folds, 2)
-    labels = np.asarray(labels)
-    if labels.shape != (len(features),):
-        raise InputError(f"labels has shape {labels.shape} for {len(features)} rows of features.")
+    labels = _one_each("labels", labels, len(features))
     rows = labelled_rows(labels, random_state)
-    classes, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    classes, codes = np.unique(labels[rows], return_inverse=True)
+    members = rows if groups is None else _one_each("groups", groups, len(features)).astype(str)[rows]
+    if missing := np.sum(members.astype(str) == ""):
+        raise InputError(f"{missing:,} of the labelled images have no group. Give each of them one.")
 
-    members = np.arange(len(rows)) if groups is None else _group_numbers(groups, rows, len(labels))
     # A class can be tested only if it is in two groups, so that one of them can be learned from.
-    spread = np.bincount(np.unique(np.column_stack([codes, members]), axis=0)[:, 0])
-    if not len(tested := np.flatnonzero(spread[codes] > 1)):
+    testable = pd.Series(members).groupby(codes).nunique().to_numpy() > 1
+    tested = np.flatnonzero(testable[codes])
+    if not len(tested):
         raise InputError("No class has labelled images in two groups, so none can be tested on a new group.")
-    folds = min(folds, int(sizes[spread > 1].max()), len(np.unique(members[tested])))
-    splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
-        folds, shuffle=True, random_state=random_state
-    )
+    folds = min(folds, int(np.bincount(codes[tested]).max()), len(set(members[tested])))
+    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+    splitter = kind(folds, shuffle=True, random_state=random_state)
     with warnings.catch_warnings(action="ignore"):  # of classes that are too small to be in every fold
-        splits = [tested[held_out] for _, held_out in splitter.split(tested, codes[tested], members[tested])]
+        tests = [test for _, test in splitter.split(tested, codes[tested], members[tested]) if len(test)]
 
     learner = Learner(np.asarray(features, np.float32), model, random_state)
-    guesses, confidence = np.zeros(len(rows), int), np.full(len(rows), _UNTESTED_CONFIDENCE)
-    fold_of = np.zeros(len(rows), int)
+    chances = np.zeros((len(tested), len(classes)))
+    fold_of = np.zeros(len(tested), int)
     with progress("Cross-validating", folds, verbose) as advance:
-        for fold, test in enumerate(filter(len, splits)):
+        for fold, test in enumerate(tests):
             fold_of[test] = fold
-            train = ~np.isin(members, members[test])
+            train = ~np.isin(members, members[tested[test]])
             learned = learner.fit_rows(rows[train], codes[train])
-            if learned.predictor is None:  # all other classes are in this fold's groups
-                guesses[test] = learned.classes[0]
-            else:
-                chances = learned.predictor.probabilities(learner.points.take(rows[test]))
-                guesses[test], confidence[test] = learned.classes[chances.argmax(axis=1)], chances.max(axis=1)
+            # There is no predictor if all other classes are in this fold's groups.
+            chances[np.ix_(test, learned.classes)] = _UNTESTED_CONFIDENCE
+            if learned.predictor is not None:
+                points = learner.points.take(rows[tested[test]])
+                chances[np.ix_(test, learned.classes)] = learned.predictor.probabilities(points)
             advance()
 
-    limits, guesses = np.where(spread > 1, 1, _UNTESTED_CONFIDENCE), guesses[tested]
+    limits = np.where(testable, 1, _UNTESTED_CONFIDENCE)
+    guesses = chances.argmax(axis=1)
+    confidence = np.minimum(chances.max(axis=1), limits[guesses])
     confusion = confusion_matrix(codes[tested], guesses, labels=np.arange(len(classes)))
-    confidence, whole = np.minimum(confidence[tested], limits[guesses]), learner.fit_rows(rows, codes)
+    whole = learner.fit_rows(rows, codes)
     return Evaluation(
-        classes, confusion, rows[tested], classes[guesses], confidence, folds, whole, limits, fold_of[tested]
+        classes, confusion, rows[tested], classes[guesses], confidence, folds, whole, limits, fold_of
     )
 
 
-def accuracy_alone(values: np.ndarray, labels: np.ndarray, like: Evaluation) -> float:
-    """The accuracy of a few thresholds on one measurement of the rows of ``like``, in the same folds."""
-    tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(like.classes), random_state=0)
-    known = np.ma.masked_invalid(values)  # the tree takes NaN, and works in float32
-    scaled = ((known - known.mean()) / known.std()).filled(np.nan)[:, None]
-    return float(
-        np.mean(cross_val_predict(tree, scaled, labels, cv=PredefinedSplit(like._fold_of)) == labels)
-    )
-
-
-def _group_numbers(groups: ArrayLike, rows: np.ndarray, n_images: int) -> np.ndarray:
-    names = np.asarray(groups).astype(str)
-    if names.shape != (n_images,):
-        raise InputError(f"groups has shape {names.shape} for {n_images} rows of features.")
-    if missing := int(np.sum(names[rows] == "")):
-        raise InputError(f"{missing:,} of the labelled images have no group. Give each of them one.")
-    return np.unique(names[rows], return_inverse=True)[1]
+def _one_each(name: str, values: ArrayLike, n_images: int) -> np.ndarray:
+    if np.shape(values) != (n_images,):
+        raise InputError(f"{name} has shape {np.shape(values)} for {n_images} images.")
+    return np.asarray(values)
 
 
 def labelled_rows(labels: np.ndarray, seed: int) -> np.ndarray:
     """The rows that `evaluate` uses, if there are enough."""
-    rows = np.flatnonzero(labels.astype(str) != "")
-    classes, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
-    if len(classes) < 2 or sizes.max() < 2:
+    given = pd.Series(labels)[labels.astype(str) != ""]
+    if given.nunique() < 2 or given.is_unique:
         raise InputError(
-            f"Evaluation needs at least 2 classes, and 2 images of one; there are {len(rows):,} labelled "
-            f"images in {len(classes):,} class{'' if len(classes) == 1 else 'es'}. Label more images."
+            "Evaluation needs at least 2 classes, and 2 images of one; "
+            f"the number of labels is {len(given):,}, and of classes {given.nunique():,}. Label more images."
         )
-    if len(rows) <= MOST_LABELLED:
-        return rows
-    shuffled = np.lexsort((np.random.default_rng(seed).random(len(rows)), codes))
-    rank = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    urgency = np.where(rank < 2, 0, rank / sizes[codes[shuffled]])
-    return np.sort(rows[shuffled[np.argsort(urgency, kind="stable")[:MOST_LABELLED]]])
+    # Two images of each class come first, and then the classes keep their shares.
+    by_class = given.sample(frac=1, random_state=seed).groupby(given)
+    rank = by_class.cumcount()
+    urgency = (rank / by_class.transform("size")).where(rank >= 2, 0)
+    return np.sort(urgency.nsmallest(MOST_LABELLED).index)
+
+
+def predict_all(
+    model: Encoder, images: ImageSet, tested: np.ndarray, result: Evaluation
+) -> dict[str, np.ndarray]:
+    """A table of all images. The label of a ``tested`` one comes from the folds that did not see it."""
+    predicted = np.empty(len(images), result.classes.dtype)
+    confidence = np.empty(len(images))
+    predicted[tested] = result.predicted
+    confidence[tested] = result.confidence
+    if len(others := np.setdiff1d(np.arange(len(images)), tested)):
+        for part in images.walk(others, "Labelling", verbose=True):
+            predicted[part], confidence[part] = result.predict(encode(model, images, part))
+    return images.names() | {"predicted": predicted, "confidence": confidence.round(3)}
 
 
 def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False) -> np.ndarray:
     """The baseline that features have to beat: each image's pixels, at 32 × 32 or fewer, as one row."""
-    collection = as_image_set(images)
-    side = min(collection.side, _PIXEL_SIDE)
-    parts = collection.walk(rows, "Reading pixels", verbose)
-    return np.concatenate([resized(collection.squares(part), side).reshape(len(part), -1) for part in parts])
+    whole = as_image_set(images)
+    parts = (whole.squares(part) for part in whole.walk(rows, "Reading pixels", verbose))
+    return np.concatenate([resized(part, min(whole.side, 32)).reshape(len(part), -1) for part in parts])
+
+
+def describe_drivers(
+    measurements: Mapping[str, np.ndarray], labels: np.ndarray, result: Evaluation
+) -> list[str]:
+    """Sentences on what sets the classes apart. The first two have a row for each of ``result.rows``."""
+    traits = Traits(measurements, labels)
+    if len(traits.groups) < 2:
+        return []
+    # A few thresholds on the best measurement are tried in the same folds. The tree works in float32.
+    best = next(iter(traits.shares()))
+    tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(result.classes), random_state=0)
+    values = scale(np.ma.masked_invalid(np.array(measurements[best], float)).filled(np.nan))[:, None]
+    alone = np.mean(cross_val_predict(tree, values, labels, cv=PredefinedSplit(result._fold_of)) == labels)
+    guess = result.confusion.sum(axis=1).max() / len(labels)
+
+    sentences = [traits.summary("classes")]
+    evidence = f"alone it gets {alone:.1%} right, and the features {result.accuracy:.1%}"
+    if alone > guess + 2 * result.standard_error:
+        if alone - guess >= 0.75 * (result.accuracy - guess):
+            sentences.insert(0, f"The {in_words(best)} drives the classes: {evidence}.")
+        else:
+            sentences.insert(0, f"The features see more than the {in_words(best)}: {evidence}.")
+    if len(traits.groups) <= 12:
+        sentences += [
+            f"  {name}: {text}." for name, text in zip(traits.groups, traits.phrases(), strict=True)
+        ]
+    return sentences
+
+
+def evaluate_channels(
+    model: InvariantEncoder | BaseRBM,
+    images: ImagesLike,
+    labels: ArrayLike,
+    rows: Rows = slice(None),
+    *,
+    folds: int = FOLDS,
+    groups: ArrayLike | None = None,
+    random_state: int = 0,
+    verbose: bool = False,
+) -> dict[str, np.ndarray]:
+    """What each channel is worth: the accuracy of `evaluate` with it alone, and with all the others.
+
+    Each figure takes a fit of its own, since a model that has seen a channel is misled if that is blanked.
+
+    Parameters
+    ----------
+    model : model
+        Only its settings are used.
+    images : images with several channels
+    labels : array of shape (n,)
+    rows : slice or array of int, default=all
+        The images to evaluate on. The models are fitted on all.
+    folds, groups, random_state, verbose
+        As for `evaluate`. ``groups`` has shape (n,).
+
+    Returns
+    -------
+    dict of str to ndarray
+        ``channel``, ``alone`` and ``without``. An accuracy is NaN where only blank channels would be left.
+    """
+    whole = as_image_set(images)
+    known = _one_each("labels", labels, len(whole))[rows]
+    members = None if groups is None else np.asarray(groups)[rows]
+    varies = np.ptp(whole.squares(whole.sample(whole.chunk_size)), axis=(0, 1, 2)) > 0
+    channels = range(len(varies))
+    if len(channels) < 2:
+        raise InputError("The images have one channel, so there is none to weigh it against.")
+
+    alone = [(k,) for k in channels]
+    without = [tuple(other for other in channels if other != k) for k in channels]
+    found = dict.fromkeys(alone + without, np.nan)
+    useful = [chosen for chosen in found if varies[list(chosen)].any()]
+    with progress("Weighing channels", len(useful), verbose) as advance:
+        for chosen in useful:
+            subset = whole.with_channels(list(chosen))
+            with warnings.catch_warnings(action="ignore"):  # advice on a model that is thrown away
+                fitted = clone(model).set_params(verbose=False).fit(subset)
+                features = encode(fitted, subset, rows)
+            result = evaluate(
+                features, known, folds=folds, groups=members, model=fitted, random_state=random_state
+            )
+            found[chosen] = result.accuracy
+            advance()
+    return {
+        "channel": np.array(channels if whole.settings is None else whole.settings.channel_labels, str),
+        "alone": np.array([found[chosen] for chosen in alone]),
+        "without": np.array([found[chosen] for chosen in without]),
+    }

@@ -1,12 +1,12 @@
 """From images to the rows of a table of predictions, and from those to counts."""
 
+import posixpath
 from collections import Counter
 
 import numpy as np
 
 from ...estimators import ImagesLike, InvariantClassifier, predictor_of, reference_of
 from ...images import Rows, as_image_set
-from ...images.groups import fields_of
 from ..encoding import encode
 from ..exploring.outliers import outlier_scores
 
@@ -19,24 +19,28 @@ def classify(
     Returns
     -------
     dict of str to ndarray
-        ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, and ``p_CLASS`` for each class.
-        ``outlier`` is about 1 for a typical training image, and more for one that is unlike all labelled
-        images, or unlike all training images.
+        ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class, and
+        for cut-outs their ``field``. ``outlier`` is about 1 for a typical training image, and more for one
+        that is unlike all labelled images, or unlike all training images.
     """
-    collection, predictor, encoder = as_image_set(images), predictor_of(classifier), classifier.encoder_
-    features = encode(encoder, collection, rows)
+    part = as_image_set(images).take(rows)
+    predictor = predictor_of(classifier)
+    features = encode(classifier.encoder_, part)
     points = predictor.points(features)
-    chances, outlier = predictor.probabilities(points), predictor.novelty(points)
-    if reference_of(encoder) is not None:
-        outlier = np.maximum(outlier, outlier_scores(encoder, features))
-    return {
-        "id": collection.names(rows)["id"],
+    chances = predictor.probabilities(points)
+    outlier = predictor.novelty(points)
+    if reference_of(classifier.encoder_) is not None:
+        outlier = np.maximum(outlier, outlier_scores(classifier.encoder_, features))
+    table = {
+        "id": part.ids,
         "predicted": classifier.classes_[chances.argmax(axis=1)],
-        "confidence": chances.max(axis=1).astype(float).round(3),
-        "outlier": outlier.astype(float).round(3),
-    } | {
-        f"p_{name}": p.astype(float).round(4) for name, p in zip(classifier.classes_, chances.T, strict=True)
+        "confidence": chances.max(axis=1).round(3),
+        "outlier": outlier.round(3),
     }
+    table |= {f"p_{name}": p.round(4) for name, p in zip(classifier.classes_, chances.T, strict=True)}
+    if "field" in part.obs:
+        table["field"] = part.obs["field"].to_numpy(str)
+    return table
 
 
 class Counts:
@@ -56,12 +60,12 @@ class Counts:
 
     def add(self, table: dict[str, np.ndarray]) -> None:
         """Count the rows of a table that `classify` gave."""
-        self._counts.update(zip(fields_of(table["id"]).tolist(), table["predicted"].tolist(), strict=True))
+        groups = table.get("field", [posixpath.dirname(str(path)) or "." for path in table["id"]])
+        self._counts.update(zip(groups, table["predicted"].tolist(), strict=True))
 
     def table(self) -> dict[str, np.ndarray]:
         """The columns ``group``, ``total``, and ``n_CLASS`` for each class."""
         groups = sorted({group for group, _ in self._counts})
-        counts = {
-            f"n_{name}": np.array([self._counts[group, name] for group in groups]) for name in self._classes
-        }
-        return {"group": np.array(groups), "total": np.sum(list(counts.values()), axis=0)} | counts
+        counts = np.array([[self._counts[group, name] for group in groups] for name in self._classes])
+        columns = {f"n_{name}": row for name, row in zip(self._classes, counts, strict=True)}
+        return {"group": np.array(groups), "total": counts.sum(axis=0)} | columns
