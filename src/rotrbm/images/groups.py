@@ -1,7 +1,6 @@
 """Which slide, field or well each image belongs to."""
 
 import os
-import re
 from pathlib import Path
 
 import numpy as np
@@ -33,19 +32,3 @@ def find_groups(how: str | None, images: ImageSet, table: str | os.PathLike[str]
             f"brackets, or a column of the table that {option('labels')} gives."
         )
     return labels_from_table(images, Path(table), how, "groups")
-
-
-_OBJECT = re.compile(r"#(obj|pt)\d+$")
-
-
-def is_cut_out(name: str) -> bool:
-    """Whether an id is that of an object in a field."""
-    return bool(_OBJECT.search(name))
-
-
-def fields_of(ids: np.ndarray) -> np.ndarray:
-    """The field that each object was cut from, or for a whole image its folder."""
-    names = ids.astype(str).tolist()
-    return np.array(
-        [_OBJECT.sub("", name) if is_cut_out(name) else name.rpartition("/")[0] or "." for name in names]
-    )
