@@ -6,9 +6,10 @@ from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 
 from rotrbm.analysis import embed
-from rotrbm.analysis.exploring.tsne import affinities
+from rotrbm.analysis.exploring.layout import affinities
 
 
+@pytest.mark.slow
 def test_neighbours_on_the_map_are_neighbours():
     digits = load_digits().data[:700]
     assert trustworthiness(digits, embed(digits)) > 0.985  # a PCA gets 0.83

@@ -13,7 +13,7 @@ from samples import blobs, flowers
 
 import rotrbm
 from rotrbm import InvariantEncoder, kernels
-from rotrbm.analysis.exploring import tsne as _tsne
+from rotrbm.analysis.exploring import layout
 from rotrbm.encoder import filters, orbits
 from rotrbm.encoder.branches import patch as patches
 from rotrbm.encoder.prepare import locating, prepared
@@ -135,10 +135,10 @@ def test_turning(order, side):
 
 
 def test_the_forces_of_the_map():
-    links = _tsne.affinities(uniform(45, 4), 5)
+    links = layout.affinities(uniform(45, 4), 5)
     given = 5 * uniform(2, 45), links.indptr, links.indices, links.data, 32
     for first in (0, 32):
-        assert_allclose(*both(_tsne._forces, *given, first), atol=1e-5)
+        assert_allclose(*both(layout._forces, *given, first), atol=1e-5)
 
 
 def test_arrays_that_do_not_fit_are_refused():

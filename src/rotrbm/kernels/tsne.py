@@ -34,9 +34,6 @@ def forces(
             likeness *= likeness
             push_x, push_y = push_x + likeness * dx, push_y + likeness * dy
         out[0, row], out[1, row] = pull_x, pull_y
-        out[2, row], out[3, row], out[4, row] = (
-            sum_of_lanes(push_x),
-            sum_of_lanes(push_y),
-            sum_of_lanes(total) - 1,
-        )
+        out[2, row], out[3, row] = sum_of_lanes(push_x), sum_of_lanes(push_y)
+        out[4, row] = sum_of_lanes(total) - 1  # less the point's likeness to itself
     return out

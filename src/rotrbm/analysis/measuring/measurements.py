@@ -67,7 +67,7 @@ def in_words(name: str) -> str:
 
 def unit_of(name: str, columns: Mapping[str, np.ndarray]) -> str:
     """The unit of the column ``name``, or "" for a ratio or an intensity."""
-    unit = str(columns["unit"][0])
+    unit = str(np.asarray(columns["unit"])[0])
     return {"area": unit if unit == "px" else f"{unit}²", "major_axis": unit, "minor_axis": unit}.get(
         name, ""
     )
@@ -127,7 +127,7 @@ class Measurer:
             yield self._columns(part, stacked_regions(masks, values))
 
     def _masks(self, unit: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        return np.ones(unit.shape[:3], bool) if self.full_frame else segment(unit, levels)
+        return np.ones(unit.shape[:3], bool) if self.full_frame else segment(unit, levels)[0]
 
     def _found(self, batch: Batch, stack: ImageSet) -> tuple[Regions, np.ndarray]:
         """The region of each image of ``batch``, and its mask."""

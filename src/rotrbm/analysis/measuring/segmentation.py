@@ -1,4 +1,7 @@
-"""Finding the one object in an image that has no mask. Each result depends on that image alone."""
+"""Finding the one object in an image that has no mask. Each result depends on that image alone.
+
+Images are flattened to rows of pixels, so that each step is one call for a whole stack.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,10 +17,11 @@ _CLEARANCE = 1.25  # times the level of the neighbours that cross the border
 _HIGHEST_THRESHOLD = 0.55  # of the object's own level
 _LEAST_PART = 0.1  # of the main part's weight
 _ONE_SIDED = 0.5  # how far the cubes of the contrast must lean one way, from 0 to 1
-# Noise, over the image's strongest contrast, that makes holes suspect, and that needs a wider blur.
-_SOME_NOISE, _HEAVY_NOISE = 0.0003, 0.12
+_SOME_NOISE = 0.0003  # over the image's strongest contrast: above it, holes are suspect
+_HEAVY_NOISE = 0.12  # and above this, the image needs a wider blur
 _BLUR = 0.215  # the weight of each neighbour
 _WIDE_BLUR = 1 / 40  # of the side
+_NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal variable
 _BLOCK_PIXELS = 2**17
 
 
@@ -28,41 +32,37 @@ class _Frame(NamedTuple):
     middle: np.ndarray
     ring: np.ndarray  # just inside the inscribed ellipse, for images whose corners were blanked
     border: np.ndarray
-    on_border: np.ndarray  # the same as booleans
-
-
-def segment(images: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
-    """The object of each of (n, h, w, c) ``images``, as (n, h, w) booleans. ``backgrounds`` is (n, c).
-
-    It is what stands out near the middle from the background, the noise and the neighbours.
-    """
-    return _segment(images, backgrounds)[0]
 
 
 def locate(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each image as one plane with a bright object on 0, and that one's centroid and radius of gyration."""
-    masks, planes = _segment(images, backgrounds)
+    masks, planes = segment(images, backgrounds)
     _, centroid, covariance = moments(masks)
     return planes, centroid, np.sqrt(np.maximum(np.trace(covariance, axis1=1, axis2=2), 0))
 
 
-def _segment(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def segment(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mask of each of (n, h, w, c) ``images``, and the plane that shows it. ``backgrounds`` is (n, c).
+
+    The object is what stands out near the middle from the background, the noise and the neighbours.
+    """
     n, height, width, _ = images.shape
     frame = _frame(height, width)
     sharp = _contrast(images, backgrounds, frame)
     soft = _blurred(sharp.reshape(n, height, width)).reshape(n, -1)
     middle = soft.take(frame.middle, axis=1)
-    grain = _quantile(np.abs(sharp[:, frame.border] - soft[:, frame.border])) / 0.6745
+    grain = _quantile(np.abs(sharp[:, frame.border] - soft[:, frame.border])) / _NORMAL_MAD
     noise = grain / np.maximum(np.abs(middle).max(axis=1), 1e-30)
     for row in np.flatnonzero(noise > _HEAVY_NOISE):
         wide = ndimage.gaussian_filter(sharp[row].reshape(height, width), _WIDE_BLUR * max(height, width))
-        sharp[row], soft[row], middle[row] = wide.ravel(), wide.ravel(), wide.ravel()[frame.middle]
+        sharp[row] = soft[row] = wide.ravel()
+        middle[row] = soft[row, frame.middle]
 
     # The dark halo around a bright particle is no part of it. Bright field shows an object both ways.
     squares = middle * middle
     lean = np.vecdot(squares, middle) / np.maximum(np.vecdot(squares, np.abs(middle)), 1e-30)
     for plane in (sharp, soft, middle):
-        plane *= np.where(lean < 0, np.float32(-1), np.float32(1))[:, None]
+        plane[lean < 0] *= -1
         plane[np.abs(lean) < _ONE_SIDED] = np.abs(plane[np.abs(lean) < _ONE_SIDED])
 
     # The blurred image keeps specks of noise out, and the sharp one keeps the outline from growing.
@@ -70,11 +70,11 @@ def _segment(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, n
     threshold = _threshold(soft, middle, noisy, frame)
     masks = (np.minimum(sharp, soft) > threshold[:, None]).reshape(n, height, width)
     if noisy.any():
-        masks[noisy] = _filled(masks[noisy])
+        gaps, _ = ndimage.label(~_on_one_sheet(masks[noisy]))
+        masks[noisy] = (gaps != gaps[0, 0]).reshape(-1, height + 2, width + 2)[:, 1:-1, 1:-1]
     # Among neighbours the object is the strongest. On a blank background, a faint part is as much its own.
-    return _main_parts(masks, np.where(noisy[:, None], soft, np.float32(1)), frame), sharp.reshape(
-        masks.shape
-    )
+    strength = np.where(noisy[:, None], soft, np.float32(1))
+    return _main_parts(masks, strength, frame), sharp.reshape(masks.shape)
 
 
 def blocks(rows: np.ndarray, pixels: int) -> list[np.ndarray]:
@@ -90,8 +90,7 @@ def _frame(height: int, width: int) -> _Frame:
     border = np.ones((height, width), bool)
     border[1:-1, 1:-1] = False
     ring = np.abs(distance - 0.85) <= max(0.04, 2 / min(height, width))
-    middle, band, rim = map(np.flatnonzero, (distance < 0.8, ring, border))
-    return _Frame(np.exp(-4 * distance**2), middle, band, rim, border.ravel())
+    return _Frame(np.exp(-4 * distance**2), np.flatnonzero(distance < 0.8), ring, border.ravel())
 
 
 def _contrast(images: np.ndarray, backgrounds: np.ndarray, frame: _Frame) -> np.ndarray:
@@ -101,8 +100,9 @@ def _contrast(images: np.ndarray, backgrounds: np.ndarray, frame: _Frame) -> np.
     planes = np.subtract(planes, backgrounds[:, :, None], dtype=np.float32, order="C")
     if channels == 1:
         return planes[:, 0]
-    moments = np.vecdot((planes * frame.centrality)[:, None], planes[:, :, None])
-    return (np.linalg.eigh(moments)[1][:, None, :, -1] @ planes)[:, 0]
+    scatter = np.vecdot((planes * frame.centrality)[:, None], planes[:, :, None])
+    colour = np.linalg.eigh(scatter).eigenvectors[:, None, :, -1]
+    return (colour @ planes)[:, 0]
 
 
 def _blurred(planes: np.ndarray) -> np.ndarray:
@@ -118,17 +118,16 @@ def _threshold(soft: np.ndarray, middle: np.ndarray, noisy: np.ndarray, frame: _
     least = np.maximum(_LEAST_CONTRAST * peak, 0)
     ring = soft[:, frame.ring]
     level = _quantile(ring)
-    noise = level + _LEAST_DEVIATIONS * _quantile(np.abs(ring - level[:, None])) / 0.6745
+    noise = level + _LEAST_DEVIATIONS * _quantile(np.abs(ring - level[:, None])) / _NORMAL_MAD
     # On a perfectly blank background, what crosses the border is the object itself, tightly cropped.
-    neighbours = noisy * _CLEARANCE * _quantile(soft[:, frame.border], 0.9)
+    neighbours = np.where(noisy, _CLEARANCE * _quantile(soft[:, frame.border], 0.9), 0)
     highest = least
     for _ in range(3):  # Ridler and Calvard's iteration
         above = (middle > highest[:, None]).astype(np.float32)
-        own = np.vecdot(middle, above) / np.maximum(above.sum(axis=1), 1)
-        highest = (_HIGHEST_THRESHOLD * own).astype(np.float32)
+        highest = _HIGHEST_THRESHOLD * (np.vecdot(middle, above) / np.maximum(above.sum(axis=1), 1))
     # Neighbours that are far fainter than the peak are cleared, even if they fill most of the middle.
     neighbours = np.where(neighbours < _HIGHEST_THRESHOLD * peak, neighbours, highest)
-    return np.maximum(np.maximum(least, neighbours), np.minimum(noise, highest))
+    return np.max([least, neighbours, np.minimum(noise, highest)], axis=0)
 
 
 def _quantile(values: np.ndarray, share: float = 0.5) -> np.ndarray:
@@ -141,23 +140,20 @@ def _on_one_sheet(masks: np.ndarray) -> np.ndarray:
     return np.pad(masks, ((0, 0), (1, 1), (1, 1))).reshape(-1, masks.shape[2] + 2)
 
 
-def _filled(masks: np.ndarray) -> np.ndarray:
-    gaps, _ = ndimage.label(~_on_one_sheet(masks))
-    return (gaps != gaps[0, 0]).reshape(len(masks), -1, gaps.shape[1])[:, 1:-1, 1:-1]
-
-
 def _main_parts(masks: np.ndarray, strength: np.ndarray, frame: _Frame) -> np.ndarray:
     """The weightiest central part, with any others that are neither specks nor cut by the border."""
-    labels, count = ndimage.label(sheet := _on_one_sheet(masks), np.ones((3, 3)))
+    sheet = _on_one_sheet(masks)
+    labels, count = ndimage.label(sheet, np.ones((3, 3)))
+    parts = labels[sheet].astype(np.intp)
     pixels = np.flatnonzero(masks)
-    parts, image = labels[sheet].astype(np.intp), pixels // masks[0].size
-    place = pixels - image * masks[0].size
+    image, place = np.divmod(pixels, masks[0].size)
     weight = np.bincount(parts, frame.centrality[place] * strength.take(pixels) ** 2, count + 1)
-    owner, main = np.zeros(count + 1, int), np.zeros(len(masks))
+    owner = np.zeros(count + 1, int)
     owner[parts] = image
+    main = np.zeros(len(masks))
     np.maximum.at(main, owner, weight)
     keep = weight > _LEAST_PART * main[owner]
-    keep[parts[frame.on_border[place]]] = False
+    keep[parts[frame.border[place]]] = False
     keep |= weight == main[owner]
     masks.flat[pixels[~keep[parts]]] = False
     return masks
