@@ -5,18 +5,20 @@ Each function draws on ``ax``, by default a new figure's, and returns it. ``imag
 """
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from imagess.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from scipy import ndimage
 
 from ._errors import InputError
 from .analysis import Evaluation, Invariance
 from .analysis.encoding import quiet
 from .analysis.exploring import pictures
 from .analysis.exploring.layout import to_cells
+from .analysis.measuring.segmentation import locate
 from .estimators import Encoder, ImagesLike, InvariantClustering, Pose, PoseEstimator
 from .images import as_image_set, resized
 
@@ -46,11 +48,11 @@ def alignment(model: Encoder, images: ImagesLike, count: int = 12, *, ax: Axes |
     """The first ``count`` images, above their aligned versions."""
     if not isinstance(model, PoseEstimator):
         raise InputError(f"{type(model).__name__} gives no angles, so it cannot align images.")
-    collection = as_image_set(images)
-    squares = collection.squares(slice(count))
+    images = as_image_set(images)
+    squares = images.squares(slice(count))
     turned = pictures.aligned(model, squares, quiet(model).predict_pose(squares), slice(None), _SIDE)
     both = np.concatenate([resized(squares, _SIDE), turned])
-    tiles = pictures.to_screen(both, pictures.display_range(squares), collection.inverted)
+    tiles = pictures.to_screen(both, pictures.display_range(squares), images.inverted)
     return _name_rows(_show(tiles, len(squares), ax), ["input", "aligned"])
 
 
@@ -61,20 +63,20 @@ def image_map(
 
     The map is ``across`` thumbnails wide at most. Where several images share a place, one is shown.
     """
-    collection = as_image_set(images)
-    if np.shape(positions) != (len(collection), 2):
-        raise InputError(f"positions has shape {np.shape(positions)} for {len(collection)} images.")
-    sample = collection.sample(5_000)
+    images = as_image_set(images)
+    if np.shape(positions) != (len(images), 2):
+        raise InputError(f"positions has shape {np.shape(positions)} for {len(images)} images.")
+    sample = images.sample(5_000)
     cells = to_cells(np.asarray(positions)[sample])
     places, first = np.unique(cells // math.ceil((cells.max() + 1) / across), axis=0, return_index=True)
     rows = sample[first]
-    names, codes = np.unique(np.zeros(len(collection)) if groups is None else groups, return_inverse=True)
+    names, codes = np.unique(np.zeros(len(images)) if groups is None else groups, return_inverse=True)
     colours = np.full((1, 3), 200, np.uint8) if groups is None else pictures.palette(len(names))
     width, height = places.max(axis=0) + 1
     tiles = np.full((width * height, _SIDE, _SIDE, 3), 255, np.uint8)
     slots = places[:, 1] * width + places[:, 0]
     tiles[slots] = colours[codes[rows], None, None]
-    tiles[slots, 4:-4, 4:-4] = pictures.thumbnails(collection, rows, _SIDE - 8)
+    tiles[slots, 4:-4, 4:-4] = pictures.thumbnails(images, rows, _SIDE - 8)
     ax = _show(tiles, width, ax)
     if groups is not None and len(names) <= _MOST_IN_LEGEND:
         handles = [Patch(color=tuple(colour / 255)) for colour in colours]
@@ -87,20 +89,17 @@ def clusters(
     clustering: InvariantClustering, images: ImagesLike, members: int = 8, *, ax: Axes | None = None
 ) -> Axes:
     """A row for each cluster of a fitted ``InvariantClustering``: its average, then some of its members."""
-    collection, labels = as_image_set(images), clustering.labels_
-    if len(collection) != len(labels):
-        raise InputError(
-            f"The clustering was fitted on {len(labels)} images, and these are {len(collection)}."
-        )
+    images = as_image_set(images)
+    labels = clustering.labels_
+    if len(images) != len(labels):
+        raise InputError(f"The clustering was fitted on {len(labels)} images, and these are {len(images)}.")
     averages = clustering.cluster_images_
-    averages = pictures.stretched(
-        resized(averages.reshape(*averages.shape[:3], -1), _SIDE), collection.inverted
-    )
+    averages = pictures.stretched(resized(averages.reshape(*averages.shape[:3], -1), _SIDE), images.inverted)
     tiles = np.full((len(averages), members + 1, *averages.shape[1:]), 255, np.uint8)
     tiles[:, 0] = averages
     for cluster, row in enumerate(tiles):
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(labels == cluster))[:members]
-        row[1 : 1 + len(chosen)] = pictures.thumbnails(collection, chosen, _SIDE)
+        row[1 : 1 + len(chosen)] = pictures.thumbnails(images, chosen, _SIDE)
     ax = _show(tiles.reshape(-1, *averages.shape[1:]), members + 1, ax)
     ax.set_xticks([_SIDE / 2], ["average"])
     ax.xaxis.tick_top()
@@ -127,22 +126,28 @@ def neighbours(
 
     With ``centre``, each object is moved to the middle first, so that they superimpose.
     """
-    collection, asked = as_image_set(images), as_image_set(queries)
+    images = as_image_set(images)
+    asked = as_image_set(queries)
 
     def tiles(squares: np.ndarray) -> np.ndarray:
-        return resized(
-            pictures.centred(squares, collection.backgrounds(squares)) if centre else squares, _SIDE
-        )
+        if centre:
+            levels = images.backgrounds(squares)
+            shifts = (squares.shape[1] - 1) / 2 - locate(squares, levels[:, 0, 0])[1]
+            pairs = zip(squares - levels, shifts, strict=True)
+            squares = levels + [
+                ndimage.shift(one, (*by, 0), order=1, mode="grid-constant") for one, by in pairs
+            ]
+        return resized(squares, _SIDE)
 
     rows = []
     for number, found in enumerate(results):
-        squares = tiles(collection.squares(found["row"]))
+        squares = tiles(images.squares(found["row"]))
         if "angle" in found:
             mirrored = found.get("mirrored", np.zeros(len(squares), bool))
             squares = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), squares)
         rows.append(np.concatenate([tiles(asked.squares(slice(number, number + 1))), squares]))
     squares, width = np.concatenate(rows), len(rows[0])
-    ax = _show(pictures.to_screen(squares, pictures.display_range(squares), collection.inverted), width, ax)
+    ax = _show(pictures.to_screen(squares, pictures.display_range(squares), images.inverted), width, ax)
     ax.set_xticks(_centres(width), ["query", *map(str, range(1, width))])
     return ax
 

@@ -8,7 +8,6 @@ from .comparing.comparison import Comparison, compare
 from .counting.evaluation import Evaluation, evaluate, evaluate_channels, pixel_features
 from .counting.prediction import Counts, classify
 from .exploring.invariance import Invariance, measure_invariance
-from .exploring.invariance import invariance_beside_pixels as invariance_beside_pixels
 from .exploring.layout import embed
 from .exploring.outliers import keep_reference, outlier_scores
 from .exploring.search import search

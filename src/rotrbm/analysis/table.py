@@ -7,15 +7,15 @@ from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstima
 from ..images import Features, ImageSet, Rows, as_image_set
 from .encoding import quiet
 from .exploring.outliers import outlier_scores
-from .measuring.measurements import Columns, Measurer, fills_frames, joined
-from .measuring.size import measured_sizes, sizes
+from .measuring.measurements import Columns, Measurer, joined, major_axes
+from .measuring.segmentation import fills_frames
 
 
 def chunks(images: ImagesLike) -> list[slice]:
     """Slices that cover ``images``, each small enough to hold in memory."""
-    collection = as_image_set(images)
-    size = collection.chunk_size
-    return [slice(start, min(start + size, len(collection))) for start in range(0, len(collection), size)]
+    images = as_image_set(images)
+    size = images.chunk_size
+    return [slice(start, min(start + size, len(images))) for start in range(0, len(images), size)]
 
 
 def tabulate(
@@ -39,8 +39,7 @@ def tabulate(
         With the columns ``id``; ``label`` if there are labels; ``angle`` and ``angle_confidence`` if the
         model gives angles, and ``mirrored`` if it has reflections; ``size``, the length of the object's
         major axis in the file's pixels, by its mask if it has one, unless the images are full frames;
-        and ``outlier`` if the model
-        has a reference (see `keep_reference`).
+        and ``outlier`` if the model has a reference (see `keep_reference`).
 
     Examples
     --------
@@ -65,18 +64,25 @@ def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
 def tabulate_and_measure(model: Encoder, images: ImageSet, verbose: bool) -> tuple[Features, Columns]:
     """`tabulate` and ``measure`` of all images. Each object is outlined once, where that gives the same."""
     measurements = joined(measurer_for(model, images).parts(verbose=verbose))
-    return _tabulate(model, images, slice(None), verbose, measured_sizes(images, measurements)), measurements
+    same_pixels = images.cutouts == "masks" or np.all(images.scales == 1)
+    sizes = measurements.get("major_axis") if same_pixels and measurements["unit"][0] == "px" else None
+    return _tabulate(model, images, slice(None), verbose, sizes), measurements
 
 
 def _tabulate(
-    model: Encoder, images: ImageSet, rows: Rows, verbose: bool, known_sizes: np.ndarray | None = None
+    model: Encoder, images: ImageSet, rows: Rows, verbose: bool, sizes: np.ndarray | None = None
 ) -> Features:
     model = quiet(model)
-    parts = [
-        _tabulate_chunk(model, images, part, known_sizes) for part in images.walk(rows, "Encoding", verbose)
-    ]
-    features = np.concatenate([part.features for part in parts])
-    return Features(joined(part.columns for part in parts), features, pd.concat(part.obs for part in parts))
+    parts = []
+    for part in images.walk(rows, "Encoding", verbose):
+        chunk = images.chunk(part)
+        features, pose = features_and_pose(model, chunk)
+        columns = chunk.names() | pose_columns(model, pose)
+        if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
+            columns["size"] = np.round(major_axes(chunk) if sizes is None else sizes[part], 1)
+        parts.append((columns | outlier_column(model, features), features, chunk.obs))
+    found, matrices, tables = zip(*parts, strict=True)
+    return Features(joined(found), np.concatenate(matrices), pd.concat(tables))
 
 
 def features_and_pose(model: Encoder, images: ImagesLike) -> tuple[np.ndarray, Pose | None]:
@@ -107,16 +113,3 @@ def outlier_column(model: Encoder, features: np.ndarray) -> dict[str, np.ndarray
     if reference_of(model) is None:
         return {}
     return {"outlier": np.round(outlier_scores(model, features).astype(float), 3)}
-
-
-def _tabulate_chunk(
-    model: Encoder, images: ImageSet, rows: np.ndarray, known_sizes: np.ndarray | None
-) -> Features:
-    squares = images.squares(rows)
-    features, pose = features_and_pose(model, chunk := images.chunk(rows, squares))
-    columns = chunk.names() | pose_columns(model, pose)
-    if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
-        columns["size"] = np.round(
-            sizes(images, rows, squares) if known_sizes is None else known_sizes[rows], 1
-        )
-    return Features(columns | outlier_column(model, features), features, chunk.obs)

@@ -1,23 +1,55 @@
-"""Putting the report together."""
+"""The report on a set of images: what its template and its script are told."""
 
+import copy
+import math
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import __version__
 from .._atomic import atomic_path
 from .._errors import InputError
-from ..analysis import invariance_beside_pixels, tabulate
+from .._neighbours import nearest
+from .._parallel import ordered_map
+from .._progress import progress
+from ..analysis import keep_reference, measure_invariance, tabulate
 from ..analysis.encoding import quiet
-from ..analysis.measuring.measurements import joined
-from ..analysis.table import measurer_for
-from ..estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, PoseEstimator
+from ..analysis.exploring import pictures
+from ..analysis.measuring.measurements import in_words, joined, measured_names, unit_of
+from ..analysis.measuring.traits import Traits
+from ..analysis.table import measurer_for, outlier_column, pose_of
+from ..estimators import (
+    Encoder,
+    ImagesLike,
+    InvariantClustering,
+    InvariantEncoder,
+    PoseEstimator,
+    reference_of,
+)
 from ..images import Features, ImageSet, as_image_set
-from ._figures import filter_uris, rose
-from ._items import items_for_browser
-from ._measured import label_traits
+from ..images.fields import read_fields
+from .overview import overview
 from .rendering import render
+from .thumbnails import Thumbnails, data_uri
+
+_N_OUTLIERS = 36
+_N_NEIGHBOURS = 12
+_N_TYPICAL = 8
+_N_FILTERS = 30
+_PETAL = 15  # degrees to a bin of the angle histogram
+_SURE = 0.5  # the angle confidence of an image with a clear direction
+_TURNED_VALUES = 2**20  # invariance is measured on 40 to 100 images, by their size
+# These keep the file small enough to open.
+_MOST_CHANNELS = 6
+_MOST_IDS = 250_000
+_MOST_MEASUREMENTS = 45
+_MOST_LABELS = 40
+_MOST_FIELDS = 1_000
+_FIELD_PIXELS = 50e6
+_LONGEST_FIELD = 900
 
 
 def write_report(
@@ -54,43 +86,156 @@ def write_report(
     random_state : int, default=0
     verbose : bool, default=False
     """
-    model, collection = quiet(model), as_image_set(images)
-    if min(len(collection), max_shown) < 2:
+    model = quiet(model)
+    images = as_image_set(images)
+    if min(len(images), max_shown) < 2:
         raise InputError("A report needs at least 2 images to show.")
-    table = tabulate(model, collection, verbose=verbose) if table is None else table
+    if table is None:
+        table = tabulate(model, images, verbose=verbose)
     if clustering is None:
         clustering = InvariantClustering(encoder=model, random_state=random_state, verbose=verbose)
-        clustering.fit(collection, features=table.features)
+        clustering.fit(images, features=table.features)
     if measurements is None:
-        measurements = joined(measurer_for(model, collection).parts(verbose=verbose))
-    if not len(collection) == len(table.features) == len(clustering.labels_) == len(measurements["id"]):
+        measurements = joined(measurer_for(model, images).parts(verbose=verbose))
+    if not len(images) == len(table.features) == len(clustering.labels_) == len(measurements["id"]):
         raise InputError(
-            f"measurements, table and clustering need one row for each of the {len(collection)} images."
+            f"measurements, table and clustering need a row for each of the {len(images)} images."
         )
+    if "outlier" not in table.columns:
+        if reference_of(model) is None:
+            model = copy.copy(model)
+            keep_reference(model, images, features=table.features)
+        table = table.assign(**outlier_column(model, table.features))
 
-    data = items_for_browser(
-        model, collection, table, measurements, clustering, max_shown, random_state, verbose
-    )
-    invariance, baseline = invariance_beside_pixels(model, collection, random_state, verbose)
+    rows = _shown(table, clustering.labels_, max_shown, random_state)
+    thumbnails = Thumbnails(model, images, pose_of(table.columns), _MOST_CHANNELS)
+    data = overview(table, clustering, rows, thumbnails, random_state, verbose)
+    data |= _groups(images, clustering.labels_, measurements, rows) | _sheets(thumbnails, rows, verbose)
+    data["neighbours"] = _neighbours(table.features[rows])
+    data["outliers"] = _oddest(table.columns["outlier"][rows], len(rows)).tolist()
+    data["measurements"] = _measurements(measurements, rows)
+    data["fields"] = _fields(images, rows, verbose) if images.cutouts else None
+    n_turned = int(np.clip(_TURNED_VALUES / math.prod(images.shape[1:]), 40, 100))
     page = render(
         __package__,
         "report",
         ["aligning.js", "field.js", "report.js"],
         title=title,
         data=data,
-        total=len(collection),
-        shown=len(data["ids"]),
+        total=len(images),
         n_features=table.features.shape[1],
         is_encoder=isinstance(model, InvariantEncoder),
-        labels=label_traits(measurements, collection.labels),
-        filters=filter_uris(model),
-        rose=rose(table.columns),
-        invariance=invariance,
-        baseline=baseline,
-        methods=_methods(model, collection),
+        labels=None if images.labels is None else _label_traits(Traits(measurements, images.labels)),
+        filters=[data_uri(picture) for picture in pictures.filter_pictures(model, _N_FILTERS)],
+        petals=_petals(table.obs) if "angle" in table.columns else None,
+        invariance=measure_invariance(
+            model, images, max_samples=n_turned, random_state=random_state, verbose=verbose
+        ),
+        baseline=measure_invariance(None, images, max_samples=n_turned, random_state=random_state),
+        methods=_methods(model, images),
     )
     with atomic_path(path) as temporary:
         temporary.write_bytes(page)
+
+
+def _oddest(scores: np.ndarray, n_shown: int) -> np.ndarray:
+    return np.argsort(-scores, kind="stable")[: min(_N_OUTLIERS, math.ceil(n_shown / 8))]
+
+
+def _shown(table: Features, clusters: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most ``most`` rows, cluster by cluster: the oddest, each one's most typical, and random others."""
+    order = pictures.typical_first(table.features, clusters)
+    rank = pd.Series(order).groupby(clusters[order]).cumcount().to_numpy()
+    priority = _N_TYPICAL + np.random.default_rng(seed).random(len(order))
+    priority[order[rank < _N_TYPICAL]] = rank[rank < _N_TYPICAL]
+    priority[_oddest(table.columns["outlier"], most)] = -1
+    return order[np.isin(order, np.argsort(priority, kind="stable")[:most])]
+
+
+def _neighbours(features: np.ndarray) -> list[list[int]]:
+    count = min(_N_NEIGHBOURS, len(features) - 1)
+    centred = features - features.mean(axis=0)  # or float32 distances between near copies would be noise
+    found = nearest(centred, centred, count + 1)[0].tolist()
+    return [[other for other in others if other != own][:count] for own, others in enumerate(found)]
+
+
+def _groups(
+    images: ImageSet, clusters: np.ndarray, measurements: Mapping[str, np.ndarray], rows: np.ndarray
+) -> dict[str, Any]:
+    """The labels, and of each cluster its commonest, its traits and the ids of the members not shown."""
+    labels = np.full(len(images), "") if images.labels is None else images.labels.astype(str)
+    codes, names = pd.factorize(np.where(labels == "", None, labels), sort=True)  # -1 is no label
+    table = pd.DataFrame({"id": images.ids.astype(str), "label": codes, "listed": len(images) <= _MOST_IDS})
+    table.loc[rows, "listed"] = False
+    phrases = Traits(measurements, clusters).phrases() if clusters.any() else [""]
+    described = []
+    for (_, members), phrase in zip(table.groupby(clusters), phrases, strict=True):
+        counts = members["label"][members["label"] >= 0].value_counts()
+        cluster = {"size": len(members), "labelled": int(counts.sum()), "traits": phrase}
+        unshown = members["id"][members["listed"]].tolist()
+        described.append(cluster | {"labels": list(counts.head(3).items()), "unshown": unshown})
+    return {
+        "clusters": described,
+        "labelNames": names.tolist(),
+        "label": codes[rows].tolist() if len(names) else None,
+    }
+
+
+def _sheets(thumbnails: Thumbnails, rows: np.ndarray, verbose: bool) -> dict[str, Any]:
+    """Only the original view is stored. The page makes the aligned one from it and the windows."""
+    sheets = []
+    windows = []
+    with progress("Drawing thumbnails", len(rows), verbose) as advance:
+        for sheet, found in ordered_map(thumbnails.sheet_and_windows, thumbnails.sheets(rows)):
+            sheets.append(sheet)
+            windows += found.round(4).tolist()
+            advance(len(found))
+    return {"sheets": sheets, "windows": windows}
+
+
+def _measurements(columns: Mapping[str, np.ndarray], rows: np.ndarray) -> list[dict[str, Any]]:
+    found = []
+    for name in measured_names(columns)[:_MOST_MEASUREMENTS]:
+        if np.isfinite(columns[name][rows]).any():
+            values = [float(f"{v:.4g}") if math.isfinite(v) else None for v in columns[name][rows].tolist()]
+            found.append(
+                {"name": name, "title": in_words(name), "unit": unit_of(name, columns), "values": values}
+            )
+    return found
+
+
+def _label_traits(traits: Traits) -> dict[str, Any] | None:
+    if len(traits.groups) < 2:
+        return None
+    rows = (
+        zip(traits.groups, traits.sizes, traits.phrases(), strict=True)
+        if len(traits.groups) <= _MOST_LABELS
+        else ()
+    )
+    return {"summary": traits.summary("labels"), "rows": list(rows)}
+
+
+def _fields(images: ImageSet, rows: np.ndarray, verbose: bool) -> dict[str, Any]:
+    """A picture of each field, and for each of ``rows`` its field's number and its box there."""
+    names = images.obs["field"].iloc[rows]
+    pictured = names.value_counts().index[:_MOST_FIELDS]
+    side = min(_LONGEST_FIELD, int(math.sqrt(_FIELD_PIXELS / len(pictured))))
+    drawn = []
+    places = {}
+    with progress("Drawing fields", len(pictured), verbose) as advance:
+        for number, field in enumerate(read_fields(images, rows[names.isin(pictured)])):
+            picture = pictures.field_picture(field, images.reader.settings, min(side, max(field.shape)))
+            drawn.append({"name": field.name, "source": data_uri(picture, "jpeg")})
+            for row, box in zip(field.rows.tolist(), field.upright_boxes().round(4).tolist(), strict=True):
+                places[row] = [number, *box]
+            advance()
+    return {"pictures": drawn, "places": [places.get(row) for row in rows.tolist()]}
+
+
+def _petals(obs: pd.DataFrame) -> pd.DataFrame:
+    """For each bin of angles, the ``size`` of its group, and the ``sum`` with a clear direction."""
+    bins = (obs["angle"] / _PETAL).round().astype(int) * _PETAL % 360
+    return (obs["angle_confidence"] >= _SURE).groupby(bins.to_numpy()).agg(["size", "sum"])
 
 
 def _methods(model: Encoder, images: ImageSet) -> list[str]:
@@ -98,7 +243,5 @@ def _methods(model: Encoder, images: ImageSet) -> list[str]:
     if isinstance(model, InvariantEncoder):
         sentences.append(f"Preparation: {model.describe_preparation()}.")
     mirrors = "as alike" if isinstance(model, PoseEstimator) and model.reflections else "as different"
-    return [
-        *sentences,
-        f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.",
-    ]
+    sentences.append(f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.")
+    return sentences

@@ -17,7 +17,8 @@ from ..analysis.exploring import pictures
 from ..estimators import Encoder, InvariantEncoder, Pose, network_of
 from ..images import ImageSet, resized
 
-_LARGEST_TILE, _COLUMNS = 96, 16
+_LARGEST_TILE = 96
+_COLUMNS = 16
 _AT_ONCE = 64
 _TINTS = ((0, 1, 0), (1, 0, 1), (0, 0.5, 1), (1, 0.7, 0))
 # The channel with the brightest background is transmitted light if that is above this share of its range.
@@ -32,7 +33,9 @@ class Thumbnails:
     def __init__(
         self, model: Encoder, images: ImageSet, pose: Pose | None, most_channels: float = math.inf
     ) -> None:
-        self._model, self._images, self._pose = model, images, pose
+        self._model = model
+        self._images = images
+        self._pose = pose
         # A multiple of 16, so that no block of the JPEG spans two thumbnails.
         self._tile = min(_LARGEST_TILE, max(48, 16 * math.ceil(images.side / 16)))
         sample = images.squares(images.sample(min(200, images.chunk_size)))
@@ -56,13 +59,14 @@ class Thumbnails:
 
     def sheet_and_windows(self, rows: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
         """The original view, and the centre and half the side of what the model sees, in shares of a side."""
-        tiles, found = [], np.full((len(rows), 3), 0.5)
+        tiles = []
+        found = np.full((len(rows), 3), 0.5)
         for places in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _AT_ONCE)):
-            tiles.append(resized(squares := self._images.squares(rows[places]), self._tile))
+            squares = self._images.squares(rows[places])
+            tiles.append(resized(squares, self._tile))
             if isinstance(self._model, InvariantEncoder):
-                found[places] = (
-                    np.add(network_of(self._model).windows(squares), [0.5, 0.5, 0]) / self._images.side
-                )
+                windows = network_of(self._model).windows(squares)
+                found[places] = np.add(windows, [0.5, 0.5, 0]) / self._images.side
         return self.sheet_of(np.concatenate(tiles)), found
 
     def sheet_of(self, squares: np.ndarray) -> dict[str, Any]:

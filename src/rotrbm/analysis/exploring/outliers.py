@@ -36,12 +36,12 @@ def keep_reference(
         The features of all ``images``, if they are known already.
     verbose : bool, default=False
     """
-    collection = as_image_set(images)
-    if len(collection) < 2:
+    images = as_image_set(images)
+    if len(images) < 2:
         raise InputError("Outlier scores need at least 2 images to compare with.")
-    rows = collection.sample(_REFERENCE_SIZE)
+    rows = images.sample(_REFERENCE_SIZE)
     label = "Sampling for outlier scores"
-    sample = encode(model, collection, rows, label, verbose) if features is None else features[rows]
+    sample = encode(model, images, rows, label, verbose) if features is None else features[rows]
     # Centred and scaled, half precision is enough, and halves the model file.
     mean = sample.mean(axis=0)
     scale = float(np.abs(sample - mean).max()) or 1.0
@@ -81,19 +81,21 @@ def outlier_scores(model: Encoder, features: np.ndarray) -> np.ndarray:
 
 def _distances(queries: np.ndarray, reference: dict[str, Any], itself: bool = False) -> list[np.ndarray]:
     """Each query's mean distance to its neighbours: in all features, then in any measurements."""
-    queries, points = queries.astype(np.float32), reference["points"].astype(np.float32)
-    count, measured = min(reference["neighbours"] + 1, len(points)), reference["measured"]
+    queries = queries.astype(np.float32)
+    points = reference["points"].astype(np.float32)
+    count = min(reference["neighbours"] + 1, len(points))
     found = [nearest(queries, points, count)[1]]
-    if measured:  # as they were before the whole vector was brought to unit length
-        shrunk = [
-            x[:, -measured:] * reference["scale"] + reference["mean"][-measured:] for x in (queries, points)
-        ]
-        asked, known = (
-            x / np.sqrt(np.maximum(1 - np.sum(x * x, axis=1, keepdims=True), 1e-3)) for x in shrunk
-        )
-        found.append(nearest(asked, known, count)[1])
+    if reference["measured"]:
+        found.append(nearest(_measurements(queries, reference), _measurements(points, reference), count)[1])
     same = itself | (found[0][:, :1] < _SAME * reference["typical"])
     return [np.where(same, distances[:, 1:], distances[:, :-1]).mean(axis=1) for distances in found]
+
+
+def _measurements(points: np.ndarray, reference: dict[str, Any]) -> np.ndarray:
+    """The last features, as they were before the whole vector was brought to unit length."""
+    last = slice(-reference["measured"], None)
+    shrunk = points[:, last] * reference["scale"] + reference["mean"][last]
+    return shrunk / np.sqrt(np.maximum(1 - np.sum(shrunk**2, axis=1, keepdims=True), 1e-3))
 
 
 def _typical(distances: np.ndarray) -> float:

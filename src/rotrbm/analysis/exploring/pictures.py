@@ -5,15 +5,12 @@ import math
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from ..._errors import InputError
 from ...estimators import BaseRBM, Encoder, InvariantEncoder, Pose, layer_of, network_of
-from ...images import ImageSet, resized
+from ...images import ImageSet, Settings, resized
 from ...images.fields import FieldObjects, channel_values
-from ...io import Settings
 from ..encoding import quiet
-from ..measuring.segmentation import locate
 
 # The least correlation between the channels of a colour picture.
 _TOGETHER = 0.6
@@ -31,16 +28,6 @@ def aligned(
     """``squares``, prepared as the model sees them and turned upright by ``pose`` at ``rows``."""
     prepared = quiet(model).prepare(squares, side) if isinstance(model, InvariantEncoder) else None
     return pose.undo(rows, resized(squares, side) if prepared is None else prepared)
-
-
-def centred(squares: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
-    """``squares`` with each object's centroid moved to the middle. ``backgrounds`` is (n, 1, 1, channels)."""
-    shifts = (squares.shape[1] - 1) / 2 - locate(squares, backgrounds[:, 0, 0])[1]
-    pairs = zip(squares - backgrounds, shifts, strict=True)
-    return (
-        np.stack([ndimage.shift(one, (*shift, 0), order=1, mode="grid-constant") for one, shift in pairs])
-        + backgrounds
-    )
 
 
 def display_range(squares: np.ndarray, colour: bool = True) -> np.ndarray:
@@ -91,7 +78,8 @@ def field_picture(field: FieldObjects, settings: Settings, side: int) -> np.ndar
     height, width = (max(1, round(n * side / max(field.shape))) for n in pixels.shape[:2])
     planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in pixels.transpose(2, 0, 1))
     scaled = [np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR)) for plane in planes]
-    sample = (small := np.dstack(scaled)[None])[:, ::2, ::2]
+    small = np.dstack(scaled)[None]
+    sample = small[:, ::2, ::2]
     picture = to_screen(small, display_range(sample, is_colour(sample, settings)))[0]
     if np.median(picture) < _DARK_FIELD:  # or a few bright objects would leave the others unseen
         picture = np.rint(255 * np.linspace(0, 1, 256) ** 0.6).astype(np.uint8)[picture]
@@ -114,7 +102,8 @@ def filter_pictures(model: Encoder, count: int) -> np.ndarray:
 def mosaic(tiles: np.ndarray, columns: int, gap: int = 0) -> np.ndarray:
     """uint8 ``tiles`` row by row on white, as (height, width, 1 or 3)."""
     n, side, _, channels = tiles.shape
-    rows, step = math.ceil(n / columns), side + gap
+    rows = math.ceil(n / columns)
+    step = side + gap
     sheet = np.full((rows * columns, step, step, channels), 255, np.uint8)
     sheet[:n, :side, :side] = tiles
     sheet = sheet.reshape(rows, columns, step, step, channels).swapaxes(1, 2)

@@ -42,23 +42,27 @@ def search(
         right if ``mirrored``, lays it over the query.
     """
     check_count("count", count)
-    model, collection, asked = quiet(model), as_image_set(images), as_image_set(queries)
-    if features is not None and len(features) != len(collection):
-        raise InputError(f"features has {len(features)} rows for {len(collection)} images.")
+    model = quiet(model)
+    images = as_image_set(images)
+    asked = as_image_set(queries)
+    if features is not None and len(features) != len(images):
+        raise InputError(f"features has {len(features)} rows for {len(images)} images.")
     wanted = encode(model, asked)
-    rows, distances = np.empty((len(wanted), 0), int), np.empty((len(wanted), 0), np.float32)
-    for part in collection.walk(label="Searching", verbose=verbose):
-        block = encode(model, collection, part) if features is None else features[part]
+    rows = np.empty((len(wanted), 0), int)
+    distances = np.empty((len(wanted), 0), np.float32)
+    for part in images.walk(label="Searching", verbose=verbose):
+        block = encode(model, images, part) if features is None else features[part]
         found, close = nearest(wanted, block, min(count, len(part)))
-        rows, distances = np.hstack([rows, part[found]]), np.hstack([distances, close])
+        distances = np.hstack([distances, close])
         best = np.argsort(distances, axis=1, kind="stable")[:, :count]
-        rows, distances = np.take_along_axis(rows, best, 1), np.take_along_axis(distances, best, 1)
+        rows = np.take_along_axis(np.hstack([rows, part[found]]), best, axis=1)
+        distances = np.take_along_axis(distances, best, axis=1)
 
     results = []
     for number, (hits, apart) in enumerate(zip(rows, distances, strict=True)):
-        columns = {"row": hits, **collection.names(hits), "distance": np.round(apart.astype(float), 4)}
+        columns = {"row": hits, **images.names(hits), "distance": np.round(apart.astype(float), 4)}
         if isinstance(model, PoseEstimator):
-            turns = _turns(model, collection.chunk(hits), asked.squares(slice(number, number + 1)))
+            turns = _turns(model, images.chunk(hits), asked.squares(slice(number, number + 1)))
             columns |= pose_columns(model, turns)
         results.append(columns)
     return results

@@ -1,35 +1,55 @@
-"""Poses and shifts that lay images over one another, as class averaging does in cryo-EM."""
+"""Poses and shifts that lay images over one another, as class averaging does in cryo-EM.
 
-from collections.abc import Iterator
+Positions are complex numbers, x + iy with y upwards, from the middle of an image.
+"""
+
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage, sparse
 
 from ..._errors import InputError
 from ..._parallel import ordered_map
 from ..._progress import progress
 from ...estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, Pose, PoseEstimator
 from ...images import ImageSet, as_image_set
-from ...images.prepare import backgrounds, flatten
 from ..encoding import quiet
-from ..measuring.segmentation import locate
+from ..measuring.segmentation import blocks_of, locate
 from ..table import pose_columns, shows_full_frames
 from .pictures import typical_first
-from .registration import SIDE, Motion, register, undone
 
-_MOST_MEMBERS, _ROUNDS = 60, 3
-_REACH = 2.4  # half the side of the square that is compared, in radii of gyration
-_BLUR = 0.6  # in pixels of that square
+_MOST_MEMBERS = 60
+_ROUNDS = 3
 _FEWEST_TO_CLUSTER = 8
+_SIDE = 48  # of the squares that are compared
+_REACH = 2.4  # half that side, in radii of gyration
+_BLUR = 0.6  # in pixels of the square
+_MIDDLE = (_SIDE - 1) / 2
+_GRID = (np.arange(_SIDE) - _MIDDLE) - 1j * (np.arange(_SIDE) - _MIDDLE)[:, None]
+_DISC = np.clip((_SIDE / 2 - np.abs(_GRID)) / 3, 0, 1).astype(np.float32)
+_RADII = np.arange(1, _SIDE / 2 - 1, 1.25)
+_N_ANGLES = 96
+_STEPS = np.arange(-4.5, 5, 1.5)
+_FURTHEST = 4.8
+_SHIFTS = np.array([s for s in (_STEPS + 1j * _STEPS[:, None]).ravel() if abs(s) < _FURTHEST])
+_POLISHING_STEPS = 4
 
 
 class _Cut(NamedTuple):
     """The square about an object's centroid, with that point and the width of a pixel in the file's terms."""
 
     square: np.ndarray
-    centroid: complex  # from the middle of the image, with y upwards
+    centroid: complex
     pixel: float
+
+
+class Motion(NamedTuple):
+    """An image is the reference, mirrored left to right if ``mirrored``, turned, and moved to ``centre``."""
+
+    angle: float  # in radians, counter-clockwise
+    mirrored: bool
+    centre: complex
 
 
 def superimpose(
@@ -61,103 +81,142 @@ def superimpose(
         ``mirrored``; ``shift_x`` and ``shift_y``, the file's pixels to move the image right and down by
         before it is turned; and ``cluster``.
     """
-    if not isinstance(model := quiet(model), PoseEstimator):
+    model = quiet(model)
+    if not isinstance(model, PoseEstimator):
         raise InputError(f"{type(model).__name__} gives no angles, so it cannot superimpose images.")
-    collection = as_image_set(images)
-    features, pose = _encode(model, collection, verbose)
-    clusters = np.zeros(len(collection), np.int64)
-    if n_clusters != 1 and len(collection) >= (n_clusters or _FEWEST_TO_CLUSTER):
+    images = as_image_set(images)
+    encoded = [
+        model.transform_with_pose(images.chunk(part))
+        for part in images.walk(label="Encoding", verbose=verbose)
+    ]
+    features = np.concatenate([features for features, _ in encoded])
+    poses = ((pose.angle, pose.confidence, pose.mirrored) for _, pose in encoded)
+    pose = Pose(*map(np.concatenate, zip(*poses, strict=True)))
+    clusters = np.zeros(len(images), np.int64)
+    if n_clusters != 1 and len(images) >= (n_clusters or _FEWEST_TO_CLUSTER):
         clustering = InvariantClustering(
             n_clusters, encoder=model, random_state=random_state, verbose=verbose
         )
-        clusters = clustering.fit(collection, features=features).labels_
-    centres = np.zeros(len(collection), complex)
-    if not shows_full_frames(model, collection):
-        cutter = _Cutter(collection, isinstance(model, InvariantEncoder) and model.preparation_["rescale"])
-        averages = _averages(
-            cutter, typical_first(features, clusters), clusters, pose, model.reflections, verbose
-        )
+        clusters = clustering.fit(images, features=features).labels_
+    centres = np.zeros(len(images), complex)
+    if not shows_full_frames(model, images):
+        radius = None
+        if not (isinstance(model, InvariantEncoder) and model.preparation_["rescale"]):
+            radii = [
+                locate(*block.prepared())[2] for block in blocks_of(images, images.sample(_MOST_MEMBERS))
+            ]
+            radius = float(np.percentile(np.concatenate(radii), 80))
+        order = typical_first(features, clusters)
+        averages: list[np.ndarray] = []
+        with progress("Fitting averages", int(clusters.max()) + 1, verbose) as advance:
+            for cluster in range(clusters.max() + 1):
+                rows = order[clusters[order] == cluster][:_MOST_MEMBERS]
+                cuts = _cuts(images, rows, radius)
+                start = Motion(float(np.radians(pose.angle[rows[0]])), bool(pose.mirrored[rows[0]]), 0)
+                average = _average([cuts[row].square for row in rows], start, model.reflections)
+                averages.append(_turned_like(average, averages, model.reflections))
+                advance()
 
         def fit(item: tuple[int, _Cut]) -> tuple[int, _Cut, Motion]:
-            return *item, register(item[1].square, averages[clusters[item[0]]], model.reflections)
+            row, cut = item
+            return row, cut, register(cut.square, averages[clusters[row]], model.reflections)
 
-        for part in collection.walk(label="Superimposing", verbose=verbose):
-            for row, cut, motion in ordered_map(fit, list(cutter.cuts(part).items())):
-                pose.angle[row], pose.mirrored[row] = np.degrees(motion.angle), motion.mirrored
+        for part in images.walk(label="Superimposing", verbose=verbose):
+            for row, cut, motion in ordered_map(fit, list(_cuts(images, part, radius).items())):
+                pose.angle[row] = np.degrees(motion.angle)
+                pose.mirrored[row] = motion.mirrored
                 centres[row] = cut.centroid + cut.pixel * motion.centre
-    shifts = {"shift_x": (-centres.real).round(2) + 0, "shift_y": centres.imag.round(2) + 0}
-    return collection.names(slice(None)) | pose_columns(model, pose) | shifts | {"cluster": clusters}
+    shifts = {"shift_x": (-centres.real).round(2) + 0, "shift_y": centres.imag.round(2) + 0}  # no -0.0
+    return images.names() | pose_columns(model, pose) | shifts | {"cluster": clusters}
 
 
-def _encode(model: PoseEstimator, images: ImageSet, verbose: bool) -> tuple[np.ndarray, Pose]:
-    parts = images.walk(label="Encoding", verbose=verbose)
-    features, poses = zip(*(model.transform_with_pose(images.chunk(p)) for p in parts), strict=True)
-    columns = zip(*((pose.angle, pose.confidence, pose.mirrored) for pose in poses), strict=True)
-    return np.concatenate(features), Pose(*map(np.concatenate, columns))
+def _cuts(images: ImageSet, rows: np.ndarray, radius: float | None) -> dict[int, _Cut]:
+    """Squares for objects of one ``radius`` in the file's pixels or, without one, of each object's own."""
+    cuts = {}
+    for block in blocks_of(images, rows):
+        for row, plane, centroid, own in zip(block.rows, *locate(*block.prepared()), strict=True):
+            pixel = 2 * _REACH * max(radius or own, 1) / _SIDE
+            smooth = ndimage.gaussian_filter(plane, _BLUR * pixel, mode="constant")
+            corner = centroid - pixel * _MIDDLE
+            square = ndimage.affine_transform(smooth, np.eye(2) * pixel, corner, (_SIDE, _SIDE), order=1)
+            down, across = centroid - (np.array(plane.shape) - 1) / 2
+            cuts[row] = _Cut(square, complex(across, -down), pixel)
+    return cuts
 
 
-class _Cutter:
-    """Cuts squares of one size in the file's pixels or, if ``rescale``, of each object's own size."""
-
-    def __init__(self, images: ImageSet, rescale: bool) -> None:
-        self._images, self._radius = images, None
-        if not rescale:
-            radii = [locate(*image)[2][0] for _, *image in self._read(images.sample(_MOST_MEMBERS))]
-            self._radius = float(np.percentile(radii, 80))
-
-    def cuts(self, rows: np.ndarray) -> dict[int, _Cut]:
-        return {row: self._cut(image, level) for row, image, level in self._read(rows)}
-
-    def _read(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each row, its image at its own resolution as a batch of one, and its background."""
-        if not self._images.has_files:
-            squares = self._images.squares(rows)
-            yield from zip(
-                rows.tolist(), squares[:, None], self._images.backgrounds(squares)[:, 0], strict=True
-            )
-            return
-        settings = self._images.reader.settings
-        for at, batch in self._images.originals(rows):
-            unit = flatten(batch, settings)
-            levels = backgrounds(unit, settings.background)
-            yield from zip(at.tolist(), unit[:, None], levels[:, None], strict=True)
-
-    def _cut(self, image: np.ndarray, level: np.ndarray) -> _Cut:
-        (plane,), (centroid,), (radius,) = locate(image, level)
-        pixel = 2 * _REACH * max(self._radius or radius, 1) / SIDE
-        smooth = ndimage.gaussian_filter(plane, _BLUR * pixel, mode="constant")
-        corner = centroid - pixel * (SIDE - 1) / 2
-        square = ndimage.affine_transform(smooth, np.eye(2) * pixel, corner, (SIDE, SIDE), order=1)
-        down, across = centroid - (np.array(plane.shape) - 1) / 2
-        return _Cut(square, complex(across, -down), pixel)
-
-
-def _averages(
-    cutter: _Cutter, order: np.ndarray, clusters: np.ndarray, pose: Pose, mirrors: bool, verbose: bool
-) -> list[np.ndarray]:
-    """Each cluster's average, turned to agree with the likest of the larger clusters' averages."""
-    averages: list[np.ndarray] = []
-    with progress("Fitting averages", int(clusters.max()) + 1, verbose) as advance:
-        for cluster in range(clusters.max() + 1):
-            rows = order[clusters[order] == cluster][:_MOST_MEMBERS]
-            cuts = cutter.cuts(rows)
-            start = Motion(float(np.radians(pose.angle[rows[0]])), bool(pose.mirrored[rows[0]]), 0)
-            average = _average([cuts[row].square for row in rows.tolist()], start, mirrors)
-            if averages:
-                turns = [register(average, other, mirrors)._replace(centre=0) for other in averages]
-                turned = [undone(average, turn) for turn in turns]
-                average = turned[np.argmax([np.vdot(*pair) for pair in zip(turned, averages, strict=True)])]
-            averages.append(average)
-            advance()
-    return averages
+def _turned_like(average: np.ndarray, others: list[np.ndarray], mirrors: bool) -> np.ndarray:
+    """``average``, turned to agree with the one of ``others`` that is most like it."""
+    if not others:
+        return average
+    turned = [undone(average, register(average, other, mirrors)._replace(centre=0)) for other in others]
+    return turned[np.argmax([np.vdot(*pair) for pair in zip(turned, others, strict=True)])]
 
 
 def _average(squares: list[np.ndarray], start: Motion, mirrors: bool) -> np.ndarray:
     """It begins as the first square, undone by ``start``. Each square in turn is fitted to all the others."""
-    moved = np.zeros((len(squares), SIDE, SIDE), np.float32)
-    moved[0], offsets = undone(squares[0], start), np.zeros(len(squares), complex)
+    moved = np.zeros((len(squares), _SIDE, _SIDE), np.float32)
+    moved[0] = undone(squares[0], start)
+    offsets = np.zeros(len(squares), complex)  # of each centroid, in the average
     for k in np.arange(1, _ROUNDS * len(squares) if len(squares) > 1 else 0) % len(squares):
         motion = register(squares[k], moved.sum(axis=0) - moved[k], mirrors)
-        offset = -motion.centre * np.exp(-1j * motion.angle)  # of its centroid, in the average
-        moved[k], offsets[k] = undone(squares[k], motion), -offset.conjugate() if motion.mirrored else offset
+        moved[k] = undone(squares[k], motion)
+        offset = -motion.centre * np.exp(-1j * motion.angle)
+        offsets[k] = -offset.conjugate() if motion.mirrored else offset
     return undone(moved.sum(axis=0), Motion(0, False, offsets.mean()))
+
+
+def undone(image: np.ndarray, motion: Motion) -> np.ndarray:
+    """``image`` as it lies on the reference, within the inscribed disc and at unit length."""
+    places = (-_GRID.conj() if motion.mirrored else _GRID) * np.exp(1j * motion.angle) + motion.centre
+    moved = _DISC * ndimage.map_coordinates(image, [_MIDDLE - places.imag, _MIDDLE + places.real], order=1)
+    return moved / max(float(np.linalg.norm(moved)), 1e-30)
+
+
+def register(image: np.ndarray, reference: np.ndarray, mirrors: bool) -> Motion:
+    """The best of all angles and a grid of shifts, then refined below a pixel."""
+    rings = _rings(image)
+    length = np.sqrt(np.square(rings).sum(axis=(1, 2))) + 1e-30
+    views = [reference, reference[:, ::-1]] if mirrors else [reference]
+    targets = [fft.rfft(_rings(view)[np.abs(_SHIFTS).argmin()]) for view in views]
+    scores = fft.irfft(np.einsum("vrk,srk->vsk", np.conj(targets), fft.rfft(rings))) / length[:, None]
+    mirrored, shift, angle = np.unravel_index(scores.argmax(), scores.shape)
+    coarse = Motion(2 * np.pi * int(angle) / _N_ANGLES, bool(mirrored), _SHIFTS[shift])
+    return _polished(image, reference, coarse)
+
+
+def _rings(image: np.ndarray) -> np.ndarray:
+    """(shifts, radii, angles): the image in polar coordinates about each shift."""
+    return (_polar_sampling() @ image.ravel()).reshape(len(_SHIFTS), len(_RADII), _N_ANGLES)
+
+
+@cache
+def _polar_sampling() -> sparse.csr_array:
+    """Bilinear weights, times the root of the radius so that a product of two rings counts its area."""
+    circles = _RADII[:, None] * np.exp(2j * np.pi * np.arange(_N_ANGLES) / _N_ANGLES)
+    places = (_SHIFTS[:, None, None] + circles).ravel()
+    y, x = _MIDDLE - places.imag, _MIDDLE + places.real
+    root = np.tile(np.abs(circles).ravel(), len(_SHIFTS)) ** 0.5
+    rows = np.floor(y) + np.c_[[0, 0, 1, 1]]
+    columns = np.floor(x) + np.c_[[0, 1, 0, 1]]
+    weights = (root * (1 - np.abs(y - rows)) * (1 - np.abs(x - columns))).astype(np.float32)
+    inside = (np.minimum(rows, columns) >= 0) & (np.maximum(rows, columns) < _SIDE)
+    pixels = (rows * _SIDE + columns)[inside].astype(int)
+    return sparse.csr_array((weights[inside], (inside.nonzero()[1], pixels)), shape=(len(places), _SIDE**2))
+
+
+def _polished(image: np.ndarray, reference: np.ndarray, motion: Motion) -> Motion:
+    """Gauss-Newton steps, as in Lucas and Kanade's method, for as long as the correlation rises."""
+    moved = undone(image, motion)
+    for _ in range(_POLISHING_STEPS):
+        down, across = np.gradient(moved)
+        slopes = np.stack([across, -down, -_GRID.imag * across - _GRID.real * down]).reshape(3, -1)
+        residual = reference * (1 / max(np.vdot(moved, reference), 1e-30)) - moved
+        x, y, turn = np.clip(np.linalg.lstsq(slopes.T, residual.ravel())[0], [-1, -1, -0.1], [1, 1, 0.1])
+        sign = -1 if motion.mirrored else 1
+        centre = motion.centre + complex(sign * x, y) * np.exp(1j * motion.angle)
+        better = Motion(motion.angle + sign * turn, motion.mirrored, centre)
+        trial = undone(image, better)
+        if abs(centre) > _FURTHEST + 1 or np.vdot(trial, reference) <= np.vdot(moved, reference):
+            break
+        motion, moved = better, trial
+    return motion

@@ -3,12 +3,17 @@
 Images are flattened to rows of pixels, so that each step is one call for a whole stack.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from ...formats import Batch
+from ...images import ImageSet
+from ...images.fields import channel_values
+from ...images.prepare import backgrounds, flatten
 from .regions import moments
 
 _LEAST_CONTRAST = 0.08  # of the image's strongest; low, so that a transparent body counts beside a dark eye
@@ -23,6 +28,10 @@ _BLUR = 0.215  # the weight of each neighbour
 _WIDE_BLUR = 1 / 40  # of the side
 _NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal variable
 _BLOCK_PIXELS = 2**17
+_SAMPLE = 64
+_SMALLEST_WITH_SURROUND = 6
+_BLANK = 0.02  # of the object's level: a border that varies less is a plain background
+_STANDING_OUT = 2.2  # the middle's mean square contrast over the rim's
 
 
 class _Frame(NamedTuple):
@@ -34,21 +43,81 @@ class _Frame(NamedTuple):
     border: np.ndarray
 
 
-def locate(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class Block(NamedTuple):
+    """A few images of one shape, at their own resolution."""
+
+    images: ImageSet
+    rows: np.ndarray
+    values: np.ndarray  # (n, h, w, channels), as stored
+    batch: Batch | None  # if they come from files
+
+    def prepared(self) -> tuple[np.ndarray, np.ndarray]:
+        """The arguments of `segment`."""
+        if self.batch is None:
+            unit = np.nan_to_num(self.values.astype(np.float32), posinf=0, neginf=0)
+            return unit, self.images.backgrounds(unit)[:, 0, 0]
+        settings = self.images.reader.settings
+        unit = flatten(self.batch, settings)
+        return unit, backgrounds(unit, settings.background)
+
+
+def blocks_of(images: ImageSet, rows: np.ndarray) -> Iterator[Block]:
+    """The images at ``rows``, in any order."""
+    if images.has_files:
+        for at, batch in images.originals(rows):
+            yield from stored_blocks(images, at, batch)
+        return
+    values = np.asarray(images[rows])
+    values = values.reshape(*values.shape[:3], -1)
+    yield from (Block(images, rows[part], values[part], None) for part in blocks(values))
+
+
+def stored_blocks(images: ImageSet, rows: np.ndarray, batch: Batch) -> Iterator[Block]:
+    for part in blocks(batch.pixels):
+        few = batch._replace(pixels=batch.pixels[part])
+        yield Block(images, rows[part], channel_values(few, images.reader.settings.channels), few)
+
+
+def blocks(pixels: np.ndarray) -> list[slice]:
+    """Parts of a stack that stay in the processor's cache."""
+    step = max(1, _BLOCK_PIXELS // (pixels.shape[1] * pixels.shape[2]))
+    return [slice(start, start + step) for start in range(0, len(pixels), step)]
+
+
+def fills_frames(images: ImageSet) -> bool:
+    """Whether most of a sample have neither a plain background nor a middle that stands out from the rim."""
+    if images.cutouts == "masks":
+        return False
+    if images.side < _SMALLEST_WITH_SURROUND:
+        return True
+    sample = np.nan_to_num(images.squares(images.sample(min(_SAMPLE, images.chunk_size))), posinf=0, neginf=0)
+    masks, planes = segment(sample, images.backgrounds(sample)[:, 0, 0])
+    frame = _frame(images.side, images.side)
+    soft = ndimage.gaussian_filter(planes, _WIDE_BLUR * images.side, axes=(1, 2))
+    own = np.sum(soft * masks, axis=(1, 2)) / np.maximum(masks.sum(axis=(1, 2)), 1)
+    soft = soft.reshape(len(soft), -1)
+    is_plain = _quantile(soft[:, frame.border], 0.75) - _quantile(soft[:, frame.border], 0.1) <= _BLANK * own
+    squares = (soft - _quantile(soft[:, frame.ring])[:, None]) ** 2
+    inner = squares[:, frame.centrality > 0.3].mean(axis=1)
+    stands_out = inner > _STANDING_OUT * squares[:, frame.ring].mean(axis=1)
+    return bool(np.mean(is_plain | stands_out) < 0.5)
+
+
+def locate(images: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each image as one plane with a bright object on 0, and that one's centroid and radius of gyration."""
-    masks, planes = segment(images, backgrounds)
+    masks, planes = segment(images, levels)
     _, centroid, covariance = moments(masks)
     return planes, centroid, np.sqrt(np.maximum(np.trace(covariance, axis1=1, axis2=2), 0))
 
 
-def segment(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mask of each of (n, h, w, c) ``images``, and the plane that shows it. ``backgrounds`` is (n, c).
+def segment(images: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mask of each of (n, h, w, c) ``images``, and the plane that shows it.
 
-    The object is what stands out near the middle from the background, the noise and the neighbours.
+    The object is what stands out near the middle from the background ``levels``, the noise and the neighbours.
     """
     n, height, width, _ = images.shape
     frame = _frame(height, width)
-    sharp = _contrast(images, backgrounds, frame)
+    sharp = _contrast(images, levels, frame)
     soft = _blurred(sharp.reshape(n, height, width)).reshape(n, -1)
     middle = soft.take(frame.middle, axis=1)
     grain = _quantile(np.abs(sharp[:, frame.border] - soft[:, frame.border])) / _NORMAL_MAD
@@ -77,12 +146,6 @@ def segment(images: np.ndarray, backgrounds: np.ndarray) -> tuple[np.ndarray, np
     return _main_parts(masks, strength, frame), sharp.reshape(masks.shape)
 
 
-def blocks(rows: np.ndarray, pixels: int) -> list[np.ndarray]:
-    """``rows`` in parts whose images, of so many ``pixels`` each, stay in the processor's cache."""
-    step = max(1, _BLOCK_PIXELS // pixels)
-    return np.split(rows, range(step, len(rows), step))
-
-
 @lru_cache(maxsize=16)
 def _frame(height: int, width: int) -> _Frame:
     down, across = ((2 * np.arange(n, dtype=np.float32) + 1 - n) / n for n in (height, width))
@@ -93,11 +156,11 @@ def _frame(height: int, width: int) -> _Frame:
     return _Frame(np.exp(-4 * distance**2), np.flatnonzero(distance < 0.8), ring, border.ravel())
 
 
-def _contrast(images: np.ndarray, backgrounds: np.ndarray, frame: _Frame) -> np.ndarray:
+def _contrast(images: np.ndarray, levels: np.ndarray, frame: _Frame) -> np.ndarray:
     """The difference from the background, (n, pixels), along the colour that the middle has most of."""
     n, _, _, channels = images.shape
     planes = images.reshape(n, -1, channels).transpose(0, 2, 1)
-    planes = np.subtract(planes, backgrounds[:, :, None], dtype=np.float32, order="C")
+    planes = np.subtract(planes, levels[:, :, None], dtype=np.float32, order="C")
     if channels == 1:
         return planes[:, 0]
     scatter = np.vecdot((planes * frame.centrality)[:, None], planes[:, :, None])
