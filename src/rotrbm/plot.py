@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
-from imagess.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from scipy import ndimage

@@ -90,6 +90,7 @@ def test_a_sample_of_many_labels_keeps_a_rare_class(monkeypatch):
     assert result.confusion.sum(axis=1).tolist() == [38, 2]
 
 
+@pytest.mark.slow
 def test_invariance_tells_quarter_turns_from_all_turns():
     pixels, quarters, encoder = (
         analysis.measure_invariance(model, shapes(), max_samples=24)

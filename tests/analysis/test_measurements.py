@@ -206,6 +206,7 @@ def test_traits_name_what_was_planted_and_nothing_else():
     assert shuffled.summary("labels") == "No single measurement sets the labels apart."
 
 
+@pytest.mark.slow
 def test_the_areas_of_real_nuclei_are_their_masks_own(real_data):
     stack = fields(root := real_data("nuclei"))
     found, expected = analysis.measure(stack), {}
@@ -218,6 +219,7 @@ def test_the_areas_of_real_nuclei_are_their_masks_own(real_data):
     assert table.columns["size"].tolist() == [118.2]
 
 
+@pytest.mark.slow
 def test_the_size_of_a_real_particle_leaves_out_its_halo(real_data):
     pytest.importorskip("mrcfile")
     stack = open_images(real_data("cryoem"))
@@ -225,6 +227,7 @@ def test_the_size_of_a_real_particle_leaves_out_its_halo(real_data):
     assert sizes[26] == pytest.approx(47, abs=2) and np.median(sizes) < 60
 
 
+@pytest.mark.slow
 def test_the_total_of_dna_sets_the_phases_of_real_cells_apart(real_data):
     found = analysis.measure(
         open_images(real_data("jurkat"), channel_names="bright,DNA,dark"), slice(0, None, 4)

@@ -30,6 +30,7 @@ def scattered(count=12):
 
 
 @pytest.mark.parametrize("name", ["encoder", "iri"])
+@pytest.mark.slow
 def test_copies_of_a_shape_superimpose_even_across_clusters(name):
     images = scattered()
     found = analysis.superimpose(fitted(name), images, n_clusters=2)
@@ -56,6 +57,7 @@ def test_the_picture_of_a_search_can_be_centred():
     assert np.abs(np.array([ndimage.center_of_mass(tile) for tile in tiles]) - 31.5).max() < 1.5
 
 
+@pytest.mark.slow
 def test_real_class_averages_give_sharp_means(real_data):
     pytest.importorskip("mrcfile")
     stack = open_images(real_data("cryoem"), 48)

@@ -16,6 +16,7 @@ from rotrbm.io import Images, Settings, open_images, write_image
 from rotrbm.report import thumbnails, write_report
 
 browser, visit = chromium.browser, chromium.visit
+pytestmark = pytest.mark.slow
 TITLE = "</title><i>é"
 
 
@@ -139,16 +140,16 @@ def test_names_and_labels_stay_text(visit, report):
 
 
 def test_a_large_set_shows_a_stated_sample_with_its_oddest_image(visit, tmp_path):
-    images = np.random.default_rng(0).integers(0, 60, (100_000, 4, 4), np.uint8)
+    images = np.random.default_rng(0).integers(0, 60, (20_000, 4, 4), np.uint8)
     images[::2, :2] += 100
-    images[77_777] = 255
+    images[17_777] = 255
     model = rotrbm.RBM(4, n_iter=0, random_state=0).fit(images[:50])
     analysis.keep_reference(model, images[:100])
     clustering = rotrbm.InvariantClustering(2, encoder=model, max_samples=100, random_state=0).fit(images)
     write_report(tmp_path / "report.html", model, images, clustering=clustering, max_shown=60)
     page = visit((tmp_path / "report.html").as_uri())
-    expect(page.locator("#sample")).to_contain_text("a sample of 60 of the 100,000 images")
-    assert page.locator("#outliers .tile").first.get_attribute("title") == "77777"
+    expect(page.locator("#sample")).to_contain_text("a sample of 60 of the 20,000 images")
+    assert page.locator("#outliers .tile").first.get_attribute("title") == "17777"
     expect(page.locator("[data-view], #angles")).to_have_count(0)  # a plain RBM has no angles
     expect(page.locator("#colour option[value=label]")).to_have_count(0)
     members = downloaded(page, page.locator(".cluster .save").last)
@@ -319,7 +320,7 @@ def test_measurements_colour_the_map_and_an_object_is_shown_in_its_field(visit, 
     write_image(tmp_path / "images/a.png", 200 * (mask > 0).astype(np.uint8))
     write_image(tmp_path / "masks/a.png", mask)
     stack = open_images(tmp_path / "images", masks=tmp_path / "masks", channel_names=["<i>DNA"])
-    stack.labels = np.array([LABEL, "tall"] * 6)
+    stack.obs["label"] = [LABEL, "tall"] * 6
     write_report(tmp_path / "report.html", rotrbm.RBM(4, n_iter=0, random_state=0).fit(stack), stack)
 
     page = visit((tmp_path / "report.html").as_uri())

@@ -3,11 +3,10 @@
 Positions are complex numbers, x + iy with y upwards, from the middle of an image.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage, sparse
+from scipy import fft, ndimage
 
 from ..._errors import InputError
 from ..._parallel import ordered_map
@@ -30,6 +29,7 @@ _GRID = (np.arange(_SIDE) - _MIDDLE) - 1j * (np.arange(_SIDE) - _MIDDLE)[:, None
 _DISC = np.clip((_SIDE / 2 - np.abs(_GRID)) / 3, 0, 1).astype(np.float32)
 _RADII = np.arange(1, _SIDE / 2 - 1, 1.25)
 _N_ANGLES = 96
+_CIRCLES = _RADII[:, None] * np.exp(2j * np.pi * np.arange(_N_ANGLES) / _N_ANGLES)
 _STEPS = np.arange(-4.5, 5, 1.5)
 _FURTHEST = 4.8
 _SHIFTS = np.array([s for s in (_STEPS + 1j * _STEPS[:, None]).ravel() if abs(s) < _FURTHEST])
@@ -168,40 +168,29 @@ def _average(squares: list[np.ndarray], start: Motion, mirrors: bool) -> np.ndar
 def undone(image: np.ndarray, motion: Motion) -> np.ndarray:
     """``image`` as it lies on the reference, within the inscribed disc and at unit length."""
     places = (-_GRID.conj() if motion.mirrored else _GRID) * np.exp(1j * motion.angle) + motion.centre
-    moved = _DISC * ndimage.map_coordinates(image, [_MIDDLE - places.imag, _MIDDLE + places.real], order=1)
+    moved = _DISC * _sampled(image, places)
     return moved / max(float(np.linalg.norm(moved)), 1e-30)
 
 
 def register(image: np.ndarray, reference: np.ndarray, mirrors: bool) -> Motion:
     """The best of all angles and a grid of shifts, then refined below a pixel."""
-    rings = _rings(image)
+    rings = _rings(image, _SHIFTS)
     length = np.sqrt(np.square(rings).sum(axis=(1, 2))) + 1e-30
     views = [reference, reference[:, ::-1]] if mirrors else [reference]
-    targets = [fft.rfft(_rings(view)[np.abs(_SHIFTS).argmin()]) for view in views]
+    targets = [fft.rfft(_rings(view, np.zeros(1))[0]) for view in views]
     scores = fft.irfft(np.einsum("vrk,srk->vsk", np.conj(targets), fft.rfft(rings))) / length[:, None]
     mirrored, shift, angle = np.unravel_index(scores.argmax(), scores.shape)
     coarse = Motion(2 * np.pi * int(angle) / _N_ANGLES, bool(mirrored), _SHIFTS[shift])
     return _polished(image, reference, coarse)
 
 
-def _rings(image: np.ndarray) -> np.ndarray:
-    """(shifts, radii, angles): the image in polar coordinates about each shift."""
-    return (_polar_sampling() @ image.ravel()).reshape(len(_SHIFTS), len(_RADII), _N_ANGLES)
+def _rings(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(centres, radii, angles), times the root of the radius so that a product of rings counts their area."""
+    return _sampled(image, centres[:, None, None] + _CIRCLES) * np.sqrt(_RADII, dtype=np.float32)[:, None]
 
 
-@cache
-def _polar_sampling() -> sparse.csr_array:
-    """Bilinear weights, times the root of the radius so that a product of two rings counts its area."""
-    circles = _RADII[:, None] * np.exp(2j * np.pi * np.arange(_N_ANGLES) / _N_ANGLES)
-    places = (_SHIFTS[:, None, None] + circles).ravel()
-    y, x = _MIDDLE - places.imag, _MIDDLE + places.real
-    root = np.tile(np.abs(circles).ravel(), len(_SHIFTS)) ** 0.5
-    rows = np.floor(y) + np.c_[[0, 0, 1, 1]]
-    columns = np.floor(x) + np.c_[[0, 1, 0, 1]]
-    weights = (root * (1 - np.abs(y - rows)) * (1 - np.abs(x - columns))).astype(np.float32)
-    inside = (np.minimum(rows, columns) >= 0) & (np.maximum(rows, columns) < _SIDE)
-    pixels = (rows * _SIDE + columns)[inside].astype(int)
-    return sparse.csr_array((weights[inside], (inside.nonzero()[1], pixels)), shape=(len(places), _SIDE**2))
+def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return ndimage.map_coordinates(image, [_MIDDLE - places.imag, _MIDDLE + places.real], order=1)
 
 
 def _polished(image: np.ndarray, reference: np.ndarray, motion: Motion) -> Motion:

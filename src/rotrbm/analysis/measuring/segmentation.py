@@ -113,7 +113,7 @@ def locate(images: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def segment(images: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mask of each of (n, h, w, c) ``images``, and the plane that shows it.
 
-    The object is what stands out near the middle from the background ``levels``, the noise and the neighbours.
+    It is what stands out near the middle from the background ``levels``, the noise and the neighbours.
     """
     n, height, width, _ = images.shape
     frame = _frame(height, width)
