@@ -5,10 +5,10 @@ Each function draws on ``ax``, by default a new figure's, and returns it. ``imag
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from scipy import ndimage
