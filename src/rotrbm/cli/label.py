@@ -98,9 +98,16 @@ def _fitted_with(output: Path, options: str) -> bool:
     """Whether an earlier run left an encoder with these options. Releases differ in those left unset."""
     if not (output / _ENCODER).exists() or not (output / _ENCODER_OPTIONS).exists():
         return False
-    defaults = asdict(Fitting()) | asdict(Reading())
+    defaults = {"exclude_edge": False, "skip_bad": False}  # as released; any other unset option is None
     then, now = (
-        (seed, {name: value for name, value in (fitting | reading).items() if value != defaults.get(name)})
+        (
+            seed,
+            {
+                name: value
+                for name, value in (fitting | reading).items()
+                if value not in (None, defaults.get(name))
+            },
+        )
         for fitting, reading, seed in map(json.loads, ((output / _ENCODER_OPTIONS).read_bytes(), options))
     )
     return then == now
