@@ -100,6 +100,37 @@ def test_pixel_sizes(tmp_path, planes):
     assert size_of(tmp_path / "a.mrc") == (1.35, 1.35, "Å")
 
 
+@pytest.mark.parametrize(
+    ("unit", "resolution", "size"),
+    [
+        ("um", 20000, (0.5, 0.5, "µm")),
+        ("um", 500, (20, 20, "µm")),
+        ("micron", 20000, (0.5, 0.5, "µm")),
+        ("cm", 20, (0.05, 0.05, "cm")),
+    ],
+)
+def test_an_imagej_resolution_in_centimetres(tmp_path, planes, unit, resolution, size):
+    options = {"resolution": (resolution,) * 2, "resolutionunit": "centimeter", "metadata": None}
+    tifffile.imwrite(tmp_path / "a.tif", planes[0], description=f"ImageJ=1.54f\nunit={unit}\n", **options)
+    assert size_of(tmp_path / "a.tif") == size
+
+
+def test_series_that_hold_their_channels_in_another_order_are_put_in_one(tmp_path, planes):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        for order, size in ((slice(None), 0.5), (slice(None, None, -1), 0.25)):
+            facts = {
+                "axes": "CYX",
+                "Channel": {"Name": NAMES[order]},
+                "PhysicalSizeX": size,
+                "PhysicalSizeY": size,
+            }
+            writer.write(planes[order], photometric="minisblack", metadata=facts)
+    pages = open_file(find_files(tmp_path)[0], Hints())
+    assert pages.channel_names == tuple(NAMES)
+    assert_array_equal(pages.page(1).pixels[0], np.dstack(planes))
+    assert (pages.pixel_size, pages.pixel_sizes().tolist()) == (None, [0.5, 0.25])
+
+
 def test_a_placeholder_or_a_printers_resolution_is_no_pixel_size(tmp_path, planes):
     path = tmp_path / "a.tif"
     assert size_of(ome(path, planes)) is None
@@ -135,8 +166,8 @@ def test_channels_that_come_as_one_file_each(save, tmp_path, planes, first, seco
     for name, pixels in (("new1", planes[:2]), ("x", planes[1:])):
         save(first.format(name), pixels[0])
         save(second.format(name), pixels[1])
-    with pytest.warns(ReadingWarning, match=f"look like single channels.*--channel-files {words}"):
-        assert len(read_images(tmp_path)) == 4
+    with pytest.raises(InputError, match=f"look like single channels.*--channel-files {words}"):
+        read_images(tmp_path)
     assert len(read_images(tmp_path, channel_files="none")) == 4
     stack = pickle.loads(pickle.dumps(open_images(tmp_path, channel_files=words)))
     assert stack.ids.tolist() == [joined.format("new1"), joined.format("x")]

@@ -2,6 +2,8 @@
 
 import errno
 import logging
+import re
+import shutil
 import struct
 import sys
 import zipfile
@@ -14,6 +16,7 @@ from PIL import ImageFile
 
 from rotrbm import InputError
 from rotrbm.cli import main
+from rotrbm.formats import Hints, find_files, open_file
 from rotrbm.io import ReadingWarning, open_images, read_images
 
 
@@ -168,8 +171,47 @@ def test_an_ome_set_that_is_not_whole_or_not_in_one_folder(tmp_path, frames):
     assert_array_equal(stored((whole / "a.ome.tif").rename(whole / "new.tif")), [np.dstack(frames[:2])])
     apart = write_ome(tmp_path / "apart", [[("a.ome.tif", frames[0]), ("b.ome.tif", frames[1])]], True)
     (apart / "set.companion.ome").unlink()
-    with pytest.warns(ReadingWarning, match=r"set\.companion\.ome.*is missing"):
-        assert_array_equal(stored(apart), frames[:2])
+    with pytest.raises(InputError, match=r"described by set\.companion\.ome, which is missing"):
+        read_images(apart)
+    assert_array_equal(stored(apart, axes="YX"), frames[:2])
+
+
+def test_renamed_positions_of_a_set_whose_files_do_not_state_their_uuid(tmp_path, frames):
+    folder = write_ome(tmp_path / "set", [[(f"Pos{site}.ome.tif", frames[site])] for site in range(3)])
+    for path in folder.iterdir():  # as Micro-Manager writes them
+        tifffile.tiffcomment(path, re.sub(r' UUID="[^"]*"', "", tifffile.tiffcomment(path)))
+    shutil.copy(folder / "Pos1.ome.tif", folder / "treated.ome.tif")
+    with pytest.raises(InputError, match=r"treated\.ome\.tif is none of the files"):
+        read_images(folder)
+    (folder / "Pos1.ome.tif").unlink()
+    assert_array_equal(stored(folder), frames[[0, 2, 1]])
+    assert open_file(find_files(folder)[2], Hints()).coordinates()["site"].tolist() == [1]
+    (folder / "Pos0.ome.tif").rename(folder / "untreated.ome.tif")
+    assert_array_equal(stored(folder), frames[[2, 1, 0]])
+    assert open_file(find_files(folder)[2], Hints()).coordinates() == {}
+
+
+def test_channels_are_not_taken_for_images_when_the_ome_xml_is_damaged(tmp_path, frames):
+    path = tmp_path / "a.ome.tif"
+    tifffile.imwrite(path, frames, metadata={"axes": "CYX"})
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace("<Pixels", "<<Pixels"))
+    with pytest.raises(InputError, match=r"a\.ome\.tif has damaged OME-XML"):
+        read_images(path)
+    assert_array_equal(stored(path, axes="CYX"), [np.dstack(frames)])
+
+
+def test_the_wells_of_an_ome_plate(tmp_path, frames):
+    path = write_ome(tmp_path, [[("plate.ome.tif", frame)] for frame in frames[:3]]) / "plate.ome.tif"
+    sample = '<WellSample><ImageRef ID="Image:{}"/></WellSample>'.format
+    plate = f'<Plate><Well Row="1" Column="2">{sample(0)}{sample(2)}</Well>'
+    plate += f'<Well Row="27" Column="0">{sample(1)}</Well></Plate>'
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace("<Image ", plate + "<Image ", 1))
+    found = open_file(find_files(path)[0], Hints()).coordinates()
+    assert {name: values.tolist() for name, values in found.items()} == {
+        "site": [0, 0, 1],
+        "well": ["B03", "AB01", "B03"],
+        "plate": ["plate"] * 3,
+    }
 
 
 @pytest.mark.parametrize("compression", [None, "lzw"])

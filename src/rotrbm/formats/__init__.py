@@ -1,5 +1,6 @@
 """File formats: a file in, its `Field`s out. Each format's reader is a module of `readers`."""
 
+from .annotations import Annotation, annotations_on, find_annotations, read_annotations, write_geojson
 from .axes import parse_axes
 from .calibration import METRES, unit_of
 from .channels import ChannelFiles, Channels, hint_at_channel_files, listed, shared_names, words
@@ -7,6 +8,8 @@ from .field import Batch, Field, Hints, PixelSize, as_stored, opaque, upright
 from .files import File, find_files, fold, neighbours, warn_of_leaving, without_suffix
 from .limits import MAX_CHANNELS, MAX_SIZE
 from .pages import Pages, open_file
+from .polygons import label_image, outlines
+from .projection import PROJECTIONS
 from .readers.idx import read_idx
 from .readers.npy import read_npy
 from .write_image import output_paths, write_image

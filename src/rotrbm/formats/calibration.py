@@ -1,11 +1,12 @@
-"""The size of a pixel and the names of the channels, where a file states them."""
+"""The size of a pixel, the names of the channels and the wells, where a file states them."""
 
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
-from .field import PixelSize
+from .field import Field, PixelSize
 
 # Inches are missing on purpose: they are what a printer's dpi becomes.
 _SPELLINGS = {
@@ -30,9 +31,14 @@ def unit_of(word: str) -> str | None:
 
 def stated(x: float, y: float, unit: str, y_unit: str | None = None) -> PixelSize | None:
     """A pixel size, unless it is what programs write when they know none: 0, 1 or a screen's."""
+    return None if x == y == 1 else pixel_size(x, y, unit, y_unit)
+
+
+def pixel_size(x: float, y: float, unit: str, y_unit: str | None = None) -> PixelSize | None:
+    """A pixel size in a format that leaves out the unit when it knows none, so that 1 means 1."""
     across = unit_of(unit)
     down = unit_of(y_unit or unit)
-    if across is None or down is None or not (0 < x < math.inf and 0 < y < math.inf) or x == y == 1:
+    if across is None or down is None or not (0 < x < math.inf and 0 < y < math.inf):
         return None
     if any(math.isclose(x * METRES[across], screen, rel_tol=2e-3) for screen in _SCREENS):
         return None
@@ -44,3 +50,28 @@ def distinct(names: Iterable[object]) -> tuple[str, ...] | None:
     """The names, if there are any and they tell the channels apart."""
     found = tuple(" ".join(str(name or "").split()) for name in names)
     return found if found and all(found) and len(set(found)) == len(found) else None
+
+
+def well_named(name: str) -> str | None:
+    """The well that a name starts with: B03 for ``B3``, ``B/3/R1`` or ``B03_0001``."""
+    found = re.match(r"([A-Z]|A[A-F])[/-]?(\d{1,2})(?![A-Za-z\d])", name)
+    return f"{found[1]}{int(found[2]):02}" if found and int(found[2]) else None
+
+
+def wells_in_names(fields: list[Field]) -> list[Field]:
+    """Take wells from the positions' names, if all are wells and are not just a count like P1, P2, P3."""
+    wells = [well_named(field.name) for field in fields]
+    if all(wells) and {str(well)[0] for well in wells} not in ({"P"}, {"R"}, {"S"}):
+        for field, well in zip(fields, wells, strict=True):
+            field.well = well
+    return fields
+
+
+def number_sites(fields: list[Field]) -> list[Field]:
+    """Count the positions of each well from 0, if there is more than one position or a well."""
+    seen: Counter[str | None] = Counter()
+    for field in fields:
+        if len(fields) > 1 or field.well:
+            field.site = seen[field.well]
+            seen[field.well] += 1
+    return fields

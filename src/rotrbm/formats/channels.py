@@ -1,6 +1,5 @@
 """Choose and name channels, and join those that come as one file each."""
 
-import numbers
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,14 +9,12 @@ import numpy as np
 
 from .._errors import InputError
 from .._messages import Skipped, option, some, warn
-from .field import Batch
+from .byproducts import GUID
+from .field import Batch, Field
 from .files import File, without_suffix
 
 Channels = int | str | Iterable[int | str]
 
-# MetaXpress ends each name with a code of its own, and writes a thumbnail beside each image.
-_CODE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_THUMBNAIL = re.compile(r"_thumb(_|$)", re.IGNORECASE)
 _DYES = "dapi|hoechst|e?[cgry]fp|fitc|tritc|cy[357]|mcherry|txred|brightfield|bf|dic|phase"
 _USUAL = re.compile(rf"(?<![a-z0-9])(w\d(?!\d)|ch\d\d?(?!\d)|(?:c\d\d?|{_DYES})(?![a-z0-9]))", re.IGNORECASE)
 _TILE = re.compile(r"(?<![a-z])r\d+[-_. ]c\d", re.IGNORECASE)
@@ -34,7 +31,7 @@ def listed(name: str, given: Channels | None) -> tuple[int | str, ...] | None:
     for item in items if isinstance(items, Iterable) else [items]:
         if isinstance(item, str) and item.strip():
             found.append(item.strip())
-        elif isinstance(item, numbers.Integral) and not isinstance(item, bool) and int(item) >= 0:
+        elif isinstance(item, int | np.integer) and not isinstance(item, bool) and int(item) >= 0:
             found.append(int(item))
         else:
             raise InputError(f"{option(name)} takes names or numbers from 0, and got {item!r}.")
@@ -47,7 +44,7 @@ def words(name: str, given: Channels | None) -> tuple[str, ...] | None:
     return None if given is None else tuple(map(str, listed(name, given) or ()))
 
 
-def channel_numbers(name: str, chosen: tuple[int | str, ...], own: tuple[str, ...]) -> list[int]:
+def _channel_numbers(name: str, chosen: tuple[int | str, ...], own: tuple[str, ...]) -> list[int]:
     """Where the chosen channels lie in a file whose own names for them are ``own``."""
     folded = [word.casefold() for word in own]
     found = []
@@ -66,17 +63,30 @@ def channel_numbers(name: str, chosen: tuple[int | str, ...], own: tuple[str, ..
             )
     if len(set(found)) < len(found):
         raise InputError(f"{option('channels')} chooses a channel of {name} twice; give each once.")
-    if own:
-        check_channels(name, found, len(own))
     return found
 
 
-def check_channels(name: str, chosen: list[int], count: int) -> None:
-    if max(chosen) >= count:
-        raise InputError(
-            f"{name} has no channel {max(chosen)}: it has {count}, counted from 0; "
-            f"choose with {option('channels')}."
-        )
+def with_channels(name: str, field: Field, chosen: tuple[int | str, ...]) -> Field:
+    """The field with only some of its channels, in the order that they were asked for. Opacity stays last."""
+    own = field.channel_names or ()
+    numbers = _channel_numbers(name, chosen, own)
+
+    def check(count: int) -> None:
+        if max(numbers) >= count:
+            raise InputError(
+                f"{name} has no channel {max(numbers)}: it has {count}, counted from 0; "
+                f"choose with {option('channels')}."
+            )
+
+    def choose(batch: Batch) -> Batch:
+        batch = field.finish(batch) if field.finish else batch
+        opacity = [-1] if batch.alpha else []
+        check(batch.pixels.shape[3] - len(opacity))  # a palette shows how many colours it has only now
+        return batch._replace(pixels=batch.pixels[..., numbers + opacity])
+
+    if own:
+        check(len(own))
+    return replace(field, finish=choose, channel_names=tuple(own[n] for n in numbers) if own else None)
 
 
 def shared_names(
@@ -96,7 +106,7 @@ def shared_names(
 
 
 def _stem(file: File) -> str:
-    return _CODE.sub("", without_suffix(file.name))
+    return GUID.sub("", without_suffix(file.name))
 
 
 def _whole_word(word: str) -> str:
@@ -138,12 +148,17 @@ class ChannelFiles:
         groups: dict[str, list[list[File]]] = defaultdict(lambda: [[] for _ in self.words])
         for file in files:
             found = self.split(file)
-            if found and not _THUMBNAIL.search(_stem(file)):
+            if found:
                 groups[found[0]][found[1]].append(file)
         return groups
 
-    def join(self, files: list[File], skip_bad: bool) -> tuple[list[File], list[Skipped]]:
-        """One file for each image, named without the channel, and the images that lack a channel."""
+    def join(
+        self, files: list[File], skip_bad: bool, left_out: list[Skipped] | None = None
+    ) -> tuple[list[File], list[Skipped]]:
+        """One file for each image, named without the channel, and the images that lack a channel.
+
+        The files whose names hold none of the words are added to ``left_out``.
+        """
         groups = self.groups(files)
         if not groups:
             raise InputError(
@@ -153,6 +168,8 @@ class ChannelFiles:
         others = [file.name for file in files if not self.split(file)]
         if others:
             warn(f"Left out, as their names hold none of {', '.join(self.words)}: {some(others)}.")
+        if left_out is not None:
+            left_out += [Skipped(name, f"its name holds none of {', '.join(self.words)}") for name in others]
         labels = [word.strip(_SEPARATORS) or word for word in self.words]
         joined = []
         skipped = []
@@ -175,7 +192,7 @@ class ChannelFiles:
 
 
 def hint_at_channel_files(files: list[File]) -> None:
-    """Warn if the names fall into sets that differ only in a usual word for a channel."""
+    """Refuse files whose names fall into sets that differ only in a usual word for a channel."""
     words: dict[str, str] = {}
     for file in files:
         name = _stem(file).rpartition("/")[2]
@@ -188,8 +205,8 @@ def hint_at_channel_files(files: list[File]) -> None:
     marks = ChannelFiles([words[word] for word in sorted(words)])
     whole = [all(channels) for channels in marks.groups(files).values()]
     if 2 * sum(whole) > len(whole):
-        warn(
-            f"Files like {files[0].name} look like single channels, and are read as separate images; "
+        raise InputError(
+            f"Files like {files[0].name} look like single channels of one image; "
             f"join them with {option('channel_files', ','.join(marks.words))}, "
             f"or keep them apart with {option('channel_files', 'none')}."
         )

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._messages import Skipped
+
 _BATCH_VALUES = 1 << 20
 
 
@@ -36,6 +38,19 @@ class Hints:
     may_be_flat: bool = False  # a lone matrix could hold one image a row
     indices: bool = False  # a label mask: the stored numbers matter, and how they look does not
     channels: tuple[int | str, ...] | None = None  # the only ones to read
+    project: str | None = None  # how a z-stack becomes one image: one of `PROJECTIONS`
+    regions: bool = False  # only regions will be read, so find the pyramid's levels and allow any size
+
+
+class Window(NamedTuple):
+    """Rows and columns of one level of a pyramid. Level 0 is the full size."""
+
+    rows: slice = slice(None)
+    columns: slice = slice(None)
+    level: int = 0
+
+
+WHOLE = Window()
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,23 @@ class LazyArray:
 
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         return self.read(key)
+
+
+def stack_of_planes(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    lead: int,
+    read_plane: Callable[[int, tuple[slice, ...]], np.ndarray],
+) -> LazyArray:
+    """An array whose first ``lead`` axes count planes, read by their number and a key for the other axes."""
+    numbers = np.arange(math.prod(shape[:lead])).reshape(shape[:lead])
+
+    def read(key: tuple[slice, ...]) -> np.ndarray:
+        wanted = np.asarray(numbers[key[:lead]])
+        planes = [read_plane(number, key[lead:]) for number in wanted.ravel().tolist()]
+        return np.stack(planes).reshape(wanted.shape + planes[0].shape)
+
+    return LazyArray(shape, dtype, read)
 
 
 @dataclass(eq=False)
@@ -65,19 +97,27 @@ class Field:
     pixel_size: PixelSize | None = None
     alpha: bool = False
     orientation: int = 1
-    site: int | None = None  # which of the file's positions it is
+    name: str = ""  # the file's own name for the series
+    site: int | None = None  # which position it is, of its well or else of its file
+    well: str | None = None  # as in B03
+    plate: str | None = None
+    levels: tuple[Any, ...] = ()  # the smaller copies of `pixels` in a pyramid, largest first
+    tiled: bool = False  # it is stored in tiles, and not row by row
+    projected: bool = False  # `decode` gives one page for each z-stack
+    left_out: tuple[Skipped, ...] = ()  # the file's series that are no images of the sample
     encoding: str = ""  # what tells its pixel format from others of the same dtype and channels
     used_axes: bool = False  # the axes are the user's
     numbered: bool = False  # it is a stack, even if it has only one page
     linked: frozenset[str] = frozenset()  # the other files on disk that it is read from
-    #: Turns stored samples, such as a palette's indices, into grey or RGB.
-    colours: Callable[[np.ndarray], np.ndarray] | None = None
-    #: Reads a page in place of slicing, where only decoding shows its colours, opacity and orientation.
-    decode: Callable[[int], Batch] | None = None
+    #: Reads a window of a page in place of slicing, as where only decoding shows its colours and opacity.
+    decode: Callable[[int, Window], Batch] | None = None
+    #: Applied to each batch that is read, as to turn a palette's indices into colours.
+    finish: Callable[[Batch], Batch] | None = None
 
     def __post_init__(self) -> None:
         shape = self.pixels.shape
-        self.page_axes = [axis for axis, letter in enumerate(self.axes) if letter not in "YXCS"]
+        within_page = "YXCSZ" if self.projected else "YXCS"
+        self.page_axes = [axis for axis, letter in enumerate(self.axes) if letter not in within_page]
         self.page_shape = [shape[axis] for axis in self.page_axes]
         self.channel_axes = [axis for axis, letter in enumerate(self.axes) if letter in "CS"]
         self.count = math.prod(self.page_shape)
@@ -89,34 +129,47 @@ class Field:
             f"{self.pixels.dtype.kind}{self.pixels.dtype.itemsize} {self.channels} {self.encoding}"
         )
 
-    def read(self, pages: np.ndarray) -> Iterator[Batch]:
+    def size(self, window: Window) -> tuple[int, int]:
+        """The height and width of a window, as far as it lies in the image."""
+        shape = (self.pixels, *self.levels)[window.level].shape
+        rows = range(shape[self.axes.index("Y")])[window.rows]
+        columns = range(shape[self.axes.index("X")])[window.columns]
+        return len(rows), len(columns)
+
+    def read(self, pages: np.ndarray, window: Window = WHOLE) -> Iterator[Batch]:
         """The given pages, in the given order, a bounded batch at a time."""
         if self.decode is not None:
-            yield from map(self.decode, pages.tolist())
-            return
-        step = max(1, _BATCH_VALUES // (self.height * self.width * self.channels))
-        for start in range(0, len(pages), step):
-            pixels = self._take(pages[start : start + step])
-            pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-            yield Batch(self.colours(pixels) if self.colours else pixels, self.alpha, self.orientation)
+            batches = (self.decode(page, window) for page in pages.tolist())
+        else:
+            step = max(1, _BATCH_VALUES // (math.prod(self.size(window)) * self.channels))
+            batches = (
+                self._take(pages[start : start + step], window) for start in range(0, len(pages), step)
+            )
+        return batches if self.finish is None else map(self.finish, batches)
 
-    def _take(self, pages: np.ndarray) -> np.ndarray:
+    def _take(self, pages: np.ndarray, window: Window) -> Batch:
+        array = (self.pixels, *self.levels)[window.level]
+        key = [{"Y": window.rows, "X": window.columns}.get(letter, slice(None)) for letter in self.axes]
         order = [*self.page_axes, self.axes.index("Y"), self.axes.index("X"), *self.channel_axes]
-        shape = (-1, self.height, self.width, self.channels)
-        if isinstance(self.pixels, np.ndarray):
-            array = np.asarray(self.pixels).transpose(order)
-            if not self.page_axes:
-                return np.broadcast_to(array, (len(pages), *array.shape)).reshape(shape)
-            return array[np.unravel_index(pages, self.page_shape)].reshape(shape)
-        # Datasets on disk are quick only when sliced, so neighbouring pages are fetched as one run.
-        breaks = (np.diff(pages) != 1) | (len(self.page_axes) != 1)
-        blocks = []
-        for run in np.split(pages, np.flatnonzero(breaks) + 1):
-            key = [slice(None)] * len(self.axes)
-            for axis, first in zip(self.page_axes, np.unravel_index(run[0], self.page_shape), strict=True):
-                key[axis] = slice(int(first), int(first) + len(run))
-            blocks.append(np.asarray(self.pixels[tuple(key)]).transpose(order).reshape(shape))
-        return np.concatenate(blocks)
+        shape = (-1, *self.size(window), self.channels)
+        if not self.page_axes:
+            page = np.asarray(array[tuple(key)]).transpose(order).reshape(shape)
+            pixels = page if len(pages) == 1 else page.repeat(len(pages), axis=0)
+        elif isinstance(array, np.ndarray):
+            view = np.asarray(array[tuple(key)]).transpose(order)
+            pixels = view[np.unravel_index(pages, self.page_shape)].reshape(shape)
+        else:
+            # Datasets on disk are quick only when sliced, so neighbouring pages are fetched as one run.
+            breaks = (np.diff(pages) != 1) | (len(self.page_axes) != 1)
+            blocks = []
+            for run in np.split(pages, np.flatnonzero(breaks) + 1):
+                for axis, first in zip(
+                    self.page_axes, np.unravel_index(run[0], self.page_shape), strict=True
+                ):
+                    key[axis] = slice(int(first), int(first) + len(run))
+                blocks.append(np.asarray(array[tuple(key)]).transpose(order).reshape(shape))
+            pixels = np.concatenate(blocks)
+        return Batch(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), self.alpha, self.orientation)
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -4,33 +4,39 @@ import io
 import os
 import posixpath
 import re
+import tempfile
 import threading
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
 from .._errors import InputError
-from .._messages import some, warn
+from .._messages import Skipped, some, warn
+from .byproducts import byproducts, exported
 from .limits import check_archive, check_unpacked
 
 #: Each format's module in `readers`, and the endings of its files' names.
 FORMATS = {
-    "picture": r"\.(a?png|jpe?g|jpe|jfif|gif|bmp|webp|p[bgpnf]m|tiff?|btf|tf8)",
+    "picture": r"\.(a?png|jpe?g|jpe|jfif|gif|bmp|webp|p[bgpnf]m|tiff?|btf|tf8|svs)",
     "npy": r"\.np[yz]",
     "idx": r"([-.]idx[34]-\w+|\.idx[34]?)(\.gz)?",
     "mrc": r"\.(mrcs?|map|st)(\.gz)?",
     "spider": r"\.(spi|spider)",
     "fits": r"\.(fits?|fts)(\.gz|\.fz)?",
     "hdf5": r"\.(h5|hdf5?|he5)",
+    "czi": r"\.czi",
+    "nd2": r"\.nd2",
+    "lif": r"\.lif",
+    "zarr": r"\.zarr",
+    "unsupported": r"\.(avif|hei[cf]|jp2|jxl|dcm|dm[34]|nii(\.gz)?"
+    r"|bif|ims|lsm|mrxs|ndpi|oi[bfr]|qptiff|scn|vsi|zvi)",
 }
 _SUFFIX = re.compile("|".join(f"(?P<{kind}>{ending})$" for kind, ending in FORMATS.items()), re.IGNORECASE)
-_UNSUPPORTED = re.compile(
-    r"\.(avif|czi|dcm|dm[34]|hei[cf]|jp2|jxl|lif|lsm|nd2|nii(\.gz)?|svs)$", re.IGNORECASE
-)
+_ZARR_METADATA = (".zattrs", ".zarray", "zarr.json")
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 
@@ -69,7 +75,9 @@ class File:
     @property
     def format(self) -> str:
         match = _SUFFIX.search(self.name)
-        return str(match.lastgroup) if match else "picture"
+        if match:
+            return str(match.lastgroup)
+        return "zarr" if not self.archive and Path(self.location).is_dir() else "picture"
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -90,6 +98,12 @@ class File:
         assert self.archive is not None
         check_unpacked(self.name, self.archive.zip.getinfo(self.location).file_size)
         return self.archive.zip.extract(self.location, folder)
+
+    def on_disk(self, resources: ExitStack) -> str:
+        """The path, or that of a copy of an archive's member, for decoders that take only paths."""
+        if self.archive is None:
+            return self.location
+        return self.extract(resources.enter_context(tempfile.TemporaryDirectory()))
 
     def beside(self, reference: str) -> "File | None":
         """The file that this one refers to, if it is there."""
@@ -116,40 +130,61 @@ def without_suffix(name: str) -> str:
     return _SUFFIX.sub("", name)
 
 
-def find_files(source: str | os.PathLike[str]) -> list[File]:
-    """The image files of ``source``, sorted by name; at least one."""
+def list_files(source: str | os.PathLike[str]) -> list[File]:
+    """Every file of a folder or a zip archive that is not hidden, sorted by name, or else the one file."""
     path = Path(source).expanduser()
     if not os.fspath(source) or not path.exists():
         raise InputError(f"{source} does not exist; give a folder, a zip archive, an image or a stack file.")
     whole = str(path.resolve())
-    if path.is_dir():
+    if path.is_dir() and not any((path / name).exists() for name in _ZARR_METADATA):
         links: list[str] = []
         found = list(_walk(whole, "", whole, frozenset(), links))
         warn_of_leaving(source, links)
     elif path.suffix.lower() == ".zip":
         found = _members(path)
     else:
-        return [File(_printable(path.name), whole, None, whole)]
-    found.sort(key=lambda file: file.name)
-    # A feature table that was written among the images is a matrix, but no image.
-    tables = {file.name.removesuffix("ids.csv") + "npy" for file in found if file.name.endswith(".ids.csv")}
-    files = [file for file in found if _SUFFIX.search(file.name) and file.name not in tables]
+        return [File(_printable(path.name or Path(whole).name), whole, None, whole)]
+    return sorted(found, key=lambda file: file.name)
+
+
+def find_files(source: str | os.PathLike[str], left_out: list[Skipped] | None = None) -> list[File]:
+    """The image files of ``source``, sorted by name; at least one. The others are added to ``left_out``."""
+    found = list_files(source)
+    if len(found) == 1 and found[0].location == found[0].source:  # a file that the user named is always read
+        return found
+    reasons = _reasons_to_leave_out([file.name for file in found])
+    files = [file for file in found if file.name not in reasons]
     if not files:
         only = f", only {some([file.name for file in found])}" if found else ""
         raise InputError(
-            f"{source} holds no images{only}; rotrbm reads PNG, JPEG, GIF, BMP, WebP, PGM, TIFF, "
-            ".npy, .npz, IDX, MRC, FITS and HDF5 files."
+            f"{source} holds no images{only}; rotrbm reads PNG, JPEG, GIF, BMP, WebP, PGM, TIFF, SVS, "
+            "CZI, ND2, LIF, OME-Zarr, .npy, .npz, IDX, MRC, FITS and HDF5 files."
         )
-    foreign = [file.name for file in found if _UNSUPPORTED.search(file.name)]
-    if foreign:
-        warn(f"Left out, as rotrbm does not read their format: {some(foreign)}. Export them as TIFF.")
+    if left_out is not None:
+        left_out += [Skipped(name, reasons[name]) for name in sorted(reasons)]
     return files
+
+
+def _reasons_to_leave_out(names: list[str]) -> dict[str, str]:
+    suffixes = {name: _SUFFIX.search(name) for name in names}
+    stems = {name: name[: suffix.start()] for name, suffix in suffixes.items() if suffix}
+    reasons = {name: "its name is not that of an image" for name in names if name not in stems}
+    # A feature table that was written among the images is a matrix, but no image.
+    tables = {name.removesuffix("ids.csv") + "npy" for name in reasons if name.endswith(".ids.csv")}
+    reasons |= dict.fromkeys(tables & stems.keys(), "it is a table of features")
+    unreadable = {name for name, suffix in suffixes.items() if suffix and suffix.lastgroup == "unsupported"}
+    twice = exported(stems, unreadable)
+    if twice:
+        warn(f"Left out, as their exports lie beside them and are read instead: {some(sorted(twice))}.")
+    return reasons | byproducts(stems) | twice
 
 
 def neighbours(file: File) -> list[File]:
     """The images in a file's own folder."""
-    paths = sorted(path for path in Path(file.location).parent.iterdir() if _SUFFIX.search(path.name))
-    return [File(_printable(p.name), str(p), None, str(p)) for p in paths if not _hidden(p.name)]
+    folder = Path(file.location).parent
+    paths = {_printable(path.name): str(path) for path in folder.iterdir() if not _hidden(path.name)}
+    stems = {name: without_suffix(name) for name in paths if _SUFFIX.search(name)}
+    return [File(name, paths[name], None, paths[name]) for name in sorted(stems.keys() - byproducts(stems))]
 
 
 def warn_of_leaving(source: str | os.PathLike[str], linked: Iterable[str]) -> None:
@@ -185,9 +220,9 @@ def _walk(
         name = prefix + _printable(entry.name)
         if entry.is_symlink() and (entry.is_dir() or (entry.is_file() and _SUFFIX.search(name))):
             links.append(entry.path)
-        if entry.is_dir():
+        if entry.is_dir() and not name.lower().endswith(".zarr"):
             yield from _walk(os.path.realpath(entry.path), name + "/", source, ancestors | {folder}, links)
-        elif entry.is_file() or entry.is_symlink():  # a dead link is a broken file, and is named as one
+        elif entry.is_file() or entry.is_dir() or entry.is_symlink():  # a dead link is named as a broken file
             yield File(name, entry.path, None, source)
 
 
@@ -200,6 +235,8 @@ def _members(path: Path) -> list[File]:
             f"{path} is not a whole zip archive ({error}); copy or download it again."
         ) from error
     check_archive(str(path), sum(member.file_size for member in members))
+    if any(name in archive.zip.NameToInfo for name in _ZARR_METADATA):
+        return [File(path.stem.removesuffix(".zarr") + ".zarr", "", archive, archive.path)]
     files = {}
     for member in members:
         name = member.filename
@@ -207,6 +244,12 @@ def _members(path: Path) -> list[File]:
             with suppress(UnicodeError):
                 name = name.encode("cp437").decode("utf-8")
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
-        if parts and not member.is_dir() and not any(map(_hidden, parts)):
-            files["/".join(parts)] = member.filename
+        if not parts or member.is_dir() or any(map(_hidden, parts)):
+            continue
+        # All that lies in a .zarr folder is one file.
+        name, inside, _ = "/".join(parts).partition(".zarr/")
+        if inside:
+            files[name + ".zarr"] = member.filename.partition(".zarr")[0] + ".zarr"
+        else:
+            files[name] = member.filename
     return [File(name, location, archive, archive.path) for name, location in files.items()]

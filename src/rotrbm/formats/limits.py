@@ -12,7 +12,7 @@ MAX_UNPACKED_BYTES = 8 * 10**9
 MAX_ARCHIVE_BYTES = 200 * 10**9
 
 
-def check_field(name: str, field: Field) -> None:
+def check_field(name: str, field: Field, regions: bool = False) -> None:
     if field.pixels.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {field.pixels.dtype} values; save the images as integers or floats.")
     if 0 in field.pixels.shape:
@@ -24,14 +24,16 @@ def check_field(name: str, field: Field) -> None:
             f"{name}, read as {field.axes}, has {field.channels:,} channels, over the limit of "
             f"{MAX_CHANNELS:,}; say which axis counts images with {option('axes')}."
         )
-    check_image(name, field.height, field.width, field.channels)
+    if not (regions and field.decode is None):  # what is sliced can be read in parts
+        check_image(name, field.height, field.width, field.channels)
 
 
 def check_image(name: str, height: int, width: int, channels: int = 1) -> None:
     if height * width > MAX_PIXELS or height * width * channels > 4 * MAX_PIXELS:
         raise InputError(
             f"{name} is {width:,} × {height:,} × {channels}, over the limit of {MAX_PIXELS:,} pixels "
-            f"({4 * MAX_PIXELS:,} values) in one image; split it into tiles."
+            f"({4 * MAX_PIXELS:,} values) in one image; read it with {option('tiles')}, "
+            "for which it must be a TIFF, a microscope's own file or an array."
         )
 
 

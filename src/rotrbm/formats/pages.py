@@ -1,7 +1,9 @@
 """Open a file with its format's reader, and page through its fields."""
 
 import importlib
+import math
 import weakref
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,14 +14,16 @@ from typing import TypeVar
 import numpy as np
 
 from .._messages import blame
-from .channels import channel_numbers, check_channels, require_alike, stack_channels
-from .field import Batch, Field, Hints
-from .files import File
-from .limits import check_field
+from .calibration import METRES
+from .channels import require_alike, stack_channels, with_channels
+from .field import Batch, Field, Hints, Window
+from .files import File, without_suffix
+from .limits import check_field, check_image
+from .projection import projected
 
 Fact = TypeVar("Fact")
 
-_COORDINATES = {"time": "T", "z": "Z", "site": "P"}
+_BLOCK_SIDE = 2048
 
 
 class Pages:
@@ -27,7 +31,7 @@ class Pages:
 
     last_field: tuple[int, Batch] | None = None  # the page that objects are being cut out of
 
-    def __init__(self, name: str, fields: list[Field], chosen: tuple[int | str, ...] | None = None) -> None:
+    def __init__(self, name: str, fields: list[Field]) -> None:
         self.name = name
         self.fields = fields
         counts = [field.count for field in fields]
@@ -38,53 +42,125 @@ class Pages:
         self.sides = sides if len(fields) == 1 else sides.repeat(counts)  # of each page, or one for all
         self.signature = " ".join(sorted({field.signature for field in fields}))
         self.used_axes = any(field.used_axes for field in fields)
+        self.projected = any(field.projected for field in fields)
         self.linked = frozenset(path for field in fields for path in field.linked)
+        self.left_out = [series for field in fields for series in field.left_out]
         # Once raw bytes have opened, nothing is left that could fail to decode.
         self.mapped = all(isinstance(field.pixels, np.ndarray) and not field.decode for field in fields)
         self.pixel_size = _shared({field.pixel_size for field in fields})
-        self.channel_names = names = _shared({field.channel_names for field in fields})
-        self._chosen = None
-        if chosen is not None and fields:
-            self._chosen = channel_numbers(name, chosen, names or ())
-            self.channel_names = names and tuple(names[number] for number in self._chosen)
+        self.channel_names = _shared({field.channel_names for field in fields})
+
+    def field(self, page: int) -> Field:
+        """The field that a page belongs to."""
+        return self.fields[bisect_right(self.starts, page) - 1]
 
     def read(self, pages: np.ndarray) -> Iterator[Batch]:
         """The given pages, in the given order, a bounded batch at a time."""
-        if len(self.fields) == 1:
-            yield from map(self._choose, self.fields[0].read(pages))
-            return
-        owners = np.searchsorted(self.starts, pages, side="right") - 1
-        for run in np.split(np.arange(len(pages)), np.flatnonzero(np.diff(owners)) + 1):
-            owner = owners[run[0]]
-            yield from map(self._choose, self.fields[owner].read(pages[run] - self.starts[owner]))
+        runs = [pages]
+        if len(self.fields) > 1:
+            owners = np.searchsorted(self.starts, pages, side="right")
+            runs = np.split(pages, np.flatnonzero(np.diff(owners)) + 1)
+        for run in runs if len(pages) else ():
+            number = bisect_right(self.starts, run[0]) - 1
+            field = self.fields[number]
+            check_image(self.name, field.height, field.width, field.channels)
+            yield from field.read(run - self.starts[number])
 
     def page(self, page: int) -> Batch:
         return next(self.read(np.array([page])))
 
     def coordinates(self) -> dict[str, np.ndarray]:
-        """Each page's ``time``, ``z`` and ``site``, counted from 0, as far as the file states them."""
+        """Each page's ``time``, ``z``, ``site``, ``well`` and ``plate``, as far as the file states them.
+
+        Numbers count from 0. A page that lacks a value which others have gets 0 or an empty text.
+        """
         columns: dict[str, np.ndarray] = {}
         for field, start in zip(self.fields, self.starts, strict=False):
-            letters = [field.axes[axis] for axis in field.page_axes]
-            indices = dict(zip(letters, np.indices(field.page_shape, np.int32, sparse=True), strict=True))
-            for name, letter in _COORDINATES.items():
-                values = indices.get(letter, field.site if name == "site" else None)
-                if values is not None:
-                    column = columns.setdefault(name, np.zeros(self.count, np.int32))
-                    column[start : start + field.count] = np.broadcast_to(values, field.page_shape).ravel()
+            found: dict[str, int | np.ndarray] = {} if field.site is None else {"site": field.site}
+            for axis, indices in zip(
+                field.page_axes, np.indices(field.page_shape, np.int32, True), strict=True
+            ):
+                name = {"T": "time", "Z": "z", "P": "site"}.get(field.axes[axis])
+                if name and indices.size > 1:
+                    found[name] = indices
+            for name, values in found.items():
+                column = columns.setdefault(name, np.zeros(self.count, np.int32))
+                column[start : start + field.count] = np.broadcast_to(values, field.page_shape).ravel()
+        counts = np.diff(self.starts)
+        wells = [field.well or "" for field in self.fields]
+        # Two files that each span several wells are two plates, whose B03 must not be taken for one well.
+        own_name = without_suffix(self.name).removesuffix(".ome") if len(set(wells)) > 1 else ""
+        plates = [field.plate or own_name for field in self.fields]
+        for name, texts in (("well", wells), ("plate", plates)):
+            if any(texts):
+                columns[name] = np.repeat(texts, counts)
         return columns
 
-    def _choose(self, batch: Batch) -> Batch:
-        if self._chosen is None:
-            return batch
-        opacity = [-1] if batch.alpha else []
-        # A palette shows how many colours it has only now.
-        check_channels(self.name, self._chosen, batch.pixels.shape[3] - len(opacity))
-        return batch._replace(pixels=batch.pixels[..., self._chosen + opacity])
+    def pixel_sizes(self) -> np.ndarray:
+        """Each page's pixel size in µm (the square root of a pixel's area), or NaN; or one for all."""
+        stated = [field.pixel_size for field in self.fields]
+        sides = [
+            math.sqrt(size.x * size.y) * METRES[size.unit] * 1e6 if size else math.nan for size in stated
+        ]
+        sides = [float(f"{side:.7g}") for side in sides]
+        return np.array(sides[:1]) if len(set(stated)) == 1 else np.repeat(sides, np.diff(self.starts))
+
+    def levels(self, page: int) -> list[tuple[int, int]]:
+        """The height and width of each level of a page's pyramid, full size first.
+
+        The smaller ones are looked for only in a file that was opened with ``Hints(regions=True)``.
+        """
+        field = self.field(page)
+        return [field.size(Window(level=level)) for level in range(1 + len(field.levels))]
+
+    def region(self, page: int, top: int, left: int, height: int, width: int, level: int = 0) -> Batch:
+        """Part of a page, in one level's pixels as they are stored. It ends where the image does."""
+        number = bisect_right(self.starts, page) - 1
+        field = self.fields[number]
+        window = Window(slice(top, top + height), slice(left, left + width), level)
+        if min(top, left) < 0 or 0 in field.size(window):
+            raise IndexError(f"{window} does not start within {self.name}")
+        check_image(self.name, *field.size(window), field.channels)
+        with blame(self.name):
+            return next(field.read(np.array([page - self.starts[number]]), window))
+
+    def blocks(self, page: int, level: int = 0, multiple: int = 1) -> list[tuple[int, int, int, int]]:
+        """Regions of a few million pixels that cover a level, in the shape and order that are quick to read.
+
+        Each is ``(top, left, height, width)``, with all four a multiple of ``multiple``.
+        """
+        height, width = self.levels(page)[level]
+        across = min(width, _BLOCK_SIDE) if self.field(page).tiled else width
+        across = multiple * math.ceil(across / multiple)
+        down = multiple * math.ceil(_BLOCK_SIDE**2 / across / multiple)
+        return [
+            (top, left, down, across) for top in range(0, height, down) for left in range(0, width, across)
+        ]
+
+    def thumbnail(self, page: int, side: int = 1024) -> Batch:
+        """A whole page, averaged down by a whole factor until its longer side is at most ``side``."""
+        levels = self.levels(page)
+        level = max((number for number, size in enumerate(levels) if max(size) >= side), default=0)
+        factor = math.ceil(max(levels[level]) / side)
+        rows: dict[int, list[np.ndarray]] = {}
+        for top, left, height, width in self.blocks(page, level, factor):
+            batch = self.region(page, top, left, height, width, level)
+            rows.setdefault(top, []).append(_averaged(batch.pixels[0], factor))
+        pixels = np.concatenate([np.concatenate(row, axis=1) for row in rows.values()])
+        return batch._replace(pixels=pixels[None])
 
 
 def _shared(facts: set[Fact]) -> Fact | None:
     return facts.pop() if len(facts) == 1 else None
+
+
+def _averaged(image: np.ndarray, factor: int) -> np.ndarray:
+    """The mean of each square of ``factor`` pixels a side. The last row and column fill up their squares."""
+    height, width, channels = image.shape
+    padded = np.pad(image, ((0, -height % factor), (0, -width % factor), (0, 0)), "edge")
+    sums = padded.reshape(-1, factor, *padded.shape[1:]).sum(axis=1, dtype=np.float64)
+    means = sums.reshape(len(sums), -1, factor, channels).sum(axis=2) / factor**2
+    return (means if image.dtype.kind == "f" else np.rint(means)).astype(image.dtype)
 
 
 def open_file(file: File, hints: Hints) -> Pages:
@@ -94,9 +170,22 @@ def open_file(file: File, hints: Hints) -> Pages:
     """
     with ExitStack() as resources:
         fields = (_joined_fields if file.channels else _fields)(file, hints, resources)
-        pages = Pages(file.name, fields, hints.channels)
+        chosen = hints.channels or _common_order(fields)
+        if chosen:
+            fields = [with_channels(file.name, field, chosen) for field in fields]
+        if hints.project:
+            fields = [projected(file.name, field, hints.project) for field in fields]
+        pages = Pages(file.name, fields)
         weakref.finalize(pages, resources.pop_all().close)
     return pages
+
+
+def _common_order(fields: list[Field]) -> tuple[str, ...] | None:
+    """The first field's channels, if the others hold the same ones in another order."""
+    orders = {field.channel_names or () for field in fields}
+    if len(orders) > 1 and len(set(map(frozenset, orders))) == 1:
+        return fields[0].channel_names
+    return None
 
 
 def _fields(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
@@ -104,7 +193,7 @@ def _fields(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
     with blame(file.name):
         fields = reader.read(file, hints, resources)
     for field in fields:
-        check_field(file.name, field)
+        check_field(file.name, field, hints.regions)
     return fields
 
 
@@ -112,17 +201,22 @@ def _joined_fields(file: File, hints: Hints, resources: ExitStack) -> list[Field
     """The fields of an image that has a file for each channel."""
     members = [Pages(member.name, _fields(member, hints, resources)) for member in file.members]
     require_alike({member.name: f"a page count of {member.count}" for member in members})
-
-    def decode(start: int, page: int) -> Batch:
-        batches = {}
-        for member in members:
-            with blame(member.name):
-                batches[member.name] = member.page(start + page)
-        return stack_channels(batches)
-
     names = tuple(name for name, _ in file.channels)
     encoding = " ".join(member.signature for member in members)
-    return [
-        replace(field, channel_names=names, encoding=encoding, decode=partial(decode, start))
-        for field, start in zip(members[0].fields, members[0].starts, strict=False)
-    ]
+
+    def decode(start: int, page: int, window: Window) -> Batch:
+        batches = {}
+        for member in members:
+            number = bisect_right(member.starts, start + page) - 1
+            with blame(member.name):
+                pages = np.array([start + page - member.starts[number]])
+                batches[member.name] = next(member.fields[number].read(pages, window))
+        return stack_channels(batches)
+
+    joined = []
+    for field, start in zip(members[0].fields, members[0].starts, strict=False):
+        if hints.regions:  # windows of like size would hide that the images differ
+            require_alike({member.name: f"levels of {member.levels(start)} pixels" for member in members})
+        field = replace(field, channel_names=names, encoding=encoding, alpha=False)
+        joined.append(replace(field, decode=partial(decode, start), finish=None))
+    return joined

@@ -32,7 +32,7 @@ def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
             cure = "unpack the archive" if file.archive else "put it back"
             raise InputError(f"{file.name} keeps {key} in {source}, where it cannot be found; {cure}.")
     linked = frozenset(map(os.path.realpath, sources)) - {os.path.realpath(file.location)}
-    return [array_field(file.name, array, hints, linked=linked)]
+    return [array_field(file.name, array, hints, linked=linked, tiled=array.chunks is not None)]
 
 
 def _arrays(h5py: Any, file: File, group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from PIL import ImageFile, ImageMode
 from PIL.ExifTags import Base as Tag
 
 from ..._errors import InputError
-from ..field import Batch, as_stored
+from ..field import WHOLE, Batch, Window, as_stored
 from ..files import File
 from ..limits import check_image
 
@@ -22,7 +22,8 @@ class Frames:
         self._file = file
         self._plugin = plugin
         self._indices = indices
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._last: tuple[int, Batch] | None = None
         self._orientations: dict[int, int] = {}
         # The plugin is called directly: Image.open has a pixel limit of its own, which is global state.
         stream.seek(0)
@@ -36,12 +37,21 @@ class Frames:
         self.dtype = np.dtype("u2" if self._deep_png else mode.typestr)
         self.encoding = f"{image.format} {image.mode}"
 
-    def decode(self, frame: int) -> Batch:
+    def decode(self, frame: int, window: Window) -> Batch:
+        if window is WHOLE:
+            return self._decode(frame)
+        with self._lock:  # these formats decode only whole, so the frame is kept for the next window
+            if self._last is None or self._last[0] != frame:
+                self._last = frame, self._decode(frame)
+            batch = self._last[1]
+        return batch._replace(pixels=batch.pixels[:, window.rows, window.columns])
+
+    def _decode(self, frame: int) -> Batch:
         image = self._image
         with self._lock:
             if self.shape[0] > 1:
                 image.seek(frame)
-                check_image(self._file.name, image.height, image.width)
+            check_image(self._file.name, image.height, image.width)
             if image.format == "TIFF":  # which Pillow turns as it loads it, and then drops the tag
                 self._orientations.setdefault(frame, image.getexif().get(Tag.Orientation, 1))
             pixels = np.atleast_3d(self._pixels())

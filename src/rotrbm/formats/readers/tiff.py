@@ -1,14 +1,12 @@
 """TIFF through tifffile, which keeps every bit and knows the axes of ImageJ and OME files."""
 
-import logging
 import math
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -16,46 +14,63 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ..._errors import MissingExtraError, require
+from ..._messages import Skipped
 from ..axes import FEW, ambiguous, array_field, fits_shape
-from ..calibration import distinct, stated
-from ..field import Field, Hints, LazyArray, PixelSize, opaque
+from ..calibration import distinct, pixel_size, stated
+from ..field import Batch, Field, Hints, PixelSize, Window, opaque
 from ..files import File
-from ..limits import check_field, check_unpacked
+from ..limits import check_field
 from . import ome
 from .pillow import Frames, look_up
-
-Run = tuple[Any, str, Any]  # like pages: their array, its axes, and the page whose tags describe it
+from .tiff_planes import Planes, quietly
 
 _BUILT_IN_COMPRESSIONS = {1, 8, 32773, 32946, 34925}  # none, Deflate, PackBits, Deflate, LZMA
 _FINER_THAN_PRINT = 1000  # pixels to the centimetre
-_reading = ContextVar("reading_a_tiff", default=False)
-logging.getLogger("tifffile").addFilter(lambda record: not _reading.get())
+# What slide scanners photograph besides the tissue.
+_BESIDE_A_SLIDE = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """tifffile logs what it works round. What matters of that is checked here, and becomes an error."""
-    token = _reading.set(True)
-    try:
-        yield
-    finally:
-        _reading.reset(token)
+class _Run(NamedTuple):
+    """Pages that are alike."""
+
+    levels: list[Any]  # their array, and its smaller copies
+    axes: str
+    page: Any  # the one whose tags describe them
+    name: str = ""
 
 
-@_quietly()
+@quietly()
 def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
     tiff: Any = resources.enter_context(tifffile.TiffFile(file.seekable()))
     _check_chain(tiff)
-    tiff, described = ome.images(file, tiff, resources)
+    tiff, described = ome.images(file, tiff, hints, resources)
     if described == []:  # its planes belong to an image that another file gives
         return []
-    tiff.filehandle.set_lock(True)
-    runs = list(_runs(file, tiff))
-    fields = [_field(file.name, hints, *run) for run in runs]
-    for field, facts in zip(fields, described or (), strict=False):
-        field.pixel_size, names, field.site, field.linked = facts
-        field.channel_names = names if len(names or ()) == field.channels else None
-    _choose_decoder(file, hints, fields, [page for _, _, page in runs], resources)
+    if _lacks_pages(tiff):
+        raise ValueError("it is cut short or damaged")
+    is_slide = tiff.is_svs or any(series.is_pyramidal for series in tiff.series)
+    fields = []
+    pages = []
+    left_out = []
+    for number, run in enumerate(_runs(tiff, Planes(file, tiff, resources), hints)):
+        if is_slide and _BESIDE_A_SLIDE.fullmatch(run.name):
+            left_out.append(Skipped(f"{file.name}: {run.name}", "it is the scanner's picture of the slide"))
+            continue
+        field = _field(file.name, hints, run)
+        if described and tiff.series[0].kind == "ome" and len(described) == len(tiff.series):
+            field = replace(field, **described[number])
+        elif described:  # the series are not known to be the images, so only what all of those share holds
+            field = replace(
+                field, **{k: v for k, v in described[0].items() if all(d[k] == v for d in described)}
+            )
+        if len(field.channel_names or ()) != field.channels:
+            field.channel_names = None
+        fields.append(field)
+        pages.append(run.page)
+    if left_out and len(fields) == 1 and not fields[0].well:
+        fields[0].site = None
+    fields[0].left_out = tuple(left_out)
+    _choose_decoder(file, hints, fields, pages, resources)
     return fields
 
 
@@ -69,15 +84,20 @@ def _check_chain(tiff: Any) -> None:
         raise ValueError("it is cut short or damaged")
 
 
-def _runs(file: File, tiff: Any) -> Iterator[Run]:
-    series = tiff.series
-    if _lacks_pages(tiff):
-        raise ValueError("it is cut short or damaged")
-    described = any(run.kind not in ("generic", "uniform") and run.ndim > run.keyframe.ndim for run in series)
-    if described or series[0].kind == "ome" or len(tiff.pages) == 1:
-        for run in series:
-            if run is series[0] or not run.keyframe.is_reduced:
-                yield _series_array(file, run), run.axes, run.keyframe
+def _runs(tiff: Any, planes: Planes, hints: Hints) -> Iterator[_Run]:
+    if len(tiff.pages) == 1 or any(map(_is_described, tiff.series)):
+        for series in tiff.series:
+            if (
+                series is tiff.series[0]
+                or tiff.is_svs
+                or series.kind == "ome"
+                or not series.keyframe.is_reduced
+            ):
+                levels = series.levels if hints.regions else [series]
+                # tifffile's P is a phase, and its R a position.
+                axes = series.axes.replace("P", "N").replace("R", "P")
+                arrays = [planes.of_series(level) for level in levels if level.axes == series.axes]
+                yield _Run(arrays, axes, series.keyframe, series.name)
         return
     # Without metadata tifffile groups pages by shape, which would change their order.
     pages = [page.aspage() for page in tiff.pages]
@@ -85,10 +105,18 @@ def _runs(file: File, tiff: Any) -> Iterator[Run]:
     first = pages[0]
     alike = len({(page.shape, page.dtype, page.photometric) for page in pages}) == 1
     if alike and len(pages) > 1 and first.photometric != PHOTOMETRIC.PALETTE:
-        yield _lazy(tiff, pages, (len(pages), *first.shape), first.dtype), "I" + first.axes, first
+        yield _Run([planes.of_pages(pages, (len(pages), *first.shape))], "I" + first.axes, first)
     else:
         for page in pages:
-            yield _lazy(tiff, [page], page.shape, page.dtype), page.axes, page
+            yield _Run([planes.of_pages([page], page.shape)], page.axes, page)
+
+
+def _is_described(series: Any) -> bool:
+    """Whether more than the shapes of its pages make it a series."""
+    # tifffile takes any pages of halving sizes for a pyramid.
+    pyramid = series.is_pyramidal and (series.keyframe.is_tiled or series.levels[1].keyframe.is_reduced)
+    stack = series.kind not in ("generic", "uniform") and series.ndim > series.keyframe.ndim
+    return bool(pyramid or stack or series.kind in ("ome", "svs"))
 
 
 def _lacks_pages(tiff: Any) -> bool:
@@ -102,48 +130,8 @@ def _lacks_pages(tiff: Any) -> bool:
     return bool(tiff.series[0].kind == "generic" and tiff.is_imagej and not tiff.is_ome)
 
 
-def _series_array(file: File, series: Any) -> Any:
-    tiff = series.parent
-    # tifffile would fill in zeros for these.
-    missing = sum(page is None for page in series) if series.kind == "ome" else 0
-    if missing:
-        raise ValueError(f"{missing:,} of its {len(series):,} planes are missing")
-    if not series.is_multifile and series.dataoffset and not file.archive and series.keyframe.parent is tiff:
-        if series.dataoffset + series.nbytes > tiff.filehandle.size:
-            raise ValueError("it is cut short")
-        dtype = series.dtype.newbyteorder(tiff.byteorder)
-        return np.memmap(file.location, dtype, "r", series.dataoffset, series.shape)
-    if series.is_truncated:  # one page's tags stand for all of them
-        check_unpacked(file.name, series.nbytes)
-        return series.asarray()
-    if len(series) * series.keyframe.size != series.size:
-        raise ValueError("its pages are not those that it describes")
-    return _lazy(tiff, series, series.shape, series.dtype)
-
-
-def _lazy(tiff: Any, pages: Any, shape: tuple[int, ...], dtype: np.dtype) -> LazyArray:
-    """TIFF pages as one array. Its first axes count the pages."""
-    lead = next(axis for axis in range(len(shape)) if math.prod(shape[:axis]) == len(pages))
-    numbers = np.arange(len(pages)).reshape(shape[:lead])
-    handles = tifffile.FileCache(1)  # an OME set may have thousands of files
-
-    @_quietly()
-    def read(key: tuple[slice, ...]) -> np.ndarray:
-        wanted = np.asarray(numbers[key[:lead]])
-        planes = []
-        with tiff.filehandle.lock:
-            for number in wanted.ravel().tolist():
-                page = pages[number]
-                handles.open(page.parent.filehandle)
-                planes.append(page.asarray(maxworkers=1).reshape(shape[lead:])[key[lead:]])
-                handles.close(page.parent.filehandle)
-            handles.clear()
-        return np.stack(planes).reshape(wanted.shape + planes[0].shape)
-
-    return LazyArray(shape, dtype, read)
-
-
-def _field(name: str, hints: Hints, array: Any, axes: str, page: Any) -> Field:
+def _field(name: str, hints: Hints, run: _Run) -> Field:
+    (array, *levels), axes, page, _ = run
     tiff = page.parent
     shape = array.shape
     # The tags fix where rows and columns are, unless the file is just an array that tifffile saved.
@@ -158,23 +146,27 @@ def _field(name: str, hints: Hints, array: Any, axes: str, page: Any) -> Field:
         name, array, hints, None if doubtful and movable else axes, encoding=str(page.photometric)
     )
     field.numbered = False
+    field.name = run.name
+    field.levels = tuple(levels)
+    field.tiled = page.is_tiled
     field.orientation = int(page.tags.valueof("Orientation", 1))
     tagged = tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
     field.alpha = tagged and "S" in field.axes and "C" not in field.axes
     if tiff.is_shaped and field.alpha and not field.used_axes:
-        _check_alpha(name, field)
+        _check_alpha(name, field, hints)
     if not hints.indices and not _only_for_display(page):
-        field.colours = partial(_colours, page, field.alpha, "S" in field.axes)
+        field.finish = partial(_with_colours, page, "S" in field.axes)
     imagej = tiff.imagej_metadata or {}
     field.pixel_size = _pixel_size(page, imagej)
     field.channel_names = _imagej_channel_names(imagej, field.channels)
     return field
 
 
-def _check_alpha(name: str, field: Field) -> None:
+def _check_alpha(name: str, field: Field, hints: Hints) -> None:
     """tifffile tags the last of any four channels as alpha, unless it is told otherwise."""
-    check_field(name, field)
-    last = next(field.read(np.array([0]))).pixels[..., -1]
+    check_field(name, field, hints.regions)
+    corner = Window(slice(0, 4096), slice(0, 4096))
+    last = next(field.read(np.array([0]), corner)).pixels[..., -1]
     solid = last == opaque(last.dtype)
     if not solid.any() or np.mean(solid | (last == 0)) < 0.5:
         axes = re.sub("[QI]", "N", field.axes)
@@ -184,15 +176,18 @@ def _check_alpha(name: str, field: Field) -> None:
 
 
 def _pixel_size(page: Any, imagej: dict[str, Any]) -> PixelSize | None:
+    if page.is_svs:
+        found = re.search(r"\|MPP *= *([\d.]+)", page.description)
+        return pixel_size(float(found[1]), float(found[1]), "µm") if found else None
     tags = [page.tags.valueof(name) for name in ("XResolution", "YResolution")]
     if not all(isinstance(tag, tuple) and len(tag) == 2 and tag[0] for tag in tags):
         return None
     x, y = (length / pixels for pixels, length in tags)
-    if "unit" in imagej:
-        return stated(x, y, str(imagej["unit"]), str(imagej.get("yunit", "")))
-    if page.tags.valueof("ResolutionUnit") == RESUNIT.CENTIMETER and x < 1 / _FINER_THAN_PRINT:
+    # Programs that convert for ImageJ state the resolution in centimetres, and only the unit to show as "um".
+    per_centimetre = page.tags.valueof("ResolutionUnit") == RESUNIT.CENTIMETER
+    if per_centimetre and (x < 1 / _FINER_THAN_PRINT or imagej.get("unit") == "um"):
         return stated(1e4 * x, 1e4 * y, "µm")
-    return None
+    return stated(x, y, str(imagej.get("unit", "")), str(imagej.get("yunit", "")))
 
 
 def _imagej_channel_names(imagej: dict[str, Any], channels: int) -> tuple[str, ...] | None:
@@ -212,6 +207,10 @@ def _only_for_display(page: Any) -> bool:
     if page.photometric == PHOTOMETRIC.PALETTE:
         return bool(tiff.is_imagej or tiff.is_ome or tiff.is_stk)
     return bool(page.photometric == PHOTOMETRIC.MINISWHITE and tiff.is_imagej)
+
+
+def _with_colours(page: Any, samples: bool, batch: Batch) -> Batch:
+    return batch._replace(pixels=_colours(page, batch.alpha, samples, batch.pixels))
 
 
 def _colours(page: Any, alpha: bool, samples: bool, pixels: np.ndarray) -> np.ndarray:
@@ -254,13 +253,19 @@ def _choose_decoder(
             _require_decoder(file.name, page)
     except (ValueError, MissingExtraError):
         one_frame_each = sum(field.count for field in fields) == len(pages[0].parent.pages)
-        if fields[0].linked or not one_frame_each or not all(map(_pillow_is_lossless, pages)):
+        if (
+            fields[0].linked
+            or fields[0].levels
+            or not one_frame_each
+            or not all(map(_pillow_is_lossless, pages))
+        ):
             raise
         stored = hints.indices or all(map(_only_for_display, pages))
         frames = Frames(file, resources.enter_context(file.open()), TiffImageFile, stored)
         start = 0
         for field in fields:
-            field.decode = partial(lambda start, page: frames.decode(start + page), start)
+            field.decode = partial(lambda start, page, window: frames.decode(start + page, window), start)
+            field.finish = None
             start += field.count
 
 
