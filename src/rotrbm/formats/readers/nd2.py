@@ -32,7 +32,8 @@ def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
     positions = np.moveaxis(frames, list(loops).index("P"), 0) if "P" in loops else frames[None]
     axes = "".join([*loops, *frame]).replace("P", "")
     names = distinct(channel.channel.name for channel in source.metadata.channels or ())
-    size = stated(*source.voxel_size()[:2], "µm")
+    x, y, _ = source.voxel_size()
+    size = stated(x, y, "µm")
     fields = []
     for numbers, name in zip(positions, _position_names(source, len(positions)), strict=True):
         shape = (*numbers.shape, *frame.values())

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
@@ -20,7 +21,7 @@ from .raw import raw_array
 
 _TIFF = re.compile(rb"II[*+]\x00|MM\x00[*+]")
 _COLOUR_PFM = re.compile(rb"PF\s+(\d+)\s+(\d+)\s+(\S+)\s")
-_PLUGINS = {
+_PLUGINS: dict[re.Pattern[bytes], Any] = {
     re.compile(rb"\x89PNG"): PngImageFile,
     re.compile(rb"\xff\xd8\xff"): JpegImageFile,
     re.compile(rb"GIF8"): GifImageFile,

@@ -275,7 +275,9 @@ def _require_decoder(name: str, page: Any) -> None:
         raise ValueError("Lab and YCbCr colour are read only at 8 bits")
     packed = page.bitspersample not in (1, 8, 16, 32, 64)
     if packed or page.compression not in _BUILT_IN_COMPRESSIONS or page.predictor not in (1, 2):
-        require("imagecodecs", "formats", f"Reading the compression of {name}")
+        require(
+            "imagecodecs", "microscopy" if page.is_svs else "formats", f"Reading the compression of {name}"
+        )
         if page.compression not in tifffile.TIFF.DECOMPRESSORS:
             raise ValueError("its kind of compression is not supported")
 

@@ -69,6 +69,8 @@ class Planes:
         """Like pages as one array, whose first axes count them."""
         lead = next(axis for axis in range(len(shape)) if math.prod(shape[:axis]) == len(pages))
         tags = pages[0].keyframe
+        if self._tiff.is_svs and tags.dtype == np.uint8:
+            tags.nodata = 255  # the scanner leaves out tiles of empty glass, which is white
         # Axes of length 1 may stand before a page's own.
         own = len(shape) - tags.ndim
         in_parts = shape[own:] == tags.shape and tags.imagedepth == 1
@@ -107,7 +109,7 @@ class Planes:
         starts = range(top - top % tall, bottom, tall), range(left - left % wide, right, wide)
         for plane, y, x in product(range(planes), *starts):
             segment = self._cached(page, (plane * down + y // tall) * across + x // wide)
-            if segment is not None:  # a scanner may leave out the tiles of empty glass
+            if segment is not None:
                 part = segment[0, max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
                 region[plane, max(y - top, 0) :, max(x - left, 0) :][: len(part), : part.shape[1]] = part
         shape = [{"Y": bottom - top, "X": right - left}.get(axis, -1) for axis in tags.axes]
