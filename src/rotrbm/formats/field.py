@@ -156,7 +156,7 @@ class Field:
             page = np.asarray(array[tuple(key)]).transpose(order).reshape(shape)
             pixels = page if len(pages) == 1 else page.repeat(len(pages), axis=0)
         elif isinstance(array, np.ndarray):
-            view = np.asarray(array[tuple(key)]).transpose(order)
+            view = np.asarray(array)[tuple(key)].transpose(order)
             pixels = view[np.unravel_index(pages, self.page_shape)].reshape(shape)
         else:
             # Datasets on disk are quick only when sliced, so neighbouring pages are fetched as one run.

@@ -35,7 +35,8 @@ FORMATS = {
     "unsupported": r"\.(avif|hei[cf]|jp2|jxl|dcm|dm[34]|nii(\.gz)?"
     r"|bif|ims|lsm|mrxs|ndpi|oi[bfr]|qptiff|scn|vsi|zvi)",
 }
-_SUFFIX = re.compile("|".join(f"(?P<{kind}>{ending})$" for kind, ending in FORMATS.items()), re.IGNORECASE)
+_ENDINGS = "|".join(f"(?P<{kind}>{ending})" for kind, ending in FORMATS.items())
+_SUFFIX = re.compile(f"(?=[-.])(?:{_ENDINGS})$", re.IGNORECASE)  # the look-ahead is only for speed
 _ZARR_METADATA = (".zattrs", ".zarray", "zarr.json")
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
