@@ -162,6 +162,11 @@ def test_nd2_positions_wells_and_an_acquisition_that_was_stopped(save, movie, mo
     assert_is_movie(pages, movie)
     assert coordinates(pages)["well"] == ["B03"] * 3 + ["C11"] * 3
     assert pages.left_out[0].id == "a.nd2: the last 4 frames"
+    blue_first = np.dstack(movie[0, :, 0])
+    Reader.sizes = {"Y": 20, "X": 24, "S": 3}
+    Reader.is_legacy = False
+    Reader.read_frame = lambda self, number: blue_first
+    assert_array_equal(opened(save("b.nd2", b"")).page(0).pixels[0], blue_first[..., ::-1])
 
 
 def write_lif(path, series):
@@ -247,3 +252,19 @@ def test_an_ome_zarr_plate_in_a_folder_or_a_zip(tmp_path, movie, version):
     shutil.rmtree(path / "AA")
     with pytest.raises(InputError, match=r"day1\.ome\.zarr cannot be read \(its part AA/10 is missing"):
         opened(path)
+
+
+@pytest.mark.parametrize("axes", [{}, {"axes": list("tczyx")}])
+def test_the_series_of_bioformats2raw_in_early_versions_of_ome_zarr(tmp_path, movie, axes):
+    root = pytest.importorskip("zarr").open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
+    root.attrs["bioformats2raw.layout"] = 3
+    root.create_group("OME")
+    for name, pixels in zip(("2", "10"), movie[:, :, :, None], strict=True):
+        series = root.create_group(name, attributes={"multiscales": [{"datasets": [{"path": "0"}], **axes}]})
+        series.create_array("0", shape=pixels.shape, dtype=pixels.dtype)[:] = pixels
+    pages = opened(tmp_path)
+    assert (pages.pixel_size, coordinates(pages)) == (
+        None,
+        {"site": [0, 0, 0, 1, 1, 1], "time": [0, 1, 2] * 2},
+    )
+    assert_array_equal(pages.page(4).pixels[0], np.dstack(movie[1, 1]))

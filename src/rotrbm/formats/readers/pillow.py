@@ -12,6 +12,7 @@ from ..field import WHOLE, Batch, Window, as_stored
 from ..files import File
 from ..limits import check_image
 
+_TAGGED = {"exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"}
 _SHALLOW_PNG = {"1": 1, "L;2": 3, "L;4": 15}  # the largest value of each raw mode
 
 
@@ -60,7 +61,10 @@ class Frames:
             elif "transparency" in image.info and image.mode != "P" and pixels.shape[2] in (1, 3):
                 pixels = self._with_colour_key(pixels)
             applied = self._orientations.get(frame)
-            orientation = applied or image.getexif().get(Tag.Orientation, 1)
+            orientation = applied or 1
+            # Asking for absent tags is slow. Once Pillow has loaded a file, its info shows if it has any.
+            if not applied and (self._deep_png or not _TAGGED.isdisjoint(image.info)):
+                orientation = image.getexif().get(Tag.Orientation, 1)
         return Batch(as_stored(pixels[None], applied or 1), pixels.shape[2] in (2, 4), orientation)
 
     def _pixels(self) -> np.ndarray:
