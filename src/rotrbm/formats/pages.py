@@ -64,7 +64,7 @@ class Pages:
             number = bisect_right(self.starts, run[0]) - 1
             field = self.fields[number]
             check_image(self.name, field.height, field.width, field.channels)
-            yield from field.read(run - self.starts[number])
+            yield from field.read(run - self.starts[number] if number else run)
 
     def page(self, page: int) -> Batch:
         return next(self.read(np.array([page])))
