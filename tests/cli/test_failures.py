@@ -105,7 +105,7 @@ def test_a_broken_file_is_named_or_skipped_on_one_line(run, here):
 
 
 def test_a_warning_is_one_line(run, here):
-    Path("in/scan.czi").touch()
+    next(Path("in").rglob("*.png")).with_suffix(".heic").touch()  # an original beside its export
     lines = run("features", "m.rotrbm", "in", "-o", "f.csv").err.splitlines()
     assert lines[0].startswith("Warning: Left out") and lines[1].startswith("Checking files")
 

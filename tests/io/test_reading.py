@@ -15,7 +15,7 @@ from PIL import Image
 
 from rotrbm import InputError
 from rotrbm.formats import limits as _limits
-from rotrbm.io import ReadingWarning, open_images, read_images
+from rotrbm.io import open_images, read_images
 
 
 def flat(value, shape=(8, 8)):
@@ -132,14 +132,11 @@ def test_a_broken_file_is_named_or_skipped(save, tmp_path, picture, damage):
 def test_missing_and_empty_sources(save, tmp_path):
     with pytest.raises(InputError, match="does not exist"):
         read_images(tmp_path / "nowhere")
-    save("scan.czi", b"x")
-    with pytest.raises(InputError, match=r"holds no images, only scan\.czi"):
+    save("notes.txt", b"x")
+    with pytest.raises(InputError, match=r"holds no images, only notes\.txt"):
         read_images(tmp_path)
     with pytest.raises(InputError, match="not a whole zip"):
         read_images(save("a.zip", b"PK\x03\x04"))
-    save("a.png", flat(0))
-    with pytest.warns(ReadingWarning, match=r"scan\.czi"):
-        read_images(tmp_path)
 
 
 @pytest.mark.parametrize(
