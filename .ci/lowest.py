@@ -7,7 +7,8 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
-extras = [one for name in ("anndata", "dask", "formats") for one in project["optional-dependencies"][name]]
+names = ("anndata", "dask", "formats", "microscopy")
+extras = [one for name in names for one in project["optional-dependencies"][name]]
 for requirement in project["dependencies"] + extras:
     name, version = requirement.split(">=")
     print(f"{name}=={version}")

@@ -2,7 +2,7 @@
 
 from ._messages import ReadingWarning, Skipped
 from .formats import output_paths, write_image
-from .images import ImageSet, Original, Settings, open_images, read_images
+from .images import ImageSet, Options, Original, Settings, open_images, read_images
 from .tables.writing import TableWriter
 
 #: What `read_images` and `open_images` give. Both are an `ImageSet`.
@@ -11,6 +11,7 @@ Images = ImageStack = ImageSet
 __all__ = [
     "ImageStack",
     "Images",
+    "Options",
     "Original",
     "ReadingWarning",
     "Settings",

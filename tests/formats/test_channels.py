@@ -78,15 +78,6 @@ def test_channels_that_do_not_fit(tmp_path, planes, options, words):
         read_images(ome(tmp_path / "a.tif", planes), **options)
 
 
-def test_channels_in_another_order_are_pointed_out(tmp_path, planes):
-    train = read_images(ome(tmp_path / "a.tif", planes))
-    swapped = ome(tmp_path / "b.tif", planes[::-1], NAMES[::-1])
-    for source, like in ((swapped, train.settings), (tmp_path, None)):
-        with pytest.warns(ReadingWarning, match="--channels DAPI,GFP,488"):
-            read_images(source, like=like)
-        assert np.all(read_images(source, like=like, channels="DAPI,GFP,488").images == train.images)
-
-
 def test_pixel_sizes(tmp_path, planes):
     path = tmp_path / "a.tif"
     assert size_of(ome(path, planes, PhysicalSizeX=0.65, PhysicalSizeY=0.5)) == (0.65, 0.5, "µm")

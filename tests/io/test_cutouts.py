@@ -70,7 +70,7 @@ def test_what_cellpose_leaves_beside_the_images(save, tmp_path, field, mask):
     assert len(data) == 3
     with pytest.warns(ReadingWarning, match="--masks"):
         assert read_images(tmp_path).ids.tolist() == ["a.png"]
-    with pytest.warns(ReadingWarning, match="read whole"):
+    with pytest.raises(InputError, match="cut out by masks"):
         read_images(tmp_path / "a.png", like=data.settings)
 
 

@@ -85,16 +85,51 @@ def test_any_two_values_are_split_into_objects(save, seed):
     assert sorted(found.values()) == sorted(expected(field, mask).values())
 
 
+@pytest.mark.parametrize(
+    ("background", "numbers", "words"),
+    [
+        (1, [2, 2, 2, 3, 3, 3], r"values of m\.png are classes.*1 lines the edge"),
+        (0, [2, 2, 2, 3, 3, 3], r"values of m\.png are classes.*share 2, 3"),
+        (0, [1, 2, 3, 4, 5, 1], r"In m\.png, distant objects share the numbers 1,"),
+    ],
+)
+def test_a_mask_that_merges_objects_is_refused(save, background, numbers, words):
+    mask = np.hstack([np.pad(np.full((4, 4), n, np.uint8), 3, constant_values=background) for n in numbers])
+    with pytest.raises(InputError, match=words):
+        open_images(save("a.png", mask), masks=save("m.png", mask))
+
+
+def test_an_object_that_another_cuts_in_two_stays_one(save):
+    mask = np.pad(np.repeat([[1] * 5 + [2] * 2 + [1] * 5 + [0, 3, 3]], 6, axis=0), 2).astype(np.uint8)
+    assert open_images(save("a.png", mask), masks=save("m.png", mask)).obs["object"].tolist() == [1, 2, 3]
+
+
+def test_cellposes_training_pairs(save, tmp_path):
+    mask = np.pad(np.repeat([[1, 1, 1, 0, 2, 2, 2]], 3, axis=0), 2).astype(np.uint8)
+    for dish in ("dish1", "dish2"):
+        save(f"{dish}_img.tif", 100 * mask)
+        save(f"{dish}_masks.tif", mask)
+    with pytest.warns(ReadingWarning, match="as masks"):
+        assert open_images(tmp_path).ids.tolist() == ["dish1_img.tif", "dish2_img.tif"]
+    assert open_images(tmp_path, masks=tmp_path).obs["file"].value_counts().tolist() == [2, 2]
+
+
+def test_a_second_mask_widens_the_cutout_to_the_cell(save):
+    nucleus = np.pad(np.full((4, 4), 7, np.uint8), 18)
+    cell = np.pad(np.full((20, 20), 3, np.uint8), 10)
+    image = save("a.png", 20 * (nucleus + cell))
+    cells = open_images(image, masks=save("n.png", nucleus), cell_masks=save("c.png", cell))
+    assert_array_equal(cells.original(0).pixels, 20 * (nucleus + cell)[8:-8, 8:-8])
+
+
 def test_numbers_that_cannot_be_trusted(save):
     field, mask = scattered(0, range(1, 301), side=144)
     image = save("a.png", field)
-    with pytest.warns(
-        ReadingWarning, match=r"m\.png, numbers are shared by separate objects.*: 1, 2, 3 and 41"
-    ):
+    with pytest.raises(InputError, match=r"m\.png has more objects than its 8 bits.*1, 2, 3 and 41"):
         open_images(image, masks=save("m.png", mask.astype(np.uint8)))
     with pytest.raises(InputError, match="negative numbers"):
         open_images(image, masks=save("m.npy", mask.astype(np.int8)))
-    with pytest.warns(ReadingWarning, match="No pixel is 0"):
+    with pytest.raises(InputError, match="no pixel is 0"):
         open_images(image, masks=save("m.npy", np.ones_like(mask)))
     with pytest.raises(InputError, match="only 1 and 2, and does not show which is the background"):
         open_images(image, masks=save("m.npy", 1 + (np.indices(mask.shape)[0] < 72)))

@@ -93,12 +93,16 @@ def test_images_unlike_the_training_images_are_never_misread_in_silence(save, pi
     with pytest.raises(InputError, match=r"a\.png.*0 to 65535.*expect 0 to 4095.*--intensity"):
         read_images(save("a.png", wide * 257), like=twelve)
     assert read_images(save("a.png", wide * 257), like=twelve, intensity=(0, 65535)).images.max() < 1
-    for pixels, words in ((wide * 24, "clipped"), (wide, "nearly black"), (picture, "deeper")):
-        with pytest.warns(ReadingWarning, match=words):
-            read_images(save("a.png", pixels), like=twelve)
+    with pytest.warns(ReadingWarning, match="clipped"):
+        read_images(save("a.png", wide * 24), like=twelve)
+    bright = read_images(save("a.png", wide * 16 + 3))
+    assert read_images(save("a.png", wide * 4), like=bright).images.max() < 0.3
+    for pixels, words in ((wide, "0 to 255, and the settings expect 0 to 4095"), (picture, "deeper")):
+        with pytest.raises(InputError, match=words):
+            read_images(save("a.png", pixels), like=bright)
     with pytest.warns(ReadingWarning, match="in colour"):
         read_images(save("a.png", np.dstack([picture, 255 - picture, picture])), like=Settings(8))
-    with pytest.warns(ReadingWarning, match="is grey"):
+    with pytest.raises(InputError, match="is grey"):
         read_images(save("a.png", picture), like=Settings(8, channels=3))
     with pytest.raises(InputError, match=r"a\.png has 1 channel, and the settings are for 2"):
         read_images(save("a.png", picture), like=Settings(8, channels=2))

@@ -9,7 +9,7 @@ import typer
 
 from .. import __version__
 from ._console import one_line_failures, say
-from ._options import with_groups
+from ._options import Command, with_groups
 from .align import align
 from .cluster import cluster
 from .compare import compare
@@ -41,7 +41,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(with_groups(_command))
+        app.command(cls=Command, rich_help_panel=_panel)(with_groups(_command))
 
 
 def _show_version(asked: bool) -> None:

@@ -111,7 +111,7 @@ class Job:
         if len(self.stack) < 2:
             raise InputError(
                 f"{self.source} holds one image, and a model needs more; to cut objects out of it, "
-                "give --masks or --points."
+                "give --masks or --points, --find for nuclei, or --tiles."
             )
         checkpoint = model.get_params().get("checkpoint")
         if checkpoint is not None and checkpoint.exists():

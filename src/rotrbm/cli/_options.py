@@ -2,12 +2,16 @@
 
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from .._errors import InputError
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _IMAGES_HELP = "A folder of images, a zip archive, an image or a stack file."
@@ -84,9 +88,17 @@ class Reading:
     intensity: tuple[float, float] | None = _reading("--intensity", "BLACK WHITE", "What becomes 0 and 1.")
     axes: str | None = _reading("--axes", "AXES", "For unnamed axes: NYX for pages, CYX for channels.")
     key: str | None = _reading("--key", "NAME", "The array in a .npz, HDF5 or FITS file.")
+    project: str | None = _reading("--project", "HOW", "Make one image of a z-stack: max, mean or sharpest.")
+    encoding: str | None = _reading("--encoding", "NAME", "That of the tables, such as cp1251 or mac_roman.")
     skip_bad: bool | None = _reading("--skip-bad", None, "Leave out and list unreadable files.")
 
-    masks: Path | None = _objects("--masks", "PATH", "By a label mask, or a folder of them.")
+    masks: Path | None = _objects("--masks", "PATH", "By label masks, or QuPath's or Fiji's outlines.")
+    find: str | None = _objects("--find", "CHANNEL", "Find the nuclei in this channel, or in all if stained.")
+    diameter: float | None = _objects(
+        "--diameter", "D", "Of the nuclei, in pixels. By default it is estimated."
+    )
+    cell_masks: Path | None = _objects("--cell-masks", "PATH", "Masks of the cells around the nuclei.")
+    tiles: int | None = _objects("--tiles", "N", "Cut large images into tiles of N pixels.")
     points: Path | None = _objects("--points", "TABLE", "Around each x, y.")
     points_unit: str | None = _objects("--points-unit", "UNIT", "Of x, y: px, or µm for a calibrated image.")
     box: int | None = _objects("--box", "N", "The side of each cut-out, in pixels.")
@@ -97,7 +109,7 @@ class Reading:
     @property
     def paths(self) -> list[str | Path]:
         """The options that may name a file or folder."""
-        return [path for path in (self.masks, self.points, self.labels) if path]
+        return [path for path in (self.masks, self.cell_masks, self.points, self.labels) if path]
 
 
 @dataclass(frozen=True)
@@ -121,6 +133,18 @@ class Fitting:
     epochs: int | None = _papers("--epochs", "N", "Passes over the images.", 1)
     paper: bool | None = _papers("--paper", None, "The journal paper's settings.")
     checkpoint: Path | None = _papers("--checkpoint", "FILE", "Where a killed fit resumes from.")
+
+
+class Command(TyperCommand):
+    """A command that refuses an option which is given twice, where Typer would use only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, count in Counter(given).items():
+            if count > 1 and not parameter.multiple:
+                flags = " or ".join([*parameter.opts, *parameter.secondary_opts])
+                raise InputError(f"{flags} is given twice; give it once.")
+        return super().parse_args(ctx, args)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -53,7 +53,7 @@ def search(
     own_rows = np.concatenate([rows for _, rows in found])
     pixels = np.concatenate([one.images for one, _ in found])
     ids = np.concatenate([one.ids for one, _ in found])
-    scales = np.concatenate([one.scales for one, _ in found])
+    scales = np.concatenate([one.model_scales(slice(None)) for one, _ in found])
     queries = ImageSet(pixels, ids, scales=scales, settings=job.stack.settings)
     model = job.fitted()
     images = job.images if job.model_file is None else job.stack
@@ -92,5 +92,6 @@ def _queries(name: str, images: "ImageSet") -> "tuple[ImageSet, list[int]]":
         return images.take(rows).load(), rows.tolist()
     if not Path(name).exists():
         raise InputError(f"--query {name} is no file and no id; ids look like {images.ids[0]}.")
-    found = read_images(name, like=replace(images.reader.settings, cutouts=None), labels="none")
+    whole = replace(images.reader.settings, cutouts=None, find=None, tiles=None)
+    found = read_images(name, like=whole, labels="none")
     return found, [-1] * len(found)

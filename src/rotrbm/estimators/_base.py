@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -84,7 +83,7 @@ class ImageEstimator(BaseEstimator):
         scales = None
         if isinstance(X, ImageSet) and X.settings is not None:
             self._note_reading(X.settings, reset)
-            scales = X.scales_at
+            scales = X.model_scales
         elif isinstance(X, ImageRows) and X.scales_of:
             scales = X.scales
         array = self._sliceable(X.images if isinstance(X, ImageSet) and not X.lazy else X)
@@ -107,16 +106,14 @@ class ImageEstimator(BaseEstimator):
         )
 
     def _note_reading(self, settings: Settings, reset: bool) -> None:
-        now = settings.to_dict()
         if reset:
-            self.reading_ = now
-        then = vars(self).get("reading_", now)
-        names = ["crop", "invert"] + ["intensity"] * ("all" not in now["intensity"])  # a given one is meant
-        if changed := [name for name in names if then.get(name) != now[name]]:
-            warnings.warn(
-                f"These images were read with another {changed[0]} than the training images. "
-                "Unless you meant that, read them with like=model.",
-                stacklevel=4,
+            self.reading_ = settings.to_dict()
+        elif "reading_" in vars(self) and (
+            difference := settings.difference(Settings.from_dict(self.reading_))
+        ):
+            raise InputError(
+                f"These images were read with another {difference} than the training images, so their "
+                "features would not compare. Read them with like=model."
             )
 
     def _sliceable(self, given: Any) -> Any:

@@ -35,7 +35,7 @@ def warn_if_blank(catalog: Catalog, cutouts: str) -> None:
         page = int(entry.objects.pages[0])
         rows = np.flatnonzero(entry.objects.pages == page)
         with blame(entry.file.name):
-            pages = catalog.open(entry.file, catalog.hints)
+            pages = catalog.open(entry.file, entry.hints)
             contrast = _contrast(colours(field_of(pages, page))[0])
             for cut in entry.objects.cut(pages, rows[:: math.ceil(len(rows) / _OBJECTS)], catalog.open):
                 blank.append(_is_blank(colours(cut)[0], contrast))

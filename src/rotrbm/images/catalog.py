@@ -1,5 +1,6 @@
 """Which file, page or object each image is, and the way from there to its stored pixels."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -15,16 +16,18 @@ from .._errors import InputError, MissingExtraError
 from .._messages import Skipped, UnreadableError, blame
 from .._parallel import ordered_map
 from .._progress import Advance, progress
-from ..formats import METRES, Batch, File, Hints, Pages, PixelSize, open_file, upright
+from ..formats import Batch, File, Hints, Pages, PixelSize, open_file, upright
 from ..objects.cutouts import Objects
 from ..tables.wells import locate
 from .prepare import central
+from .settings import Settings, same_size
 
 Result = TypeVar("Result")
 Finder = Callable[[File, Pages], Objects]
 
 _OPEN_FILES = 8
 _TASK_PIXELS = 1 << 22
+_THUMBNAIL_SIDE = 2400
 #: The columns of ``obs`` that come from the files, in their order.
 _COLUMNS = ["file", "page", "field", "object", "x", "y", "plate", "well", "site", "time", "z", "pixel_size"]
 
@@ -34,13 +37,16 @@ class Entry:
     """What the header of one file says, and the objects that are cut out of it."""
 
     file: File
+    hints: Hints
     n_pages: int
     page_sides: np.ndarray  # the longer side of each page, or one value for all
     signature: str  # equal for files that store pixels alike
     stacked: bool  # ids carry a page number
     used_axes: bool
+    projected: bool
     channel_names: tuple[str, ...] | None
     pixel_size: PixelSize | None
+    microns: np.ndarray  # the side of a pixel in µm, or NaN, for each page or for all
     linked: frozenset[str]
     coordinates: dict[str, np.ndarray]  # columns such as time and z, with a value for each page
     objects: Objects | None
@@ -51,11 +57,11 @@ class Entry:
         return self.n_pages if self.objects is None else len(self.objects)
 
     @property
-    def microns(self) -> float:
-        """The width of a pixel in µm, or NaN."""
-        if self.pixel_size is None:
-            return np.nan
-        return self.pixel_size.x * (METRES[self.pixel_size.unit] / METRES["µm"])
+    def image_microns(self) -> np.ndarray:
+        """The side of a pixel in µm, or NaN, for each image."""
+        if self.objects is None or len(self.microns) == 1:
+            return np.broadcast_to(self.microns, self.count)
+        return self.microns[self.objects.pages]
 
 
 def scan(
@@ -90,18 +96,24 @@ def _entry(file: File, hints: Hints, finder: Finder | None, decode: bool) -> Ent
     pages = open_file(file, hints)
     if not pages.count:  # its planes belong to an image that another file gives
         return None
-    if decode and not pages.mapped:
+    if decode and hints.regions:  # a slide cannot be read whole
+        for page in range(pages.count):
+            pages.thumbnail(page, max(pages.levels(page)[0]) // 16 + 1)
+    elif decode and not pages.mapped:
         for _ in pages.read(np.arange(pages.count)):
             pass
     return Entry(
         file,
+        hints,
         pages.count,
         pages.sides,
         pages.signature,
         pages.stacked,
         pages.used_axes,
+        pages.projected,
         pages.channel_names,
         pages.pixel_size,
+        pages.pixel_sizes(),
         pages.linked,
         pages.coordinates(),
         None if finder is None else finder(file, pages),
@@ -125,15 +137,15 @@ def _without_linked(files: list[File], hints: Hints) -> list[File]:
 class Catalog:
     """The images of all files, end to end. It pickles as paths, without pixels or open files."""
 
-    def __init__(self, entries: list[Entry], hints: Hints) -> None:
+    def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
-        self.hints = hints
         self.starts = np.cumsum([0, *(entry.count for entry in entries)])
         self._open = lru_cache(_OPEN_FILES)(open_file)
         self._lock = threading.Lock()
+        self.thumbnail = lru_cache(_OPEN_FILES)(self._thumbnail)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Catalog, (self.entries, self.hints)
+        return Catalog, (self.entries,)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -147,10 +159,27 @@ class Catalog:
             sides[start : start + entry.count] = own
         return sides
 
-    def widened(self, side: int) -> "Catalog":
-        """The same objects, in cut-outs of at least ``side`` pixels."""
-        entries = [replace(e, objects=e.objects.widened(side)) for e in self.entries if e.objects is not None]
-        return Catalog(entries, self.hints)
+    @cached_property
+    def microns(self) -> np.ndarray:
+        """The side of each image's pixel in µm, or NaN."""
+        stated = np.unique(np.concatenate([entry.microns for entry in self.entries]))
+        if len(stated) == 1:
+            return np.broadcast_to(stated, len(self))
+        return np.concatenate([entry.image_microns for entry in self.entries])
+
+    def zooms(self, rows: np.ndarray | slice, settings: Settings) -> np.ndarray:
+        """How many of the settings' pixels one of the file's spans: 1 unless both sizes are known."""
+        ratios = self.microns[rows] / (settings.pixel_size or np.nan)
+        return np.where(np.isnan(ratios) | same_size(ratios), 1.0, ratios)
+
+    def with_windows(self, settings: Settings) -> "Catalog":
+        """The same objects, in cut-outs of the settings' ``box``, or of at least their ``span``."""
+        sides = np.ceil((settings.box or settings.span or 0) / self.zooms(slice(None), settings)).astype(int)
+        entries = []
+        for entry, own in zip(self.entries, np.split(sides, self.starts[1:-1]), strict=True):
+            assert entry.objects is not None
+            entries.append(replace(entry, objects=entry.objects.resized(own, settings.box is not None)))
+        return Catalog(entries)
 
     def file_numbers(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, rows, side="right") - 1
@@ -163,7 +192,7 @@ class Catalog:
         names = [entry.file.name for entry in self.entries]
         table = locate(names).reset_index(drop=True)
         table["file"] = names
-        table["pixel_size"] = [entry.microns for entry in self.entries]
+        table["pixel_size"] = [entry.microns[0] for entry in self.entries]
         return table.dropna(axis="columns", how="all")
 
     def fields(self) -> pd.DataFrame:
@@ -185,19 +214,26 @@ class Catalog:
         table.index = pd.Index(table["field"] + f"#{first.kind}" + table["object"].astype(str), name="id")
         return table.filter(_COLUMNS)
 
+    def annotated_labels(self) -> np.ndarray | None:
+        """The labels that the objects were given where they were drawn, if any was."""
+        found = [entry.objects for entry in self.entries if entry.objects is not None]
+        labels = np.concatenate([[], *(objects.names for objects in found if objects.names is not None)])
+        return labels.astype(str) if any(labels) else None
+
     def id(self, row: int) -> str:
         return str(self.obs(np.array([row])).index[0])
 
     def _pages(self, numbers: np.ndarray, pages: np.ndarray) -> pd.DataFrame:
         """The table of some ``pages`` of the files with these ``numbers``."""
-        table = self.files.take(numbers)
+        table = self.files.take(numbers).reset_index(drop=True)
         ids = table["file"].tolist()
         if self._stacked.any():
             table["page"] = pages
             for row in np.flatnonzero(self._stacked[numbers]).tolist():
                 ids[row] += f"#{pages[row]}"
         for name, values in self._coordinates.items():
-            table[name] = values.array[self._page_starts[numbers] + pages]
+            stated = pd.Series(values.array[self._page_starts[numbers] + pages])
+            table[name] = stated.fillna(table[name]) if name in table else stated
         table.index = pd.Index(ids, name="id")
         return table.filter(_COLUMNS)
 
@@ -212,9 +248,12 @@ class Catalog:
     @cached_property
     def _coordinates(self) -> pd.DataFrame:
         """What the files themselves state of each page. It overrides what their paths suggest."""
-        if not any(entry.coordinates for entry in self.entries):
+        if not any(entry.coordinates or len(entry.microns) > 1 for entry in self.entries):
             return pd.DataFrame()
-        return pd.concat(pd.DataFrame(entry.coordinates, range(entry.n_pages)) for entry in self.entries)
+        parts = [pd.DataFrame(entry.coordinates, range(entry.n_pages)) for entry in self.entries]
+        table = pd.concat(parts).convert_dtypes(convert_string=False)
+        sizes = [np.broadcast_to(entry.microns, entry.n_pages) for entry in self.entries]
+        return table.assign(pixel_size=np.concatenate(sizes)).dropna(axis="columns", how="all")
 
     @cached_property
     def _objects(self) -> pd.DataFrame:
@@ -231,10 +270,14 @@ class Catalog:
         with self._lock:
             return self._open(file, hints)
 
+    def _thumbnail(self, number: int, page: int) -> Batch:
+        entry = self.entries[number]
+        return self.open(entry.file, entry.hints).thumbnail(page, _THUMBNAIL_SIDE)
+
     def visit(
         self,
         rows: np.ndarray,
-        crop: int | None,
+        settings: Settings,
         use: Callable[[np.ndarray, Batch], Result],
         advance: Advance | None = None,
     ) -> list[Result]:
@@ -242,6 +285,9 @@ class Catalog:
 
         def run(positions: np.ndarray) -> list[Result]:
             results = []
+            crop = settings.window
+            if crop is not None:
+                crop = math.ceil(crop / self.zooms(rows[positions[0]], settings))
             for batch in self._read(rows[positions]):
                 pixels = central(upright(batch.pixels, batch.orientation), crop)
                 results.append(use(positions[: len(pixels)], Batch(pixels, batch.alpha)))
@@ -257,10 +303,10 @@ class Catalog:
         return results
 
     def _tasks(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Positions in ``rows``, grouped by file and in the file's order."""
+        """Positions in ``rows``, grouped by file and pixel size, and in the file's order."""
         order = np.argsort(rows, kind="stable")
         tasks = []
-        for group in runs(order, self.file_numbers(rows[order])):
+        for group in runs(order, self.file_numbers(rows[order]), np.nan_to_num(self.microns[rows[order]])):
             step = max(1, _TASK_PIXELS // int(self.sides[rows[group[0]]]) ** 2)
             tasks += [group[start : start + step] for start in range(0, len(group), step)]
         return tasks
@@ -272,7 +318,7 @@ class Catalog:
         rows = rows - self.starts[number]
         with blame(entry.file.name):
             read_once = entry.count == 1 and entry.objects is None
-            pages = open_file(entry.file, self.hints) if read_once else self.open(entry.file, self.hints)
+            pages = open_file(entry.file, entry.hints) if read_once else self.open(entry.file, entry.hints)
             if pages.count != entry.n_pages:
                 raise InputError(f"{entry.file.name} has changed since it was opened; open the images again.")
             if entry.objects is None:
@@ -281,8 +327,8 @@ class Catalog:
                 yield from entry.objects.cut(pages, rows, self.open)
 
 
-def runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
-    """``values``, split wherever ``keys`` change."""
+def runs(values: np.ndarray, *keys: np.ndarray) -> list[np.ndarray]:
+    """``values``, split wherever one of ``keys`` changes."""
     if not len(values):
         return []
-    return np.split(values, np.flatnonzero(np.diff(keys)) + 1)
+    return np.split(values, np.flatnonzero(np.diff(keys).any(axis=0)) + 1)

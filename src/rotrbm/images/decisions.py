@@ -9,17 +9,19 @@ import numpy as np
 
 from .._border import border
 from .._errors import InputError
-from .._messages import counted, option, warn
-from ..formats import Batch, shared_names
+from .._messages import counted, option
+from ..formats import Batch
 from ..objects.cutouts import colours
 from .blank import warn_if_blank
 from .catalog import Catalog
-from .intensity import choose_range, measured_ranges, range_for, to_unit
+from .intensity import Sample, choose_ranges, dimmest_peak, match_ranges, range_for, to_unit
+from .matching import model_sides
 from .prepare import (
     NEAR,
     WIDE,
-    ChannelError,
+    MismatchError,
     backgrounds,
+    check_channels,
     flatten,
     is_coloured,
     object_box,
@@ -56,39 +58,45 @@ def decide_settings(catalog: Catalog, settings: Settings, options: Options) -> S
         raise InputError(
             f"{catalog.id(sample[0].row)} holds only NaN or infinite values; check how it was written."
         )
+    sides = model_sides(catalog, settings)
+    settings = replace(settings, sides=(sides.min(), sides.max()))
     if options.size is None:
-        sides = np.minimum(catalog.sides, settings.window or np.inf)
         settings = replace(settings, size=_choose_size(sides, settings.span))
-    if not settings.intensity:
-        settings = replace(settings, intensity=_ranges(sample))
+    by_dtype = _by_dtype(sample, catalog)
+    ranges = settings.intensity or choose_ranges(by_dtype)
+    settings = replace(settings, intensity=ranges, dimmest=dimmest_peak(by_dtype, ranges))
     if not options.grey:
         # Three channels that were asked for stay three, though they look equal.
         asked = settings.chosen or catalog.entries[0].file.channels or len(settings.channel_names or ()) > 1
         keep_equal = options.grey is False or bool(asked)
         settings = replace(settings, channels=_channels(sample, catalog, settings, keep_equal))
     settings = replace(settings, background=_background(sample, settings))
-    settings = replace(settings, trim=_choose_trim(sample, settings, catalog.sides))
-    return _with_names(settings, catalog, None)
+    settings = replace(settings, trim=_choose_trim(sample, settings, sides))
+    return _with_names(settings, catalog)
 
 
 def check_settings(catalog: Catalog, settings: Settings, options: Options) -> Settings:
-    """Refuse, or warn of, images that are unlike those that the settings were decided on."""
+    """Refuse images that are unlike those that the settings were decided on, unless they can be converted."""
     sample = _take_sample(catalog, settings)
+    if not options.has("intensity"):
+        ranges = match_ranges(_by_dtype(sample, catalog), settings.intensity, settings.dimmest)
+        settings = replace(settings, intensity=ranges)
     for part in sample:
         try:
-            flatten(part.batch._replace(pixels=part.batch.pixels[:1, :1, :1]), settings)
-        except ChannelError as error:
+            check_channels(part.colours.shape[3], settings)
+        except MismatchError as error:
             raise InputError(f"{catalog.id(part.row)} {error}") from None
-    if settings.channels == 3 and not any(_is_coloured(part, settings) for part in sample):
-        name = catalog.id(sample[0].row)
-        warn(f"{name} is grey, and the settings are for colour; it is read as three equal channels.")
-    for dtype, group in _by_dtype(sample).items():
-        _check_range(catalog.id(group[0].row), dtype, group, settings)
-    return _with_names(settings, catalog, settings.channel_names if options.channels is None else None)
+    is_grey = all(part.colours.shape[3] == 1 for part in sample)
+    if settings.channels == 3 and is_grey and options.grey is not False:
+        raise InputError(
+            f"{catalog.id(sample[0].row)} is grey, and the training images had 3 channels; give images in "
+            "colour, or pass grey=False (--no-grey) to read it as three equal channels."
+        )
+    return _with_names(settings, catalog)
 
 
 def _take_sample(catalog: Catalog, settings: Settings) -> list[Thinned]:
-    rows = _sample_rows(catalog)
+    rows = _sample_rows(catalog, settings)
 
     def thin(positions: np.ndarray, batch: Batch) -> Thinned:
         values = colours(batch)
@@ -100,9 +108,9 @@ def _take_sample(catalog: Catalog, settings: Settings) -> list[Thinned]:
         pixels = batch.pixels[:, _thinned(height)][:, :, _thinned(width)]
         return Thinned(int(rows[positions[0]]), Batch(pixels, batch.alpha), lowest, highest)
 
-    if settings.cutouts:
-        warn_if_blank(catalog, settings.cutouts)
-    return catalog.visit(rows, settings.window, thin)
+    if settings.has_objects and settings.find is None:
+        warn_if_blank(catalog, str(settings.cutouts))
+    return catalog.visit(rows, settings, thin)
 
 
 def _thinned(length: int) -> np.ndarray:
@@ -113,7 +121,7 @@ def _thinned(length: int) -> np.ndarray:
     return np.concatenate([half, length - 1 - half[::-1]])
 
 
-def _sample_rows(catalog: Catalog) -> np.ndarray:
+def _sample_rows(catalog: Catalog, settings: Settings) -> np.ndarray:
     total = len(catalog)
     rows = np.random.default_rng(0).choice(total, min(total, _MOST_IMAGES), replace=False)
     files = catalog.file_numbers(rows)
@@ -122,7 +130,7 @@ def _sample_rows(catalog: Catalog) -> np.ndarray:
     sides = catalog.sides[rows].astype(float)
     # A whole field has to be decoded before any object can be cut out of it.
     entries = [catalog.entries[number] for number in files]
-    fields = np.array([0 if e.objects is None else int(e.page_sides[0]) ** 2 for e in entries])
+    fields = np.array([int(e.page_sides[0]) ** 2 if settings.has_objects else 0 for e in entries])
     affordable = (
         (np.cumsum(sides**2 + fresh * fields) <= _DECODED_PIXELS)
         & (np.cumsum(np.minimum(sides, _THIN_SIDE) ** 2) <= _KEPT_PIXELS)
@@ -165,27 +173,26 @@ def _choose_trim(sample: list[Thinned], settings: Settings, sides: np.ndarray) -
     return needed if needed <= WIDE * side else side
 
 
-def _by_dtype(sample: list[Thinned]) -> dict[np.dtype, list[Thinned]]:
+def _by_dtype(sample: list[Thinned], catalog: Catalog) -> list[Sample]:
     groups = defaultdict(list)
     for part in sample:
         if part.colours.dtype != bool and np.isfinite(part.highest).any():
             groups[part.colours.dtype].append(part)
-    return groups
-
-
-def _extremes(group: list[Thinned]) -> tuple[np.ndarray, np.ndarray]:
-    lowest = np.concatenate([part.lowest for part in group])
-    highest = np.concatenate([part.highest for part in group])
-    return lowest[np.isfinite(lowest)], highest[np.isfinite(highest)]
-
-
-def _ranges(sample: list[Thinned]) -> dict[str, tuple[float, float]]:
-    ranges = {}
-    for dtype, group in _by_dtype(sample).items():
-        values = np.concatenate([part.colours.ravel() for part in group])
-        lowest, highest = _extremes(group)
-        ranges[dtype.name] = choose_range(values[np.isfinite(values)], lowest.min(), highest.max())
-    return ranges
+    samples = []
+    for dtype, parts in groups.items():
+        values = np.concatenate([part.colours.ravel() for part in parts])
+        lowest = np.concatenate([part.lowest for part in parts])
+        highest = np.concatenate([part.highest for part in parts])
+        steps = np.ones(len(highest))
+        if dtype == np.uint16:  # a few hundred values of an image settle its divisor
+            rows = [part.colours.reshape(len(part.colours), -1) for part in parts]
+            steps = np.concatenate(
+                [np.gcd.reduce(row[:, :: 1 + row.shape[1] // 500], axis=1) for row in rows]
+            )
+        known = np.isfinite(highest)
+        name = catalog.id(parts[0].row)
+        samples.append(Sample(name, values[np.isfinite(values)], lowest[known], highest[known], steps[known]))
+    return samples
 
 
 def _is_coloured(part: Thinned, settings: Settings) -> bool:
@@ -229,26 +236,10 @@ def _background(sample: list[Thinned], settings: Settings) -> tuple[float, ...] 
     return tuple(level.tolist()) if agreed else None
 
 
-def _check_range(name: str, dtype: np.dtype, group: list[Thinned], settings: Settings) -> None:
-    low, high = range_for(dtype, settings.intensity)
-    lowest, highest = _extremes(group)
-    span = high - low
-    found = (
-        f"{name} and the images like it hold {dtype.name} values from {lowest.min():.6g} to "
-        f"{highest.max():.6g}, and the settings expect {low:.6g} to {high:.6g}"
-    )
-    cure = f"if their scale differs, give it with {option('intensity')}."
-    if np.median(highest) > high + 2 * span or np.median(lowest) < low - 2 * span:
-        raise InputError(f"{found}; {cure}")
-    if 0 < highest.max() - lowest.min() < span / 15 and highest.max() < low + span / 15:
-        warn(f"{found}, so they come out nearly black; {cure}")
-    elif dtype == np.uint8 and "uint8" not in settings.intensity and measured_ranges(settings.intensity):
-        warn(f"{found}, though they were decided on deeper images; {cure}")
-
-
-def _with_names(settings: Settings, catalog: Catalog, expected: tuple[str, ...] | None) -> Settings:
-    """The settings with the files' names for the channels, unless they have names already."""
-    own = shared_names({entry.channel_names: entry.file.name for entry in catalog.entries}, expected)
+def _with_names(settings: Settings, catalog: Catalog) -> Settings:
+    """The settings with the files' names for the channels, if all agree and the user gave none."""
+    namings = {entry.channel_names for entry in catalog.entries}
+    own = namings.pop() if len(namings) == 1 else None
     if settings.channel_names is None:
         return replace(settings, channel_names=own if len(own or ()) == settings.channels else None)
     if len(settings.channel_names) != settings.channels:

@@ -1,7 +1,7 @@
 """Pixels as their files hold them: whole fields with their objects, and the size of a pixel."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,38 +9,94 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from .._errors import InputError
-from .._messages import blame, warn
-from ..formats import METRES, Batch, PixelSize, upright
-from ..objects.cutouts import colours, field_of
+from .._messages import blame
+from ..formats import METRES, Batch, Pages, PixelSize, upright
+from ..objects.cutouts import Mask, colours, field_of
 from ..objects.masks import MaskFile
-from .catalog import runs
+from ..objects.tiles import Tiles
+from .catalog import Catalog, runs
 from .imageset import ImageSet
+from .intensity import range_for
+from .settings import Settings
 
 _LUMA = (0.299, 0.587, 0.114)
 
 
-@dataclass(frozen=True, eq=False)
 class FieldObjects:
-    """One image or page with some of its objects, in the order of rows and columns that its file stores."""
+    """One image or page with some of its objects. Its arrays are read on first use, and are as stored."""
 
-    name: str
-    #: A batch of one.
-    image: Batch
-    #: The objects that were asked for: their rows in the set, and their numbers in the mask or the table.
-    rows: np.ndarray
-    numbers: np.ndarray
-    #: Each one's top, left, height and width: of its mask, or of its point's box, which may pass the edge.
-    boxes: np.ndarray
-    #: With a mask, which of these objects each pixel belongs to, from 1, or else 0.
-    labels: np.ndarray | None
-    #: Without a mask, the cut-outs.
-    cutouts: Batch | None
-    #: With a mask, its own numbers of all the field's objects, those that were not asked for too.
-    mask: np.ndarray | None
+    def __init__(self, catalog: Catalog, name: str, rows: np.ndarray, catalog_rows: np.ndarray) -> None:
+        self._catalog = catalog
+        self._number = int(catalog.file_numbers(catalog_rows[0]))
+        self._entry = catalog.entries[self._number]
+        assert self._entry.objects is not None
+        self._objects = self._entry.objects
+        self._in_file = catalog_rows - catalog.starts[self._number]
+        self.name = name
+        self.page = int(self._objects.pages[self._in_file[0]])
+        #: The objects that were asked for: their rows in the set, and their numbers in the mask or the table.
+        self.rows = rows
+        self.numbers = self._objects.numbers[self._in_file]
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.image.pixels.shape[1:3]
+    def _pages(self) -> Pages:
+        return self._catalog.open(self._entry.file, self._entry.hints)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._pages.levels(self.page)[0]
+
+    @cached_property
+    def image(self) -> Batch:
+        """A batch of one. One that is cut into tiles may be too large for that, and gives a thumbnail."""
+        if isinstance(self._objects, Tiles):
+            return self._catalog.thumbnail(self._number, self.page)
+        with blame(self.name):
+            return field_of(self._pages, self.page)
+
+    @cached_property
+    def mask(self) -> np.ndarray | None:
+        """The mask's own numbers of all the field's objects, those that were not asked for too."""
+        return self._labels_of(self._objects.mask)
+
+    @cached_property
+    def cells(self) -> np.ndarray | None:
+        """The same for the mask of the cells around them."""
+        return self._labels_of(self._objects.cells)
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """With a mask, which of the objects that were asked for each pixel belongs to, from 1, or else 0."""
+        return None if self.mask is None else _renumbered(self.mask, self.numbers)
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """Each object's top, left, height and width: of its mask, or of its box, which may pass the edge."""
+        if self.labels is None:
+            return self._objects.windows[self._in_file]
+        found = find_objects(self.labels)
+        return np.array([(y.start, x.start, y.stop - y.start, x.stop - x.start) for y, x in found])
+
+    @cached_property
+    def cutouts(self) -> Batch | None:
+        """Without a mask, the cut-outs. One pixel of them spans ``downsample`` of the field's."""
+        if self._objects.mask is not None:
+            return None
+        with blame(self.name):
+            batches = list(self._objects.cut(self._pages, self._in_file, self._catalog.open))
+        # A window may be a pixel longer than the others, to stay centred.
+        side = min(min(batch.pixels.shape[1:3]) for batch in batches)
+        return batches[0]._replace(
+            pixels=np.concatenate([batch.pixels[:, :side, :side] for batch in batches])
+        )
+
+    @property
+    def downsample(self) -> float:
+        return self._objects.downsample(self.page)
+
+    def _labels_of(self, mask: Mask | None) -> np.ndarray | None:
+        with blame(self.name):
+            return None if mask is None else mask.labels(self.page, self._catalog.open)
 
     def upright(self, plane: np.ndarray) -> np.ndarray:
         """An array of the field's shape, turned as a viewer would show the file."""
@@ -69,30 +125,18 @@ def read_fields(images: ImageSet, rows: np.ndarray) -> Iterator[FieldObjects]:
     own, first = np.unique(images.catalog_rows(rows), return_index=True)
     names = catalog.obs(own)["field"]
     for group in runs(np.arange(len(own)), names.factorize()[0]):
-        number = int(catalog.file_numbers(own[group[0]]))
-        entry = catalog.entries[number]
-        objects = entry.objects
-        assert objects is not None
-        in_file = own[group] - catalog.starts[number]
-        page = int(objects.pages[in_file[0]])
-        numbers = objects.numbers[in_file]
-        boxes = objects.windows[in_file]
-        labels = cutouts = mask = None
-        with blame(entry.file.name):
-            pages = catalog.open(entry.file, catalog.hints)
-            image = field_of(pages, page)
-            if objects.mask is None:
-                batches = objects.cut(pages, in_file, catalog.open)
-                cutouts = image._replace(pixels=np.concatenate([batch.pixels for batch in batches]))
-            else:
-                mask = objects.mask.labels(page, catalog.open)
-                labels = _renumbered(mask, numbers)
-                boxes = np.array(
-                    [(y.start, x.start, y.stop - y.start, x.stop - x.start) for y, x in find_objects(labels)]
-                )
-        yield FieldObjects(
-            names.iloc[group[0]], image, rows[first[group]], numbers, boxes, labels, cutouts, mask
-        )
+        yield FieldObjects(catalog, names.iloc[group[0]], rows[first[group]], own[group])
+
+
+def whole_fields(images: ImageSet) -> Iterator[tuple[str, Batch]]:
+    """The id and the stored pixels of every page of the set's files, one at a time."""
+    catalog = images.reader.catalog
+    names = iter(catalog.fields().index)
+    for entry in catalog.entries:
+        for page in range(entry.n_pages):
+            with blame(entry.file.name):
+                pixels = catalog.open(entry.file, entry.hints).page(page)
+            yield next(names), pixels
 
 
 def _renumbered(stored: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -107,7 +151,8 @@ def _renumbered(stored: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 
 def check_not_read(targets: Iterable[Path], images: ImageSet, inputs: Sequence[Path] = ()) -> None:
     """Refuse to replace a file of ``images`` or of other ``inputs``, even through a link."""
-    masks = (entry.objects.mask for entry in images.reader.catalog.entries if entry.objects is not None)
+    found = [entry.objects for entry in images.reader.catalog.entries if entry.objects is not None]
+    masks = [mask for objects in found for mask in (objects.mask, objects.cells)]
     mask_paths = [mask.file.location for mask in masks if isinstance(mask, MaskFile)]
     taken = {Path(path).resolve() for path in (*images.paths, *mask_paths, *map(str, inputs))}
     folders = [path.resolve() for path in inputs if path.is_dir()]
@@ -117,9 +162,15 @@ def check_not_read(targets: Iterable[Path], images: ImageSet, inputs: Sequence[P
             raise InputError(f"{target} is an input, and would be overwritten; give another output.")
 
 
-def channel_values(batch: Batch, channels: int) -> np.ndarray:
-    """The stored values, (n, h, w, channels), unscaled. Channels are merged as they are for a model."""
+def channel_values(batch: Batch, channels: int, settings: Settings | None = None) -> np.ndarray:
+    """The stored values, (n, h, w, channels). Channels are merged as they are for a model.
+
+    With the ``settings`` of a set that mixes bit depths, all values are on the scale of the deepest.
+    """
     pixels = colours(batch)
+    if settings is not None and len(set(settings.intensity.values())) > 1:
+        white = max(high for _, high in settings.intensity.values())
+        pixels = pixels * (white / range_for(pixels.dtype, settings.intensity)[1])
     if pixels.shape[3] in (1, channels):
         return np.broadcast_to(pixels, (*pixels.shape[:3], channels))
     weights = _LUMA if pixels.shape[3] == 3 else np.full(pixels.shape[3], 1 / pixels.shape[3])
@@ -127,28 +178,26 @@ def channel_values(batch: Batch, channels: int) -> np.ndarray:
 
 
 def calibration_of(images: ImageSet) -> Calibration:
-    """Lengths are in the first file's unit if every file states a pixel size, and otherwise in pixels."""
+    """Lengths are in the first file's unit if all files state a pixel size, and in pixels if none does."""
     catalog = images.reader.catalog
-    parts = catalog.entries
-    first_with: dict[PixelSize | None, str] = {}
-    for part in parts:
-        first_with.setdefault(part.pixel_size, part.file.name)
-    stated = {size: name for size, name in first_with.items() if size is not None}
-    if None in first_with:
-        if stated:
-            warn(
-                f"{next(iter(stated.values()))} states a pixel size and {first_with[None]} does not, so all "
-                "lengths are in pixels; compare them only if the magnification is the same."
-            )
+    rows = images.catalog_rows(slice(None))
+    microns = catalog.microns[rows]
+    stated = ~np.isnan(microns)
+    if not stated.any():
         return Calibration("px", np.broadcast_to(1.0, (len(images), 2)))
-    unit = next(iter(stated)).unit
-    spacings = {size: np.array([size.y, size.x]) * (METRES[size.unit] / METRES[unit]) for size in stated}
-    (first, usual), *others = spacings.items()
-    if other := next((size for size, spacing in others if not np.allclose(spacing, usual, 1e-3, 0)), None):
-        warn(
-            f"A pixel is {first.x:g} {first.unit} wide in {stated[first]} and {other.x:g} {other.unit} in "
-            f"{stated[other]}. Lengths and areas are all in {unit} and {unit}², but a total is a sum over "
-            "pixels, and so cannot be compared between such files."
+    if not stated.all():
+        raise InputError(
+            f"{catalog.id(rows[stated.argmax()])} states a pixel size and "
+            f"{catalog.id(rows[stated.argmin()])} does not, so their lengths cannot be compared; "
+            "calibrate both, or measure them apart."
         )
-    each = [spacings[part.pixel_size] for part in parts if part.pixel_size]
-    return Calibration(unit, np.array(each)[catalog.file_numbers(images.catalog_rows(slice(None)))])
+    # A file whose series differ in their pixels has no one size, and gives each page's in µm.
+    sizes = [entry.pixel_size or PixelSize(np.nan, np.nan, "µm") for entry in catalog.entries]
+    numbers = catalog.file_numbers(rows)
+    unit = sizes[numbers[0]].unit
+    spacing = np.array([np.array([size.y, size.x]) * (METRES[size.unit] / METRES[unit]) for size in sizes])[
+        numbers
+    ]
+    return Calibration(
+        unit, np.where(np.isnan(spacing), microns[:, None] * (METRES["µm"] / METRES[unit]), spacing)
+    )

@@ -56,8 +56,8 @@ class ImageSet:
     images : ndarray of shape (n, s, s) or (n, s, s, c)
         Float32 in [0, 1]. A set that is not held in memory reads all its files for this.
     ids : ndarray of str, shape (n,)
-        The path relative to the source, then ``#3`` for a page, ``#obj7`` for an object of a mask or
-        ``#pt7`` for a row of a coordinate table.
+        The path relative to the source, then ``#3`` for a page, ``#obj7`` for an object of a mask,
+        ``#pt7`` for a row of a coordinate table or ``#tile7`` for a tile.
     labels : ndarray of str, shape (n,), or None
         ``""`` for an image without a label.
     scales : ndarray of shape (n,)
@@ -268,6 +268,13 @@ class ImageSet:
         """``scales[rows]``. Ask once the images are read, which may be what finds their scales."""
         if self._scales is not None:
             return self._scales[rows]
+        own = self.catalog_rows(rows)
+        return self.reader.scales(own) / self.reader.catalog.zooms(own, self.reader.settings)
+
+    def model_scales(self, rows: Rows) -> np.ndarray:
+        """The same in pixels of the training images, which differ from a file's if it was resampled."""
+        if self._scales is not None:
+            return self._scales[rows]
         return self.reader.scales(self.catalog_rows(rows))
 
     def _read(self, rows: np.ndarray, advance: Advance | None = None) -> np.ndarray:
@@ -294,7 +301,7 @@ class ImageSet:
 
     @property
     def cutouts(self) -> str | None:
-        """How the images were cut out of fields that can be read again: "masks", "points" or None."""
+        """How the images were cut out of fields that are at hand: "masks", "points", "tiles" or None."""
         return None if self._reader is None else self._reader.settings.cutouts
 
     def catalog_rows(self, rows: Rows) -> np.ndarray:

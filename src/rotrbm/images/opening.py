@@ -5,27 +5,36 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._errors import InputError
 from .._messages import Skipped, option
 from ..formats import (
     ChannelFiles,
     File,
     Hints,
+    find_annotations,
     find_files,
     hint_at_channel_files,
     neighbours,
     warn_of_leaving,
 )
-from ..objects.masks import Limits, Masks
+from ..objects.finding import NucleusFinder
+from ..objects.masks import Annotations, Limits, Masked, MaskFiles
 from ..objects.pairing import Pairs, separate, without_masks
 from ..objects.points import Points
+from ..objects.tiles import Tiler
 from ..tables import read_coordinates
 from .catalog import Catalog, Finder, scan
 from .decisions import check_settings, choose_span, decide_settings
 from .imageset import ImageSet
 from .labels import find_labels
+from .matching import check_framing, choose_pixel_size, first_pixel_size, with_channels_in_order
 from .reader import Reader
-from .settings import Location, Options, Settings
+from .settings import Location, Options, Settings, settings_of
+
+# A nucleus that is found is shown with this many times its length at each side, which is about its cell.
+_SURROUND = 0.4
 
 
 def read_images(source: Location, size: int | None = None, **options: Any) -> ImageSet:
@@ -66,51 +75,13 @@ def open_images(
     size : int, optional
         Side of the arrays. By default the images' common side, at most 256; for mixed sizes, about
         their 75th percentile, from 32 to 128.
-    crop : int, optional
-        Keep only the central ``crop`` pixels, before anything else.
     like : Settings or fitted model, optional
         Read as the training images were read. ``axes``, ``key``, ``intensity``, ``grey`` and the
         options on channels may still be given, to describe the new files.
-    labels : {"folders", "parent", "prefix", "none"}, regular expression or path, optional
-        The top subfolder (the default), the image's own folder, the file name before its last ``-``
-        or ``_``, no labels, the first group of a pattern, or a table, .npy or IDX file.
-    label_column : str, optional
-        The column of the table that holds the labels.
-    masks : path, optional
-        A label mask, or a folder of them named after the images. Each object becomes an image.
-    points : path, optional
-        A CSV with columns ``x``, ``y`` and, for several images, ``image``. Each row becomes an image.
-    points_unit : str, optional
-        The unit of those coordinates: ``"px"``, or a length such as ``"µm"`` for images that state their
-        pixel size. By default the one that the table states, or else pixels.
-    box : int, optional
-        Side of the cut-outs, in the file's pixels. ``points`` needs it.
-    min_area, max_area : float, optional
-        Leave out smaller or larger objects of the masks. Areas are in the image's own unit, such as µm²,
-        if it states a pixel size, and otherwise in pixels.
-    exclude_edge : bool
-        Leave out the objects of the masks that touch the edge of their field.
-    channels : list of int or str, optional
-        The channels to read, in this order: numbers from 0, or the files' own names.
-    channel_names : list of str, optional
-        What to call the channels that are read. By default the files' own names, or else their numbers.
-    channel_files : list of str, optional
-        Each channel is a file of its own, and these words in their names tell them apart: ``["w1", "w2"]``
-        makes one image, ``a.tif``, of ``a_w1.tif`` and ``a_w2.tif``. ``"none"`` joins no files.
-    grey : bool, optional
-        True merges all channels; False keeps three even if they look equal.
-    intensity : (float, float), optional
-        The stored values that become 0 and 1.
-    axes : str, optional
-        The axes of files that do not name them, such as ``"NYX"`` (pages) or ``"CYX"`` (channels).
-    key : str, optional
-        The array to read from .npz, HDF5 and FITS files that hold several.
-    encoding : str, optional
-        That of the tables of labels and points, such as ``"cp1251"``. By default their bytes tell.
-    skip_bad : bool
-        Leave out unreadable files and list them in ``skipped``. Every file is decoded once, to find them.
     verbose : bool
         Show progress on stderr, and say how many objects were left out.
+    **options
+        The keywords of `rotrbm.io.Options`, such as ``labels``, ``masks``, ``tiles`` and ``channels``.
 
     Returns
     -------
@@ -121,66 +92,113 @@ def open_images(
     InputError
         For a file that is broken, ambiguous or over a limit, and for options that do not fit the files.
     """
-    return open_with(source, Options(size, **options), like, verbose)
-
-
-def open_with(source: Location, options: Options, like: object, verbose: bool) -> ImageSet:
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"The source must be a path, not {type(source).__name__}; models take arrays directly."
         )
-    settings = options.settings(like)
-    files, mask_files, skipped = _find_files(source, options, settings)
+    stored = None if like is None else settings_of(like)
+    asked = Options(size, **options).completed(stored)
+    settings = asked.settings(stored)
+    catalog, skipped, left_out = _scan(source, asked, settings, stored is not None, verbose)
+    catalog, settings = _framed(catalog, settings, asked, stored)
+    settings = (decide_settings if stored is None else check_settings)(catalog, settings, asked)
 
-    limits = Limits(options.min_area, options.max_area, options.exclude_edge)
-    finder: Finder | None = None
-    if options.masks is not None:
-        finder = Masks(Pairs(options.masks, files, mask_files), settings.box, limits)
-    elif options.points is not None:
-        if settings.box is None:
-            raise InputError(
-                f"{options.points} gives only centres; say how many pixels to cut out with {option('box')}."
-            )
-        finder = Points(
-            read_coordinates(options.points, options.points_unit, options.encoding), files, settings.box
-        )
-
-    lone_matrix = len(files) == 1 and finder is None and files[0].format != "picture"
-    hints = Hints(settings.axes, settings.key, options.key is not None, lone_matrix, channels=settings.chosen)
-    entries, unreadable = scan(files, hints, finder, options.skip_bad, verbose)
-    skipped += unreadable
-    left_out = limits.left_out()
-    catalog = Catalog(entries, hints)
-    if not len(catalog):
-        raise _nothing_left(source, skipped, left_out)
-    warn_of_leaving(source, frozenset[str]().union(*(entry.linked for entry in entries)))
-    if isinstance(finder, Masks):
-        finder.warn_of_doubts()
-    if options.axes is not None and not any(entry.used_axes for entry in entries):
-        raise InputError(
-            f"{option('axes', options.axes)} fits the shape of no file in {source}; try without it."
-        )
-    if verbose and any(map(options.has, ("min_area", "max_area", "exclude_edge"))):
-        print(_describe_left_out(left_out, len(catalog)), file=sys.stderr)
-
-    if options.masks is not None and settings.box is None:
-        if like is None:
-            settings = replace(settings, span=choose_span(catalog.sides))
-        catalog = catalog.widened(settings.span or 0)
-    settings = (decide_settings if like is None else check_settings)(catalog, settings, options)
-
-    images = ImageSet(Reader(catalog, settings, options), skipped=skipped)
+    images = ImageSet(Reader(catalog, settings, asked), skipped=skipped)
     images.left_out = left_out
-    labels = find_labels(images, options.labels, options.label_column)
+    labels = catalog.annotated_labels() if asked.labels is None else None
+    if labels is None:
+        labels = find_labels(images, asked.labels, asked.label_column)
     if labels is not None:
         images.obs["label"] = labels
     return images
 
 
+def _scan(
+    source: Location, options: Options, settings: Settings, for_model: bool, verbose: bool
+) -> tuple[Catalog, list[Skipped], dict[str, int]]:
+    """The catalog of the source, the files that were skipped, and the tally of objects that were left out."""
+    files, masks, cells, skipped = _find_files(source, options, settings, for_model)
+    hints = Hints(
+        settings.axes,
+        settings.key,
+        key_required=options.key is not None,
+        may_be_flat=len(files) == 1 and not settings.cutouts and files[0].format != "picture",
+        channels=settings.chosen,
+        project=settings.project,
+        regions=settings.tiles is not None,
+    )
+    limits = Limits(options.min_area, options.max_area, options.exclude_edge)
+    nuclei = None
+    finder: Finder | None = None
+    if settings.tiles is not None:
+        if isinstance(masks, MaskFiles):
+            raise InputError(
+                f"With {option('tiles')}, {options.masks} must hold QuPath's or Fiji's annotations."
+            )
+        pixel_size = settings.pixel_size if for_model else first_pixel_size(files, hints)
+        finder = Tiler(settings.tiles, pixel_size, masks)
+    elif settings.find is not None:
+        nuclei = NucleusFinder(
+            settings.find, settings.diameter, settings.pixel_size, hints, settings.channel_names
+        )
+        finder = Masked(nuclei, limits, cells, _SURROUND)
+    elif masks is not None:
+        finder = Masked(masks, limits, cells)
+    elif options.points is not None:
+        if settings.box is None:
+            raise InputError(
+                f"{options.points} gives only centres; say how many pixels to cut out with {option('box')}."
+            )
+        table = read_coordinates(options.points, options.points_unit, options.encoding)
+        finder = Points(table, files, settings.box)
+
+    entries, unreadable = scan(files, hints, finder, options.skip_bad, verbose)
+    skipped += unreadable
+    left_out = limits.left_out()
+    if nuclei is not None:
+        nuclei.check()
+    catalog = Catalog(with_channels_in_order(entries, settings, options))
+    if not len(catalog):
+        raise _nothing_left(source, settings, skipped, left_out)
+    warn_of_leaving(source, frozenset[str]().union(*(entry.linked for entry in entries)))
+    if options.has("axes") and not any(entry.used_axes for entry in entries):
+        raise InputError(
+            f"{option('axes', options.axes)} fits the shape of no file in {source}; try without it."
+        )
+    if options.has("project") and not any(entry.projected for entry in entries):
+        raise InputError(
+            f"No file of {source} has a z axis to project; "
+            f"if its pages are sections, pass {option('axes', 'ZYX')}."
+        )
+    if verbose and any(map(options.has, ("min_area", "max_area", "exclude_edge"))):
+        print(_describe_left_out(left_out, len(catalog)), file=sys.stderr)
+    return catalog, skipped, left_out
+
+
+def _framed(
+    catalog: Catalog, settings: Settings, options: Options, stored: Settings | None
+) -> tuple[Catalog, Settings]:
+    """Settle the pixel size, and how much of its field each cut-out shows."""
+    if stored is not None:
+        check_framing(catalog, settings, stored, options)
+    else:
+        pixel_size = choose_pixel_size(catalog)
+        if settings.tiles:  # they were cut to the first file's, before the others had been seen
+            stated = np.concatenate([entry.microns for entry in catalog.entries])
+            pixel_size = next(iter(stated[np.isfinite(stated)].tolist()), None)
+        settings = replace(settings, pixel_size=pixel_size)
+        if settings.cutouts == "masks" and settings.box is None:
+            sides = catalog.sides * catalog.zooms(slice(None), settings)
+            settings = replace(settings, span=choose_span(sides))
+    if settings.has_objects:
+        catalog = catalog.with_windows(settings)
+    return catalog, settings
+
+
 def _find_files(
-    source: Location, options: Options, settings: Settings
-) -> tuple[list[File], list[File], list[Skipped]]:
-    """The images with their channels joined, the masks, and the images that lack a channel's file."""
+    source: Location, options: Options, settings: Settings, for_model: bool
+) -> tuple[list[File], MaskFiles | Annotations | None, MaskFiles | Annotations | None, list[Skipped]]:
+    """The images with their channels joined, their masks and cell masks, and those that lack a channel."""
     files = find_files(source)
     marks = None
     if settings.channel_files not in (None, ("none",)):
@@ -193,19 +211,30 @@ def _find_files(
         channels = marks.groups(neighbours(files[0]))[own[0]]
         files = [file for channel in channels for file in channel] or files
 
-    mask_files: list[File] = []
-    if options.masks is None:
+    places = {place: find_annotations(place) for place in (options.masks, options.cell_masks) if place}
+    rasters = {}
+    for place, annotations in places.items():
+        if not annotations:
+            files, rasters[place] = separate(place, files, marks)
+    if not rasters:
         files = without_masks(files, marks, quietly=settings.cutouts is not None)
-    else:
-        files, mask_files = separate(options.masks, files, marks)
     incomplete: list[Skipped] = []
     if marks:
         files, incomplete = marks.join(files, options.skip_bad)
-    elif settings.channel_files is None:
+    elif settings.channel_files is None and not for_model:
         hint_at_channel_files(files)
     if not files:
-        raise _nothing_left(source, incomplete, {})
-    return files, mask_files, incomplete
+        raise _nothing_left(source, settings, incomplete, {})
+
+    def paired(place: Location | None) -> MaskFiles | Annotations | None:
+        if not place:
+            return None
+        if place in rasters:
+            return MaskFiles(Pairs(place, files, rasters[place]))
+        stems, annotations = map(list, zip(*places[place], strict=True))
+        return Annotations(Pairs(place, files, annotations, stems))
+
+    return files, paired(options.masks), paired(options.cell_masks), incomplete
 
 
 def _describe_left_out(left_out: dict[str, int], kept: int) -> str:
@@ -216,11 +245,17 @@ def _describe_left_out(left_out: dict[str, int], kept: int) -> str:
     return sentence + "."
 
 
-def _nothing_left(source: Location, skipped: list[Skipped], left_out: dict[str, int]) -> InputError:
+def _nothing_left(
+    source: Location, settings: Settings, skipped: list[Skipped], left_out: dict[str, int]
+) -> InputError:
     if left_out:
         return InputError(
             f"{_describe_left_out(left_out, 0)} Nothing of {source} is left; loosen the limits."
         )
     if skipped:
         return InputError(f"No image of {source} could be read; {skipped[0].id}: {skipped[0].reason}")
+    if settings.tiles:
+        return InputError(f"Every tile of {source} is empty, or outside the annotations.")
+    if settings.find is not None:
+        return InputError(f"No nucleus was found in channel {settings.find} of {source}; is that the DNA's?")
     return InputError(f"The masks of {source} hold no objects; 0 is background, and objects are 1, 2, 3...")

@@ -14,7 +14,7 @@ from .._messages import counted, option
 from ..formats import Batch, opaque
 from ..objects.cutouts import colours, excerpt, window_around
 from .intensity import range_for, to_unit
-from .settings import Settings
+from .settings import Settings, same_size
 
 # Takes the kind of trouble, the position of an image in its batch, and the words that follow its id.
 Complain = Callable[[str, int, str], None]
@@ -30,13 +30,22 @@ _LEAST_CONTRAST = 0.04
 _STRAY_SHARE = 0.002  # of the object's pixels, at each side: specks of dust must not hold the margin
 
 
-class ChannelError(InputError):
-    """An image whose channels the settings have no place for. The message lacks its subject."""
+class MismatchError(InputError):
+    """An image that the settings have no place for. The message lacks its subject."""
+
+    def __init__(self, message: str, position: int = 0) -> None:
+        super().__init__(message)
+        self.position = position  # in its batch
 
 
-def prepare(batch: Batch, settings: Settings, complain: Complain) -> tuple[np.ndarray, np.ndarray]:
-    """``(n, *settings.image_shape)`` in [0, 1], from pixels that are already cropped, and their scales."""
-    pixels = flatten(batch, settings, complain)
+def prepare(
+    batch: Batch, settings: Settings, microns: float, complain: Complain
+) -> tuple[np.ndarray, np.ndarray]:
+    """``(n, *settings.image_shape)`` in [0, 1], from cropped pixels of ``microns`` µm, which may be NaN.
+
+    The second result is each array's scale, in the settings' pixels.
+    """
+    pixels = _at_pixel_size(flatten(batch, settings, complain), settings, microns)
     shape = settings.image_shape[:2]
     sides = pixels.shape[1:3]
     scale = float(np.max(spanned(np.array(sides), settings) / shape))
@@ -56,10 +65,30 @@ def prepare(batch: Batch, settings: Settings, complain: Complain) -> tuple[np.nd
     return arrays.reshape(-1, *settings.image_shape), scales
 
 
+def _at_pixel_size(pixels: np.ndarray, settings: Settings, microns: float) -> np.ndarray:
+    """The images as the microscope of the training images would have taken them."""
+    sides = np.array(pixels.shape[1:3])
+    ratio = microns / (settings.pixel_size or np.nan)
+    zoom = 1.0 if np.isnan(ratio) or same_size(ratio) else ratio
+    if settings.tiles:  # they come from any level of a pyramid, and were cut to span just this
+        zoom = settings.tiles / sides.max()
+    shape = np.maximum(1, np.rint(sides * zoom))
+    if zoom != 1:
+        # A cut-out was rounded up to whole pixels of its file, and may have one more to stay centred.
+        if settings.has_objects and settings.span and shape.max() <= settings.span + 2 * zoom:
+            shape[:] = settings.span
+        shape = np.minimum(shape, settings.window or np.inf)
+    if settings.frame and not np.isnan(microns) and shape.max() != settings.frame:
+        shape[:] = settings.frame
+    if zoom == 1 and np.array_equal(shape, sides):
+        return pixels
+    return resample(pixels, tuple(shape.astype(int)), 1 / zoom, backgrounds(pixels, settings.background))
+
+
 def spanned(sides: np.ndarray, settings: Settings) -> np.ndarray:
     """How many of the file's pixels an array spans."""
     sides = np.minimum(sides, settings.window or np.inf)
-    if settings.cutouts and settings.span:  # a cut-out may have one pixel more, to stay centred
+    if settings.has_objects and settings.span:  # a cut-out may have one pixel more, to stay centred
         return np.where(sides == settings.span + 1, settings.span, sides)
     return sides
 
@@ -68,14 +97,23 @@ def may_be_trimmed(sides: np.ndarray | int, settings: Settings) -> np.ndarray:
     return np.asarray((sides > settings.size) & (WIDE * sides >= (settings.trim or np.inf)))
 
 
-def flatten(batch: Batch, settings: Settings, complain: Complain = lambda *_: None) -> np.ndarray:
-    """``(n, h, w, channels)`` in [0, 1], with nothing missing and nothing transparent."""
+def flatten(batch: Batch, settings: Settings, complain: Complain | None = None) -> np.ndarray:
+    """``(n, h, w, channels)`` in [0, 1], with nothing missing and nothing transparent.
+
+    Only with ``complain`` is anything said of values or colours that are lost.
+    """
     stored = colours(batch)
     ends = range_for(stored.dtype, settings.intensity)
     pixels = to_unit(stored, ends)
     if not (pixels.min() >= 0 and pixels.max() <= 1):  # NaN comes here too
         outside = np.mean(np.abs(pixels - 0.5) > 0.6, axis=(1, 2, 3))
-        if outside.max() > 0.01:
+        if complain and outside.max() > 0.5:
+            raise MismatchError(
+                f"has most of its values well outside {ends[0]:.6g} to {ends[1]:.6g}; "
+                f"read it apart, or set the range with {option('intensity')}.",
+                int(outside.argmax()),
+            )
+        if complain and outside.max() > 0.01:
             complain(
                 "clipped",
                 int(outside.argmax()),
@@ -125,7 +163,7 @@ def backgrounds(pixels: np.ndarray, shared: tuple[float, ...] | None) -> np.ndar
 
 
 def _with_channels(
-    pixels: np.ndarray, opacity: np.ndarray | None, settings: Settings, complain: Complain
+    pixels: np.ndarray, opacity: np.ndarray | None, settings: Settings, complain: Complain | None
 ) -> np.ndarray:
     have = pixels.shape[3]
     want = settings.channels
@@ -134,7 +172,7 @@ def _with_channels(
     if (have, want) == (1, 3):
         return np.repeat(pixels, 3, axis=3)
     if (have, want) == (3, 1):
-        if not settings.grey and (coloured := is_coloured(pixels, opacity)).any():
+        if complain and not settings.grey and (coloured := is_coloured(pixels, opacity)).any():
             complain(
                 "colour",
                 int(coloured.argmax()),
@@ -144,21 +182,42 @@ def _with_channels(
         red, green, blue = (pixels[..., channel, None] for channel in range(3))
         # Rec. 601 luma, in a form that leaves grey exactly as it is.
         return np.clip(green + 0.299 * (red - green) + 0.114 * (blue - green), 0, 1)
-    if want == 1 and settings.grey:
-        return pixels.mean(axis=3, keepdims=True)
+    check_channels(have, settings)
+    return pixels.mean(axis=3, keepdims=True)
+
+
+def check_channels(have: int, settings: Settings) -> None:
+    want = settings.channels
+    if have == want or {have, want} == {1, 3} or (want == 1 and settings.grey):
+        return
     cure = f"merge them with {option('grey', True)}" if want == 1 else "give images with the same channels"
-    raise ChannelError(f"has {counted(have, 'channel')}, and the settings are for {want}; {cure}.")
+    raise MismatchError(f"has {counted(have, 'channel')}, and the settings are for {want}; {cure}.")
 
 
 def _fill_missing(image: np.ndarray) -> None:
-    """Replace NaN by the median of the outermost values that are there."""
+    """Replace scattered NaN by their neighbours, and areas of it by the median of the outermost values."""
     for plane in image.transpose(2, 0, 1):
+        _fill_scattered(plane)
         known = ~np.isnan(plane)
+        if known.all():
+            continue
         rim = np.zeros_like(known)
         for marks, seen in ((rim, known), (rim.T, known.T)):
             lines = np.arange(len(seen))
             marks[lines, seen.argmax(axis=1)] = marks[lines, -1 - seen[:, ::-1].argmax(axis=1)] = True
         plane[~known] = np.median(plane[rim & known]) if known.any() else 0
+
+
+def _fill_scattered(plane: np.ndarray) -> None:
+    """Dead pixels and lines, which are thinner than 3 pixels, get the mean of their known neighbours."""
+    from scipy import ndimage
+
+    missing = np.isnan(plane)
+    scattered = missing & ~ndimage.binary_opening(missing, np.ones((3, 3)))
+    weights = np.array([[1, 4, 1], [4, 0, 4], [1, 4, 1]], np.float32)
+    sums = ndimage.correlate(np.nan_to_num(plane), weights, mode="constant")
+    counts = ndimage.correlate((~missing).astype(np.float32), weights, mode="constant")
+    np.divide(sums, counts, out=plane, where=scattered & (counts > 0))
 
 
 def _composite(pixels: np.ndarray, opacity: np.ndarray, shared: tuple[float, ...] | None) -> np.ndarray:

@@ -14,7 +14,7 @@ from .._progress import Advance
 from ..formats import Batch
 from .catalog import Catalog, Result, runs
 from .intensity import range_for
-from .prepare import ChannelError, backgrounds, flatten, may_be_trimmed, prepare, spanned
+from .prepare import MismatchError, backgrounds, flatten, may_be_trimmed, prepare, spanned
 from .settings import Options, Settings
 
 _KEPT_BYTES = 128_000_000
@@ -70,10 +70,11 @@ class Reader:
             def complain(kind: str, image: int, words: str) -> None:
                 complaints.append((int(rows[positions[image]]), kind, words))
 
+            microns = float(self.catalog.microns[rows[positions[0]]])
             try:
-                images[positions], scales[rows[positions]] = prepare(batch, self.settings, complain)
-            except ChannelError as error:
-                raise InputError(f"{self.catalog.id(rows[positions[0]])} {error}") from None
+                images[positions], scales[rows[positions]] = prepare(batch, self.settings, microns, complain)
+            except MismatchError as error:
+                raise InputError(f"{self.catalog.id(rows[positions[error.position]])} {error}") from None
 
         self._visit(rows, store, advance)
         for row, kind, words in sorted(complaints):
@@ -83,7 +84,7 @@ class Reader:
         return images
 
     def scales(self, rows: np.ndarray) -> np.ndarray:
-        """The file's pixels to one pixel of each array. An image that may be trimmed is read to find it."""
+        """The settings' pixels to one pixel of each array. Images are read to find it, if need be."""
         unread = rows[np.isnan(self._scales[rows])]
         for start in range(0, len(unread), 1024):
             self.read(unread[start : start + 1024])
@@ -92,8 +93,14 @@ class Reader:
     @cached_property
     def _scales(self) -> np.ndarray:
         """NaN until an image has been read, if its scale depends on its pixels."""
-        sides = spanned(self.catalog.sides, self.settings)
-        return np.where(may_be_trimmed(sides, self.settings), np.nan, sides / self.settings.size)
+        settings = self.settings
+        sides = spanned(self.catalog.sides, settings)
+        resampled = self.catalog.zooms(slice(None), settings) != 1
+        if settings.tiles:
+            sides[:] = settings.tiles
+        elif settings.frame:
+            resampled |= sides != settings.frame
+        return np.where(resampled | may_be_trimmed(sides, settings), np.nan, sides / settings.size)
 
     def keep_originals(self) -> None:
         """Keep what is decoded from now on, as far as there is room, and use that again."""
@@ -130,7 +137,8 @@ class Reader:
         is_kept = np.array([row in self._originals for row in rows.tolist()], bool)
         kept = np.flatnonzero(is_kept)
         results = []
-        for part in runs(kept, np.arange(len(kept)) // _KEPT_AT_ONCE):
+        sizes = np.nan_to_num(self.catalog.microns[rows[kept]])
+        for part in runs(kept, np.arange(len(kept)) // _KEPT_AT_ONCE, sizes):
             singles = [(np.array([position]), self._originals[rows[position]]) for position in part]
             results += [use(positions, batch) for positions, batch in _stacked(singles)]
             if advance is not None:
@@ -144,7 +152,7 @@ class Reader:
                     self._originals[row] = batch._replace(pixels=pixels[None])
             return use(unread[positions], batch)
 
-        return results + self.catalog.visit(rows[unread], self.settings.window, keep_and_use, advance)
+        return results + self.catalog.visit(rows[unread], self.settings, keep_and_use, advance)
 
 
 def _stacked(found: Iterable[tuple[np.ndarray, Batch]]) -> Iterator[tuple[np.ndarray, Batch]]:

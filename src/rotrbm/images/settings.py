@@ -11,24 +11,89 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._errors import InputError
-from .._messages import option, warn
-from ..formats import MAX_CHANNELS, MAX_SIZE, Channels, listed, parse_axes, words
+from .._messages import option
+from ..formats import MAX_CHANNELS, MAX_SIZE, PROJECTIONS, Channels, listed, parse_axes, words
+from .intensity import measured_ranges
 
 Location = str | os.PathLike[str]
 
 #: Each option, and those of which it needs one.
 _NEEDS = {
-    "box": ("points", "masks"),
+    "box": ("points", "masks", "find"),
     "points_unit": ("points",),
-    "min_area": ("masks",),
-    "max_area": ("masks",),
-    "exclude_edge": ("masks",),
+    "diameter": ("find",),
+    "cell_masks": ("masks", "find"),
+    "min_area": ("masks", "find"),
+    "max_area": ("masks", "find"),
+    "exclude_edge": ("masks", "find"),
 }
+#: Settings that count pixels, and the most that each may be.
+_WHOLE_NUMBERS = {"crop": math.inf, "box": MAX_SIZE, "tiles": MAX_SIZE, "span": math.inf, "trim": math.inf}
+#: The ways to cut objects out, and what `Settings.cutouts` calls each. Tiles may lie within annotations.
+_CUTOUTS = {"tiles": "tiles", "masks": "masks", "find": "masks", "points": "points"}
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `open_images`, which documents them. They are checked here, before any file is read."""
+    """The keywords of `open_images` and `read_images`. They are checked once, before any file is read.
+
+    Parameters
+    ----------
+    size : int, optional
+        Side of the arrays.
+    crop : int, optional
+        Keep only the central ``crop`` pixels, before anything else.
+    labels : {"folders", "parent", "prefix", "none"}, regular expression or path, optional
+        The top subfolder (the default), the image's own folder, the file name before its last ``-``
+        or ``_``, no labels, the first group of a pattern, or a table, .npy or IDX file.
+    label_column : str, optional
+        The column of the table that holds the labels.
+    masks : path, optional
+        A label mask, or a folder of them named after the images. Each object becomes an image. QuPath's
+        GeoJSON and Fiji's RoiSet.zip serve too, and their names become labels.
+    points : path, optional
+        A table with columns ``x``, ``y`` and, for several images, ``image``. Each row becomes an image.
+    points_unit : str, optional
+        The unit of those coordinates: ``"px"``, or a length such as ``"µm"`` for images that state their
+        pixel size. By default the one that the table states, or else pixels.
+    find : int or str, optional
+        The channel to find nuclei in, in place of ``masks``, or ``"all"`` for a stained colour picture.
+    diameter : float, optional
+        That of the nuclei, in pixels. By default it is estimated.
+    cell_masks : path, optional
+        Masks of the cells around the objects. Without them a cell is grown from its nucleus.
+    tiles : int, optional
+        Cut each image into tiles of this many pixels a side, and leave out the empty ones. With annotations
+        as ``masks``, only the tiles inside them are kept.
+    box : int, optional
+        Side of the cut-outs, in the file's pixels. ``points`` needs it.
+    min_area, max_area : float, optional
+        Leave out smaller or larger objects of the masks. Areas are in the image's own unit, such as µm²,
+        if it states a pixel size, and otherwise in pixels.
+    exclude_edge : bool
+        Leave out the objects of the masks that touch the edge of their field.
+    channels : list of int or str, optional
+        The channels to read, in this order: numbers from 0, or the files' own names.
+    channel_names : list of str, optional
+        What to call the channels that are read. By default the files' own names, or else their numbers.
+    channel_files : list of str, optional
+        Each channel is a file of its own, and these words in their names tell them apart: ``["w1", "w2"]``
+        makes one image, ``a.tif``, of ``a_w1.tif`` and ``a_w2.tif``. ``"none"`` joins no files.
+    grey : bool, optional
+        True merges all channels; False keeps three even if they look equal.
+    intensity : (float, float), optional
+        The stored values that become 0 and 1.
+    axes : str, optional
+        The axes of files that do not name them, such as ``"NYX"`` (pages) or ``"CYX"`` (channels).
+    key : str, optional
+        The array to read from .npz, HDF5 and FITS files that hold several.
+    project : {"max", "mean", "sharpest"}, optional
+        Make one image of each z-stack.
+    encoding : str, optional
+        That of the tables of labels and points, such as ``"cp1251"``. By default their bytes tell.
+    skip_bad : bool
+        Leave out unreadable files and list them in ``skipped``. Every file is decoded once, to find them.
+    """
 
     size: int | None = None
     crop: int | None = None
@@ -37,6 +102,10 @@ class Options:
     masks: Location | None = None
     points: Location | None = None
     points_unit: str | None = None
+    find: int | str | None = None
+    diameter: float | None = None
+    cell_masks: Location | None = None
+    tiles: int | None = None
     box: int | None = None
     min_area: float | None = None
     max_area: float | None = None
@@ -48,12 +117,22 @@ class Options:
     intensity: tuple[float, float] | None = None
     axes: str | None = None
     key: str | None = None
+    project: str | None = None
     encoding: str | None = None
     skip_bad: bool = False
 
     def __post_init__(self) -> None:
-        if self.masks is not None and self.points is not None:
-            raise InputError(f"Objects are cut out in one way: give {option('masks')} or {option('points')}.")
+        ways = list(filter(self.has, _CUTOUTS))
+        if len(ways) > 1 and ways != ["tiles", "masks"]:
+            raise InputError(f"Objects are cut out in one way: give {' or '.join(map(option, ways))}.")
+        if self.tiles is not None and (other := next(filter(self.has, ("crop", *_NEEDS)), None)):
+            raise InputError(f"{option(other)} does not apply to {option('tiles')}; leave one out.")
+        if self.project not in (None, *PROJECTIONS):
+            raise InputError(f"{option('project', self.project)} must be one of {', '.join(PROJECTIONS)}.")
+        if self.diameter is not None and not (
+            isinstance(self.diameter, numbers.Real) and 0 < self.diameter < math.inf
+        ):
+            raise InputError(f"{option('diameter', self.diameter)} must be a number of pixels, above 0.")
         for name in ("min_area", "max_area"):
             area = getattr(self, name)
             if area is not None and not (isinstance(area, numbers.Real) and float(area) >= 0):
@@ -62,11 +141,6 @@ class Options:
             raise InputError(
                 f"{option('min_area', self.min_area)} is above {option('max_area', self.max_area)}."
             )
-        for name, needed in _NEEDS.items():
-            if self.has(name) and not any(map(self.has, needed)):
-                raise InputError(
-                    f"{option(name, getattr(self, name))} needs {' or '.join(map(option, needed))}."
-                )
 
     def has(self, name: str) -> bool:
         value = getattr(self, name)
@@ -74,10 +148,23 @@ class Options:
 
     @property
     def cutouts(self) -> str | None:
-        return next(filter(self.has, ("masks", "points")), None)
+        return next((kind for name, kind in _CUTOUTS.items() if self.has(name)), None)
 
-    def settings(self, like: object) -> "Settings":
-        """The settings as far as the options, and the model or settings ``like``, fix them."""
+    def completed(self, stored: "Settings | None") -> "Options":
+        """These options, with the way that a model's images were cut out if that needs no file."""
+        options = self
+        if stored is not None and self.cutouts is None:
+            options = replace(self, find=stored.find, tiles=stored.tiles)
+        if stored is not None and options.has("find") and self.diameter is None:
+            options = replace(options, diameter=stored.diameter)
+        for name, needed in _NEEDS.items():
+            if options.has(name) and not any(map(options.has, needed)):
+                value = getattr(options, name)
+                raise InputError(f"{option(name, value)} needs {' or '.join(map(option, needed))}.")
+        return options
+
+    def settings(self, stored: "Settings | None") -> "Settings":
+        """The settings as far as the options, and those ``stored`` with a model, fix them."""
         asked = Settings(
             size=1 if self.size is None else self.size,  # chosen once the images' sides are known
             crop=self.crop,
@@ -90,12 +177,14 @@ class Options:
             chosen=listed("channels", self.channels),
             channel_names=words("channel_names", self.channel_names),
             channel_files=words("channel_files", self.channel_files),
+            find=None if self.find is None else str(self.find),
+            diameter=None if self.diameter is None else float(self.diameter),
+            tiles=self.tiles,
+            project=self.project,
         )
-        if like is None:
+        if stored is None:
             return asked
-        stored = settings_of(like)
         self._check_against(stored, asked)
-        cutouts = asked.cutouts
         return replace(
             stored,
             grey=stored.grey or asked.grey,
@@ -105,9 +194,14 @@ class Options:
             chosen=asked.chosen or stored.chosen,
             channel_names=asked.channel_names or stored.channel_names,
             channel_files=asked.channel_files or stored.channel_files,
-            cutouts=cutouts,
-            trim=None if cutouts else stored.trim,
-            box=(asked.box or stored.box) if cutouts else None,
+            cutouts=asked.cutouts,
+            project=asked.project or stored.project,
+            find=asked.find,
+            diameter=asked.diameter,
+            tiles=asked.tiles,
+            # A tile is read as a file of its own would be.
+            trim=None if asked.has_objects else stored.trim,
+            box=(asked.box or stored.box) if asked.has_objects else None,
         )
 
     def _check_against(self, stored: "Settings", asked: "Settings") -> None:
@@ -127,10 +221,10 @@ class Options:
                 f"{option('channels')} chooses {len(asked.chosen)}, and the training images had "
                 f"{stored.channels} ({', '.join(stored.channel_labels)}); choose as many, or fit again."
             )
-        if stored.cutouts and not asked.cutouts:
-            warn(
-                f"The training images were cut out by {stored.cutouts}, and these are read whole; "
-                f"unless they are cut out already, pass {option(stored.cutouts)}."
+        if asked.tiles and stored.frame not in (None, asked.tiles):
+            raise InputError(
+                f"{option('tiles', asked.tiles)} differs from the side of the training images; "
+                f"give {option('tiles', stored.frame)}, or fit again."
             )
 
 
@@ -154,7 +248,7 @@ class Settings:
         The border value that most images share, for each channel, in [0, 1].
     axes, key : str or None
         The user's answers about ambiguous files.
-    cutouts : {"masks", "points"} or None
+    cutouts : {"masks", "points", "tiles"} or None
         How objects were cut out of larger images.
     box : int or None
         Side of each cut-out, in the file's pixels, if the user gave one.
@@ -175,6 +269,15 @@ class Settings:
         What the user or the files call the channels of the arrays.
     channel_files : tuple of str, or None
         The words that mark each channel's files, where channels come as one file each.
+    project, find, diameter, tiles : optional
+        The options of these names. New images get them too, unless they are given others.
+    pixel_size : float or None
+        That of the training images in µm, if their files state it. Images of another are resampled to it,
+        and ``crop``, ``box``, ``span``, ``diameter``, ``tiles`` and ``sides`` count such pixels.
+    sides : (int, int) or None
+        The longer side of the smallest and of the largest training image.
+    dimmest : float or None
+        The brightest value of the dimmest training image, in [0, 1]. It shows files that have fewer bits.
     """
 
     size: int
@@ -194,6 +297,13 @@ class Settings:
     chosen: tuple[int | str, ...] | None = None
     channel_names: tuple[str, ...] | None = None
     channel_files: tuple[str, ...] | None = None
+    project: str | None = None
+    find: str | None = None
+    diameter: float | None = None
+    tiles: int | None = None
+    pixel_size: float | None = None
+    sides: tuple[int, ...] | None = None
+    dimmest: float | None = None
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
@@ -207,11 +317,13 @@ class Settings:
             "invert": bool(self.invert),
             "intensity": {str(kind): _interval(ends) for kind, ends in self.intensity.items()},
         }
-        for name, most in (("crop", math.inf), ("box", MAX_SIZE), ("span", math.inf), ("trim", math.inf)):
+        for name, most in _WHOLE_NUMBERS.items():
             if getattr(self, name) is not None:
                 plain[name] = _whole(name, getattr(self, name), most)
         if self.background is not None:
             plain["background"] = tuple(map(float, self.background))
+        if self.sides is not None:
+            plain["sides"] = tuple(map(int, self.sides))
         if self.shape is not None:
             plain["shape"] = tuple(_whole("size", length, MAX_SIZE) for length in self.shape)
         for name, value in plain.items():
@@ -235,6 +347,39 @@ class Settings:
     def window(self) -> int | None:
         """The side of the central square that is kept, in the file's pixels."""
         return min(filter(None, (self.crop, self.box)), default=None)
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether each image is an object that was cut out by a mask or around a point."""
+        return self.cutouts in ("masks", "points")
+
+    @property
+    def frame(self) -> int | None:
+        """The side that all training images had, if that is a known length, which new images then get too."""
+        if self.has_objects or self.pixel_size is None or self.sides is None:
+            return None
+        return self.sides[0] if self.sides[0] == self.sides[1] else None
+
+    def difference(self, stored: "Settings") -> str | None:
+        """What makes images that were read by these settings unlike a model's, if anything."""
+        for name in ("crop", "invert"):
+            if getattr(self, name) != getattr(stored, name):
+                return name
+        if self.pixel_size and stored.pixel_size and not same_size(self.pixel_size / stored.pixel_size):
+            return "pixel size"
+        if misplaced(self.channel_names, stored.channel_names):
+            return "order of channels"
+        # A range that the user gave is meant, and reading with like= only adds ranges.
+        if "all" in self.intensity or (
+            stored.intensity and stored.intensity.items() <= self.intensity.items()
+        ):
+            return None
+        if set(measured_ranges(self.intensity)) != {
+            *measured_ranges(stored.intensity),
+            stored.intensity.get("all"),
+        } - {None}:
+            return "intensity"
+        return None
 
     def with_channels(self, channels: list[int]) -> "Settings":
         """The settings of some of the arrays' channels."""
@@ -261,11 +406,17 @@ class Settings:
     def describe(self) -> str:
         """One sentence that says what is done to each image."""
         steps = []
-        if self.cutouts:
-            step = {"masks": "cut out by their masks", "points": "cut out around points"}[self.cutouts]
+        if self.has_objects:
+            step = "cut out by their masks" if self.cutouts == "masks" else "cut out around points"
+            if self.find is not None:
+                step = f"cut out around the nuclei of channel {self.find}"
             if side := self.box or self.span:
                 step += f" in {side} px boxes"
             steps.append(step)
+        if self.tiles:
+            steps.append(f"cut into tiles of {self.tiles} px")
+        if self.project:
+            steps.append(f"projected in depth ({self.project})")
         if self.crop:
             steps.append(f"cropped to the central {self.crop} px")
         kind = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels} channels")
@@ -281,6 +432,17 @@ class Settings:
         if self.invert:
             steps.append("then inverted")
         return f"Images are {', '.join(steps)}."
+
+
+def same_size(ratio: float | np.ndarray) -> np.ndarray:
+    """Whether pixel sizes in this ratio are one. Calibrations of one objective differ a little."""
+    return np.asarray(np.abs(np.log(ratio)) < 0.02)
+
+
+def misplaced(names: Sequence[str] | None, expected: Sequence[str] | None) -> bool:
+    """Whether a channel lies elsewhere than the expected one of its name."""
+    places = {name.casefold(): place for place, name in enumerate(expected or ())}
+    return any(places.get(name.casefold(), place) != place for place, name in enumerate(names or ()))
 
 
 def _whole(name: str, value: Any, most: float = math.inf) -> int:

@@ -23,7 +23,7 @@ class Mask(Protocol):
 class Objects:
     """The objects of one file, with a row for each, in order of page and then of number."""
 
-    #: What stands before an object's number in its id: "obj" for a mask's, and "pt" for a point.
+    #: What stands before an object's number in its id: "obj" for a mask's, "pt" for a point, or "tile".
     kind: str
     pages: np.ndarray
     numbers: np.ndarray
@@ -32,6 +32,10 @@ class Objects:
     #: The top, left, height and width of each cut-out, which may reach past the field's edge.
     windows: np.ndarray
     mask: Mask | None = None
+    #: A second mask, of the cells around the objects of the first.
+    cells: Mask | None = None
+    #: The label that an annotation gives each object, or "".
+    names: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -40,9 +44,15 @@ class Objects:
     def sides(self) -> np.ndarray:
         return self.windows[:, 2:].max(axis=1)
 
-    def widened(self, side: int) -> Self:
-        """The same objects, in windows of at least ``side`` pixels about the same centres."""
-        margins = np.maximum(0, (side - self.windows[:, 2:] + 1) // 2)
+    def downsample(self, page: int) -> float:
+        """How many of the file's full-size pixels a pixel of a cut-out spans."""
+        return 1.0
+
+    def resized(self, sides: np.ndarray, shrink: bool) -> Self:
+        """The same objects, in windows of ``sides`` about the same centres; or larger, unless ``shrink``."""
+        margins = (sides[:, None] - self.windows[:, 2:] + 1) // 2
+        if not shrink:
+            margins = np.maximum(0, margins)
         return replace(self, windows=self.windows + np.hstack([-margins, 2 * margins]))
 
     def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]:

@@ -1,21 +1,41 @@
 """Find the objects of label masks."""
 
 import math
+import zlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 
 from .._border import border
 from .._errors import InputError
-from .._messages import blame, option, some, warn
-from ..formats import Batch, File, Hints, Pages, PixelSize, as_stored, open_file
-from .cutouts import Objects, Opener, colours, window_around
+from .._messages import blame, option, some
+from ..formats import (
+    Annotation,
+    Batch,
+    File,
+    Hints,
+    Pages,
+    PixelSize,
+    annotations_on,
+    as_stored,
+    label_image,
+    open_file,
+    read_annotations,
+)
+from .cutouts import Mask, Objects, Opener, colours, window_around
 from .pairing import Pairs
 
 _MARGIN = 0.1  # of an object's longer side, at each side of its cut-out
 _FRAGMENT = 0.25  # a patch with less than this share of the largest is a splinter, and no other object
+_SPECK = 20  # pixels: a patch that is larger than this, and far from the rest of its number, is an object
+_MOST_CLASSES = 32
+_BACKGROUND_EDGE = 0.6  # the share of a field's edge that only a background covers
 _NEIGHBOURS = np.ones((3, 3))
+
+MaskSource = Callable[[File, Pages], Mask]
 
 
 class Limits:
@@ -65,100 +85,223 @@ class MaskFile:
     orientation: int = 1
 
     def labels(self, page: int, opener: Opener) -> np.ndarray:
-        """The label image of one page, in the order that its image is stored."""
         labels = _read_labels(self.file, opener(self.file, self.hints), page)
         return as_stored(labels[None], self.orientation)[0]
 
 
-class Masks:
-    """The masks of a set of images. Called on an open image, it finds the objects."""
+class HeldMask:
+    """Label images that no file holds. Compressed, they take a few kB each."""
 
-    def __init__(self, pairs: Pairs, box: int | None, limits: Limits) -> None:
+    def __init__(self) -> None:
+        self._pages: list[tuple[bytes, np.dtype, tuple[int, ...]]] = []
+        #: The label of each page's objects, by their numbers, if they were drawn as annotations.
+        self.names: list[dict[int, str]] = []
+
+    def append(self, labels: np.ndarray) -> None:
+        labels = np.ascontiguousarray(labels, np.min_scalar_type(labels.max()))
+        self._pages.append((zlib.compress(labels.tobytes(), 1), labels.dtype, labels.shape))
+
+    def labels(self, page: int, opener: Opener) -> np.ndarray:
+        return _unpacked(*self._pages[page])
+
+
+@lru_cache(maxsize=8)  # the objects of a field are cut out one by one, on a few threads
+def _unpacked(content: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    return np.frombuffer(zlib.decompress(content), dtype).reshape(shape)
+
+
+class MaskFiles:
+    """Called on an open image, it gives that image's mask, having checked that the two fit."""
+
+    def __init__(self, pairs: Pairs) -> None:
         self._pairs = pairs
-        self._box = box
-        self._limits = limits
-        self._shared: dict[str, np.ndarray] = {}
-        self._filled: set[str] = set()
 
-    def warn_of_doubts(self) -> None:
-        """Once for all the masks that have been seen."""
-        if self._shared:
-            name = min(self._shared)
-            warn(
-                f"In {some(sorted(self._shared))}, numbers are shared by separate objects (in {name}: "
-                f"{some(self._shared[name].tolist())}), which are cut out as one. Give each object its own "
-                "number, in 16 bits if there are over 255."
-            )
-        if self._filled:
-            warn(f"No pixel is 0, the background, in {some(sorted(self._filled))}, so all is one object.")
-
-    def __call__(self, image: File, pages: Pages) -> Objects:
+    def __call__(self, image: File, pages: Pages) -> MaskFile:
         file = self._pairs.mask_of(image)
         hints = Hints(axes="NYX" if pages.count > 1 else None, indices=True)
-        with blame(file.name):
-            planes = open_file(file, hints)
+        planes = open_file(file, hints)
         if planes.count != pages.count:
             raise InputError(
                 f"{file.name} has {planes.count} pages and {image.name} has {pages.count}; "
                 f"if the image's pages are channels, pass {option('axes', 'CYX')}."
             )
         orientation = 1
-        found = []
         for page in range(pages.count):
-            labels = _read_labels(file, planes, page)
-            field = pages.page(page)
-            shape = field.pixels.shape[1:3]
-            if labels.shape != shape and field.orientation > 4:  # it can only be of the picture as shown
-                orientation = field.orientation
-            labels = as_stored(labels[None], orientation)[0]
-            if labels.shape != shape:
+            height, width = planes.levels(page)[0]
+            shape = pages.levels(page)[0]
+            if (height, width) == shape:
+                continue
+            # A mask with rows and columns swapped can only be of the picture as a viewer shows it.
+            orientation = pages.page(page).orientation
+            if orientation <= 4 or (width, height) != shape:
                 raise InputError(
-                    f"{file.name} is {labels.shape[1]} × {labels.shape[0]} and {image.name} is "
+                    f"{file.name} is {width} × {height} and {image.name} is "
                     f"{shape[1]} × {shape[0]}; save the mask at the size of its image."
                 )
-            found.append(self._objects(labels, page, image.name, file.name, pages.pixel_size))
+        return MaskFile(file, hints, orientation)
+
+
+class Annotations:
+    """The outlines that were drawn in QuPath or Fiji. Called on an open image, it gives them as a mask."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self._pairs = pairs
+
+    def on_pages(self, image: File, pages: Pages) -> list[list[Annotation]]:
+        file = self._pairs.mask_of(image)
+        return annotations_on(file.name, read_annotations(file), pages)
+
+    def __call__(self, image: File, pages: Pages) -> HeldMask:
+        mask = HeldMask()
+        for page, drawn in enumerate(self.on_pages(image, pages)):
+            mask.append(label_image({one.number: one.outline for one in drawn}, pages.levels(page)[0]))
+            mask.names.append({one.number: one.label for one in drawn})
+        return mask
+
+
+class Masked:
+    """Called on an open image, it gives the objects of its mask, in cut-outs that leave each a margin.
+
+    ``cells`` gives a second mask, whose cells the cut-outs then show whole. Without one, a ``surround`` of
+    that many times an object's length is shown at each of its sides.
+    """
+
+    def __init__(
+        self, masks: MaskSource, limits: Limits, cells: MaskSource | None = None, surround: float = _MARGIN
+    ) -> None:
+        self._masks = masks
+        self._limits = limits
+        self._cells = cells
+        self._surround = surround if cells is None else _MARGIN
+
+    def __call__(self, image: File, pages: Pages) -> Objects:
+        mask = self._masks(image, pages)
+        cells = None if self._cells is None else self._cells(image, pages)
+        opener = cache(open_file)
+        found = []
+        for page in range(pages.count):
+            labels = mask.labels(page, opener)
+            if isinstance(mask, MaskFile):
+                _check_instances(mask.file.name, labels)
+            around = None if cells is None else cells.labels(page, opener)
+            found.append(self._objects(labels, around, page, image.name, pages.field(page).pixel_size))
         in_page, numbers, centres, windows = map(np.concatenate, zip(*found, strict=True))
-        return Objects("obj", in_page, numbers, centres, windows, MaskFile(file, hints, orientation))
+        names = None
+        if isinstance(mask, HeldMask) and mask.names:
+            names = np.array(
+                [mask.names[page][number] for page, number in zip(in_page, numbers, strict=True)], str
+            )
+        return Objects("obj", in_page, numbers, centres, windows, mask, cells, names)
 
     def _objects(
-        self, labels: np.ndarray, page: int, image: str, mask: str, size: PixelSize | None
+        self, labels: np.ndarray, cells: np.ndarray | None, page: int, name: str, size: PixelSize | None
     ) -> tuple[np.ndarray, ...]:
         """The pages, numbers, centres and windows of the objects that the limits keep."""
         from scipy.ndimage import find_objects
 
-        # The numbers can run to billions, with gaps, so the work is done on their ranks.
-        rows, columns = np.nonzero(labels)
-        numbers, owners, counts = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
-        ranks = np.zeros(labels.shape, np.int32)
-        ranks[rows, columns] = owners + 1
-        if len(shared := numbers[_shared_ranks(ranks) - 1]):
-            self._shared.setdefault(mask, shared)
-        if counts.tolist() == [labels.size]:
-            self._filled.add(mask)
-
+        numbers, ranks = _ranked(labels)
+        rows, columns = np.nonzero(ranks)
+        owners = ranks[rows, columns] - 1
+        counts = np.bincount(owners)
         centres = np.column_stack([np.bincount(owners, columns), np.bincount(owners, rows)]) / counts[:, None]
-        windows = np.array([self._window(*box) for box in find_objects(ranks)], np.int64).reshape(-1, 4)
+        boxes = find_objects(ranks)
+        lengths = np.array([max(axis.stop - axis.start for axis in box) for box in boxes], int)
+        if cells is not None:
+            lengths = np.maximum(lengths, _cell_lengths(cells, centres))
+        sides = lengths + 2 * np.maximum(2, np.rint(self._surround * lengths).astype(int))
+        windows = [window_around(*box, side) for box, side in zip(boxes, sides.tolist(), strict=True)]
         at_edge = np.isin(numbers, border(labels[None, :, :, None]))
-        kept = self._limits.keeps(image, counts, at_edge, size)
-        return np.full(kept.sum(), page), numbers[kept].astype(np.int64), centres[kept], windows[kept]
+        kept = self._limits.keeps(name, counts, at_edge, size)
+        return (
+            np.full(kept.sum(), page),
+            numbers[kept],
+            centres[kept],
+            np.array(windows, int).reshape(-1, 4)[kept],
+        )
 
-    def _window(self, rows: slice, columns: slice) -> tuple[int, int, int, int]:
-        longer = max(rows.stop - rows.start, columns.stop - columns.start)
-        margin = max(2, round(_MARGIN * longer))
-        return window_around(rows, columns, self._box or longer + 2 * margin)
+
+def _ranked(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask's numbers, which can run to billions with gaps, and the mask with 1, 2, 3... in their place."""
+    occupied = labels != 0
+    numbers, owners = np.unique(labels[occupied], return_inverse=True)
+    ranks = np.zeros(labels.shape, np.int32)
+    ranks[occupied] = owners + 1
+    return numbers.astype(np.int64), ranks
 
 
-def _shared_ranks(ranks: np.ndarray) -> np.ndarray:
-    """Those of the values that several patches of some size hold."""
+def _cell_lengths(cells: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The side of the square about each of ``centres`` that holds the cell under it, or 0."""
+    from scipy.ndimage import find_objects
+
+    _, ranks = _ranked(cells)
+    corners = np.array([(x.start, y.start, x.stop - 1, y.stop - 1) for y, x in find_objects(ranks)])
+    columns, rows = np.rint(centres).astype(int).T
+    owners = ranks[rows, columns]
+    lengths = np.zeros(len(centres), int)
+    if owners.any():
+        reach = np.abs(corners[owners - 1] - np.tile(centres, 2)).max(axis=1)
+        lengths[owners > 0] = np.ceil(2 * reach + 1)[owners > 0]
+    return lengths
+
+
+def _check_instances(name: str, labels: np.ndarray) -> None:
+    """Refuse a mask in which a number does not stand for one object."""
+    numbers, ranks = _ranked(labels)
+    if not len(numbers):
+        return
+    classes = (
+        f"The values of {name} are classes, not objects ({{}}); give each object its own number and the "
+        "background 0, or save one class alone as a mask of two values."
+    )
+    if ranks.all():
+        edge = np.bincount(border(ranks[None, :, :, None]).ravel())
+        if edge.max() > _BACKGROUND_EDGE * edge.sum():
+            raise InputError(
+                classes.format(f"no pixel is 0, and {numbers[edge.argmax() - 1]} lines the edge")
+            )
+    in_pieces, far_apart = _shared_ranks(ranks)
+    if far_apart and numbers[-1] in (255, 65535) and len(numbers) > _MOST_CLASSES:
+        raise InputError(
+            f"{name} has more objects than its {int(numbers[-1]).bit_length()} bits can number, so distant "
+            f"ones share numbers ({some(numbers[far_apart].tolist())}); save it in more bits."
+        )
+    if len(numbers) <= _MOST_CLASSES and 2 * len(in_pieces) > len(numbers) > 1:
+        raise InputError(classes.format(f"separate objects share {some(numbers[in_pieces].tolist())}"))
+    if far_apart:
+        raise InputError(
+            f"In {name}, distant objects share the numbers {some(numbers[far_apart].tolist())}, as if they "
+            "were classes; give each object its own number."
+        )
+
+
+def _shared_ranks(ranks: np.ndarray) -> tuple[list[int], list[int]]:
+    """The ranks, from 0, that are in several pieces of some size, and those whose pieces lie far apart.
+
+    Pieces that lie close together are one object, which another has cut in two.
+    """
+    from scipy.ndimage import find_objects
     from skimage.measure import label
 
-    patches = label(ranks).ravel()
-    sizes = np.bincount(patches)
+    patches = label(ranks)
+    occupied = ranks != 0
+    sizes = np.bincount(patches[occupied])
     owners = np.zeros(len(sizes), np.intp)
-    owners[patches] = ranks.ravel()
-    largest = np.zeros(owners.max() + 1, np.intp)
-    np.maximum.at(largest, owners, sizes)
-    return np.flatnonzero(np.bincount(owners[sizes >= _FRAGMENT * largest[owners]]) > 1)
+    owners[patches[occupied]] = ranks[occupied]
+    boxes = np.array([(y.start, x.start, y.stop, x.stop) for y, x in find_objects(patches)])
+    in_pieces = []
+    far_apart = []
+    for rank in np.flatnonzero(np.bincount(owners[1:]) > 1).tolist():
+        pieces = np.flatnonzero(owners == rank)
+        largest = pieces[sizes[pieces].argmax()]
+        sizeable = sizes[pieces] >= _FRAGMENT * sizes[largest]
+        if sizeable.sum() > 1:
+            in_pieces.append(rank - 1)
+        main = boxes[largest - 1]
+        others = boxes[pieces[sizeable | (sizes[pieces] > _SPECK)] - 1]
+        gap = np.maximum(others[:, :2] - main[2:], main[:2] - others[:, 2:]).max()
+        if gap > (main[2:] - main[:2]).max():
+            far_apart.append(rank - 1)
+    return in_pieces, far_apart
 
 
 def _read_labels(mask: File, planes: Pages, page: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from ..formats import ChannelFiles, File, find_files, fold, without_suffix
 _MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|objects|stardist|nuclei|cells)$")
 _SURELY_MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|stardist)$")
 _BY_PRODUCT = re.compile(r"_(cp_output|(cp_)?(outlines|flows|dp|cellprob))(_cp_masks)?$")
+_CELLPOSE_IMAGE = "_img"  # Cellpose trains on a_img.tif beside a_masks.tif
 
 
 def _stem(file: File) -> str:
@@ -23,11 +24,17 @@ def _beside(files: list[File], ending: re.Pattern[str], marks: ChannelFiles | No
     stems = list(map(_stem, files))
     joined = [fold(found[0]) if marks and (found := marks.split(file)) else None for file in files]
     known = {*stems, *filter(None, joined)}
+    known |= {stem.removesuffix(_CELLPOSE_IMAGE) for stem in known}
     names = {stem.rpartition("/")[2] for stem in known}
     beside = []
     for file, stem, image in zip(files, stems, joined, strict=True):
-        if (end := ending.search(stem)) and (owner := stem[: end.start()].removesuffix(".ome")) != image:
-            beside += [file] * (owner in known or ("_cp_" in end[0] and owner.rpartition("/")[2] in names))
+        end = ending.search(stem)
+        if end is None:
+            continue
+        owner = stem[: end.start()].removesuffix(".ome")
+        elsewhere = "_cp_" in end[0] and owner.rpartition("/")[2] in names
+        if owner != image and (owner in known or elsewhere):
+            beside.append(file)
     return beside
 
 
@@ -76,9 +83,18 @@ def separate(
 
 
 class Pairs:
-    """Each image's mask. That of joined channels may be named after any of their files."""
+    """Each image's mask. That of joined channels may be named after any of their files.
 
-    def __init__(self, source: str | os.PathLike[str], images: list[File], masks: list[File]) -> None:
+    ``stems`` are the masks' names without their endings, where those are not the endings of images.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        images: list[File],
+        masks: list[File],
+        stems: list[str] | None = None,
+    ) -> None:
         self._source = source
         self._by_image: dict[File, list[File]] = defaultdict(list)
         if len(images) == len(masks) == 1 and Path(source).is_file():
@@ -89,9 +105,11 @@ class Pairs:
             for file in (image, *image.members):
                 folder, _, name = _stem(file).rpartition("/")
                 by_name[name][image].add(folder)
+                if name.endswith(_CELLPOSE_IMAGE):
+                    by_name[name.removesuffix(_CELLPOSE_IMAGE)][image].add(folder)
         for loosely in (False, True):
-            for mask in masks:
-                folder, _, name = _stem(mask).rpartition("/")
+            for mask, stem in zip(masks, stems or map(_stem, masks), strict=True):
+                folder, _, name = fold(stem).removesuffix(".ome").rpartition("/")
                 found = next((by_name[owner] for owner in _owners(name, loosely) if owner in by_name), {})
                 for image, folders in found.items():
                     if len(found) == 1 or folder in folders:

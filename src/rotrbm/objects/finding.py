@@ -1,0 +1,93 @@
+"""Find the nuclei of each field while it is opened, in place of reading a mask."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._errors import InputError
+from .._messages import option, some, warn
+from ..formats import Batch, File, Hints, Pages, open_file
+from .cutouts import colours
+from .masks import HeldMask
+
+#: The value of ``find`` that stands for the whole colour picture.
+ALL_CHANNELS = "all"
+
+
+def nuclear_pixels(name: str, field: Batch, channel_names: Sequence[str], find: int | str) -> np.ndarray:
+    """The channel that ``find`` names, (h, w), or the colour picture, (h, w, 3), of the file ``name``."""
+    pixels = colours(field)[0]
+    count = pixels.shape[2]
+    choices = [channel.casefold() for channel in channel_names]
+    wanted = str(find).casefold()
+    if wanted in choices:
+        return pixels[..., choices.index(wanted)]
+    if wanted.isdecimal() and int(wanted) < count:
+        return pixels[..., int(wanted)]
+    if wanted == ALL_CHANNELS and count in (1, 3):
+        return pixels if count == 3 else pixels[..., 0]
+    known = [channel for channel in channel_names if channel] or list(map(str, range(count)))
+    if count == 3:
+        known.append(f"{ALL_CHANNELS} for a colour picture")
+    raise InputError(f"{name} has no channel {find!r}; {option('find')} can be {some(known, 12)}.")
+
+
+class NucleusFinder:
+    """Called on an open image, it segments each page and gives the mask. Threads may share it.
+
+    ``names`` are the user's names of the channels that are read. ``diameter`` is in pixels of ``pixel_size``.
+    """
+
+    def __init__(
+        self,
+        find: int | str,
+        diameter: float | None,
+        pixel_size: float | None,
+        hints: Hints,
+        names: Sequence[str] | None,
+    ) -> None:
+        self._find = find
+        self._diameter = diameter
+        self._pixel_size = pixel_size
+        self._hints = hints
+        self._names = names or ()
+        self._doubts: dict[str, str | None] = {}
+
+    def __call__(self, image: File, pages: Pages) -> HeldMask:
+        from .segmentation import find_nuclei
+
+        names = self._channel_names(pages)
+        if names is None:  # the nuclei may be in a channel that is not among those read
+            pages = open_file(image, replace(self._hints, channels=None))
+            names = pages.channel_names or ()
+        sizes = np.broadcast_to(pages.pixel_sizes(), pages.count)
+        mask = HeldMask()
+        for page in range(pages.count):
+            diameter = self._diameter
+            if diameter is not None and self._pixel_size is not None and np.isfinite(sizes[page]):
+                diameter *= self._pixel_size / sizes[page]
+            found = find_nuclei(nuclear_pixels(image.name, pages.page(page), names, self._find), diameter)
+            mask.append(found.labels)
+            self._doubts[f"{image.name}#{page}" if pages.stacked else image.name] = found.doubt
+        return mask
+
+    def _channel_names(self, pages: Pages) -> Sequence[str] | None:
+        """The names to look ``find`` up in, if it is among the channels that are read."""
+        for names in (self._names, pages.channel_names or ()):
+            if str(self._find).casefold() in map(str.casefold, names):
+                return names
+        if self._hints.channels is None:
+            return self._names or pages.channel_names or ()
+        return None
+
+    def check(self) -> None:
+        """Once all fields have been seen, refuse outlines that are implausible in most of them."""
+        from .segmentation import implausible
+
+        doubts = {name: doubt for name, doubt in sorted(self._doubts.items()) if doubt}
+        sentence = implausible(doubts, len(self._doubts))
+        if sentence and 2 * len(doubts) > len(self._doubts):
+            raise InputError(sentence)
+        if sentence:
+            warn(sentence)

@@ -1,0 +1,145 @@
+"""Cut a large image into tiles, reading only the regions and the level of its pyramid that they need."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._errors import InputError
+from .._messages import option
+from ..formats import Annotation, Batch, File, Pages, label_image
+from .cutouts import Objects, Opener, colours
+from .masks import Annotations
+
+_READ_PIXELS = 2**21  # neighbouring tiles are read as one region of at most this size
+_PROBE_SIDE = 16  # a tile is judged empty or not from this many samples a side
+# An empty tile is flat, and is as light as glass or as dark as the background of fluorescence. All three are
+# shares of the page's brightest tile. Fat, the palest tissue, varies by more than this.
+_FLAT = 0.006
+_GLASS = 0.85
+_DARK = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles(Objects):
+    """Tiles are numbered from 1, row by row through the grid. Their windows are in full-size pixels."""
+
+    #: For each page, the level of its pyramid to read, and that level's pixel in full-size pixels.
+    levels: dict[int, tuple[int, float]] = field(default_factory=dict)
+
+    def downsample(self, page: int) -> float:
+        return self.levels[page][1]
+
+    def cut(self, pages: Pages, rows: np.ndarray, opener: Opener | None = None) -> Iterator[Batch]:
+        """The tiles at ``rows``, in the pixels of their level. Neighbours come as one batch."""
+        tops, lefts, sides, _ = self.windows[rows].T
+        apart = (np.diff(self.pages[rows]) != 0) | (np.diff(tops) != 0) | (np.diff(lefts) != sides[1:])
+        for run in np.split(rows, np.flatnonzero(apart) + 1):
+            page = int(self.pages[run[0]])
+            level, downsample = self.levels[page]
+            height, width = pages.levels(page)[level]
+            side = round(self.windows[run[0], 2] / downsample)
+            # Rounding to a level's pixels must not push the last tile past the edge.
+            corners = np.minimum(np.rint(self.windows[run, :2] / downsample), (height - side, width - side))
+            for part in np.array_split(
+                corners.astype(int), min(len(run), math.ceil(len(run) * side**2 / _READ_PIXELS))
+            ):
+                top, left = part[0].tolist()
+                region = pages.region(page, top, left, side, int(part[-1, 1]) - left + side, level)
+                tiles = [region.pixels[0, :, start : start + side] for start in part[:, 1] - left]
+                yield region._replace(pixels=np.stack(tiles))
+
+
+class Tiler:
+    """Called on an open image, it gives the tiles that show something, or those inside its annotations.
+
+    A tile has ``side`` pixels of ``pixel_size`` µm, or of the file's own if either size is unknown.
+    """
+
+    def __init__(self, side: int, pixel_size: float | None, annotations: Annotations | None) -> None:
+        self._side = side
+        self._pixel_size = pixel_size
+        self._annotations = annotations
+
+    def __call__(self, image: File, pages: Pages) -> Tiles:
+        sizes = np.broadcast_to(pages.pixel_sizes(), pages.count)
+        drawn = None if self._annotations is None else self._annotations.on_pages(image, pages)
+        parts = []
+        names = []
+        levels = {}
+        for page in range(pages.count):
+            side = self._side
+            if self._pixel_size is not None and not math.isnan(sizes[page]):
+                side = max(1, round(self._side * self._pixel_size / sizes[page]))
+            levels[page] = _coarsest_level(pages, page, side / self._side)
+            grid = _grid(image, pages, page, side)
+            if drawn is None:
+                kept = _shows_something(grid, pages, page)
+            else:
+                inside = _annotation_of(grid, drawn[page], pages.levels(page)[0], side)
+                kept = inside > 0
+                labels = {annotation.number: annotation.label for annotation in drawn[page]}
+                names += [labels[number] for number in inside[kept].tolist()]
+            parts.append((grid.pages[kept], grid.numbers[kept], grid.centres[kept], grid.windows[kept]))
+        in_page, numbers, centres, windows = map(np.concatenate, zip(*parts, strict=True))
+        labelled = None if drawn is None else np.array(names, str)
+        return Tiles("tile", in_page, numbers, centres, windows, names=labelled, levels=levels)
+
+
+def _grid(image: File, pages: Pages, page: int, side: int) -> Tiles:
+    """All whole tiles of a page. What is left at its right and bottom edges is in none."""
+    height, width = pages.levels(page)[0]
+    if min(height, width) < side:
+        raise InputError(
+            f"{image.name} is {width:,} × {height:,} px, and a tile needs {side:,} px of it a side; "
+            f"leave it out, or give a smaller {option('tiles')}."
+        )
+    corners = side * np.indices((height // side, width // side)).reshape(2, -1).T
+    windows = np.hstack([corners, np.full_like(corners, side)])
+    centres = corners[:, ::-1] + (side - 1) / 2
+    return Tiles("tile", np.full(len(corners), page), np.arange(1, len(corners) + 1), centres, windows)
+
+
+def _coarsest_level(pages: Pages, page: int, downsample: float) -> tuple[int, float]:
+    """The smallest level whose pixel is at most ``downsample`` full-size pixels, and that pixel's size."""
+    widths = np.array([width for _, width in pages.levels(page)])
+    factors = widths[0] / widths
+    # A level's width is rounded, which leaves a factor such as 4.0003.
+    factors = np.where(np.abs(factors - np.rint(factors)) * widths < factors, np.rint(factors), factors)
+    level = max(np.flatnonzero(factors <= 1.02 * downsample), default=0)
+    return int(level), float(factors[level])
+
+
+def _shows_something(grid: Tiles, pages: Pages, page: int) -> np.ndarray:
+    """For each tile, whether it is more than empty glass or background."""
+    probe = replace(grid, levels={page: _coarsest_level(pages, page, grid.windows[0, 2] / _PROBE_SIDE)})
+    means = []
+    deviations = []
+    for batch in probe.cut(pages, np.arange(len(grid))):
+        samples = _block_means(colours(batch))
+        means.append(samples.mean(axis=(1, 2)))
+        deviations.append(samples.std(axis=(1, 2)))
+    mean = np.concatenate(means)
+    brightest = np.abs(mean).max(axis=0)
+    # Each channel is judged against its own brightest, so that a faint dye counts.
+    flat = np.all(np.concatenate(deviations) <= _FLAT * brightest, axis=1)
+    glass = np.all(mean >= _GLASS * brightest, axis=1)
+    dark = np.all(mean - mean.min(axis=0) <= _DARK * brightest, axis=1)
+    return ~(flat & (glass | dark))
+
+
+def _block_means(tiles: np.ndarray) -> np.ndarray:
+    """Tiles averaged down to about `_PROBE_SIDE` pixels a side, which takes the camera's noise out."""
+    count, side, _, channels = tiles.shape
+    step = max(1, side // _PROBE_SIDE)
+    blocks = side // step
+    whole = tiles[:, : blocks * step, : blocks * step]
+    rows = whole.reshape(count, blocks, step, -1).sum(axis=2, dtype=np.float32)
+    return np.nan_to_num(rows.reshape(count, blocks, blocks, step, channels).sum(axis=3) / step**2)
+
+
+def _annotation_of(grid: Tiles, drawn: list[Annotation], shape: tuple[int, int], side: int) -> np.ndarray:
+    """For each tile, the number of the annotation that its centre lies in, or 0."""
+    outlines = {one.number: [[ring / side for ring in part] for part in one.outline] for one in drawn}
+    return label_image(outlines, (shape[0] // side, shape[1] // side)).ravel()
