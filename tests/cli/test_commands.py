@@ -187,3 +187,11 @@ def test_a_stack_comes_back_superimposed_with_its_voxel_size(run, model):
         assert (stack.data.shape, stack.data.dtype, stack.is_image_stack()) == ((4, 64, 64), "f4", True)
         assert stack.voxel_size.tolist() == pytest.approx((1.35,) * 3)
         assert np.corrcoef(stack.data.reshape(4, -1)).min() > 0.98
+
+
+def test_a_second_alignment_leaves_no_image_of_the_first(run, folder, model):
+    assert run("align", model, folder, "-o", "up").status == 0
+    Path("up/mine.png").write_text("not the command's")
+    rows = run("align", model, folder / "ell", "-o", "up").rows("up/angles.csv")
+    left = {path.relative_to("up").as_posix() for path in Path("up").rglob("*.png")}
+    assert left == {"mine.png", *(row["file"] for row in rows)}

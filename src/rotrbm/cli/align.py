@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _TABLE = "angles.csv"
 _STACK = "aligned.mrcs"
+_SUFFIXES = (".png", ".tif", ".mrcs")
 
 
 def align(
@@ -44,7 +45,7 @@ def align(
 ) -> None:
     """Write the images turned upright, at their own resolution and depth, and a table of angles."""
     from .. import analysis
-    from .._atomic import together
+    from .._atomic import discard, together
     from ..analysis.table import pose_columns
     from ..estimators import PoseEstimator
     from ..images.fields import check_not_read
@@ -84,6 +85,7 @@ def align(
         side = int(min(images.reader.catalog.sides.max(), images.reader.settings.window or math.inf))
     turned = _turned(images, poses, side, expand=not keep_frame, smooth=not nearest)
     with together():
+        discard(_earlier_outputs(output, images.paths))
         if as_stack:
             write_stack(output / _STACK, (pixels for pixels, _ in turned), images)
             files = [f"{_STACK}#{row}" for row in range(len(images))]
@@ -95,6 +97,22 @@ def align(
         write_parts(output / _TABLE, [{**images.names(), "file": files, **poses}])
     place = f" in {_STACK}," if as_stack else ""
     say(f"Wrote {counted(len(images), 'image')}{place} and {_TABLE} to {output}")
+
+
+def _earlier_outputs(output: Path, inputs: list[str]) -> list[Path]:
+    """The images that an earlier run wrote to ``output``, which the new table would not describe."""
+    from ..tables import read_table
+
+    if not (output / _TABLE).exists():
+        return []
+    table = read_table(output / _TABLE, ["file"])
+    if not {"id", "file", "angle"} <= set(table):  # another program's table
+        return []
+    paths = {(output / name).resolve() for name in table["file"]}
+    if table["file"].str.startswith(_STACK).all():
+        paths = {(output / _STACK).resolve()}
+    paths -= {Path(path).resolve() for path in inputs}
+    return [path for path in paths if path.is_relative_to(output.resolve()) and path.suffix in _SUFFIXES]
 
 
 def _turned(
