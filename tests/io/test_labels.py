@@ -85,8 +85,80 @@ def test_any_dialect_gives_the_same_labels(labelled_by, seed):
 def test_what_looks_wrong_in_a_table_is_pointed_out(labelled_by):
     with pytest.warns(ReadingWarning, match=r"1 of the rows.*match no image: gone\.png"):
         assert labelled_by("gone.png,p\na/x.png,q\n") == ["", "", "q", ""]
-    with pytest.warns(ReadingWarning, match="'Cell' and 'cell'"):
-        labelled_by("a/x.png,cell\nb/x.png,Cell\n")
+
+
+def test_labels_that_look_the_same_are_one(labelled_by):
+    assert labelled_by("a/x.png,1 µM\nb/x.png,1  μM\n") == ["", "", "1 µM", "1 µM"]
+    assert labelled_by("0042.png,Cell.\na/x.png,cell\nb/x.png,cell\n") == ["cell", "", "cell", "cell"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("mac-roman", ["allongée", "sphérique"]),
+        ("cp1251", ["живая", "мёртвая"]),
+        ("cp1252", ["allongée", "sphérique"]),
+        ("cp1252", ["Rädertier", "10 µM"]),
+    ],
+)
+def test_encodings_of_excel(save, tmp_path, encoding, words):
+    for number in range(8):
+        save(f"in/cell{number}.png", BLANK)
+    text = "id,label\r\n" + "".join(f"cell{number}.png,{words[number % 2]}\r\n" for number in range(8))
+    table = save("t.csv", text.encode(encoding))
+    assert open_images(tmp_path / "in", labels=table).labels.tolist() == words * 4
+
+
+def test_an_encoding_can_be_given(labelled_by):
+    table = "id,label\na/x.png,żółty\n".encode("cp1250")
+    assert labelled_by(table, encoding="cp1250") == ["", "", "żółty", ""]
+    for wrong, words in (("polish", "polish.* is no encoding"), ("utf-8", "not text in utf-8.*--encoding")):
+        with pytest.raises(InputError, match=words):
+            labelled_by(table, encoding=wrong)
+
+
+def test_ecotaxa_s_row_of_types(labelled_by):
+    table = "img_file_name\tobject_id\tobject_annotation_category\tobject_depth\n[t]\t[t]\t[t]\t[f]\n"
+    table += "a/x.png\thaul_1\tegg\t5\n"
+    assert labelled_by(table) == labelled_by(table, label_column="object_annotation_category")
+    assert labelled_by(table) == ["", "", "egg", ""]
+
+
+@pytest.fixture
+def cells_labelled_by(save):
+    """Four cells in a row, at x = 10, 30, 50 and 70, which the mask numbers in the given order."""
+
+    def read(table, numbers=(1, 2, 3, 4), **options):
+        mask = np.zeros((20, 80), np.uint8)
+        for x, number in zip((10, 30, 50, 70), numbers, strict=True):
+            mask[8:13, x - 2 : x + 3] = number
+        image = save("a.png", (mask > 0) * np.uint8(200))
+        return open_images(image, masks=save("m.png", mask), labels=save("t.csv", table), **options).labels
+
+    return read
+
+
+@pytest.mark.parametrize("scale", [1, 0.325])
+@pytest.mark.parametrize("numbers", [(4, 3, 2, 1), (1, 2, 4, 3)])
+def test_labels_do_not_go_to_other_cells_after_renumbering(cells_labelled_by, scale, numbers):
+    rows = (f"a.png#obj{k + 1},{'pqrs'[k]},{(11 + 20 * k) * scale},{11 * scale}\n" for k in range(4))
+    table = "id,label,x,y\n" + "".join(rows)
+    assert "".join(cells_labelled_by(table)) == "pqrs"
+    with pytest.raises(InputError, match=r"t\.csv does not fit the masks.*other objects"):
+        cells_labelled_by(table, numbers)
+
+
+def test_a_label_for_an_object_that_is_gone_shows_other_masks(cells_labelled_by):
+    table = "id,label\na.png#obj1,p\na.png#obj4,q\n"
+    with pytest.raises(InputError, match=r"line 3 is of an object that .* does not have"):
+        cells_labelled_by(table, (1, 2, 3, 0))
+
+
+def test_positions_are_not_labels_of_a_whole_field(cells_labelled_by):
+    with pytest.raises(InputError, match="positions but not the numbers of objects"):
+        cells_labelled_by("image,x,y,label\na.png,10,10,mitotic\na.png,50,10,mitotic\n")
+    stage = "image,object,x,y,label\na.png,1,5000,300,p\na.png,2,5000,300,q\n"
+    assert cells_labelled_by(stage).tolist() == ["p", "q", "", ""]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +166,8 @@ def test_what_looks_wrong_in_a_table_is_pointed_out(labelled_by):
     [
         ("id,label\nx.png,p\n", "line 2.*a/x.png, b/x.png"),
         ("id,label\na/x.png,p\na/x.png,q\n", "'p' on line 2, and 'q' on line 3"),
+        ("a/x.png,ura3\nb/x.png,URA3\n", "'ura3' and 'URA3'; spell them alike"),
+        ("id,label\nnope,a\ngone,b\n", "names none of the images"),
         ("id,label\nnope.png,p\n", "names none of the images"),
         ("id,genus,site\na/x.png,p,q\n", "genus, site.*--label-column"),
         ("id,date\na/x.png,2024-01-02\n", "gives no labels"),
@@ -137,6 +211,7 @@ def test_labels_of_pages_and_objects(save):
         assert open_images(image, masks=mask, labels=save("t.csv", table)).labels.tolist() == ["", "p"]
 
 
+@pytest.mark.slow
 def test_mnist_with_its_label_file(real_data):
     folder = real_data("mnist")
     stack = open_images(folder / "t10k-images-idx3-ubyte.gz", labels=folder / "t10k-labels-idx1-ubyte.gz")

@@ -140,3 +140,24 @@ def test_points_carry_labels_and_groups_and_an_image_without_any_is_an_empty_fie
     assert spots.labels.tolist() == ["q", "p", "r"]
     assert find_groups("slide", spots.take([2, 0]), table).tolist() == ["s1", "s2"]
     assert spots.fields.index.tolist() == ["a.png", "b.png", "c.png"]
+
+
+def test_a_misspelt_name_does_not_leave_its_image_empty(save, tmp_path, picture):
+    save("in/a.png", picture), save("in/b.png", picture)
+    table = save("p.csv", "image,x,y\na.png,5,6\nbb.png,7,8\n")
+    with pytest.raises(InputError, match=r"points for bb\.png.*none for b\.png"):
+        open_images(tmp_path / "in", points=table, box=5)
+    with pytest.warns(ReadingWarning, match=r"match no image: bb\.png"):
+        assert len(open_images(tmp_path / "in/a.png", points=table, box=5)) == 1
+
+
+def test_a_point_s_row_and_column_are_no_well(save, picture):
+    table = save("p.csv", "row,col,sort\n5,6,p\n7,8,q\n")
+    spots = open_images(save("a.png", picture), points=table, box=5, labels=table)
+    assert spots.labels.tolist() == ["p", "q"]
+
+
+def test_the_names_of_images_are_no_labels(save, picture):
+    table = save("p.csv", "image,x,y\na.png,5,6\n")
+    with pytest.raises(InputError, match="gives no labels"):
+        open_images(save("a.png", picture), points=table, box=5, labels=table)

@@ -1,5 +1,6 @@
 """Plates, wells and sites in the paths that screening microscopes write."""
 
+import pandas as pd
 import pytest
 
 from rotrbm.tables.wells import locate, well_name, well_position
@@ -68,7 +69,8 @@ def test_names_that_only_look_like_wells(names):
     ],
 )
 def test_plates(form, parts, are_plates):
-    found = locate([name for part in parts for name in named(form, part=part)])
+    with pd.option_context("future.infer_string", True):  # whose regular expressions are Arrow's
+        found = locate([name for part in parts for name in named(form, part=part)])
     assert found["well"].tolist() == NAMES * len(parts)
     assert list(found.get("plate", [])) == [part for part in parts for _ in WELLS if are_plates]
 

@@ -109,6 +109,7 @@ def test_output_paths_are_safe_and_distinct():
     assert [path.as_posix() for path in output_paths(ids)] == [f"{name}.png" for name in expected]
 
 
+@pytest.mark.slow
 def test_anndata_reads_the_table(tmp_path):
     anndata = pytest.importorskip("anndata")
     features = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
@@ -155,6 +156,7 @@ def test_a_file_that_cannot_be_written_is_named_and_both_old_ones_stay(
     assert {path: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(old, "old")
 
 
+@pytest.mark.slow
 def test_a_full_disk_does_not_crash_hdf5(tmp_path):
     pytest.importorskip("resource"), pytest.importorskip("anndata")
     script = """
@@ -190,3 +192,11 @@ def test_a_data_frame_goes_to_standard_output(capsys):
         table.write(frame[:1])
         table.write(frame[1:])
     assert capsys.readouterr().out == 'id,site,drug\na,1,"a;=1"\nb,,\n'
+
+
+@pytest.mark.slow
+def test_anndata_under_pandas_dtype_of_strings(tmp_path):
+    anndata = pytest.importorskip("anndata")
+    with pd.option_context("future.infer_string", True), TableWriter(tmp_path / "t.h5ad") as table:
+        table.write(pd.DataFrame({"id": ["a", "b"], "label": ["p", "q"]}), np.eye(2))
+    assert anndata.read_h5ad(tmp_path / "t.h5ad").obs["label"].to_dict() == {"a": "p", "b": "q"}

@@ -8,7 +8,18 @@ import pandas as pd
 
 from .._errors import InputError
 from .._messages import some, warn
-from ..tables import Join, Names, aliases_in, find_column, heading, join, read_table, table_name, to_numbers
+from ..tables import (
+    Join,
+    Names,
+    aliases_in,
+    find_column,
+    heading,
+    join,
+    read_table,
+    table_name,
+    to_numbers,
+    well_name,
+)
 from ..tables import TableLike as TableLike
 from .reader import Reader
 
@@ -17,6 +28,8 @@ _FROM_FILES = ("file", "page", "field", "object", "x", "y", "plate", "well", "si
 
 class _Images(Protocol):
     """What is needed of an ImageSet, whose module imports this one."""
+
+    left_out: dict[str, int]
 
     @property
     def obs(self) -> pd.DataFrame: ...
@@ -39,7 +52,8 @@ def read_and_join(
     aliases = aliases_of(images)
     names = Names(images.obs["file"], aliases)
     table = read_table(source, list(expected), encoding=encoding, names_image=names.__contains__)
-    return join(table, images.obs, aliases=aliases, exclude=expected)
+    complete = images.has_files and len(images.obs) == len(images.reader.catalog) and not images.left_out
+    return join(table, images.obs, aliases=aliases, exclude=expected, complete=complete)
 
 
 def read_column(source: TableLike, column: str, images: _Images) -> np.ndarray:
@@ -55,9 +69,11 @@ def joined_obs(images: _Images, source: TableLike, encoding: str | None) -> pd.D
     joined = read_and_join(images, source, encoding=encoding)
     obs = images.obs.copy()
     for name in filter(heading, joined.table):
-        is_key = name == joined.key and joined.by == "file"
-        if not is_key and name != "id" and not (name in _FROM_FILES and name in obs):
+        is_known = name == "id" or (name in _FROM_FILES and name in obs)
+        if not is_known and (name != joined.key or joined.by == "folder"):
             obs[name] = _typed(joined.column(name)).array
+    if joined.by == "well" and "well" not in obs:
+        obs["well"] = [well_name(well) or well for well in joined.column(joined.key)]
     joined.warn_of(joined.strangers)
     if len(missing := obs.loc[~joined.matched, "file"].unique()):
         warn(f"{table_name(joined.table)} has no row for images of {some(list(missing))}.")

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,18 @@ from .._errors import InputError
 from .._messages import blame, option, some, warn
 from ..formats import File, read_idx, read_npy, without_suffix
 from ..tables import (
+    COLUMN_HEADINGS,
+    FILE_HEADINGS,
     LABEL_HEADINGS,
     OBJECT_HEADINGS,
+    PLATE_HEADINGS,
     REMARK_HEADINGS,
+    ROW_HEADINGS,
+    Join,
     columns_called,
     headed,
     heading,
+    positions_in,
     read_coordinates,
     table_name,
 )
@@ -127,17 +134,21 @@ def labels_from_table(images: ImageSet, path: Path, column: str | None, given_as
     options = images.reader.options
     if options.points is not None and path.samefile(Path(options.points).expanduser()):
         table = read_coordinates(path, options.points_unit, options.encoding).table
-        labels = table[_label_column(table, [], column, given_as)].iloc[images.obs["object"] - 1]
+        name = _label_column(table, headed(table, ("page", *FILE_HEADINGS)), column, given_as)
+        labels = table[name].iloc[images.obs["object"] - 1]
     else:
         joined = read_and_join(images, path, [] if column is None else [str(column)])
-        taken = [joined.key, *headed(joined.table, ("page", *OBJECT_HEADINGS))]
+        _check_objects_are_named(joined, images)
+        places = ["page", *OBJECT_HEADINGS]
+        if joined.by == "well":
+            places += (*PLATE_HEADINGS, *ROW_HEADINGS, *COLUMN_HEADINGS)
+        taken = [joined.key, *headed(joined.table, places)]
         name = _label_column(joined.rows, taken, column, given_as)
         labels = joined.column(name)
-        if labels.eq("").all():
-            raise InputError(f"{path} gives no image a label; fill in its column {name}.")
         joined.warn_of(joined.strangers[joined.strangers[name] != ""])
-    _check_spelling(path, labels)
-    return labels.to_numpy(str)
+    if labels.eq("").all():
+        raise InputError(f"{path} gives no image a label; fill in its column {name}.")
+    return _spelt_alike(path, labels).to_numpy(str)
 
 
 def _label_column(table: pd.DataFrame, taken: list[str], asked: str | None, given_as: str) -> str:
@@ -169,16 +180,40 @@ def _label_column(table: pd.DataFrame, taken: list[str], asked: str | None, give
     return found[0]
 
 
-def _check_spelling(path: Path, labels: pd.Series) -> None:
-    """Two spellings may be two classes (A and a), so they are kept apart, and pointed out."""
-    seen: dict[object, str] = {}
-    for label in sorted(labels.unique()):
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-        is_number = re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", plain)
-        other = seen.setdefault(float(plain) if is_number else plain, label)
-        if other != label:
-            warn(
-                f"{path} has the labels {other!r} and {label!r}, which count as two; "
-                "spell them alike if they are one."
+def _spelt_alike(path: Path, labels: pd.Series) -> pd.Series:
+    """Give each class its commonest spelling.
+
+    ``Round.`` and ``round`` are one class. ``URA3`` and ``ura3``, or ``1`` and ``01``, may be one or two.
+    """
+    by_look: dict[str, str] = {}
+    by_meaning: dict[object, str] = {}
+    spellings = {}
+    for label in labels.value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
+        look = " ".join(unicodedata.normalize("NFKC", label).split())
+        if re.fullmatch(r"[^\W\d_]{4}.*", look) and look[1:].islower():  # a word, which may start a sentence
+            look = look.lower().rstrip(".")
+        spellings[label] = by_look.setdefault(look, label)
+        is_number = re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", look, re.IGNORECASE)
+        other = by_meaning.setdefault(Decimal(look) if is_number else look.casefold().rstrip("."), label)
+        if other != spellings[label]:
+            raise InputError(
+                f"{path} has the labels {other!r} and {label!r}; spell them alike if they are one class, "
+                "and give them names that differ more if they are two."
             )
-            return
+    return labels.map(spellings)
+
+
+def _check_objects_are_named(joined: Join, images: ImageSet) -> None:
+    """A row for a file labels all its objects, which is not what a table of clicked positions means."""
+    rows = joined.rows
+    if "object" not in images.obs or joined.by != "file" or joined.members["target"].is_unique:
+        return
+    positions = positions_in(rows)
+    if positions is None:
+        return
+    points = pd.DataFrame(positions, columns=["x", "y"]).assign(file=rows[joined.key].to_numpy())
+    if points.drop_duplicates()["file"].duplicated().any():
+        raise InputError(
+            f"{table_name(rows)} gives positions but not the numbers of objects, so each label would go to a "
+            f"whole field; add a column named object, or give the table as {option('points')}."
+        )

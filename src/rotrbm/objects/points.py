@@ -64,7 +64,14 @@ class Points:
 
         if (blank := table[joined.key].eq("")).any():
             raise InputError(f"{self._name}, line {blank.idxmax()} names no image; fill in every row.")
-        joined.warn_of(table.drop(joined.rows.index))
+        strangers = table.drop(joined.rows.index)
+        if len(strangers) and not joined.matched.all():  # a misspelt name would leave its image empty
+            raise InputError(
+                f"{self._name} has points for {some(list(strangers[joined.key].unique()))}, which is not "
+                f"among the images, and none for {some(list(obs.index[~joined.matched]))}; correct the "
+                "names, or remove those rows."
+            )
+        joined.warn_of(strangers)
         pages = table[joined.key].str.extract(r"#(\d{1,15})(?:#\w+)?$")[0].astype(float)
         self._pages = np.where(pages.isna(), self._pages, pages).astype(int)
         pairs = joined.links.merge(joined.members, on="target").sort_values("line")

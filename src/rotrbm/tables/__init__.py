@@ -1,12 +1,14 @@
 """Tables: a file in, a DataFrame out, and the one join of a table to images."""
 
-from .coordinates import Coordinates, read_coordinates
+from .coordinates import Coordinates, positions_in, read_coordinates
 from .joining import OBJECT_HEADINGS, Join, Names, NoMatchError, aliases_in, join
 from .reading import (
+    COLUMN_HEADINGS,
     FILE_HEADINGS,
     LABEL_HEADINGS,
     PLATE_HEADINGS,
     REMARK_HEADINGS,
+    ROW_HEADINGS,
     WELL_HEADINGS,
     TableLike,
     columns_called,

@@ -43,6 +43,7 @@ class Coordinates:
 def read_coordinates(path: str | os.PathLike[str], unit: str | None, encoding: str | None) -> Coordinates:
     """Read a table of points. A ``unit`` overrides the one that the table states."""
     table = read_table(path, [name for pair in _PAIRS for name in pair], encoding=encoding)
+    table = table.drop(columns=table.attrs.get("added", []))  # a point's row and column are no well
     if (axes := _axes(table)) is None:
         raise InputError(
             f"{path} has no columns named x and y; add a header row, with coordinates in pixels."
@@ -70,6 +71,20 @@ def read_coordinates(path: str | os.PathLike[str], unit: str | None, encoding: s
     # A pixel's index and its centre are whole or half, which lengths hardly ever all are.
     may_be_calibrated = bool(np.any(2 * centres % 1) and _CALIBRATED.fullmatch(axes[0]))
     return Coordinates(table.drop(columns=axes), centres, unit, may_be_calibrated)
+
+
+def positions_in(table: pd.DataFrame) -> np.ndarray | None:
+    """The x and y of each row, with NaN where they are missing; None if the table has no such columns."""
+    try:
+        axes = _axes(table)
+        if axes is None or heading(axes[1]) == "row":  # which is more often a plate's
+            return None
+        given = table[axes].ne("").all(axis=1).to_numpy()
+        positions = np.full((len(table), 2), np.nan)
+        positions[given] = to_numbers(table[given], axes)
+    except InputError:
+        return None
+    return positions
 
 
 def _axes(table: pd.DataFrame) -> list[str] | None:

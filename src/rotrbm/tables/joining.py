@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from .._errors import InputError
 from .._messages import some, warn
 from ..formats import File, fold, without_suffix
+from .coordinates import positions_in
 from .reading import (
     IMAGE_HEADINGS,
+    LABEL_HEADINGS,
     PLATE_HEADINGS,
     REMARK_HEADINGS,
     SUMMARY_HEADINGS,
@@ -35,9 +38,13 @@ _ID = re.compile(
 )
 _WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")
 _TRIAL_CELLS = 2000
+_POSITION_TOLERANCE = 3  # pixels, for programs that count from 1 or find centres otherwise
+_FAR = 1e7
 _PARTS = ["page", "object"]
-# In place of a page or an object that a row names.
-_ALL, _NONE = -1, -2
+# In place of the page or the object that a row names: all of them, no number, or an id that no image has.
+_ALL = -1
+_NONE = -2
+_ABSENT = 2**62
 
 
 class NoMatchError(InputError):
@@ -131,10 +138,11 @@ class Join:
 
     @property
     def strangers(self) -> pd.DataFrame:
-        """The rows that describe no image, and are not totals or notes."""
+        """The rows that describe no image, and are not totals, notes or a row of units under the header."""
         others = self.table.drop(self.rows.index)
         is_total = others.iloc[:, 0].map(heading).isin(SUMMARY_HEADINGS)
-        return others[others.ne("").sum(axis=1).gt(1) & ~is_total]
+        is_units = others[self.key].eq("") & (others.index == self.table.index[0])
+        return others[others.ne("").sum(axis=1).gt(1) & ~is_total & ~is_units]
 
     @property
     def unmatched_rows(self) -> list[str]:
@@ -211,6 +219,7 @@ def join(
     aliases: Mapping[str, str] | None = None,
     exclude: Collection[str] = (),
     whole: bool = False,
+    complete: bool = False,
 ) -> Join:
     """Match the rows of a table to images: by file names if a column has them, or by wells, or by folders.
 
@@ -226,6 +235,8 @@ def join(
         Columns of values, whose bare numbers must not be taken for the names of files.
     whole : bool, default=False
         If ``obs`` has no pages or no objects, a row that names one describes the whole that holds it.
+    complete : bool, default=False
+        ``obs`` has every object of its files, so a row for any other shows that the table is of other masks.
     """
     names = Names(obs["file"], aliases)
     key = _file_column(table, obs, names, exclude)
@@ -234,12 +245,68 @@ def join(
     if keys is not None:
         links, members = _link(keys, obs)
         if len(links):
-            return Join(table, obs.index, keys.by, keys.column, links, members)
+            joined = Join(table, obs.index, keys.by, keys.column, links, members)
+            if keys.by == "file" and "object" in obs:
+                _check_objects(joined, obs, keys.rows, complete)
+            return joined
     example = some(list(filter(None, table.iloc[len(table) // 2])), limit=6)
     raise NoMatchError(
         f"{table_name(table)} names none of the images: its names and values are like {example!r}, and "
         f"theirs like {str(obs.index[0])!r}; give it a column of ids, file names, wells or folders."
     )
+
+
+def _check_objects(joined: Join, obs: pd.DataFrame, rows: pd.DataFrame, complete: bool) -> None:
+    """Refuse a table that numbers the objects otherwise than the masks do, as after segmenting again."""
+    name = table_name(joined.table)
+    cure = "give the masks or points that the table was made with"
+    numbered = rows.index[rows["place"].ge(0) & rows["object"].gt(0)]
+    absent = numbered[~numbered.isin(joined.links["line"])]
+    if complete and len(absent):
+        raise InputError(
+            f"{name}, line {absent[0]} is of an object that {joined.table.at[absent[0], joined.key]} does "
+            f"not have, so the others may be numbered differently too; {cure}, or remove the row."
+        )
+
+    pairs = joined.links[joined.links["line"].isin(numbered)].merge(joined.members, on="target")
+    positions = positions_in(joined.table.loc[pairs["line"]]) if len(pairs) and "x" in obs else None
+    if positions is None:
+        return
+    given = ~np.isnan(positions[:, 0])
+    pairs = pairs[given]
+    moved = _moved(positions[given], pairs["image"].to_numpy(), obs)
+    if moved.any():
+        line, image = pairs.loc[moved, ["line", "image"]].iloc[0]
+        x, y = obs[["x", "y"]].iloc[image]
+        raise InputError(
+            f"{name} does not fit the masks or points: by their positions, {moved.sum():,} of its rows are "
+            f"of other objects than they name (line {line} names {obs.index[image]}, which is at "
+            f"x = {x:.0f}, y = {y:.0f}); {cure}."
+        )
+
+
+def _moved(positions: np.ndarray, images: np.ndarray, obs: pd.DataFrame) -> np.ndarray:
+    """Which ``positions`` are far nearer to another object of the field than to their own in ``images``."""
+    fields = pd.factorize(obs["field"])[0]
+    centres = obs[["x", "y"]].to_numpy(float)
+    spread = pd.DataFrame(positions).groupby(fields[images]).std().max(axis=None)
+    if not len(images) or spread == 0:  # the position of the stage, which a field's objects share
+        return np.zeros(len(images), bool)
+    # The field is a third axis, along which no two fields are near.
+    tree = KDTree(np.column_stack([centres, _FAR * fields]))
+
+    def moved(scale: float) -> np.ndarray:
+        to_own = np.hypot(*(scale * positions - centres[images]).T)
+        to_nearest, _ = tree.query(np.column_stack([scale * positions, _FAR * fields[images]]))
+        return to_own > 2 * to_nearest + _POSITION_TOLERANCE
+
+    in_pixels = moved(1)
+    # The positions may be lengths. Then one scale puts nearly all of them on their own objects.
+    scale = centres[images].sum() / max(positions.sum(), 1e-9)
+    errors = np.hypot(*(scale * positions - centres[images]).T)
+    if len(images) > 1 and np.median(errors) < _POSITION_TOLERANCE:
+        return min(in_pixels, moved(scale), key=np.sum)
+    return in_pixels
 
 
 def _link(keys: _Keys, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -323,7 +390,7 @@ def _by_file(table: pd.DataFrame, obs: pd.DataFrame, names: Names, key: str, who
             ambiguous[cell] = files
         elif files and parts and parts["object"] and "object" in obs:
             # The seventh point is not the seventh object of a mask.
-            files = files if names.files[files[0]] + parts["suffix"] in obs.index else []
+            number = number if names.files[files[0]] + parts["suffix"] in obs.index else _ABSENT
         found[cell] = (files[0] if files else _NONE, page, number)
     rows = pd.DataFrame([found[cell] for cell in cells], table.index, ["place", *_PARTS])
     if ambiguous:
@@ -423,7 +490,8 @@ def _by_folder(
 
     counts = {name: sum(bool(find(cell)) for cell in values.unique()) for name, values in table.items()}
     titled = headed(table, (*WELL_HEADINGS, *_FOLDER_HEADINGS))
-    candidates = [name for name in counts if counts[name]]
+    labels = headed(table, set().union(*LABEL_HEADINGS)) if headed(table, IMAGE_HEADINGS) else []
+    candidates = [name for name in counts if counts[name] and name not in labels]
     if not candidates:
         return None
     # The innermost folders say the most, and there are the most of them.
@@ -440,14 +508,29 @@ def _on_their_plates(
     """Match the wells or folders that rows have ``named`` to the ``name`` of each ``image`` in ``places``."""
     rows = pd.DataFrame({"name": named, "plate": ""})
     places = places.assign(plate="")
-    for column in headed(table, PLATE_HEADINGS):
+    stated = table.loc[rows.index, headed(table, PLATE_HEADINGS)]
+    for _, values in stated.items():
         about = obs.reindex(columns=["plate", "file", "well"]).astype(object).fillna("")
         # A well such as P01 must not be taken for the plate 1.
         paths = [f"{plate}/{file.replace(well, '')}" for plate, file, well in about.itertuples(index=False)]
-        plates = np.array(find_mentions(paths, table[column].unique()), object)
+        plates = np.array(find_mentions(paths, values.unique()), object)
         if (plates != "").any():
-            rows["plate"] = table[column].loc[rows.index].to_numpy()
+            rows["plate"] = values.to_numpy()
             places["plate"] = plates[places["image"]]
             break
+    if by == "well" and stated.shape[1] and places["plate"].eq("").all():
+        _check_one_plate(stated.iloc[:, 0], named, table, obs)
     numbers = pd.concat([rows, places]).groupby(["name", "plate"]).ngroup().to_numpy()
     return _Keys(by, key, rows.assign(place=numbers[: len(rows)]), places.assign(place=numbers[len(rows) :]))
+
+
+def _check_one_plate(plates: pd.Series, wells: pd.Series, table: pd.DataFrame, obs: pd.DataFrame) -> None:
+    """Refuse a table whose plates need telling apart, when the paths name none of them."""
+    names = list(plates[plates != ""].unique())
+    share_wells = plates.groupby(wells.to_numpy()).nunique().max() > 1
+    if len(names) > 1 and (share_wells or "plate" in obs):
+        raise InputError(
+            f"{table_name(table)} describes several plates ({some(names)}), and paths like "
+            f"{obs['file'].iloc[0]!r} name none of them; put each plate in a folder of its name and give the "
+            "folder above those, or keep one plate's rows."
+        )

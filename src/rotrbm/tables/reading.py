@@ -4,42 +4,65 @@ import csv
 import io
 import os
 import re
+import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import chardet
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError, require
-from .._messages import some
+from .._messages import option, some
 from ..formats import without_suffix
+from .plate_maps import from_grids, has_grid, wells_of
 from .text import LENGTH_UNIT, clean, decimal_marks, heading, parse_number, plain_digits, plain_heading
 
-TableLike = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame
+TableLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame
 
 FILE_HEADINGS = (
     *("filename", "file", "image", "imagename", "imagefile", "img"),
-    *("path", "filepath", "imagepath", "micrograph"),
+    *("path", "filepath", "imagepath", "micrograph", "imgfilename"),
 )
 IMAGE_HEADINGS = (*FILE_HEADINGS, "name", "id", "imageid")
 WELL_HEADINGS = ("well", "wellid", "wellname", "wellposition")
 PLATE_HEADINGS = ("plate", "plateid", "platename", "barcode", "platebarcode")
+ROW_HEADINGS = ("row", "wellrow", "platerow")
+COLUMN_HEADINGS = ("column", "col", "wellcolumn", "wellcol", "platecolumn", "platecol")
 #: In three groups, from the surest to the least sure.
 LABEL_HEADINGS = (
     ("label", "labels"),
-    ("class", "classname", "classlabel", "labelname", "category", "classification"),
+    (
+        "class",
+        "classname",
+        "classlabel",
+        "labelname",
+        "category",
+        "classification",
+        "objectannotationcategory",
+    ),
     ("type", "celltype", "species", "taxon", "phenotype", "kind", "target", "annotation"),
 )
 REMARK_HEADINGS = ("remark", "remarks", "note", "notes", "comment", "comments", "date", "time")
 SUMMARY_HEADINGS = ("total", "sum", "mean", "average")
 
-_KNOWN_HEADINGS = {*IMAGE_HEADINGS, *WELL_HEADINGS}.union(*LABEL_HEADINGS)
+_KNOWN_HEADINGS = {*IMAGE_HEADINGS, *WELL_HEADINGS, *ROW_HEADINGS, *COLUMN_HEADINGS}.union(*LABEL_HEADINGS)
 _SEPARATORS = "\t;|, "  # of two that fit equally, the one that is rarer in plain text comes first
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "mac-roman",
+    "cp1251",
+]
+_ECOTAXA_TYPES = ("[t]", "[f]", "")  # its second row says which columns are text
 _HEADER_WITHIN = 200
 _MOST_BYTES = 2 * 10**9
 _FEATURE_TABLE = re.compile(rb"id,(.*,)?f0,f1,")
@@ -73,7 +96,7 @@ def read_table(
     -------
     DataFrame
         Indexed by line, with "" for a missing value. A column whose heading is empty or repeated has its
-        place added, as in ``dose (column 4)``.
+        place added, as in ``dose (column 4)``. A plate map has a column of wells, whatever its layout.
     """
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -87,7 +110,7 @@ def read_table(
     if table.empty:
         raise InputError(f"{name} has no rows under its header; give a row for each image, object or well.")
     table.attrs["name"] = name
-    return table
+    return _with_wells(table)
 
 
 def table_name(table: pd.DataFrame) -> str:
@@ -153,11 +176,24 @@ def _read_file(
         return _read_features(path, expected)
     _check_size(path, path.stat().st_size)
     is_workbook = start.startswith(b"PK\x03\x04")
-    sheets = _read_workbook(path) if is_workbook else [_read_text(path, expected, encoding)]
-    cells = max(sheets, key=lambda sheet: (_best_header(_first_rows(sheet), expected)[0], sheet.size))
-    if cells.empty:
+    sheets = _read_workbook(path) if is_workbook else {"": _read_text(path, expected, encoding)}
+    sheets = {name: cells for name, cells in sheets.items() if not cells.empty}
+    if not sheets:
         raise InputError(f"{path} is empty; give a table with a row for each image.")
 
+    lists = {name: cells for name, cells in sheets.items() if not has_grid(cells)}
+    merits = {name: _best_header(_first_rows(cells), expected)[0] for name, cells in lists.items()}
+    # Beside a list of wells, a grid is only a picture of it. Beside notes, it is the table.
+    if len(lists) < len(sheets) and max(merits.values(), default=0) < 2 + bool(expected):
+        return from_grids(path, sheets, expected)
+    best = [name for name in lists if merits[name] == max(merits.values())]
+    tables = {name: _under_header(lists[name], expected, names_image, is_workbook) for name in best}
+    return _stacked(path, tables)
+
+
+def _under_header(
+    cells: pd.DataFrame, expected: Sequence[str], names_image: _NamesImage | None, is_workbook: bool
+) -> pd.DataFrame:
     rows = _first_rows(cells)
     line = _header_line(rows, expected, names_image)
     header = rows.get(line, [])
@@ -166,9 +202,43 @@ def _read_file(
         header = header[1:]  # NumPy writes the header as a comment, whose mark stands over no column
     elif header:
         body = body[body.ne(cells.loc[line]).any(axis=1)]  # files that were joined repeat the header
+    body = body[~body.isin(_ECOTAXA_TYPES).all(axis=1)]
     table = body.set_axis(_distinct(header + [""] * (body.shape[1] - len(header))), axis=1)
     if 0 < len(header) < table.shape[1] and not is_workbook:
         table.attrs["past_header"] = table.columns[len(header)]
+    return table
+
+
+def _stacked(path: Path, sheets: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The sheets that could each be the table, as one. Sheets of wells are plates."""
+    first = max(sheets.values(), key=len)
+    if len(sheets) == 1:
+        return first
+    if any(set(sheet) != set(first) for sheet in sheets.values()):
+        raise InputError(
+            f"{path} has several sheets that could be the table ({some(list(sheets))}); keep one."
+        )
+    are_plates = headed(first, (*WELL_HEADINGS, *ROW_HEADINGS)) and not headed(first, PLATE_HEADINGS)
+    parts = []
+    for name, sheet in sheets.items():
+        part = sheet.set_axis([f"{line} of {name}" for line in sheet.index])
+        parts.append(part.assign(plate=name) if are_plates else part)
+    return pd.concat(parts)
+
+
+def _with_wells(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the column ``well`` to a table that gives the row and the column of each."""
+    rows = headed(table, ROW_HEADINGS)
+    columns = headed(table, COLUMN_HEADINGS)
+    if not rows or not columns or headed(table, WELL_HEADINGS):
+        return table
+    # Beside the names of files, numbered rows and columns are as often those of a slide's tiles.
+    if headed(table, FILE_HEADINGS) and table[rows[0]].str.isdecimal().any():
+        return table
+    wells = wells_of(table[rows[0]], table[columns[0]])
+    if 2 * wells.ne("").sum() >= len(table):
+        table = table.assign(well=wells)
+        table.attrs["added"] = ["well"]
     return table
 
 
@@ -224,17 +294,37 @@ def _read_features(path: Path, expected: Sequence[str]) -> pd.DataFrame:
     return columns[_without_features(names, expected)].map(clean)
 
 
-def _read_workbook(path: Path) -> list[pd.DataFrame]:
+def _read_workbook(path: Path) -> dict[str, pd.DataFrame]:
+    """The sheets that are not hidden."""
+    import openpyxl
+
     try:
         with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        _check_size(path, size)
-        sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of the styles and extensions that openpyxl leaves out
+            book = openpyxl.load_workbook(file, data_only=True)
+        shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in shown:
+            _fill_merged_cells(sheet)
+        names = [sheet.title for sheet in shown]
+        sheets = pd.read_excel(book, names, header=None, dtype=str, na_filter=False, engine="openpyxl")
     except InputError:
         raise
     except Exception as error:  # on a damaged or foreign archive, openpyxl raises nearly every type there is
         raise InputError(f"{path} cannot be read as a workbook ({error}); save it as CSV.") from error
-    return [_cleaned(sheet.fillna("")) for sheet in sheets.values()]
+    return {name: _cleaned(sheet.fillna("")) for name, sheet in sheets.items()}
+
+
+def _fill_merged_cells(sheet: Any) -> None:
+    """A drug's name is often merged across its wells, and then only the first cell holds it."""
+    for merged in list(sheet.merged_cells.ranges):
+        is_title = merged.min_col == 1 and merged.max_col > 1
+        if not is_title:
+            value = sheet.cell(merged.min_row, merged.min_col).value
+            sheet.unmerge_cells(merged.coord)
+            for row, column in merged.cells:
+                sheet.cell(row, column, value)
 
 
 def _read_text(path: Path, expected: Sequence[str], encoding: str | None) -> pd.DataFrame:
@@ -266,13 +356,15 @@ def _decode(path: Path, encoding: str | None) -> str:
         encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
             "encoding"
         ]
-    refusal = InputError(f'{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as "CSV UTF-8".')
+    cure = f'save it as "CSV UTF-8", or name its encoding with {option("encoding")}'
     try:
         text = content.decode(encoding or "utf-8").removeprefix("\ufeff").rstrip("\0")
+    except LookupError:
+        raise InputError(f"{option('encoding', encoding)} is no encoding; give one such as cp1252.") from None
     except UnicodeError:
-        raise refusal from None
+        raise InputError(f"{path} is not text in {encoding or 'a known encoding'}; {cure}.") from None
     if "\0" in text:
-        raise refusal
+        raise InputError(f"{path} holds NUL characters, so it is damaged or is no text; {cure}.")
     return text
 
 

@@ -185,9 +185,9 @@ def _plates(matches: _Matches) -> pd.Series:
     starts = pd.Series({number: match.string[: match.start()] for number, match in matches.items()})
     plates = pd.Series("", index=wells.index)
     for _, part in starts.str.split("/", expand=True).fillna("").items():
-        part = part.str.replace(_WITHIN_WELL, "", regex=True).str.strip("-_ ")
+        part = part.map(lambda text: _WITHIN_WELL.sub("", text).strip("-_ "))
         tells_apart = part.groupby([plates, endings]).nunique().max() > 1
-        is_called_plate = plates.eq("").all() and part.str.contains(_PLATE).all()
+        is_called_plate = plates.eq("").all() and all(map(_PLATE.search, part))
         # A running number also tells images apart, but each of its values has only one well.
         if (tells_apart or is_called_plate) and wells.groupby(part).nunique().max() >= min(
             2, wells.nunique()

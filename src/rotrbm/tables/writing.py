@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import orjson
@@ -162,7 +162,7 @@ class _NamedFile(io.FileIO):
 
 
 @contextmanager
-def _new_file(path: Path) -> Iterator[tuple[io.BufferedWriter, Path]]:
+def _new_file(path: Path) -> Iterator[tuple[BinaryIO, Path]]:
     """An open temporary file that will replace ``path``, and where it is."""
     with atomic_path(path) as temporary, io.BufferedWriter(_NamedFile(temporary, "w")) as file:
         file.raw.name = os.fspath(path)
@@ -266,16 +266,18 @@ def _h5ad(path: Path, names: list[str], width: int) -> Iterator[_Write]:
     """AnnData writes a whole matrix at once, so the features wait on disk."""
     import anndata
 
-    chunks: list[pd.DataFrame] = []
+    chunks: list[_Columns] = []
+    lengths: list[int] = []
 
     def write(columns: _Columns, features: np.ndarray) -> None:
         spool.write(features.tobytes())
-        chunks.append(pd.DataFrame(columns, range(len(features))))
+        chunks.append(columns)
+        lengths.append(len(features))
 
-    with _new_file(path) as (file, temporary), tempfile.TemporaryFile(dir=temporary.parent) as spool:
-        yield write
+    def save() -> None:
         spool.flush()
-        obs = pd.concat([chunk for chunk in chunks if len(chunk)] or chunks, ignore_index=True)
+        parts = [pd.DataFrame(chunk, range(length)) for chunk, length in zip(chunks, lengths, strict=True)]
+        obs = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
         obs.index = pd.Index(obs.pop("id") if "id" in obs else obs.index, name="id").astype(str)
         shape = len(obs), width
         matrix = np.memmap(spool, np.float32, "r", shape=shape) if all(shape) else np.empty(shape, "f4")
@@ -286,6 +288,12 @@ def _h5ad(path: Path, names: list[str], width: int) -> Iterator[_Write]:
             file.write(bytes(_BLOCK_BYTES))
         file.close()
         anndata.AnnData(np.asarray(matrix), obs, {"var_names": _feature_names(width)}).write_h5ad(temporary)
+
+    with _new_file(path) as (file, temporary), tempfile.TemporaryFile(dir=temporary.parent) as spool:
+        yield write
+        # AnnData refuses to write pandas' own dtype of strings, which its older releases cannot read.
+        with pd.option_context("future.infer_string", False):
+            save()
 
 
 _FORMATS: dict[str, Any] = {".csv": _csv, ".parquet": _parquet, ".npy": _npy, ".h5ad": _h5ad}
