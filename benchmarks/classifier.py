@@ -1,23 +1,31 @@
-"""InvariantClassifier with a few labels, with suggested ones and with all, and the time of a refit.
+"""InvariantClassifier: with few labels and with all, on other slides and laboratories, audited, and timed.
 
-    python benchmarks/classifier.py [SET ... | refit]
+    python benchmarks/classifier.py [SET ... | slides | laboratories | strangers | audits | refit]
+    python benchmarks/classifier.py train OTHER_SRC
 
-Labels are drawn from the training half and the test half is scored, as the mean of five draws. Unless a
-column says "unseen", the encoder and the classifier are given all images.
+The last times `rotrbm train` on hep2 beside the package in another source folder.
 """
 
+import os
+import re
+import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from common import FOLDERS, encoder_of, joined, load, print_table, remembered, svm_accuracy, take
+from common import encoder_of, folder, load, print_table, remembered, svm_accuracy
 
 import rotrbm
-from rotrbm.estimators import Learner
+from rotrbm import analysis
+from rotrbm.estimators import Learner, classifier_from
 
+SETS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7", "herlev")
+SHARED_CELLS = ["basophil", "eosinophil", "lymphocyte", "monocyte", "neutrophil"]
 DRAWS = range(5)
-BATCH = 10
+AUDITS = range(200)
 
 
 def drawn(labels, each, draw):
@@ -25,59 +33,168 @@ def drawn(labels, each, draw):
     return np.concatenate([rng.permutation(np.flatnonzero(labels == c))[:each] for c in np.unique(labels)])
 
 
-def suggested(learner, labels, draw):
-    """From one label a class to as many as ten a class. Suggestions in the test half are passed over."""
-    rows, count = drawn(labels, 1, draw), len(set(labels))
-    while (left := 10 * count - len(rows)) > 0:
-        batch = max(BATCH, count)
-        wanted = learner.fit_rows(rows, labels[rows]).suggest(4 * batch)
-        rows = np.append(rows, wanted[wanted < len(labels)][: min(batch, left)])
-    return rows
+def added(learner, labels, draw, suggested):
+    """From one label a class to as many as ten a class, or half of the images: suggested, or random."""
+    rows = drawn(labels, 1, draw)
+    batch = max(10, len(rows))
+    total = min(10 * len(rows), len(labels) // 2)
+    if not suggested:
+        others = np.random.default_rng(draw).permutation(np.setdiff1d(np.arange(len(labels)), rows))
+        return np.append(rows, others)[:total]
+    while len(rows) < total:
+        rows = np.append(rows, learner.fit_rows(rows, labels[rows]).suggest(batch))
+    return rows[:total]
+
+
+def judged(classifier, images):
+    """What is kept of a set's predictions."""
+    drift = analysis.Drift()
+    table = analysis.classify(classifier, images, drift=drift)
+    kept = {name: table[name].tolist() for name in ("predicted", "confidence", "unfamiliar")}
+    return kept | {"truth": images.labels.tolist(), "drifted": drift.found}
+
+
+def columns(*results):
+    return {name: np.hstack([result[name] for result in results]) for name in results[0]}
+
+
+def summary(result):
+    """The accuracy, the mean confidence and the share of unfamiliar images, in percent."""
+    table = columns(result)
+    shares = (table["predicted"] == table["truth"], table["confidence"], table["unfamiliar"])
+    return [100 * float(np.mean(share)) for share in shares]
 
 
 def measure(name):
     train, _, test = load(name)
-    everything = joined(train, test)
-    encoder = rotrbm.InvariantEncoder(reflections=True, random_state=0).fit(everything)
-    features, labels = encoder.transform(everything), train.labels
-    seen, unseen = (
-        Learner(features, encoder, 0),
-        Learner(encoder_of(name).transform(train), encoder_of(name), 0),
-    )
-    new = encoder_of(name).transform(test)
+    encoder = encoder_of(name)
+    features = encoder.transform(train)
+    new = encoder.transform(test)
+    labels = train.labels
+    learner = Learner(features, encoder, 0, images=train)
+    page = Learner(features, encoder, 0)  # the labelling page makes no disturbed copies
 
-    def scored(rows, learner=seen):
-        learned = learner.fit_rows(rows, labels[rows])
-        predictor = learned.predictor
-        chances = (
-            learned.probabilities[len(train) :]
-            if learner is seen
-            else predictor.probabilities(predictor.points(new))
-        )
-        return 100 * np.mean(learned.classes[chances.argmax(axis=1)] == test.labels), 100 * float(
-            chances.max(axis=1).mean()
-        )
+    def accuracy(source, rows):
+        learned = source.fit_rows(rows, labels[rows])
+        guesses = learned.classes[learned.predictor.assess(new).chances.argmax(axis=1)]
+        return 100 * np.mean(guesses == test.labels)
 
-    def mean(choose, learner=seen):
-        return float(np.mean([scored(choose(draw), learner)[0] for draw in DRAWS]))
+    def svm(rows):
+        return svm_accuracy(features[rows], labels[rows], new, test.labels)
 
-    accuracy, confidence = scored(np.arange(len(train)))
-    return {
-        "3 a class": mean(partial(drawn, labels, 3)),
-        "3, unseen": mean(partial(drawn, labels, 3), unseen),
-        "10 a class": mean(partial(drawn, labels, 10)),
-        "10, unseen": mean(partial(drawn, labels, 10), unseen),
-        "As many, suggested": mean(partial(suggested, seen, labels)),
-        "All labels": accuracy,
-        "Their mean confidence": confidence,
-        "SVM, all labels": svm_accuracy(features[: len(train)], labels, features[len(train) :], test.labels),
+    tens = [drawn(labels, 10, draw) for draw in DRAWS]
+    whole = judged(classifier_from(encoder, learner.fit(labels)), test)
+    figures = {
+        "10 a class": np.mean([accuracy(learner, rows) for rows in tens]),
+        "SVM, 10 a class": np.mean([svm(rows) for rows in tens]),
+        "Suggested": np.mean([accuracy(page, added(page, labels, draw, True)) for draw in DRAWS]),
+        "Random": np.mean([accuracy(page, added(page, labels, draw, False)) for draw in DRAWS]),
+        "SVM, all labels": svm(slice(None)),
     }
+    figures |= dict(zip(("All labels", "Confidence", "Unfamiliar"), summary(whole), strict=True))
+    return {"figures": {key: float(value) for key, value in figures.items()}, "whole": whole}
+
+
+def measured(name):
+    return remembered(f"classifier-{name}", partial(measure, name))
+
+
+def held_out_slides():
+    """Each slide of kather, judged by an encoder and a classifier that saw only the other nine."""
+    images = rotrbm.read_images(folder("kather"))
+    slides = np.array([re.search(r"HE-\d+", name)[0] for name in images.obs["file"]])
+
+    def without(slide):
+        classifier = rotrbm.InvariantClassifier(random_state=0).fit(images[slides != slide])
+        return judged(classifier, images[slides == slide])
+
+    return {slide: remembered(f"classifier-{slide}", partial(without, slide)) for slide in np.unique(slides)}
+
+
+def other_laboratories():
+    def compute():
+        cells = rotrbm.read_images(folder("pbc"))
+        classifier = rotrbm.InvariantClassifier(random_state=0).fit(
+            cells[np.isin(cells.labels, SHARED_CELLS)]
+        )
+        others = rotrbm.read_images(folder("blood-labs"), like=classifier)
+        files = others.obs["file"].str
+        return {name: judged(classifier, others[files.contains(name)]) for name in ("bccd", "cellavision")}
+
+    return remembered("classifier-laboratories", compute)
+
+
+def new_material(results):
+    rows = []
+    for name, result in (results | {"All": columns(*results.values())}).items():
+        table = columns(result)
+        classes, sizes = np.unique(table["truth"], return_counts=True)
+        recall = np.mean([np.mean(table["predicted"][table["truth"] == c] == c) for c in classes[sizes >= 5]])
+        figures = (f"{value:.1f}" for value in (100 * recall, *summary(result)))
+        rows.append([name, *figures, f"{table['drifted'].sum()} of {len(table['drifted'])}"])
+    print_table(["", "Mean recall", "Accuracy", "Confidence", "Unfamiliar", "Said to drift"], rows)
+
+
+def strangers():
+    classifier = rotrbm.InvariantClassifier(encoder_of("galaxies"), random_state=0).fit(
+        load("galaxies").train
+    )
+    _, confidence, unfamiliar = summary(
+        judged(classifier, rotrbm.read_images(folder("wafers"), like=classifier))
+    )
+    print(
+        f"Wafer maps, to a classifier of galaxies: {unfamiliar:.1f}% unfamiliar, confidence {confidence:.1f}%"
+    )
+
+
+def audited(table):
+    """How often the intervals hold, in all and in the worst class, and how wide they are."""
+    truth = table["truth"]
+    names, true = np.unique(truth, return_counts=True)
+    held = []
+    widths = []
+    for seed in AUDITS:
+        rows = analysis.draw_sample(table, 100, random_state=seed)
+        counts = analysis.audit(table | {f"p_{name}": None for name in names}, rows, truth[rows])
+        low, high = (counts[limit][np.isin(counts["class"], names)] for limit in ("low", "high"))
+        held.append((low <= true) & (true <= high))
+        widths.append(high - low)
+    # Wilson's interval for a simple random sample, with the same correction for a finite set.
+    rng = np.random.default_rng(0)
+    shares = rng.multivariate_hypergeometric(true, 100, len(AUDITS)) / 100
+    spread = 1.96**2 * (len(truth) - 100) / (len(truth) - 1) / 100
+    wilson = 2 * np.sqrt(spread * shares * (1 - shares) + spread**2 / 4) / (1 + spread)
+    coverage = 100 * np.mean(held, axis=0)
+    return [
+        f"{coverage.mean():.1f}",
+        f"{coverage.min():.1f}",
+        f"{np.mean(widths) / len(truth) / wilson.mean():.2f}",
+    ]
+
+
+def audits():
+    cases = {"kather, all slides held out": columns(*held_out_slides().values())}
+    cases |= {f"kather, slide {name}": columns(held_out_slides()[name]) for name in ("HE-03", "HE-06")}
+    cases["blood-labs"] = columns(*other_laboratories().values())
+    cases |= {name: columns(measured(name)["whole"]) for name in ("jurkat", "kather", "wafers")}
+    whole = cases["kather"]
+    is_rare = whole["truth"] == "03_COMPLEX"
+    kept = ~is_rare | (np.cumsum(is_rare) <= 0.02 / 0.98 * np.sum(~is_rare))
+    cases["kather, with a class of 2%"] = {
+        name: whole[name][kept] for name in ("truth", "predicted", "confidence")
+    }
+    rows = []
+    for name, table in cases.items():
+        rows.append([name, f"{100 * np.mean(table['predicted'] == table['truth']):.1f}", *audited(table)])
+    print_table(["", "Accuracy", "Intervals that hold", "In the worst class", "Relative width"], rows)
 
 
 def refit():
     """What the labelling page does after each change: fit, classify all images, suggest and doubt."""
-    data, encoder = take(load("mnist-rot").train, slice(10_000)), encoder_of("mnist-rot")
-    learner, seconds = Learner(encoder.transform(data), encoder, 0), []
+    data = load("mnist-rot").train.take(slice(10_000))
+    encoder = encoder_of("mnist-rot")
+    learner = Learner(encoder.transform(data), encoder, 0)
+    seconds = []
     for draw in DRAWS:
         rows = drawn(data.labels, 50, draw)
         start = time.perf_counter()
@@ -87,16 +204,39 @@ def refit():
     print(f"A refit with 10,000 images and 500 labels: {np.median(seconds):.2f} s")
 
 
+def train(other):
+    """In processor time, which other work on the machine changes least. A first run also compiles."""
+    seconds = []
+    for source in (other, Path(rotrbm.__file__).parents[1]):
+        with tempfile.TemporaryDirectory() as place:
+            command = [sys.executable, "-m", "rotrbm", "train", folder("hep2"), "-o", f"{place}/c.rotrbm"]
+            before = os.times()
+            subprocess.run(command, env=os.environ | {"PYTHONPATH": str(source)}, check=True)
+            seconds.append(sum(os.times()[2:4]) - sum(before[2:4]))
+    print(f"train on hep2: {seconds[1]:.1f} s, against {seconds[0]:.1f} s: {seconds[1] / seconds[0]:.2f}")
+
+
+OTHERS = {
+    "slides": lambda: new_material(held_out_slides()),
+    "laboratories": lambda: new_material(other_laboratories()),
+    "strangers": strangers,
+    "audits": audits,
+    "refit": refit,
+}
+
+
 def main(names):
-    results = {
-        name: remembered(f"classifier-{name}", partial(measure, name)) for name in names if name != "refit"
-    }
+    if names[0] == "train":
+        train(names[1])
+        return
+    results = {name: measured(name)["figures"] for name in names if name not in OTHERS}
     if results:
         rows = [[name, *(f"{value:.1f}" for value in result.values())] for name, result in results.items()]
         print_table(["", *next(iter(results.values()))], rows)
-    if "refit" in names:
-        refit()
+    for name in names:
+        if name in OTHERS:
+            OTHERS[name]()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*FOLDERS[:-1], "refit"])
+    main(sys.argv[1:] or [*SETS, *OTHERS])

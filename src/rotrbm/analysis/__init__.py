@@ -5,8 +5,9 @@ Wherever a function takes ``images``, they may be an array or what ``read_images
 
 from ..images import Features
 from .comparing.comparison import Comparison, compare
+from .counting.auditing import audit, draw_sample
 from .counting.evaluation import Evaluation, evaluate, evaluate_channels, pixel_features
-from .counting.prediction import Counts, classify
+from .counting.prediction import Counts, Drift, classify
 from .exploring.invariance import Invariance, measure_invariance
 from .exploring.layout import embed
 from .exploring.outliers import keep_reference, outlier_scores
@@ -22,12 +23,15 @@ Table = Features
 __all__ = [
     "Comparison",
     "Counts",
+    "Drift",
     "Evaluation",
     "Invariance",
     "Table",
+    "audit",
     "chunks",
     "classify",
     "compare",
+    "draw_sample",
     "embed",
     "evaluate",
     "evaluate_channels",

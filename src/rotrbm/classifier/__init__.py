@@ -1,4 +1,4 @@
 """From features and a few labels to a classifier. docs/classifier.md has the method."""
 
-from .learner import Learned, SemiSupervised
-from .predictor import STATE, Predictor
+from .learner import Earlier, Learned, SemiSupervised
+from .predictor import ADDED_STATE, STATE, Assessment, Predictor, upgraded

@@ -1,98 +1,243 @@
-"""Learning from a set's features once, and then from its labels as often as they change.
+"""Learning from a set's features once, and then from its labels as often as they change."""
 
-The method is kernel ridge regression on one-hot labels, whose leave-one-out scores come for free.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, eigh, lapack, solve_triangular
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax
+import pandas as pd
+from scipy.linalg import cholesky, solve_triangular
 from sklearn.preprocessing import normalize
-from sklearn.utils import gen_batches
 
-from .._neighbours import neighbour_graph, spectrum
-from .predictor import (
-    CHUNK,
-    GRAPH_WEIGHT,
-    N_NEIGHBOURS,
+from .._neighbours import nearest, neighbour_graph, spectrum
+from . import regression
+from .predictor import N_NEIGHBOURS, Neighbours, Predictor, judge, measure_limits
+from .regression import (
+    PENALTY,
+    Examples,
     Kernel,
+    LowRankRidge,
     Points,
-    Predictor,
+    Ridge,
+    calibrate,
     calibrated,
-    gaussian,
-    place,
-    squared_distances,
+    one_hot,
+    tune,
 )
 
 _MOST_NODES = 6_000
-# Of more labelled images, this many carry the kernel (Nyström's method), and all of them set its weights.
-_MOST_CENTRES = 4_000
-_MOST_TUNED = 1_200
 _MOST_CANDIDATES = 1_500
-_PENALTY = 0.05
-# With few labels the sharpness stays near this. On the benchmarks' training splits it settles at 7 to 11.
-_USUAL_SHARPNESS = 10.0
+_MOST_COPIES = 1_000
+_COPIES_EACH = 3
+# With more labels than this, one fit gives all folds, and the kernel's few weights are chosen once.
+_MOST_REFITTED = 500
 # A label may be of an odd image, or simply wrong, so it is taken to tell less than the fit assumes.
 _LABEL_NOISE = 0.3
 
 
-class SemiSupervised:
-    """All that is known of a set before its labels. ``branches`` are groups of the features' columns."""
+class Earlier(NamedTuple):
+    """What a saved classifier has learned from, for a new fit to build on."""
 
-    def __init__(self, features: np.ndarray, branches: list[slice], seed: int) -> None:
-        self.branches = [part for part in branches if features[:, part].size]
+    classes: np.ndarray
+    arrays: dict[str, np.ndarray]
+
+
+class _Fit(NamedTuple):
+    predictor: Predictor
+    ridge: Ridge
+    #: Which of the examples were learned from, and their scores had each been left out with its copies.
+    used: np.ndarray
+    scores: np.ndarray
+
+
+class SemiSupervised:
+    """All that is known of a set before its labels.
+
+    Parameters
+    ----------
+    features : ndarray of shape (n, n_features)
+    blocks : list of slice
+        Groups of the features' columns, which the labels weigh.
+    seed : int
+    earlier : Earlier, optional
+        A classifier of the same features, whose labels and images every fit keeps.
+    disturb : callable, optional
+        Gives the features of a new disturbed copy of each of some rows.
+    originals : ndarray of int, shape (n,), optional
+        A number below n for each image, which the files that show one image share.
+    """
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        blocks: list[slice],
+        seed: int,
+        earlier: Earlier | None = None,
+        disturb: Callable[[np.ndarray], np.ndarray] | None = None,
+        originals: np.ndarray | None = None,
+    ) -> None:
+        self.blocks = [part for part in blocks if features[:, part].size]
         self.seed = seed
-        self.mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred = np.asarray(features - self.mean, np.float32)
-        sample = np.random.default_rng(seed).permutation(len(centred))[:_MOST_NODES]
-        self.nodes = centred[np.sort(sample)]
+        self._earlier = earlier
+        self._disturb = disturb
+        self._originals = np.arange(len(features)) if originals is None else originals
+
+        pool = features
+        if earlier is not None:
+            old_nodes = earlier.arrays["nodes"] + earlier.arrays["mean"]
+            pool = np.concatenate([features, old_nodes[_same_as(old_nodes, features) < 0]])
+        self.mean = pool.mean(axis=0, dtype=np.float64).astype(np.float32)
+        sample = np.sort(np.random.default_rng(seed).permutation(len(pool))[:_MOST_NODES])
+        self.nodes = np.asarray(pool[sample] - self.mean, np.float32)
         variance = max(float(np.mean(np.sum(self.nodes**2, axis=1))), 1e-12)
         self.kernel = Kernel(np.full(len(self.mean), 0.5 / variance, np.float32))
         self.embedding = _embed(self.nodes, seed)
-        self.points = Points(centred, place(centred, self.nodes, self.embedding))
 
-    def fit(self, labels: np.ndarray) -> "Learned":
-        """``labels`` are text, with "" for an image without one."""
+        centred = np.asarray(pool - self.mean, np.float32)
+        neighbours = Neighbours.of(centred, self.nodes)
+        self._arrays = {"mean": self.mean, "nodes": self.nodes, "embedding": self.embedding}
+        self._arrays |= measure_limits(self.nodes, neighbours.take(sample), self.blocks)
+        own = slice(len(features))
+        self.points = Points(centred[own], neighbours.take(own).places(self.embedding))
+        self.familiarity = judge(centred[own], neighbours.take(own), self._arrays)
+        self._kept = None if earlier is None else self._recall(earlier.arrays, features)
+
+    def fit(self, labels: np.ndarray, renamed: Mapping[str, str] | None = None) -> "Learned":
+        """``labels`` are text, with "" for none. ``renamed`` renames earlier classes, and "" drops one."""
         rows = np.flatnonzero(labels != "")
-        return self.fit_rows(rows, labels[rows])
+        return self.fit_rows(rows, labels[rows], renamed)
 
-    def fit_rows(self, rows: np.ndarray, labels: np.ndarray) -> "Learned":
-        classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        if len(classes) < 2:
-            return Learned(self, classes, rows, codes, None, np.ones((len(rows), len(classes))))
+    def fit_rows(
+        self, rows: np.ndarray, labels: np.ndarray, renamed: Mapping[str, str] | None = None
+    ) -> "Learned":
+        classes, examples = self._examples(rows, labels, renamed or {})
+        fit = self._solve(examples, len(classes)) if len(classes) > 1 else None
+        return self._learned(classes, rows, examples, fit)
+
+    def cross_validate(
+        self, rows: np.ndarray, labels: np.ndarray, folds: np.ndarray
+    ) -> tuple["Learned", np.ndarray]:
+        """The fit to all labels, and each row's probabilities from a fit without its fold.
+
+        A row whose fold is -1 is always learned from, and its probabilities are zeros.
+        """
+        classes, examples = self._examples(rows, labels, {})
+        whole = self._solve(examples, len(classes))
+        fold_of_origin = np.full(examples.origins.max() + 1, -1)
+        fold_of_origin[self._originals[rows]] = folds
+        fold_of = fold_of_origin[examples.origins]
+        fold_of[: len(rows)] = folds
+
+        refit = np.sum(~examples.is_copy) <= _MOST_REFITTED
+        scores = None if refit else whole.ridge.left_out(fold_of[whole.used])
+        chances = np.zeros((len(rows), len(classes)))
+        for fold in np.unique(folds[folds >= 0]):
+            test = np.flatnonzero(folds == fold)
+            if scores is None:
+                chances[test] = self._refit(examples.take(fold_of != fold), rows[test], len(classes))
+            else:
+                known = (fold_of != fold)[whole.used] & _testable(examples.take(whole.used))
+                calibration = calibrate(whole.scores[known], examples.codes[whole.used][known])
+                chances[test] = calibrated(scores[test], calibration, known.sum())
+        return self._learned(classes, rows, examples, whole), chances
+
+    def _refit(self, examples: Examples, rows: np.ndarray, n_classes: int) -> np.ndarray:
+        """The probabilities of ``rows``, from examples that may lack some of the classes."""
+        present, codes = np.unique(examples.codes, return_inverse=True)
+        chances = np.zeros((len(rows), n_classes))
+        if len(present) < 2:
+            chances[:, present] = 0.5
+        else:
+            predictor = self._solve(examples._replace(codes=codes), len(present)).predictor
+            chances[:, present] = predictor.probabilities(self.points.take(rows))
+        return chances
+
+    def _locate(self, features: np.ndarray) -> Points:
+        centred = np.asarray(features - self.mean, np.float32)
+        return Points(centred, Neighbours.of(centred, self.nodes).places(self.embedding))
+
+    def _recall(self, arrays: dict[str, np.ndarray], features: np.ndarray) -> Examples:
+        """An earlier classifier's examples. One that is in this set too takes that image's origin."""
+        old = np.concatenate([arrays["centre_features"], arrays["other_features"]]) + arrays["mean"]
+        _, origins = np.unique(arrays["origins"], return_inverse=True)
+        numbers = len(features) + np.arange(origins.max() + 1)
+        same = _same_as(old, features)
+        is_here = (same >= 0) & ~arrays["is_copy"]
+        numbers[origins[is_here]] = self._originals[same[is_here]]
+        return Examples(*self._locate(old), arrays["codes"], numbers[origins], arrays["is_copy"])
+
+    def _examples(
+        self, rows: np.ndarray, labels: np.ndarray, renamed: Mapping[str, str]
+    ) -> tuple[np.ndarray, Examples]:
+        """The classes, and the examples: first ``rows``, then their copies, then the earlier ones."""
         rng = np.random.default_rng(self.seed)
-        centres = labelled = self.points.take(rows)
-        targets = np.eye(len(classes))[codes] - 1 / len(classes)
-        kernel = _tune(self.kernel, labelled, targets, self.branches, rng)
-        if len(rows) <= _MOST_CENTRES:
-            weights, left_out = solve(kernel(labelled, labelled), targets)
+        origins = self._originals[rows]
+        # Until the classes are known, the examples' codes are their labels.
+        parts = [Examples(*self.points.take(rows), labels, origins, np.zeros(len(rows), bool))]
+        if self._disturb is not None and len(rows):
+            chosen = np.sort(np.tile(_by_turns(labels, rng), _COPIES_EACH)[:_MOST_COPIES])
+            copies = self._locate(self._disturb(rows[chosen]))
+            parts.append(Examples(*copies, labels[chosen], origins[chosen], np.ones(len(chosen), bool)))
+        if self._earlier is not None and self._kept is not None:
+            names = np.array([renamed.get(str(name), name) for name in self._earlier.classes.tolist()])
+            kept = self._kept._replace(codes=names[self._kept.codes])
+            # An image that is labelled again takes its new label.
+            parts.append(kept.take((kept.codes.astype(str) != "") & ~np.isin(kept.origins, origins)))
+        examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        surplus = rng.permutation(np.flatnonzero(examples.is_copy))[_MOST_COPIES:]
+        examples = examples.take(np.delete(np.arange(len(examples.codes)), surplus))
+        classes, codes = np.unique(examples.codes, return_inverse=True)
+        return classes, examples._replace(codes=codes)
+
+    def _solve(self, examples: Examples, n_classes: int) -> _Fit:
+        rng = np.random.default_rng(self.seed)
+        kernel, keep_copies = tune(self.kernel, examples, n_classes, self.blocks, rng)
+        used = np.flatnonzero(~examples.is_copy | keep_copies)
+        examples = examples.take(used)
+        targets = one_hot(examples.codes, n_classes)
+        if np.sum(~examples.is_copy) <= regression.MOST_CENTRES:
+            stored = examples
+            centres = examples.points
+            ridge = Ridge(kernel(centres, centres), targets, examples.penalties)
         else:  # rare classes keep most of their images
-            order = np.argsort(rng.random(len(rows)) * np.sqrt(sizes[codes]))
-            centres = labelled.take(order[:_MOST_CENTRES])
-            weights, left_out = solve_many(kernel, labelled, centres, targets)
-        tested = sizes[codes] > 1  # the only image of its class cannot be right without itself
-        calibration = _calibrate(left_out[tested], codes[tested])
-        predictor = Predictor(
-            {
-                "mean": self.mean,
-                "nodes": self.nodes,
-                "embedding": self.embedding,
-                "centre_features": centres.features,
-                "centre_places": centres.places,
-                "gammas": kernel.gammas,
-                "weights": weights.astype(np.float32),
-                "calibration": calibration,
-                "graph_weight": np.array([kernel.graph_weight]),
-                "n_tested": np.array([tested.sum()]),
-                "typical_gap": np.ones(1),
-            }
+            sizes = np.bincount(examples.codes)
+            stored = examples.take(np.argsort(rng.random(len(used)) * np.sqrt(sizes[examples.codes])))
+            centres = stored.points.take(slice(regression.MOST_CENTRES))
+            ridge = LowRankRidge(kernel, examples, centres, targets)
+        scores = ridge.left_out(examples.origins)
+        tested = _testable(examples)
+        arrays = self._arrays | {
+            "centre_features": centres.features,
+            "centre_places": centres.places,
+            "other_features": stored.features[len(centres.features) :].astype(np.float32),
+            "codes": stored.codes,
+            "origins": stored.origins,
+            "is_copy": stored.is_copy,
+            "gammas": kernel.gammas,
+            "graph_weight": np.array([kernel.graph_weight]),
+            "weights": ridge.weights.astype(np.float32),
+            "calibration": calibrate(scores[tested], examples.codes[tested]),
+            "n_tested": np.array([tested.sum()]),
+            "typical_gap": np.ones(1),
+        }
+        return _Fit(Predictor(arrays), ridge, used, scores)
+
+    def _learned(
+        self, classes: np.ndarray, rows: np.ndarray, examples: Examples, fit: _Fit | None
+    ) -> "Learned":
+        codes = examples.codes[: len(rows)]
+        known = examples.points.take(~examples.is_copy)
+        if fit is None:
+            return Learned(self, classes, rows, codes, None, np.ones((len(rows), len(classes))), known)
+        predictor = fit.predictor
+        arrays = predictor.arrays
+        some = self.points.take(np.random.default_rng(self.seed).permutation(len(self.points.features))[:500])
+        arrays["typical_gap"][0] = (
+            np.median(predictor.novelty(some, predictor.kernel(some, predictor.centres))) + 1e-6
         )
-        some = self.points.take(rng.permutation(len(self.points.features))[:500])
-        predictor.arrays["typical_gap"][0] = np.median(predictor.novelty(some)) + 1e-6
-        return Learned(self, classes, rows, codes, predictor, calibrated(left_out, calibration, tested.sum()))
+        left_out = calibrated(fit.scores[: len(rows)], arrays["calibration"], arrays["n_tested"][0])
+        return Learned(self, classes, rows, codes, predictor, left_out, known)
 
 
 @dataclass(frozen=True)
@@ -106,13 +251,16 @@ class Learned:
     predictor: Predictor | None
     #: The probabilities of each labelled image, had its label been left out.
     left_out: np.ndarray
+    #: All labelled images, with those of an earlier classifier.
+    known: Points = field(repr=False)
 
     @cached_property
     def probabilities(self) -> np.ndarray:
         """Of every image of the set."""
         if self.predictor is None:
             return np.ones((len(self.source.points.features), len(self.classes)), np.float32)
-        return self.predictor.probabilities(self.source.points).astype(np.float32)
+        chances = self.predictor.probabilities(self.source.points)
+        return self.source.familiarity.temper(chances).astype(np.float32)
 
     def suggest(self, count: int) -> np.ndarray:
         """Unlabelled rows, the most useful first."""
@@ -121,16 +269,17 @@ class Learned:
         free = rng.permutation(np.setdiff1d(np.arange(len(points.features)), self.rows))
         if not len(free):
             return free
-        kernel = self.source.kernel
         doubt = np.ones(len(free), np.float32)
         if self.predictor is not None:
             second, first = np.sort(self.probabilities[free], axis=1)[:, -2:].T
-            doubt = second / first + 1e-3
+            # Where classes overlap, the most doubtful images teach little, so sure ones count too.
+            doubt = second / first + 0.15
         # Half of the candidates are the most doubtful images, and half are a random sample.
         half = max(_MOST_CANDIDATES // 2, count)
         pool = np.union1d(np.argsort(-doubt, kind="stable")[:half], np.arange(min(half, len(free))))
-        known = points.take(rng.permutation(self.rows)[:_MOST_CANDIDATES])
-        return free[pool[_most_informative(kernel, known, points.take(free[pool]), doubt[pool], count)]]
+        known = self.known.take(rng.permutation(len(self.known.features))[:_MOST_CANDIDATES])
+        chosen = _most_informative(self.source.kernel, known, points.take(free[pool]), doubt[pool], count)
+        return free[pool[chosen]]
 
     def doubted(self, count: int) -> np.ndarray:
         """Labelled rows that the other labels would put in another class, the most clearly so first."""
@@ -142,6 +291,26 @@ class Learned:
         return self.rows[worst[odds[worst] > 2]]
 
 
+def _same_as(queries: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """For each query the row of ``features`` that is the same image, or -1."""
+    found, distances = nearest(queries, features, 1)
+    spread = np.sqrt(queries.var(axis=0).sum())
+    return np.where(distances[:, 0] <= 0.005 * spread, found[:, 0], -1)
+
+
+def _by_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random order in which the classes take turns."""
+    shuffled = rng.permutation(len(labels))
+    turns = pd.Series(shuffled).groupby(labels[shuffled]).cumcount()
+    return shuffled[np.argsort(turns.to_numpy(), kind="stable")]
+
+
+def _testable(examples: Examples) -> np.ndarray:
+    """The images that can be right without themselves, because their class has another."""
+    others = pd.Series(examples.origins).groupby(examples.codes).transform("nunique") > 1
+    return others.to_numpy() & ~examples.is_copy
+
+
 def _embed(nodes: np.ndarray, seed: int) -> np.ndarray:
     """Unit vectors whose products are the leading part of the graph's diffusion kernel (I − 0.97 W)⁻²."""
     if len(nodes) < 3:
@@ -150,104 +319,6 @@ def _embed(nodes: np.ndarray, seed: int) -> np.ndarray:
     values, vectors = spectrum(graph, min(150, len(nodes) - 1), seed, padding=0)
     vectors = vectors / np.sqrt(graph.sum(axis=1))[:, None] / (1 - 0.97 * values)
     return normalize(vectors - vectors.mean(axis=0)).astype(np.float32)
-
-
-def solve(gram: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights of the labelled images, and each one's scores had it been left out."""
-    factor = cholesky(gram + _PENALTY * np.eye(len(gram)), lower=True, check_finite=False)
-    weights = cho_solve((factor, True), targets, check_finite=False)
-    inverse_diagonal = np.sum(lapack.dtrtri(factor, lower=1)[0] ** 2, axis=0)
-    return weights, targets - weights / inverse_diagonal[:, None]
-
-
-def solve_many(
-    kernel: Kernel, points: Points, centres: Points, targets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same with weights on ``centres`` alone, in memory that does not grow with the number of labels."""
-    values, vectors = eigh(kernel(centres, centres), driver="evd", check_finite=False)
-    whiten = vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])
-    normal = _PENALTY * np.eye(whiten.shape[1])
-    right = np.zeros((whiten.shape[1], targets.shape[1]))
-    for rows in gen_batches(len(targets), CHUNK):
-        basis = kernel(points.take(rows), centres) @ whiten
-        normal += basis.T @ basis
-        right += basis.T @ targets[rows]
-    inverse = lapack.dtrtri(cholesky(normal, lower=True), lower=1)[0]
-    weights = whiten @ (inverse.T @ (inverse @ right))
-    to_leverage = (whiten @ inverse.T).astype(np.float32)
-    left_out = np.empty_like(targets)
-    for rows in gen_batches(len(targets), CHUNK):
-        similarity = kernel(points.take(rows), centres)
-        leverage = np.sum((similarity @ to_leverage) ** 2, axis=1, keepdims=True).clip(0, 0.999)
-        left_out[rows] = (similarity @ weights - leverage * targets[rows]) / (1 - leverage)
-    return weights, left_out
-
-
-def _tune(
-    kernel: Kernel, points: Points, targets: np.ndarray, branches: list[slice], rng: np.random.Generator
-) -> Kernel:
-    """Change the weight of the graph, then of each branch, for as long as the leave-one-out loss falls."""
-    if len(targets) < max(120, 10 * targets.shape[1]):
-        return kernel
-    some = rng.permutation(len(targets))[:_MOST_TUNED]
-    features, places = points.take(some)
-    gammas = kernel.gammas.copy()
-    distances = [squared_distances(features[:, part], features[:, part], gammas[part]) for part in branches]
-    on_graph = GRAPH_WEIGHT * places @ places.T
-
-    def loss(factors: np.ndarray) -> float:
-        gram = gaussian(np.tensordot(factors[:-1], distances, 1)) + factors[-1] * on_graph
-        return _sharpness(solve(gram, targets[some])[1], targets[some].argmax(axis=1))[1]
-
-    factors = np.ones(len(branches) + 1, np.float32)
-    least = loss(factors)
-    moves = [(-1, 1 / 9)] + [(k, step) for k in reversed(range(len(branches))) for step in (1 / 3, 3)]
-    for which, step in moves:
-        for _ in range(2 if factors[which] == 1 else 0):
-            trial = factors.copy()
-            trial[which] *= step
-            value = loss(trial)
-            if value > 0.99 * least:  # a smaller gain is as likely to be chance
-                break
-            factors = trial
-            least = value
-    for factor, part in zip(factors, branches, strict=False):
-        gammas[part] *= factor
-    return Kernel(gammas, GRAPH_WEIGHT * float(factors[-1]))
-
-
-def _sharpness(scores: np.ndarray, codes: np.ndarray) -> tuple[float, float]:
-    """The β for which softmax(β × scores) fits best, and its mean loss."""
-
-    def loss(log_beta: float) -> float:
-        chances = log_softmax(np.exp(log_beta) * scores, axis=1)[np.arange(len(codes)), codes]
-        return -chances.sum() + 2 * (log_beta - np.log(_USUAL_SHARPNESS)) ** 2
-
-    best = minimize_scalar(loss, bounds=(0, 4), method="bounded", options={"xatol": 0.01})
-    return float(np.exp(best.x)), float(best.fun / max(len(codes), 1))
-
-
-def _calibrate(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """A (classes + 1, classes) matrix, whose last row is a bias, that turns scores into logits.
-
-    With 15 labels a class, classes may borrow from one another's scores. That wins back a class which lies
-    between two others, as a phase of the cell cycle does, and which ridge regression alone would mask.
-    """
-    count = scores.shape[1]
-    beta = _sharpness(scores, codes)[0]
-    start = np.eye(count + 1, count)
-    if len(codes) < 15 * count:
-        return beta * start
-    inputs = np.column_stack([beta * scores, np.ones(len(scores))])
-    truth = np.eye(count)[codes]
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        chances = log_softmax(inputs @ (start + flat.reshape(start.shape)), axis=1)
-        slope = inputs.T @ (np.exp(chances) - truth)
-        return -np.sum(truth * chances) + 3 * count * flat @ flat, slope.ravel() + 6 * count * flat
-
-    change = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options={"maxiter": 50}).x
-    return (start + change.reshape(start.shape)) * np.append(np.full(count, beta), 1)[:, None]
 
 
 def _most_informative(
@@ -261,7 +332,7 @@ def _most_informative(
     """
     covariance = kernel(candidates, candidates)
     if len(labelled.features):
-        factor = cholesky(kernel(labelled, labelled) + _PENALTY * np.eye(len(labelled.features)), lower=True)
+        factor = cholesky(kernel(labelled, labelled) + PENALTY * np.eye(len(labelled.features)), lower=True)
         explained = solve_triangular(factor.astype(np.float32), kernel(labelled, candidates), lower=True)
         covariance -= explained.T @ explained
     variance = covariance.diagonal().copy()
@@ -275,7 +346,7 @@ def _most_informative(
         best = int(worth.argmax())
         chosen.append(best)
         earlier = taken[:number]
-        row = (covariance[best] - earlier[:, best] @ earlier) / np.sqrt(max(variance[best], 0) + _PENALTY)
+        row = (covariance[best] - earlier[:, best] @ earlier) / np.sqrt(max(variance[best], 0) + PENALTY)
         through = covariance @ (doubt * row) - (earlier @ (doubt * row)) @ earlier
         reach += row * (row * (doubt @ row**2) - 2 * through)
         variance -= row**2

@@ -1,14 +1,15 @@
-"""The classifier's kernel, and what is kept of a fit: enough to classify new images."""
+"""What is kept of a fit: enough to classify new images, and to know which are unlike the training images."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
-#: The arrays of a predictor, and their axes. The last three hold one number each.
+from .._neighbours import nearest
+from .regression import CHUNK, GRAPH_WEIGHT, PENALTY, Kernel, Points, calibrated
+
+#: The arrays of a predictor, and their axes. Those with the axis "one" hold one number.
 STATE = {
     "mean": ("features",),
     "nodes": ("nodes", "features"),
@@ -22,85 +23,182 @@ STATE = {
     "n_tested": ("one",),
     "typical_gap": ("one",),
 }
-CHUNK = 2_000
+#: The arrays that files of the first two releases lack. The examples are the centres, then the others.
+ADDED_STATE = {
+    "other_features": ("others", "features"),
+    "codes": ("examples",),
+    "origins": ("examples",),
+    "is_copy": ("examples",),
+    "block_starts": ("blocks",),
+    "limits": ("blocks",),
+    "usual_distance": ("one",),
+    "caution": ("one",),
+}
 N_NEIGHBOURS = 10
-GRAPH_WEIGHT = 0.3
+_N_SEARCHED = 20
+_N_COMPARED = 5
 _NEAREST_LABELS = 3
+# A neighbour is the image itself, or a copy, if it is this much closer than the last one that was searched.
+_SAME = 0.2
+# The share of the training images that would themselves be called unfamiliar.
+_FALSE_ALARMS = 0.004
 
 
-class Points(NamedTuple):
-    """Images as centred features, and as places on the graph of nearest neighbours."""
+class Neighbours(NamedTuple):
+    """Each image's nearest nodes, from the nearest."""
 
-    features: np.ndarray
-    places: np.ndarray
+    found: np.ndarray
+    distances: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Points":
-        return Points(self.features[rows], self.places[rows])
+    @classmethod
+    def of(cls, features: np.ndarray, nodes: np.ndarray) -> "Neighbours":
+        return cls(*nearest(features, nodes, min(_N_SEARCHED, len(nodes))))
 
+    def take(self, rows: np.ndarray | slice) -> "Neighbours":
+        return Neighbours(self.found[rows], self.distances[rows])
 
-class Kernel(NamedTuple):
-    """exp(−Σ_j γ_j (a_j − b_j)²) + ``graph_weight`` × the product of the places."""
+    def places(self, embedding: np.ndarray) -> np.ndarray:
+        """Any image's place on the graph: the mean of its nearest nodes', whether or not it is a node."""
+        distances = self.distances[:, :N_NEIGHBOURS]
+        weights = 1 / np.arange(1, distances.shape[1] + 1) / (distances + 0.3 * distances[:, -1:] + 1e-12)
+        total = sum(
+            weight[:, None] * embedding[rows] for weight, rows in zip(weights.T, self.found.T, strict=False)
+        )
+        return normalize(total).astype(np.float32)
 
-    gammas: np.ndarray
-    graph_weight: float = GRAPH_WEIGHT
+    def others(self) -> "Neighbours":
+        """The nearest few that are neither the image itself nor a copy of it."""
+        n_same = np.sum(self.distances < _SAME * self.distances[:, -1:], axis=1, keepdims=True)
+        columns = np.minimum(n_same + np.arange(_N_COMPARED), self.found.shape[1] - 1)
+        return Neighbours(*(np.take_along_axis(part, columns, axis=1) for part in self))
 
-    def __call__(self, a: Points, b: Points) -> np.ndarray:
-        on_graph = a.places @ (np.float32(self.graph_weight) * b.places.T)
-        return gaussian(squared_distances(a.features, b.features, self.gammas)) + on_graph
-
-
-def gaussian(squares: np.ndarray) -> np.ndarray:
-    # Without the bound, far pairs give subnormal numbers, on which matrix products are very slow.
-    return np.exp(-np.minimum(squares, 30))
-
-
-def squared_distances(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weighted by column, which scikit-learn's are not."""
-    distances = a @ (-2 * weights * b).T
-    distances += np.einsum("ij,ij,j->i", a, a, weights)[:, None]
-    distances += np.einsum("ij,ij,j->i", b, b, weights)
-    return np.maximum(distances, 0, out=distances)
-
-
-def place(features: np.ndarray, nodes: np.ndarray, embedding: np.ndarray) -> np.ndarray:
-    """Any image's place on the graph: the mean of its nearest nodes', whether or not it is one of them."""
-
-    def weights(distances: np.ndarray) -> np.ndarray:
-        ranks = np.arange(1, distances.shape[1] + 1)
-        return 1 / ranks / (distances + 0.3 * distances[:, -1:] + 1e-12)
-
-    neighbours = KNeighborsRegressor(min(N_NEIGHBOURS, len(nodes)), weights=weights, algorithm="brute")
-    return normalize(neighbours.fit(nodes, embedding).predict(features)).astype(np.float32)
+    def offsets(self, features: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """From the mean of each image's neighbours to the image."""
+        return features - sum(nodes[rows] for rows in self.found.T) / self.found.shape[1]
 
 
-def calibrated(scores: np.ndarray, calibration: np.ndarray, n_tested: int) -> np.ndarray:
-    """Probabilities. No class is surer than ``n_tested`` right answers could show (Laplace's rule)."""
-    doubt = 1 / (n_tested + 2)
-    chances = softmax(scores @ calibration[:-1] + calibration[-1], axis=1)
-    return (1 - doubt) * chances + doubt / scores.shape[1]
+class Familiarity(NamedTuple):
+    """How some images stand to the training images."""
+
+    #: The offset from the nearest training images, in the block where it is most unusual. 1 is the limit.
+    strangeness: np.ndarray
+    #: How much of a probability to keep, from 0 to 1. The rest is shared evenly among the classes.
+    trust: np.ndarray
+
+    def temper(self, chances: np.ndarray) -> np.ndarray:
+        trust = self.trust[:, None]
+        return trust * chances + (1 - trust) / chances.shape[1]
+
+
+def measure_limits(nodes: np.ndarray, neighbours: Neighbours, blocks: list[slice]) -> dict[str, np.ndarray]:
+    """How far the training images lie from one another. ``neighbours`` are those of the ``nodes``."""
+    others = neighbours.others()
+    starts = np.array([part.start or 0 for part in blocks])
+    lengths = _block_lengths(others.offsets(nodes, nodes), starts)
+    # Each block is put on the scale of its own far images, and then all share one limit.
+    scales = np.quantile(lengths, 0.95, axis=0) + 1e-6
+    limit = np.quantile(np.max(lengths / scales, axis=1), 1 - _FALSE_ALARMS)
+    margin = 1 + 10 / len(nodes)  # a small set has not shown how far its kind can stray
+    usual, far = np.quantile(others.distances.mean(axis=1), [0.5, 0.9]) + 1e-6
+    return {
+        "block_starts": starts,
+        "limits": max(limit, 1) * margin * scales,
+        "usual_distance": np.array([usual]),
+        # Where the training images' own distances vary much, a large one says little.
+        "caution": np.array([0.8 / max(1, np.log(far / usual) / 0.25) ** 2]),
+    }
+
+
+def judge(features: np.ndarray, neighbours: Neighbours, arrays: dict[str, np.ndarray]) -> Familiarity:
+    """``features`` are centred, and ``arrays`` hold the nodes and what `measure_limits` gave."""
+    others = neighbours.others()
+    lengths = _block_lengths(others.offsets(features, arrays["nodes"]), arrays["block_starts"])
+    strangeness = np.max(lengths / arrays["limits"], axis=1)
+    farness = np.maximum(others.distances.mean(axis=1) / arrays["usual_distance"], 1)
+    # However odd a training image is, it is no stranger.
+    is_node = others.found[:, 0] != neighbours.found[:, 0]
+    strangeness[is_node] = np.minimum(strangeness[is_node], 1)
+    caution = arrays["caution"][0]
+    if not caution:
+        return Familiarity(strangeness, np.ones(len(features)))
+    return Familiarity(strangeness, farness**-caution / np.maximum(strangeness, 1))
+
+
+def _block_lengths(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.add.reduceat(offsets**2, starts, axis=1))
+
+
+class Assessment(NamedTuple):
+    """All that a predictor says of some images."""
+
+    chances: np.ndarray
+    unfamiliar: np.ndarray
+    #: How far each image is from the nearest labelled ones, where a typical training image has 1.
+    novelty: np.ndarray
+    #: Unit vectors from each image's nearest training images to it, and zeros for a training image.
+    directions: np.ndarray
 
 
 class Predictor:
-    """A fitted classifier of features. ``arrays`` are those of ``STATE``."""
+    """A fitted classifier of features. ``arrays`` are those of ``STATE`` and ``ADDED_STATE``."""
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = arrays
         self.kernel = Kernel(arrays["gammas"], float(arrays["graph_weight"][0]))
         self.centres = Points(arrays["centre_features"], arrays["centre_places"])
 
-    def points(self, features: np.ndarray) -> Points:
+    def assess(self, features: np.ndarray) -> Assessment:
+        parts = [self._assess(features[rows]) for rows in gen_batches(len(features), CHUNK)]
+        return Assessment(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _assess(self, features: np.ndarray) -> Assessment:
+        nodes = self.arrays["nodes"]
         centred = (features - self.arrays["mean"]).astype(np.float32)
-        places = place(centred, self.arrays["nodes"], self.arrays["embedding"])
+        neighbours = Neighbours.of(centred, nodes)
+        familiarity = judge(centred, neighbours, self.arrays)
         # In double precision, the other rows of a batch cannot change how a row is rounded.
-        return Points(centred.astype(float), places.astype(float))
+        points = Points(centred.astype(float), neighbours.places(self.arrays["embedding"]).astype(float))
+        similarity = self.kernel(points, self.centres)
+        chances = familiarity.temper(self._calibrated(similarity))
+        others = neighbours.others()
+        is_new = others.found[:, :1] == neighbours.found[:, :1]
+        directions = is_new * normalize(others.offsets(centred, nodes))
+        return Assessment(chances, familiarity.strangeness > 1, self.novelty(points, similarity), directions)
 
     def probabilities(self, points: Points) -> np.ndarray:
+        """For images that are as familiar as the labelled ones."""
         chunks = (points.take(rows) for rows in gen_batches(len(points.features), CHUNK))
-        scores = np.concatenate([self.kernel(part, self.centres) @ self.arrays["weights"] for part in chunks])
+        return np.concatenate([self._calibrated(self.kernel(part, self.centres)) for part in chunks])
+
+    def novelty(self, points: Points, similarity: np.ndarray) -> np.ndarray:
+        """``similarity`` is the kernel's. The graph counts in full here, whatever the labels made of it."""
+        on_graph = (GRAPH_WEIGHT - self.kernel.graph_weight) * points.places @ self.centres.places.T
+        to_images = (similarity + on_graph)[:, ~self.arrays["is_copy"][: similarity.shape[1]]]
+        nearest_labels = np.sort(to_images, axis=1)[:, -_NEAREST_LABELS:].mean(axis=1)
+        return np.maximum(1 + GRAPH_WEIGHT - nearest_labels, 0) / self.arrays["typical_gap"][0]
+
+    def _calibrated(self, similarity: np.ndarray) -> np.ndarray:
+        scores = similarity @ self.arrays["weights"]
         return calibrated(scores, self.arrays["calibration"], int(self.arrays["n_tested"][0]))
 
-    def novelty(self, points: Points) -> np.ndarray:
-        """How far each image is from the nearest labelled ones, where a typical training image has 1."""
-        similarity = Kernel(self.kernel.gammas)(points, self.centres)
-        nearest = np.sort(similarity, axis=1)[:, -_NEAREST_LABELS:].mean(axis=1)
-        return np.maximum(1 + GRAPH_WEIGHT - nearest, 0) / self.arrays["typical_gap"][0]
+
+def upgraded(arrays: dict[str, np.ndarray], blocks: list[slice]) -> dict[str, np.ndarray]:
+    """The arrays of an older file, with those that it lacks. Its probabilities stay as they were."""
+    predictor = Predictor(arrays)
+    weights = arrays["weights"]
+    # The weights solve (kernel + penalty) × weights = targets, so the labels can be read back from them.
+    targets = predictor.kernel(predictor.centres, predictor.centres) @ weights
+    if arrays["n_tested"][0] <= len(weights):
+        targets += PENALTY * weights
+    nodes = arrays["nodes"]
+    return (
+        arrays
+        | measure_limits(nodes, Neighbours.of(nodes, nodes), blocks)
+        | {
+            "caution": np.zeros(1),
+            "other_features": nodes[:0],
+            "codes": targets.argmax(axis=1),
+            "origins": np.arange(len(weights)),
+            "is_copy": np.zeros(len(weights), bool),
+        }
+    )

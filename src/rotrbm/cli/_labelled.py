@@ -1,54 +1,82 @@
 """What the commands that learn from labels share."""
 
-import numpy as np
-import pandas as pd
+from functools import cached_property
 
-from .. import analysis
+import numpy as np
+
 from .._errors import InputError
-from ..analysis.counting.evaluation import FOLDS, labelled_rows
-from ..estimators import Encoder, with_unlabelled
+from .._messages import counted
+from ..analysis.counting.copies import find_originals
+from ..analysis.counting.evaluation import Split, sample_of_labels
+from ..analysis.encoding import encode
+from ..estimators import InvariantClassifier, Learner, with_unlabelled
+from ..images import ImageSet
 from ..images.groups import find_groups
 from ..images.labels import shared_prefixes
-from ._console import counted, say
+from ._console import say
 from ._job import Job
 from ._options import Reading
 
 
 class Labelled:
-    """A job's labels and groups. ``rows`` are the labelled images and a sample of the others."""
+    """A job's labelled images and a sample of the others, which are its ``rows``, with labels and groups."""
 
     def __init__(self, job: Job, reading: Reading, how: str | None, seed: int, every_label: bool) -> None:
+        self.job = job
         self.seed = seed
-        self.labels = _labels(job)
-        self.groups = find_groups(how, job.stack, reading.labels or reading.points)
-        given = np.flatnonzero(self.labels != "")
-        if how is None and self.groups is not None:
-            if pd.Series(self.groups[given]).groupby(self.labels[given]).nunique().max() > 1:
-                say("Objects of one field stay in one fold; to mix them, add --groups none.")
-            else:
-                say("No class is labelled in two fields, so the folds mix fields, and flatter.")
-                self.groups = None
-        used = given if every_label else labelled_rows(self.labels, seed)
+        labels = _labels(job)
+        given = np.flatnonzero(labels != "")
+        used = given if every_label else given[sample_of_labels(labels[given], seed)]
         if len(used) < len(given):
             say(f"Using a sample of {len(used):,} of the {len(given):,} labelled images.")
-        self.rows = with_unlabelled(used, np.flatnonzero(self.labels == ""), seed)
+        self.rows = with_unlabelled(used, np.flatnonzero(labels == ""), seed)
+        self.labels = labels[self.rows]
+        self._n_unlabelled = len(labels) - len(given)
 
-    def evaluate(
-        self, features: np.ndarray, model: Encoder | None, folds: int = FOLDS
-    ) -> analysis.Evaluation:
-        labels = self.labels[self.rows]
-        groups = None if self.groups is None else self.groups[self.rows]
-        return analysis.evaluate(
-            features, labels, folds=folds, groups=groups, model=model, random_state=self.seed, verbose=True
-        )
+        groups = find_groups(how, job.stack, reading.labels or reading.points)
+        self._noun = "field" if how in (None, "field") else "group"
+        if how is None and groups is not None and len(set(groups[given])) == 1:
+            groups = None  # all labels are in one field, whose look cannot give a class away
+        self.groups = None if groups is None else groups[self.rows]
+        self.originals = np.arange(len(self.rows))
+
+    @cached_property
+    def images(self) -> ImageSet:
+        whole = self.job.images
+        return whole if len(self.rows) == len(whole) else whole.take(self.rows)
+
+    def split(self, folds: int) -> Split:
+        """Folds that part no group, and no image from its copies."""
+        given = np.flatnonzero(self.labels != "")
+        given = given[sample_of_labels(self.labels[given], self.seed)]
+        self.originals = find_originals(self.images, given, self.labels[given], verbose=True)
+        if n_copies := int(np.sum(self.originals != np.arange(len(self.originals)))):
+            say(f"Found {counted(n_copies, 'duplicate')} among the labels; each shares its original's fold.")
+        split = Split.of(given, self.labels[given], self.groups, self.originals, folds, self.seed, self._noun)
+        if self.groups is not None:
+            say(f"The images of one {self._noun} stay in one fold.")
+        if untested := int(np.sum(~split.tested)):
+            reason = "the only one with its label"
+            if self.groups is not None:
+                reason = f"its class is in one {self._noun} alone"
+            say(f"Not tested, as {reason}: {counted(untested, 'image')}.")
+        return split
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return encode(self.job.fitted(), self.images, verbose=True)
+
+    def learner(self, earlier: InvariantClassifier | None = None) -> Learner:
+        return Learner(self.features, self.job.model, self.seed, earlier, self.images, self.originals)
 
     def caveat(self) -> str:
         """What a cross-validated accuracy does not say."""
-        if not (others := int(np.sum(self.labels == ""))):
-            return ""
+        if not self._n_unlabelled:
+            return "That holds for images like these. On another slide or day, `rotrbm audit` measures it."
+        others = counted(self._n_unlabelled, "other")
         return (
-            f"That is the accuracy on the labelled images, not on the set with its {counted(others, 'other')}"
-            ". Suggested images are the hard ones, so on labels of those it comes out too low."
+            f"That is the accuracy on the labelled images, not on the set with its {others}, "
+            "which `rotrbm audit` measures."
         )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._errors import InputError
-from ._console import counted, printable, say
+from ._console import counted, printable
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
@@ -36,15 +36,14 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Measure how well the features tell your labels apart, and label the other images."""
-    import numpy as np
     import pandas as pd
 
     from .. import analysis
     from .._atomic import together
-    from ..analysis.counting.evaluation import describe_drivers, predict_all
-    from ..analysis.encoding import encode
+    from ..analysis.counting.evaluation import cross_validate, describe_drivers, predict_all
     from ..analysis.measuring.measurements import joined
     from ..analysis.table import measurer_for
+    from ..estimators import Learner
     from . import _outputs
     from ._job import Job
     from ._labelled import Labelled
@@ -61,27 +60,23 @@ def evaluate(
         raise InputError(f"--by-channel needs several channels, and {job.source} is read with one.")
     job.stack.reader.keep_originals()
 
-    model = job.fitted()
-    result = labelled.evaluate(encode(model, job.images, labelled.rows, verbose=True), model, folds)
-    baseline = labelled.evaluate(
-        analysis.pixel_features(job.images, labelled.rows, verbose=True), None, folds
-    )
+    split = labelled.split(folds)
+    result = cross_validate(labelled.learner(), split, verbose=True)
+    pixels = analysis.pixel_features(labelled.images, verbose=True)
+    baseline = cross_validate(Learner(pixels, None, seed, originals=labelled.originals), split, verbose=True)
+    model = job.model
     tested = labelled.rows[result.rows]
     grouped = labelled.groups is not None
-    if alone := int(np.sum(labelled.labels[labelled.rows] != "")) - len(tested):
-        reason = "its class is in one group alone" if grouped else "the only one with its label"
-        say(f"Not tested, as {reason}: {counted(alone, 'image')}.")
     parts = [_scores(result, baseline, grouped), labelled.caveat(), _by_class(result)]
     print(*filter(None, parts), sep="\n\n", flush=True)
     measurements = joined(measurer_for(model, job.images).parts(tested, verbose=True))
-    if sentences := describe_drivers(measurements, labelled.labels[tested], result):
+    if sentences := describe_drivers(measurements, labelled.labels[result.rows], result):
         print("", *map(printable, sentences), sep="\n", flush=True)
     if by_channel:
         worth = analysis.evaluate_channels(
             model,
-            job.images,
+            labelled.images,
             labelled.labels,
-            labelled.rows,
             folds=folds,
             groups=labelled.groups,
             random_state=seed,

@@ -1,19 +1,26 @@
 """``rotrbm predict``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .._errors import InputError
-from ._console import counted, say
+from .._messages import counted
+from ._console import say
 from ._options import Device, Fitting, ImagesPath, Reading
+
+if TYPE_CHECKING:
+    from ..estimators import InvariantClassifier
+    from ._job import Job
+
+ClassifierPath = Annotated[
+    Path, typer.Argument(metavar="CLASSIFIER", help="A file that `rotrbm train` or `rotrbm label` wrote.")
+]
 
 
 def predict(
-    classifier: Annotated[
-        Path, typer.Argument(metavar="CLASSIFIER", help="A file that `rotrbm train` or `rotrbm label` wrote.")
-    ],
+    classifier: ClassifierPath,
     images: ImagesPath,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The table: .csv or .parquet.")
@@ -24,28 +31,42 @@ def predict(
     ] = None,
     device: Device = None,
 ) -> None:
-    """Give each image a class, the probability of every class, and an outlier score."""
-    from .._progress import progress
-    from ..analysis import Counts, chunks, classify
+    """Give each image a class with its probability, and mark those that are unlike the training images."""
+    from .._atomic import together
+    from ..analysis import Counts, Drift, classify
     from ..io import TableWriter
     from ._job import Job
-    from ._outputs import check_table, write_table
+    from ._outputs import announce, check_table, write_table
 
     job = Job([classifier, images], reading, Fitting(), 0, device)
-    if (model := job.classifier) is None:
-        raise InputError(
-            f"{classifier} knows no classes; make a classifier with `rotrbm train` or `rotrbm label`."
-        )
+    model = classifier_of(job)
     check_table(output, job.inputs)
     check_table(counts, job.inputs)
     if counts is not None and counts.resolve() == output.resolve():
         raise InputError(f"--output and --counts cannot both be {output}.")
-    stack, tally = job.stack, Counts(model.classes_)
-    with TableWriter(output) as writer, progress("Classifying", len(stack)) as advance:
-        for rows in chunks(stack):
-            writer.write(table := classify(model, stack, rows))
-            tally.add(table)
-            advance(rows.stop - rows.start)
-    say(f"Wrote {output}: {counted(writer.rows, 'row')}.")
-    if counts is not None:
-        write_table(counts, tally.table())
+    tally = Counts(model.classes_, job.stack.fields.index if job.stack.cutouts else ())
+    drift = Drift()
+    with together():
+        with TableWriter(output) as writer:
+            for rows in job.stack.walk(label="Classifying", verbose=True):
+                table = classify(model, job.stack, rows, drift=drift)
+                writer.write(table)
+                tally.add(table)
+        announce(f"Wrote {output}: {counted(writer.rows, 'row')}.")
+        if counts is not None:
+            write_table(counts, tally.table())
+    if n_unfamiliar := int(tally.table()["unfamiliar"].sum()):
+        say(f"Unfamiliar, and so counted in no class: {counted(n_unfamiliar, 'image')}.")
+    if drift.found:
+        say(
+            f"As a whole, {images} has drifted from the training images, so its counts may be wrong: get "
+            "the true ones with `rotrbm audit`, or add a few labels with `rotrbm label CLASSIFIER IMAGES`."
+        )
+
+
+def classifier_of(job: "Job") -> "InvariantClassifier":
+    if job.classifier is None:
+        raise InputError(
+            f"{job.model_file} knows no classes; make a classifier with `rotrbm train` or `rotrbm label`."
+        )
+    return job.classifier

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from .._errors import InputError
-from ._console import counted, say
+from .._messages import counted, some
+from ._console import say
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 
@@ -19,27 +20,44 @@ def train(
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
-    """Learn a classifier from a few labels or many, and from the unlabelled images too."""
-    from ..analysis.encoding import encode
-    from ..estimators import Learner, classifier_from
+    """Learn a classifier from a few labels or many. Given a classifier as MODEL, add to what it knows."""
+    from ..analysis.counting.evaluation import FOLDS, UntestableError, cross_validate
+    from ..estimators import classifier_from
     from ._job import Job
     from ._labelled import Labelled
 
     job = Job(paths, reading, fitting, seed, device)
+    earlier = job.classifier
+    in_place = earlier is not None and output.exists() and output.samefile(paths[0])
+    if in_place:
+        job.inputs.remove(paths[0])
     job.will_save_to(output)
     labelled = Labelled(job, reading, groups, seed, every_label=True)
     given = labelled.labels[labelled.labels != ""]
-    if len(set(given)) < 2:
+    if earlier is None and len(set(given)) < 2:
         raise InputError(f"Every label of {job.source} is {given[0]}; a classifier needs at least 2 classes.")
-    features = encode(job.fitted(), job.images, labelled.rows, verbose=True)
-    job.ensure_reference(features if len(features) == len(job.stack) else None)
-    if len(set(given)) == len(given):
-        say("With one label a class, the classifier cannot be tested.")
-    else:
-        result = labelled.evaluate(features, job.model)
+
+    try:
+        split = labelled.split(FOLDS)
+    except UntestableError as reason:
+        say(f"The classifier cannot be tested. {reason}")
+        split = None
+    learner = labelled.learner(earlier)
+    job.ensure_reference(labelled.features if len(labelled.rows) == len(job.stack) else None)
+    learned = None
+    if split is not None:
+        result = cross_validate(learner, split, verbose=True)
         how = "Cross-validated" if labelled.groups is None else "Cross-validated by group"
-        accuracy = f"{result.accuracy:.1%} ± {100 * result.standard_error:.1f}"
-        say(f"{how}: {accuracy} right. {labelled.caveat()}".rstrip())
-    learned = Learner(features, job.model, seed).fit(labelled.labels[labelled.rows])
-    classifier_from(job.model, learned, labelled.rows).save(output)
-    say(f"Wrote {output}: {len(learned.classes)} classes, from {counted(len(given), 'label')}.")
+        say(f"{how}: {result.accuracy:.1%} ± {100 * result.standard_error:.1f} right. {labelled.caveat()}")
+        learned = result.learned
+    if learned is None or len(learned.rows) < len(given):  # of very many labels, only a sample was tested
+        learned = learner.fit(labelled.labels)
+
+    classifier = classifier_from(job.model, learned, labelled.rows)
+    classifier.save(output)
+    source = counted(len(given), "label")
+    if earlier is not None:
+        source = f"{counted(len(learned.known.features), 'label')}, of which {len(given):,} are new"
+        if added := sorted(set(given) - set(earlier.classes_.astype(str))):
+            say(f"Classes that {paths[0]} did not have: {some(added, 10)}.")
+    say(f"Wrote {output}: {len(learned.classes)} classes, from {source}.")

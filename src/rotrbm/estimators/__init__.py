@@ -2,7 +2,14 @@
 
 from ..geometry import Pose
 from ._base import check_settings, reference_of, set_reference
-from ._classifier import InvariantClassifier, Learner, classifier_from, predictor_of, with_unlabelled
+from ._classifier import (
+    InvariantClassifier,
+    Learner,
+    classifier_from,
+    labelled_part,
+    predictor_of,
+    with_unlabelled,
+)
 from ._clustering import InvariantClustering
 from ._encoder import InvariantEncoder, columns_of, network_of
 from ._generative import LogLikelihood

@@ -1,23 +1,25 @@
 """A classifier of images that learns from a few labels."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
-from ..classifier import STATE, Learned, Predictor, SemiSupervised
+from .._rows import ImageRows
+from ..classifier import ADDED_STATE, STATE, Earlier, Learned, Predictor, SemiSupervised, upgraded
 from ..images import ImageSet
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder, columns_of
-from ._holding import check_encoder, encoded, fitted_encoder
+from ._holding import HoldsEncoder, check_encoder, encoded, fitted_encoder
 from ._rbm import BaseRBM
 from ._schema import Optional, Tensor
 from .protocols import Encoder, ImagesLike
@@ -27,25 +29,45 @@ _SUGGESTIONS_KEPT = 200
 
 
 class Learner(SemiSupervised):
-    """Learns from the ``features`` that ``model`` gave of a set, and so knows their branches."""
+    """Learns from the ``features`` that ``model`` gave of a set, and so knows their blocks.
 
-    def __init__(self, features: np.ndarray, model: Encoder | None, seed: int) -> None:
-        branches = list(columns_of(model).values()) if isinstance(model, InvariantEncoder) else [slice(None)]
-        super().__init__(features, branches, seed)
+    With ``earlier``, a classifier whose encoder is ``model``, every fit keeps what that has learned. With the
+    set's ``images``, it learns from disturbed copies of the labelled ones too.
+    """
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        model: Encoder | None,
+        seed: int,
+        earlier: "InvariantClassifier | None" = None,
+        images: ImagesLike | None = None,
+        originals: np.ndarray | None = None,
+    ) -> None:
+        kept = None if earlier is None else Earlier(earlier.classes_, predictor_of(earlier).arrays)
+        disturb = None
+        super().__init__(features, _blocks_of(model), seed, kept, disturb, originals)
+
+
+def _blocks_of(model: Encoder | None) -> list[slice]:
+    if not isinstance(model, InvariantEncoder):
+        return [slice(None)]
+    return [part for part in columns_of(model).values() if part.stop > part.start]
 
 
 @dataclass(eq=False, repr=False)
-class InvariantClassifier(ClassifierMixin, ImageEstimator):
+class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     """Classifies images whichever way they point, from as little as one label a class.
 
     It learns from the unlabelled images too: labels spread along the graph of nearest neighbours. With many
-    labels it also learns which branches of the features matter.
+    labels it also learns which blocks of the features matter. Its confidence falls for images that are unlike
+    the training images.
 
     Parameters
     ----------
     encoder : rotrbm model, default=None
-        A fitted one is used as it is, and an unfitted one is copied and fitted. By default it is an
-        ``InvariantEncoder`` with this estimator's ``reflections``.
+        A fitted or frozen one is used as it is, also by ``clone``, and an unfitted one is copied and fitted.
+        By default it is an ``InvariantEncoder`` with this estimator's ``reflections``.
     reflections : bool, default=False
         Treat mirror images as alike.
     random_state : int, RandomState, Generator or None, default=None
@@ -90,7 +112,10 @@ class InvariantClassifier(ClassifierMixin, ImageEstimator):
         **ImageEstimator._schema,
         "encoder_": ImageEstimator,
         "classes_": Tensor(()),
-        "predictor_": {name: Tensor(axes) for name, axes in STATE.items()},
+        "predictor_": {
+            **{name: Tensor(axes) for name, axes in STATE.items()},
+            **{name: Optional(Tensor(axes)) for name, axes in ADDED_STATE.items()},
+        },
         "suggestions_": Optional(Tensor(())),
     }
 
@@ -103,27 +128,45 @@ class InvariantClassifier(ClassifierMixin, ImageEstimator):
         with self._fitting():
             images = self._rows(X, reset=True)
             seed = draw_seed(self.random_state)
-            if y is None and isinstance(X, ImageSet):
-                y = X.labels
-            labelled, labels = _labelled(y, len(images))
+            labelled, labels = labelled_part(_labels_of(X, y), len(images))
             self.encoder_ = fitted_encoder(self.encoder, X, images, self.reflections, seed, self.verbose)
-            used = with_unlabelled(labelled, np.setdiff1d(np.arange(len(images)), labelled), seed)
-            learner = Learner(encoded(self.encoder_, images, used, features), self.encoder_, seed)
-            self._keep(learner.fit_rows(np.searchsorted(used, labelled), labels), used)
+            self._learn(images, labelled, labels, features, seed, None)
+        return self
+
+    def grow(self, X: ImagesLike, y: ArrayLike | None = None) -> Self:
+        """Keep all that was learned, and add the images ``X`` with their labels ``y``, as `fit` takes them.
+
+        The encoder stays as it is. An image that the classifier already holds takes its new label.
+        """
+        with self._fitting(fresh=False):
+            images = self._rows(X)
+            labelled, labels = labelled_part(_labels_of(X, y), len(images))
+            self._learn(images, labelled, labels, None, draw_seed(self.random_state), self)
         return self
 
     def predict_proba(self, X: ImagesLike) -> np.ndarray:
-        """Each class's calibrated probability, (n, n_classes), for an image that is of one of them."""
+        """Each class's probability, (n, n_classes). They even out for an image unlike the training images."""
         images = self._rows(X)
         predictor = predictor_of(self)
         parts = (np.arange(len(images))[rows] for rows in gen_batches(len(images), 5_000))
-        points = (predictor.points(encoded(self.encoder_, images, rows, None)) for rows in parts)
-        return np.concatenate([predictor.probabilities(part) for part in points])
+        features = (encoded(self.encoder_, images, rows, None) for rows in parts)
+        return np.concatenate([predictor.assess(part).chances for part in features])
 
     def predict(self, X: ImagesLike) -> np.ndarray:
         """Each image's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(
+        self, X: ImagesLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The accuracy on the images that have a label. ``y`` is as for `fit`."""
+        predicted = self.predict(X)
+        rows, labels = labelled_part(_labels_of(X, y), len(predicted))
+        if not len(rows):
+            raise InputError("None of these images has a label, so there is no accuracy.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(accuracy_score(labels, predicted[rows], sample_weight=weights))
 
     def suggest(self, count: int = 20) -> np.ndarray:
         """Row numbers, in the ``X`` that ``fit`` was given, of the images to label next, the best first.
@@ -140,8 +183,27 @@ class InvariantClassifier(ClassifierMixin, ImageEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "predictor_" in vars(self)
 
+    def _validate_state(self, fitted: dict[str, Any]) -> None:
+        super()._validate_state(fitted)
+        if not ADDED_STATE.keys() <= fitted["predictor_"].keys():
+            fitted["predictor_"] = upgraded(fitted["predictor_"], _blocks_of(fitted["encoder_"]))
+
     def _check_settings(self) -> None:
         check_encoder(self.encoder, self.reflections)
+
+    def _learn(
+        self,
+        images: ImageRows,
+        labelled: np.ndarray,
+        labels: np.ndarray,
+        features: np.ndarray | None,
+        seed: int,
+        earlier: "InvariantClassifier | None",
+    ) -> None:
+        used = with_unlabelled(labelled, np.setdiff1d(np.arange(len(images)), labelled), seed)
+        features = encoded(self.encoder_, images, used, features)
+        learner = Learner(features, self.encoder_, seed, earlier, images.subset(used))
+        self._keep(learner.fit_rows(np.searchsorted(used, labelled), labels), used)
 
     def _keep(self, learned: Learned, used: np.ndarray) -> None:
         if learned.predictor is None:
@@ -180,15 +242,22 @@ def with_unlabelled(labelled: np.ndarray, others: np.ndarray, seed: int) -> np.n
     return np.union1d(labelled, np.random.default_rng(seed).permutation(others)[:_MOST_UNLABELLED])
 
 
-def _labelled(y: ArrayLike | None, n_images: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have a label, and those labels."""
+def _labels_of(X: ImagesLike, y: ArrayLike | None) -> ArrayLike:
+    if y is None and isinstance(X, ImageSet):
+        y = X.labels
     if y is None:
         raise InputError("InvariantClassifier requires y to be passed, but the target y is None.")
+    return y
+
+
+def labelled_part(y: ArrayLike, n_images: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and those labels."""
     labels = column_or_1d(np.asarray(y, object) if isinstance(y, list) else y, warn=True)
     if len(labels) != n_images:
         raise InputError(f'y has {len(labels)} labels for {n_images} images. Give "" or -1 for no label.')
     column = pd.Series(labels)  # a spreadsheet's has NaN or None in its gaps
-    rows = np.flatnonzero(column.notna() & ~column.isin(["", -1]))
+    # In an array of text, NumPy has turned -1 into text too.
+    rows = np.flatnonzero(column.notna() & ~column.isin(["", -1, "-1"]))
     kept = np.array(labels[rows].tolist()) if labels.dtype == object else labels[rows]
     check_classification_targets(kept)
     return rows, kept

@@ -18,7 +18,7 @@ from .._rows import ImageRows
 from ..encoder.orbits import unit_length
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
-from ._holding import check_encoder, encoded, fitted_encoder
+from ._holding import HoldsEncoder, check_encoder, encoded, fitted_encoder
 from ._schema import Tensor
 from .protocols import Encoder, ImagesLike, PoseEstimator
 
@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 5_000
 
 
 @dataclass(eq=False, repr=False)
-class InvariantClustering(ClusterMixin, ImageEstimator):
+class InvariantClustering(ClusterMixin, HoldsEncoder):
     """Spectral clustering of images, whichever way they point.
 
     The clusters are found on a graph of nearest neighbours among a sample of the images. Any other image

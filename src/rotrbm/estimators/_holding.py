@@ -1,22 +1,52 @@
 """What the estimators that hold an encoder share."""
 
 import copy
+from typing import Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError
 from .._rows import ImageRows
 from ..images import ImageSet
+from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
+from ._files import Record
 from ._rbm import BaseRBM
 from .protocols import Encoder, ImagesLike
 
 
+class HoldsEncoder(ImageEstimator):
+    """An estimator whose ``encoder`` setting may be fitted already, or frozen."""
+
+    encoder: Encoder | None
+
+    def __sklearn_clone__(self) -> Self:
+        """A fitted encoder is used as it is, so cross-validation must not be handed an unfitted one."""
+        twin = super().__sklearn_clone__()
+        if isinstance(self.encoder, InvariantEncoder | BaseRBM) and self.encoder.__sklearn_is_fitted__():
+            twin.encoder = copy.copy(self.encoder)
+        return twin
+
+    def _record(self) -> Record:
+        plain = copy.copy(self)
+        plain.encoder = _unfrozen(self.encoder)
+        return ImageEstimator._record(plain)
+
+
+def _unfrozen(encoder: Encoder | None) -> Encoder | None:
+    return encoder.estimator if isinstance(encoder, FrozenEstimator) else encoder
+
+
 def check_encoder(encoder: Encoder | None, reflections: bool) -> None:
-    if not isinstance(encoder, InvariantEncoder | BaseRBM | None):
-        raise InputError(f"encoder must be one of rotrbm's models; got {type(encoder).__name__}.")
-    if reflections and encoder is not None and not encoder.get_params().get("reflections"):
+    model = _unfrozen(encoder)
+    if not isinstance(model, InvariantEncoder | BaseRBM | None):
+        raise InputError(f"encoder must be one of rotrbm's models; got {type(model).__name__}.")
+    if model is not encoder:
+        check_is_fitted(model)
+    if reflections and model is not None and not model.get_params().get("reflections"):
         raise InputError("reflections=True needs an encoder that has reflections=True itself.")
 
 
@@ -25,12 +55,13 @@ def fitted_encoder(
 ) -> InvariantEncoder | BaseRBM:
     """``images`` are the rows of ``X``, which is passed on itself if it knows how it was read."""
     given = X if isinstance(X, ImageSet) else images
-    if not isinstance(encoder, InvariantEncoder | BaseRBM):
+    model = _unfrozen(encoder)
+    if not isinstance(model, InvariantEncoder | BaseRBM):
         return InvariantEncoder(reflections=reflections, random_state=seed, verbose=verbose).fit(given)
-    if not encoder.__sklearn_is_fitted__():
-        return clone(encoder).fit(given)
-    encoder._rows(given)  # which says if they were read otherwise than its own
-    return copy.copy(encoder)  # so that fitting the original again changes nothing here
+    if not model.__sklearn_is_fitted__():
+        return clone(model).fit(given)
+    model._rows(given)  # which checks that they were read as its own were
+    return copy.copy(model)  # so that fitting the original again changes nothing here
 
 
 def encoded(encoder: Encoder, images: ImageRows, rows: np.ndarray, features: np.ndarray | None) -> np.ndarray:

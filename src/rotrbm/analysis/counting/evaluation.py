@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +16,18 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ..._checks import check_count
 from ..._errors import InputError
+from ..._messages import counted
 from ..._progress import progress
 from ...classifier import Learned
-from ...estimators import BaseRBM, Encoder, ImagesLike, InvariantEncoder, Learner
+from ...estimators import BaseRBM, Encoder, ImagesLike, InvariantEncoder, Learner, labelled_part
 from ...images import ImageSet, Rows, as_image_set, resized
 from ..encoding import encode
 from ..measuring.measurements import in_words
 from ..measuring.traits import Traits
+from .copies import find_originals
+from .prediction import is_blank, without_class
 
-#: Each fold is a whole fit, so more labelled images are sampled.
+#: Of more labelled images, a sample is cross-validated.
 MOST_LABELLED = 10_000
 FOLDS = 5
 _UNTESTED_CONFIDENCE = 0.5
@@ -51,7 +55,7 @@ class Evaluation:
     predicted: np.ndarray
     confidence: np.ndarray
     folds: int
-    _classifier: Learned = field(repr=False)
+    learned: Learned = field(repr=False)
     _calibration: np.ndarray = field(repr=False)  # the most confidence that each class may get
     _fold_of: np.ndarray | None = field(default=None, repr=False)  # for each of the rows
 
@@ -74,12 +78,12 @@ class Evaluation:
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Labels for other images, from all the labelled ones, and the chance that each is right.
 
-        The chance holds for images like the labelled ones. One of a new kind still gets a known label.
+        An image of a new kind still gets a known label, with a chance that falls as it gets less familiar.
         A class that could not be tested gets a chance of at most 0.5.
         """
-        if (predictor := self._classifier.predictor) is None:
+        if (predictor := self.learned.predictor) is None:
             raise InputError("There are fewer than 2 classes to choose from.")
-        chances = predictor.probabilities(predictor.points(np.asarray(features, np.float32)))
+        chances = predictor.assess(np.asarray(features, np.float32)).chances
         best = chances.argmax(axis=1)
         return self.classes[best], np.minimum(chances.max(axis=1), self._calibration[best])
 
@@ -91,6 +95,7 @@ def evaluate(
     folds: int = FOLDS,
     groups: ArrayLike | None = None,
     model: Encoder | None = None,
+    images: ImagesLike | None = None,
     random_state: int = 0,
     verbose: bool = False,
 ) -> Evaluation:
@@ -103,13 +108,16 @@ def evaluate(
     ----------
     features : ndarray of shape (n, n_features)
     labels : array of shape (n,)
-        ``""`` for an image without one, which is still learned from. Two images of a class are enough to
-        test it. Of more than 10,000 labelled images, a sample that keeps every class is used.
+        ``""`` or -1 for an image without one, which is still learned from. Two images of a class are enough
+        to test it. Of more than 10,000 labelled images, a sample that keeps every class is used.
     folds : int, default=5
     groups : array of shape (n,), optional
         Each image's slide, field or well. A group is never on both sides of a fold.
     model : fitted model, optional
-        The one that gave ``features``, so that the classifier can weigh its branches.
+        The one that gave ``features``, so that the classifier can weigh its blocks.
+    images : images, optional
+        Those that gave ``features``. Copies of one image are then found from their pixels and kept in one
+        fold. With ``model`` too, the classifier learns from disturbed copies, as `InvariantClassifier` does.
     random_state : int, default=0
     verbose : bool, default=False
 
@@ -120,47 +128,89 @@ def evaluate(
     >>> result.accuracy, result.predict(features[[2, 5]])[0].tolist()
     (1.0, ['a', 'b'])
     """
-    check_count("folds", folds, 2)
-    labels = _one_each("labels", labels, len(features))
-    rows = labelled_rows(labels, random_state)
-    classes, codes = np.unique(labels[rows], return_inverse=True)
-    members = rows if groups is None else _one_each("groups", groups, len(features)).astype(str)[rows]
-    if missing := np.sum(members.astype(str) == ""):
-        raise InputError(f"{missing:,} of the labelled images have no group. Give each of them one.")
+    rows, given = labelled_part(_one_each("labels", labels, len(features)), len(features))
+    chosen = sample_of_labels(given, random_state)
+    rows = rows[chosen]
+    originals = None
+    if images is not None:
+        images = as_image_set(images)
+        originals = find_originals(images, rows, given[chosen], verbose)
+    if groups is not None:
+        groups = _one_each("groups", groups, len(features))
+    split = Split.of(rows, given[chosen], groups, originals, folds, random_state)
+    learner = Learner(np.asarray(features, np.float32), model, random_state, None, images, originals)
+    return cross_validate(learner, split, verbose)
 
-    # A class can be tested only if it is in two groups, so that one of them can be learned from.
-    testable = pd.Series(members).groupby(codes).nunique().to_numpy() > 1
-    tested = np.flatnonzero(testable[codes])
-    if not len(tested):
-        raise InputError("No class has labelled images in two groups, so none can be tested on a new group.")
-    folds = min(folds, int(np.bincount(codes[tested]).max()), len(set(members[tested])))
-    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-    splitter = kind(folds, shuffle=True, random_state=random_state)
-    with warnings.catch_warnings(action="ignore"):  # of classes that are too small to be in every fold
-        tests = [test for _, test in splitter.split(tested, codes[tested], members[tested]) if len(test)]
 
-    learner = Learner(np.asarray(features, np.float32), model, random_state)
-    chances = np.zeros((len(tested), len(classes)))
-    fold_of = np.zeros(len(tested), int)
-    with progress("Cross-validating", folds, verbose) as advance:
-        for fold, test in enumerate(tests):
-            fold_of[test] = fold
-            train = ~np.isin(members, members[tested[test]])
-            learned = learner.fit_rows(rows[train], codes[train])
-            # There is no predictor if all other classes are in this fold's groups.
-            chances[np.ix_(test, learned.classes)] = _UNTESTED_CONFIDENCE
-            if learned.predictor is not None:
-                points = learner.points.take(rows[tested[test]])
-                chances[np.ix_(test, learned.classes)] = learned.predictor.probabilities(points)
-            advance()
+class UntestableError(InputError):
+    """Labels on which no accuracy can be measured."""
 
-    limits = np.where(testable, 1, _UNTESTED_CONFIDENCE)
-    guesses = chances.argmax(axis=1)
-    confidence = np.minimum(chances.max(axis=1), limits[guesses])
-    confusion = confusion_matrix(codes[tested], guesses, labels=np.arange(len(classes)))
-    whole = learner.fit_rows(rows, codes)
+
+class Split(NamedTuple):
+    """Labelled ``rows`` in folds. The fold -1 is never left out, and only ``tested`` rows are scored."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    folds: np.ndarray
+    tested: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        groups: np.ndarray | None,
+        originals: np.ndarray | None,
+        n_folds: int,
+        seed: int,
+        noun: str = "group",
+    ) -> "Split":
+        """``groups`` and ``originals`` have an entry for each image of the set, labelled or not."""
+        check_count("folds", n_folds, 2)
+        if groups is not None and (missing := np.sum(groups[rows].astype(str) == "")):
+            raise InputError(f"{missing:,} of the labelled images have no group. Give each of them one.")
+        # A copy belongs where its original does.
+        members = rows if originals is None else originals[rows]
+        if groups is not None:
+            members = groups[members].astype(str)
+        members = np.unique(members, return_inverse=True)[1]
+        codes = np.unique(labels, return_inverse=True)[1]
+
+        # A class can be tested only if it is in two groups, so that one of them can be learned from.
+        testable = pd.Series(members).groupby(codes).nunique().to_numpy() > 1
+        if groups is not None and testable.sum() < 2:
+            which = "Each class" if not testable.any() else "Each class but one"
+            raise UntestableError(
+                f"{which} is labelled in one {noun} only, so an accuracy could be that of telling the "
+                f"{noun}s apart. Label the classes in two {noun}s or more."
+            )
+        if not testable.any():
+            raise UntestableError("Each class has only one image, or copies of one. Label other images.")
+        tested = np.flatnonzero(testable[codes])
+        n_folds = min(n_folds, int(np.bincount(codes[tested]).max()), len(set(members[tested])))
+        kind = StratifiedKFold if len(set(members)) == len(rows) else StratifiedGroupKFold
+        splitter = kind(n_folds, shuffle=True, random_state=seed)
+        fold_of_member = np.full(len(rows), -1)
+        with warnings.catch_warnings(action="ignore"):  # of classes that are too small to be in every fold
+            for fold, (_, test) in enumerate(splitter.split(tested, codes[tested], members[tested])):
+                fold_of_member[members[tested[test]]] = fold
+        return cls(rows, labels, fold_of_member[members], testable[codes])
+
+
+def cross_validate(learner: Learner, split: Split, verbose: bool = False) -> Evaluation:
+    with progress("Cross-validating", 1, verbose) as advance:
+        learned, chances = learner.cross_validate(split.rows, split.labels, split.folds)
+        advance()
+    classes = learned.classes
+    truth = learned.codes[split.tested]
+    limits = np.where(np.isin(np.arange(len(classes)), truth), 1, _UNTESTED_CONFIDENCE)
+    guesses = chances[split.tested].argmax(axis=1)
+    confidence = np.minimum(chances[split.tested].max(axis=1), limits[guesses])
+    confusion = confusion_matrix(truth, guesses, labels=np.arange(len(classes)))
+    fold_of = split.folds[split.tested]
+    rows = split.rows[split.tested]
     return Evaluation(
-        classes, confusion, rows[tested], classes[guesses], confidence, folds, whole, limits, fold_of
+        classes, confusion, rows, classes[guesses], confidence, len(set(fold_of)), learned, limits, fold_of
     )
 
 
@@ -170,13 +220,13 @@ def _one_each(name: str, values: ArrayLike, n_images: int) -> np.ndarray:
     return np.asarray(values)
 
 
-def labelled_rows(labels: np.ndarray, seed: int) -> np.ndarray:
-    """The rows that `evaluate` uses, if there are enough."""
-    given = pd.Series(labels)[labels.astype(str) != ""]
+def sample_of_labels(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Which of ``labels`` are cross-validated, if there are enough."""
+    given = pd.Series(labels)
     if given.nunique() < 2 or given.is_unique:
-        raise InputError(
-            "Evaluation needs at least 2 classes, and 2 images of one; "
-            f"the number of labels is {len(given):,}, and of classes {given.nunique():,}. Label more images."
+        raise UntestableError(
+            "Evaluation needs at least 2 classes, and 2 images of one; there are "
+            f"{counted(len(given), 'label')}, of which {given.nunique():,} differ. Label more images."
         )
     # Two images of each class come first, and then the classes keep their shares.
     by_class = given.sample(frac=1, random_state=seed).groupby(given)
@@ -194,8 +244,12 @@ def predict_all(
     predicted[tested] = result.predicted
     confidence[tested] = result.confidence
     if len(others := np.setdiff1d(np.arange(len(images)), tested)):
-        for part in images.walk(others, "Labelling", verbose=True):
-            predicted[part], confidence[part] = result.predict(encode(model, images, part))
+        for rows in images.walk(others, "Labelling", verbose=True):
+            part = images.chunk(rows)
+            guesses, chances = result.predict(encode(model, part))
+            blank = is_blank(part)
+            predicted[rows] = without_class(guesses, blank)
+            confidence[rows] = np.where(blank, 0, chances)
     return images.names() | {"predicted": predicted, "confidence": confidence.round(3)}
 
 
@@ -284,7 +338,13 @@ def evaluate_channels(
                 fitted = clone(model).set_params(verbose=False).fit(subset)
                 features = encode(fitted, subset, rows)
             result = evaluate(
-                features, known, folds=folds, groups=members, model=fitted, random_state=random_state
+                features,
+                known,
+                folds=folds,
+                groups=members,
+                model=fitted,
+                images=subset.take(rows),
+                random_state=random_state,
             )
             found[chosen] = result.accuracy
             advance()

@@ -2,70 +2,166 @@
 
 import posixpath
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
+from ...classifier import Assessment
 from ...estimators import ImagesLike, InvariantClassifier, predictor_of, reference_of
-from ...images import Rows, as_image_set
+from ...images import ImageSet, Rows, as_image_set
 from ..encoding import encode
 from ..exploring.outliers import outlier_scores
 
+# With fewer images than this, a folder's drift cannot be told from chance.
+_LEAST_FOR_DRIFT = 20
+_MOST_UNFAMILIAR = 0.1
+_MOST_AGREEMENT = 0.04
+
 
 def classify(
-    classifier: InvariantClassifier, images: ImagesLike, rows: Rows = slice(None)
+    classifier: InvariantClassifier,
+    images: ImagesLike,
+    rows: Rows = slice(None),
+    *,
+    drift: "Drift | None" = None,
 ) -> dict[str, np.ndarray]:
     """The table that ``rotrbm predict`` writes, for ``images[rows]``. No row depends on another.
+
+    Parameters
+    ----------
+    classifier : fitted InvariantClassifier
+    images : images
+    rows : slice or array of int, default=all
+    drift : Drift, optional
+        It takes note of these images.
 
     Returns
     -------
     dict of str to ndarray
-        ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class, and
-        for cut-outs their ``field``. ``outlier`` is about 1 for a typical training image, and more for one
-        that is unlike all labelled images, or unlike all training images.
+        ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class,
+        ``unfamiliar``, and for cut-outs their ``field``. ``outlier`` is about 1 for a typical training image,
+        and more for one that is unlike all labelled images, or unlike all training images. An image of one
+        tone is unfamiliar and has no class: its ``predicted`` is "" or -1, and its probabilities are 0.
     """
-    part = as_image_set(images).take(rows)
-    predictor = predictor_of(classifier)
-    features = encode(classifier.encoder_, part)
-    points = predictor.points(features)
-    chances = predictor.probabilities(points)
-    outlier = predictor.novelty(points)
+    whole = as_image_set(images)
+    tables = [_classify(classifier, whole.chunk(part), drift) for part in whole.walk(rows)]
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def _classify(
+    classifier: InvariantClassifier, images: ImageSet, drift: "Drift | None"
+) -> dict[str, np.ndarray]:
+    features = encode(classifier.encoder_, images)
+    found = predictor_of(classifier).assess(features)
+    if drift is not None:
+        drift.add(found)
+    blank = is_blank(images)
+    chances = np.where(blank[:, None], 0, found.chances)
+    outlier = found.novelty
     if reference_of(classifier.encoder_) is not None:
         outlier = np.maximum(outlier, outlier_scores(classifier.encoder_, features))
     table = {
-        "id": part.ids,
-        "predicted": classifier.classes_[chances.argmax(axis=1)],
+        "id": images.ids,
+        "predicted": without_class(classifier.classes_[chances.argmax(axis=1)], blank),
         "confidence": chances.max(axis=1).round(3),
         "outlier": outlier.round(3),
     }
     table |= {f"p_{name}": p.round(4) for name, p in zip(classifier.classes_, chances.T, strict=True)}
-    if "field" in part.obs:
-        table["field"] = part.obs["field"].to_numpy(str)
+    table["unfamiliar"] = found.unfamiliar | blank
+    if "field" in images.obs:
+        table["field"] = images.obs["field"].to_numpy(str)
     return table
+
+
+def is_blank(images: ImageSet) -> np.ndarray:
+    """Which images have one tone throughout, as an empty, a saturated or a one-pixel image has."""
+    return np.ptp(images.squares(slice(None)), axis=(1, 2)).max(axis=1) < 1e-6
+
+
+def without_class(predicted: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    if not blank.any():
+        return predicted
+    if predicted.dtype.kind in "OU":
+        return np.where(blank, "", predicted)
+    return np.where(blank, np.int64(-1), predicted)
+
+
+class Drift:
+    """Whether a folder as a whole differs from the training images. Give it to each call of `classify`.
+
+    Another slide or microscope moves all of its images the same way, even if it moves none of them far. A
+    change in the mix of classes does not, because each image is compared with its own nearest neighbours.
+
+    Examples
+    --------
+    >>> Drift().found
+    False
+    """
+
+    def __init__(self) -> None:
+        self._images = 0
+        self._unfamiliar = 0
+        self._directions = np.zeros(1)
+        self._squares = 0.0
+
+    def add(self, found: Assessment) -> None:
+        self._images += len(found.unfamiliar)
+        self._unfamiliar += int(found.unfamiliar.sum())
+        self._directions = self._directions + found.directions.sum(axis=0, dtype=float)
+        self._squares += float(np.sum(found.directions**2, dtype=float))
+
+    @property
+    def agreement(self) -> float:
+        """The mean cosine between two images' offsets from their nearest training images."""
+        n_pairs = max(self._images * (self._images - 1), 1)
+        return float(self._directions @ self._directions - self._squares) / n_pairs
+
+    @property
+    def found(self) -> bool:
+        """Whether many of the images are unfamiliar, or all differ from the training images in one way."""
+        if self._unfamiliar >= max(5, _MOST_UNFAMILIAR * self._images):
+            return True
+        # In a space of few features, directions agree by chance.
+        by_chance = 5 / max(self._images, 1) / np.sqrt(len(self._directions))
+        return bool(self._images >= _LEAST_FOR_DRIFT and self.agreement > _MOST_AGREEMENT + by_chance)
 
 
 class Counts:
     """How many images of each class every field or folder has, over any number of `classify`'s tables.
+
+    Parameters
+    ----------
+    classes : array of shape (k,)
+    fields : iterable of str, optional
+        The fields that get a row even if they hold no object: ``images.fields.index``.
 
     Examples
     --------
     >>> counts = Counts(["round", "long"])
     >>> counts.add({"id": np.array(["a/1.png", "a/2.png"]), "predicted": np.array(["long", "long"])})
     >>> {name: column.tolist() for name, column in counts.table().items()}
-    {'group': ['a'], 'total': [2], 'n_round': [0], 'n_long': [2]}
+    {'group': ['a'], 'total': [2], 'n_round': [0], 'n_long': [2], 'unfamiliar': [0]}
     """
 
-    def __init__(self, classes: np.ndarray) -> None:
+    def __init__(self, classes: np.ndarray, fields: Iterable[str] = ()) -> None:
         self._classes = np.asarray(classes).tolist()
+        self._fields = set(fields)
         self._counts: Counter[tuple[str, object]] = Counter()
 
     def add(self, table: dict[str, np.ndarray]) -> None:
         """Count the rows of a table that `classify` gave."""
         groups = table.get("field", [posixpath.dirname(str(path)) or "." for path in table["id"]])
-        self._counts.update(zip(groups, table["predicted"].tolist(), strict=True))
+        kinds = np.where(table.get("unfamiliar", False), np.array(None), table["predicted"])
+        self._counts.update(zip(groups, kinds.tolist(), strict=True))
 
     def table(self) -> dict[str, np.ndarray]:
-        """The columns ``group``, ``total``, and ``n_CLASS`` for each class."""
-        groups = sorted({group for group, _ in self._counts})
-        counts = np.array([[self._counts[group, name] for group in groups] for name in self._classes])
-        columns = {f"n_{name}": row for name, row in zip(self._classes, counts, strict=True)}
-        return {"group": np.array(groups), "total": counts.sum(axis=0)} | columns
+        """The columns ``group``, ``total``, ``n_CLASS`` for each class, and ``unfamiliar``.
+
+        An unfamiliar image counts in the total, and in no class.
+        """
+        groups = sorted(self._fields | {group for group, _ in self._counts})
+        kinds = {f"n_{name}": name for name in self._classes} | {"unfamiliar": None}
+        columns = {
+            title: np.array([self._counts[group, kind] for group in groups]) for title, kind in kinds.items()
+        }
+        return {"group": np.array(groups), "total": np.sum(list(columns.values()), axis=0)} | columns
