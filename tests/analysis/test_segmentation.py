@@ -1,0 +1,112 @@
+"""Finding the nuclei of a field."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from rotrbm.objects.segmentation import find_nuclei
+
+# The last two overlap.
+CENTRES = np.array([(20, 22), (24, 70), (26, 112), (66, 26), (104, 30), (100, 104), (62, 70), (68, 86)])
+
+
+def nuclei(zoom=1):
+    """Discs of 20 pixels, at ``zoom`` 1, that are numbered as CENTRES are."""
+    places = (np.moveaxis(np.indices((int(128 * zoom), int(136 * zoom))), 0, 2) + 0.5) / zoom
+    distances = np.linalg.norm(places[:, :, None] - CENTRES, axis=3)
+    return np.where(distances.min(axis=2) < 10, distances.argmin(axis=2) + 1, 0)
+
+
+def fluorescent(labels, seed=0):
+    """Brightness varies threefold, on a sloping background with noise."""
+    brightness = np.array([0, 900, 300, 600, 450, 900, 300, 600, 600])[labels]
+    slope = np.linspace(100, 200, labels.shape[1])
+    noise = np.random.default_rng(seed).normal(0, 12, labels.shape)
+    return (ndimage.gaussian_filter(brightness.astype(float), 0.8) + slope + noise).astype(np.uint16)
+
+
+def stained(labels):
+    density = ndimage.gaussian_filter(1.0 * (labels > 0), 0.8)[..., None] * [0.9, 1.3, 0.4]
+    noise = np.random.default_rng(0).normal(0, 2, density.shape)
+    return ([235, 200, 230] * np.exp(-density) + noise).astype(np.uint8)
+
+
+def assert_found(truth, labels, least=0.75):
+    assert np.unique(labels).tolist() == np.unique(truth).tolist()
+    for number in range(1, truth.max() + 1):
+        own = truth == number
+        found = labels == np.bincount(labels[own]).argmax()
+        assert np.sum(own & found) / np.sum(own | found) > least, number
+
+
+@pytest.mark.parametrize("draw", [fluorescent, stained])
+@pytest.mark.parametrize("zoom", [0.6, 1, 3])
+def test_nuclei_of_any_size_are_found_and_those_that_touch_are_split(draw, zoom):
+    truth = nuclei(zoom)
+    labels, diameter, doubt = find_nuclei(draw(truth))
+    assert_found(truth, labels, 0.65 if zoom < 1 else 0.75)
+    assert diameter == pytest.approx(20 * zoom, rel=0.2) and doubt is None
+
+
+def test_the_result_depends_on_neither_the_range_nor_a_few_missing_pixels():
+    image = fluorescent(nuclei())
+    expected = find_nuclei(image).labels
+    for same in (image / 65535, image + 30_000.0, image - 5_000.0, np.dstack([0 * image, 0 * image, image])):
+        assert np.mean(find_nuclei(same).labels != expected) < 1e-3
+    holed = np.where(np.random.default_rng(0).random(image.shape) < 0.01, np.nan, image)
+    assert_found(nuclei(), find_nuclei(holed).labels)
+
+
+@pytest.mark.parametrize("diameter", [None, 20])
+def test_an_empty_field_has_no_nuclei(diameter):
+    rng = np.random.default_rng(0)
+    y, x = np.indices((160, 160)) / 160 - 0.5
+    hot = rng.poisson(100, y.shape)
+    hot[40, 50] = 4000
+    fields = {
+        "noise": rng.poisson(100, y.shape),
+        "vignetted": rng.poisson(1000 * (1 - x**2 - y**2)),
+        "few photons": rng.poisson(0.05, y.shape),
+        "a hot pixel": hot,
+        "glass": rng.normal([230, 220, 235], 2, (160, 160, 3)),
+        "black": np.zeros(y.shape),
+        "missing": np.full(y.shape, np.nan),
+        "tiny": np.eye(3),
+    }
+    assert [name for name, field in fields.items() if find_nuclei(field, diameter).labels.any()] == []
+
+
+def test_a_lone_nucleus_is_found():
+    truth = (nuclei() == 1).astype(int)
+    assert_found(truth, find_nuclei(fluorescent(truth)).labels)
+
+
+def test_a_given_diameter_chooses_between_spots_and_their_nuclei():
+    truth = nuclei(3)
+    y, x = np.indices(truth.shape)
+    spots = (np.hypot(y % 20 - 10, x % 20 - 10) < 3.5) & (truth > 0)
+    image = 300 * (truth > 0) + 600 * spots + np.random.default_rng(0).normal(100, 5, truth.shape)
+    assert find_nuclei(image, 60).labels.max() == 8
+    assert find_nuclei(image, 7).labels.max() > 30
+
+
+def test_implausible_outlines_are_doubted():
+    assert "bright field" in find_nuclei(stained(nuclei())[..., 1]).doubt
+    y, x = np.indices((200, 200))
+    packed = (np.hypot(y % 30 - 14.5, x % 16 - 7.5) < 10) & (y < 180)  # in rows, pressed together
+    assert "crowded" in find_nuclei(1.0 * packed, 20).doubt
+    threads = np.abs(ndimage.gaussian_filter(np.random.default_rng(0).normal(size=y.shape), 7)) < 0.008
+    assert find_nuclei(1.0 * threads).doubt is not None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["fluorescent", "stained", "bright"])
+def test_real_fields(real_data, name):
+    folder = real_data("fields") / name
+    paths = sorted((folder / "images").iterdir())[5::8]
+    results = [find_nuclei(np.asarray(Image.open(path))) for path in paths]
+    assert [result.doubt is not None for result in results] == [name == "bright"] * len(paths)
+    if name != "bright":
+        true = sum(len(np.unique(Image.open(folder / "masks" / path.name))) - 1 for path in paths)
+        assert sum(result.labels.max() for result in results) == pytest.approx(true, rel=0.3)
