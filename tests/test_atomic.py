@@ -1,10 +1,12 @@
+import errno
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from rotrbm._atomic import atomic_path, clear_stale, discard, once_written, together
+from rotrbm._atomic import atomic_path, clear_stale, discard, keep_copy, once_written, together
 
 
 def write(path, text):
@@ -81,3 +83,28 @@ def test_an_error_names_the_users_file(tmp_path):
         write(tmp_path / "a", "new")
         (tmp_path / "a").mkdir()
     assert ".part-" not in str(caught.value) and caught.value.filename == str(tmp_path / "a")
+
+
+@pytest.mark.parametrize("no_locks", [errno.ENOLCK, errno.ENOSYS])
+def test_writing_works_on_a_share_without_locks_or_permissions(tmp_path, monkeypatch, recwarn, no_locks):
+    def refusing(code):
+        def refuse(*arguments, **options):
+            raise OSError(code, os.strerror(code))
+
+        return refuse
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refusing(no_locks))
+    monkeypatch.setattr(os, "chmod", refusing(errno.EPERM))
+    monkeypatch.setattr(os, "fsync", refusing(errno.EINVAL))
+    write(tmp_path / "a", "old")
+    with together():
+        write(tmp_path / "a", "new")
+        clear_stale(tmp_path)  # it cannot tell that this run is alive, so it must leave it alone
+    assert contents(tmp_path) == {"a": "new"} and not recwarn
+
+
+def test_a_copy_replaces_no_other(tmp_path):
+    for text in ("one", "two", "two"):
+        write(tmp_path / "a.csv", text)
+        keep_copy(tmp_path / "a.csv")
+    assert contents(tmp_path) == {"a.csv": "two", "a-1.csv": "one", "a-2.csv": "two"}

@@ -2,24 +2,29 @@
 
 New files wait under hidden names that start with ``.part-TOKEN``. Their writer locks ``.part-TOKEN.lock``,
 and the system frees that lock however the process ends, which is how a killed run is told from a live one.
+A network share may have no locks and no permissions, and writing works there too.
 """
 
+import errno
+import filecmp
+import itertools
 import os
 import re
 import secrets
 import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import IO
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from ._errors import InputError
 
 _PART = re.compile(r"\.part-[0-9a-f]{12}(?=[-.]|$)")
-# What a lock raises if another holds it, or if the file system has no locks.
-_NO_LOCK = (OSError, NotImplementedError)
 
 
 class _Transaction(ExitStack):
@@ -38,8 +43,10 @@ class _Transaction(ExitStack):
         folder = next(filter(target.is_relative_to, self._folders), target.parent)
         if folder not in self._folders:
             folder.mkdir(parents=True, exist_ok=True)
-            with suppress(*_NO_LOCK):
-                self.enter_context(_locked(folder / f"{self._prefix}.lock"))
+            lock = folder / f"{self._prefix}.lock"
+            self.callback(_remove_lock, lock)
+            with suppress(Timeout):  # `clear_stale` holds it for a moment
+                self.enter_context(locked(lock))
             self._folders.append(folder)
         temporary = folder / f"{self._prefix}-{secrets.token_hex(6)}{target.suffix}"
         self.callback(temporary.unlink, missing_ok=True)
@@ -119,8 +126,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary = transaction.temporary_for(target)
         yield temporary
         with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
+            sync(file)
+        with suppress(OSError):  # if there is no old file, or the file system has no permissions
             shutil.copymode(target, temporary)
         transaction.written.append((temporary, target, os.fspath(path)))
 
@@ -129,20 +136,59 @@ def clear_stale(folder: Path) -> None:
     """Remove what killed runs left in ``folder``. What a live run is writing stays."""
     for path in list(folder.glob(".part-*")):
         if found := _PART.match(path.name):
-            with suppress(*_NO_LOCK), _locked(folder / f"{found[0]}.lock"):
-                path.unlink(missing_ok=True)
+            lock = folder / f"{found[0]}.lock"
+            with suppress(OSError):
+                with locked(lock) as held:
+                    if held:
+                        path.unlink(missing_ok=True)
+                _remove_lock(lock)
+
+
+def keep_copy(path: Path) -> Path:
+    """Copy ``NAME.EXT`` to the first free one of ``NAME-1.EXT``, ``NAME-2.EXT``..., unless one equals it."""
+    copies = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    copy = next(copy for copy in copies if not copy.exists() or filecmp.cmp(path, copy, shallow=False))
+    with atomic_path(copy) as temporary:
+        shutil.copyfile(path, temporary)
+    return copy
+
+
+def sync(file: IO[bytes]) -> None:
+    """Wait until what was written is on the disk, where the file system can tell."""
+    try:
+        os.fsync(file.fileno())
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path)
-    lock.acquire(blocking=False)
-    try:
-        yield
-    finally:
-        lock.release()
-        with suppress(OSError):
-            path.unlink()
+def locked(path: Path) -> Iterator[bool]:
+    """Hold the lock at ``path``, or raise ``filelock.Timeout``. It gives False where there are no locks."""
+    with ExitStack() as stack:
+        try:
+            _try_locking_in(path.parent)
+            stack.enter_context(FileLock(path, timeout=0))
+            held = True
+        except Timeout:
+            raise
+        except OSError:
+            held = False
+        yield held
+
+
+def _try_locking_in(folder: Path) -> None:
+    """Raise OSError if there are no locks. Releases of filelock take that for a held lock, or imitate one."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with tempfile.TemporaryFile(dir=folder) as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _remove_lock(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 @contextmanager
