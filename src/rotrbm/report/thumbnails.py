@@ -8,6 +8,7 @@ import base64
 import colorsys
 import io
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Thumbnails:
     """Draws ``images`` for a page. Over ``most_channels`` channels are blended into one colour picture."""
 
     def __init__(
-        self, model: Encoder, images: ImageSet, pose: Pose | None, most_channels: float = math.inf
+        self, model: Encoder | None, images: ImageSet, pose: Pose | None, most_channels: float = math.inf
     ) -> None:
         self._model = model
         self._images = images
@@ -72,6 +73,16 @@ class Thumbnails:
     def sheet_of(self, squares: np.ndarray) -> dict[str, Any]:
         """``planes``, one JPEG of colour or one of each channel, and each thumbnail's ``ranges`` in them."""
         unit = self._in_shared_range(resized(squares.reshape(*squares.shape[:3], -1), self._tile))
+        return self._planes(
+            unit, lambda tiles: data_uri(pictures.mosaic(tiles, min(_COLUMNS, len(tiles))), "jpeg")
+        )
+
+    def closeup(self, pixels: np.ndarray) -> dict[str, Any]:
+        """A sheet of one (h, w, channels) image, at its own ``size`` and without loss."""
+        sheet = self._planes(self._in_shared_range(pixels[None]), lambda tiles: data_uri(tiles[0]))
+        return sheet | {"size": [pixels.shape[1], pixels.shape[0]]}
+
+    def _planes(self, unit: np.ndarray, source_of: Callable[[np.ndarray], str]) -> dict[str, Any]:
         planes = [unit] if self._colour else np.split(unit, unit.shape[3], axis=3)
         sources, ranges = [], []
         for plane in planes:
@@ -79,12 +90,12 @@ class Thumbnails:
             plane -= low
             plane *= 255 / np.maximum(high - low, 1e-6)
             tiles = np.rint(plane, out=plane).astype(np.uint8)
-            sources.append(data_uri(pictures.mosaic(tiles, min(_COLUMNS, len(tiles))), "jpeg"))
+            sources.append(source_of(tiles))
             ranges.append(np.stack([low.ravel(), high.ravel()], axis=1).astype(float).round(4).tolist())
         return {"planes": sources, "ranges": ranges}
 
     def _squares(self, rows: np.ndarray, view: str) -> np.ndarray:
-        if view == "original" or self._pose is None:
+        if view == "original" or self._pose is None or self._model is None:
             return resized(self._images.squares(rows), self._tile)
         return pictures.aligned(self._model, self._images.squares(rows), self._pose, rows, self._tile)
 

@@ -61,12 +61,14 @@ function levels([low, high], floor, stretch) {
 
 function compose({ sheet, place }, channel, stretch) {
   const { tile, columns, channels } = look;
-  const out = new ImageData(tile, tile), to = out.data;
+  const [width, height] = sheet.size ?? [tile, tile]; // a close-up has its own
+  if (scratch.canvas.width !== width || scratch.canvas.height !== height) Object.assign(scratch.canvas, { width, height });
+  const out = new ImageData(width, height), to = out.data;
   const all = sheet.bitmaps.map((_, plane) => plane), planes = look.colour || channel < 0 ? all : [channel];
   const from = look.colour && channel >= 0 ? [channel, channel, channel] : [0, 1, 2];
   for (const plane of planes) {
-    scratch.drawImage(sheet.bitmaps[plane], (place % columns) * tile, Math.floor(place / columns) * tile, tile, tile, 0, 0, tile, tile);
-    const pixels = scratch.getImageData(0, 0, tile, tile).data;
+    scratch.drawImage(sheet.bitmaps[plane], (place % columns) * tile, Math.floor(place / columns) * tile, width, height, 0, 0, width, height);
+    const pixels = scratch.getImageData(0, 0, width, height).data;
     const { tint, floor } = planes.length > 1 ? channels[plane] : { tint: [1, 1, 1], floor: 0 };
     const shown = levels(sheet.ranges[plane][place], floor, stretch);
     for (let at = 0; at < to.length; at += 4) {
