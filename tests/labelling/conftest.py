@@ -6,10 +6,10 @@ from threadpoolctl import threadpool_limits
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.images import as_image_set
+from rotrbm.labelling.identity import identify
 from rotrbm.labelling.learning import Learning
-from rotrbm.labelling.page import describe, render_page, thumbnails_for
-from rotrbm.labelling.server import create_app
+from rotrbm.labelling.page import Pictures, describe, render_page
+from rotrbm.labelling.server import App
 from rotrbm.labelling.store import LabelStore
 
 
@@ -21,25 +21,35 @@ def one_thread(monkeypatch):
         yield
 
 
-@cache
-def encoded():
-    model, images = fitted(), as_image_set(shapes())
+def encode(images, model):
     table = analysis.tabulate(model, images)
     clustering = rotrbm.InvariantClustering(3, encoder=model, random_state=0)
-    clustering.fit(shapes().images, features=table.features)
+    clustering.fit(images, features=table.features)
     return table.features, describe(model, images, table, clustering, 0)
+
+
+@cache
+def encoded(each):
+    return encode(shapes(each), fitted())
 
 
 @pytest.fixture
 def application(tmp_path):
-    """Makes the application for the 48 shapes. Its token is "secret", and its files are in ``tmp_path``."""
+    """Makes the application for shapes, or for other ``images``, with the token "secret", in ``tmp_path``."""
 
-    def make(given=None, first_id=None):
-        features, data = encoded()
+    def make(given=None, first_id=None, each=16, images=None):
+        features, data = encoded(each) if images is None else encode(images, fitted())
+        images = shapes(each) if images is None else images
         data = data | {"ids": [first_id or data["ids"][0], *data["ids"][1:]]}
-        store = LabelStore(tmp_path, data["ids"], given)
-        learning = Learning(fitted(), features, store, 0)
-        thumbnails = thumbnails_for(fitted(), as_image_set(shapes()), data)
-        return create_app(render_page("shapes", data), store, learning, thumbnails, "secret")
+        identities = [
+            image._replace(id=name) for image, name in zip(identify(images), data["ids"], strict=True)
+        ]
+        store = LabelStore(tmp_path / "labels.csv", identities, given)
+        pictures = Pictures(fitted(), images, data)
+        app = App(
+            render_page("shapes", pictures, data), store, pictures, Learning(fitted(), features, store, 0)
+        )
+        app.token = "secret"
+        return app
 
     return make

@@ -1,6 +1,8 @@
 """The labelling page in headless Chromium."""
 
 import csv
+import logging
+import queue
 import subprocess
 import sys
 import threading
@@ -13,7 +15,9 @@ from report import chromium
 from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
 from werkzeug.serving import make_server
 
+import rotrbm
 from rotrbm.cli import main
+from rotrbm.labelling.blind import label_blindly
 
 browser, visit = chromium.browser, chromium.visit
 pytestmark = pytest.mark.slow
@@ -23,6 +27,7 @@ KINDS = ("ell", "fork", "hook")
 @pytest.fixture
 def serve(application):
     servers = []
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
     def start(**options):
         servers.append(server := make_server("127.0.0.1", 0, application(**options), threaded=True))
@@ -80,6 +85,31 @@ def find(page, text):
     page.keyboard.press("Escape")
 
 
+def one_of_each(each=16):
+    return [kind if k % each == 0 else "" for k, kind in enumerate(shapes(each).labels)]
+
+
+def key_for(name):
+    return str(1 + KINDS.index(name.partition("/")[0]))
+
+
+def labelled(page):
+    return int(settled(page).locator("#progress").text_content().split()[0])
+
+
+def on_screen(tiles):
+    """The names of the tiles whose middles are inside the scrolled part of the page."""
+    main = tiles.page.locator("main").bounding_box()
+    boxes = tiles.locator("canvas").evaluate_all("all => all.map(tile => tile.getBoundingClientRect())")
+    inside = [main["y"] < box["y"] + box["height"] / 2 < main["y"] + main["height"] for box in boxes]
+    return [name for name, shown in zip(names(tiles), inside, strict=True) if shown]
+
+
+def review(page, kind):
+    page.locator(".class .total").nth(KINDS.index(kind)).click()
+    expect(settled(page).locator("#confirm-all")).to_have_attribute("aria-disabled", "false")
+
+
 def edit(page, name):
     page.get_by_label(f"Rename, merge or delete {name}", exact=True).click()
 
@@ -123,13 +153,17 @@ def test_label_kill_resume_and_predict(visit, command, tmp_path):
 
 
 def test_suggestions_are_labelled_by_keys_and_undone(visit, serve, tmp_path):
-    page = visit(serve(given=[kind if k % 16 == 0 else "" for k, kind in enumerate(shapes().labels)]))
+    page = visit(serve(given=one_of_each()))
     tiles, press = page.locator("#suggested .tile"), page.keyboard.press
     expect(tiles.first).to_be_focused()
     batch = names(tiles)
-    keys = [str(1 + KINDS.index(name.partition("/")[0])) for name in batch]
+    keys = list(map(key_for, batch))
     press("1" if keys[0] != "1" else "2")
     press("Control+z")
+    expect(page.locator("#name")).to_have_text(batch[0])
+    assert labelled(page) == 3
+    press("Control+Shift+z")
+    expect(page.locator("#progress")).to_have_text("4 of 48 images labelled")
     expect(page.locator("#name")).to_have_text(batch[0])
     for key in keys[:-1]:
         press(key)
@@ -145,7 +179,7 @@ def test_groups_are_labelled_and_classes_edited(visit, serve, tmp_path):
     page, path = visit(serve(first_id=NAME)), tmp_path / "labels.csv"
     page.click("[data-tab=cluster]")
     page.locator(".cluster:has([title^=hook]) .select").click()
-    name_as(page, LABEL)
+    name_as(settled(page), LABEL)
     assert column(path) == dict.fromkeys(shapes().ids[32:], LABEL)
     expect(page.locator(".cluster:has([title^=hook]) .share")).to_have_text(f"Of 16 labelled: 100% {LABEL}")
 
@@ -156,7 +190,7 @@ def test_groups_are_labelled_and_classes_edited(visit, serve, tmp_path):
     alike = names(page.locator("#gathered .tile"))
     assert set(alike[:15]) == set(shapes().ids[1:16]) and not set(alike) & set(column(path))
     page.locator("#gathered .tile").first.click()
-    name_as(page, "b")
+    name_as(settled(page), "b")
     assert {name for name, label in column(path).items() if label == "b"} == set(alike[1:])
 
     edit(page, "b")
@@ -185,7 +219,7 @@ def test_a_wrong_label_is_doubted_and_two_tabs_agree(visit, serve, tmp_path):
     expect(two.locator("#confirm-all")).to_have_text("Confirm 2 as hook")
     two.route("**/api/labels", lambda route: route.fulfill(json={"version": 0}))  # it hears nothing
 
-    one.click("#doubted .tile")
+    settled(one).click("#doubted .tile")
     one.keyboard.press("1")
     expect(one.locator("#doubted-section .empty")).to_be_visible()
     find(one, "hook/47")
@@ -204,3 +238,242 @@ def test_forty_classes_on_a_phone(visit, serve, tmp_path):
     expect(tile).to_have_text("kind 37")
     assert column(tmp_path / "labels.csv")[names(tile)[0]] == "kind 37"
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_only_what_has_been_on_screen_is_confirmed(visit, serve, tmp_path):
+    page = visit(serve(given=one_of_each(90), each=90))
+    tiles = page.locator("#review .tile")
+    review(page, "fork")
+    first = on_screen(tiles)
+    assert 0 < len(first) < 40
+    expect(page.locator("#confirm-all")).to_have_text(f"Confirm {len(first)} as fork")
+
+    # The second click comes when the next screen is up, as it does with a fast server or a slow finger.
+    page.locator("#confirm-all").hover()
+    for clicks in (1, 2):
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+        expect(page.locator("#progress")).to_have_text(f"{3 + len(first)} of 270 images labelled")
+        expect(settled(page).locator("#confirm-all")).to_have_attribute("aria-disabled", "false")
+    assert labelled(page) == 3 + len(first) and set(first) < set(column(tmp_path / "labels.csv"))
+
+    tiles.first.hover()
+    page.mouse.wheel(0, 400)
+    expect(page.locator("#confirm-all")).to_have_text("Confirm 40 as fork")
+    assert names(tiles)[0] not in on_screen(tiles)
+    page.locator("#confirm-all").focus()
+    page.keyboard.down("Enter")
+    expect(page.locator("#progress")).to_have_text(f"{43 + len(first)} of 270 images labelled")
+    expect(settled(page).locator("#confirm-all")).to_have_attribute("aria-disabled", "false")
+    page.keyboard.down("Enter")  # it is still held
+    page.keyboard.up("Enter")
+    assert labelled(page) == 43 + len(first)
+
+
+def test_a_new_screen_starts_at_the_top(visit, serve):
+    page = visit(serve(given=one_of_each(90), each=90))
+    tiles = page.locator("#review .tile")
+    review(page, "ell")
+    for button in ("#confirm-all", "#review-next"):
+        before = names(tiles)
+        tiles.first.hover()
+        page.mouse.wheel(0, 400)
+        expect(page.locator("#confirm-all")).to_have_text("Confirm 40 as ell")
+        assert page.locator("main").evaluate("main => main.scrollTop") > 0
+        page.click(button)
+        assert names(settled(page).locator("#review .tile")) != before
+        assert page.locator("main").evaluate("main => main.scrollTop") == 0
+
+
+def test_a_held_key_or_a_double_click_labels_one_image(visit, serve):
+    page = visit(serve(given=one_of_each()))
+    for _ in range(15):
+        page.keyboard.down("2")
+    page.keyboard.up("2")
+    assert labelled(page) == 4
+    page.get_by_title("Label the selection as hook").dblclick()
+    assert labelled(page) == 5
+    page.locator("#suggested .tile").nth(10).click()
+    for _ in range(5):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    assert labelled(page) == 6
+    page.dblclick("#accept")
+    assert labelled(page) == 7
+
+
+def test_a_selection_that_is_hidden_in_another_cluster_is_not_labelled(visit, serve, tmp_path):
+    page = visit(serve(given=one_of_each()))
+    page.click("[data-tab=cluster]")
+    ells, hooks = (page.locator(f".cluster:has([title^={kind}])") for kind in ("ell", "hook"))
+    ells.locator(".more").click()
+    settled(page)
+    ells.locator(".tile").last.click()
+    ells.locator(".more").click()
+    hook = hooks.locator(".tile:not(:has(.given))").first
+    (name,) = names(hook)
+    hook.locator(".tick").click()
+    expect(page.locator("#selected")).to_have_text("2 selected")
+    settled(page).keyboard.press("3")
+    expect(page.locator("#unseen-title")).to_have_text("1 of the 2 selected images is out of sight")
+    assert labelled(page) == 3
+    page.get_by_role("button", name="Label the 1 in sight").click()
+    assert labelled(page) == 4 and column(tmp_path / "labels.csv")[name] == "hook"
+
+
+def test_a_large_selection_is_labelled_once_it_was_seen_or_on_request(visit, serve):
+    page = visit(serve(given=one_of_each(90), each=90))
+    page.click("[data-tab=cluster]")
+    page.locator(".cluster:has([title^=hook]) .select").first.click()
+    settled(page).keyboard.press("3")
+    page.keyboard.press("Enter")  # "Show them", which labels nothing
+    assert labelled(page) == 3
+    page.keyboard.press("3")
+    page.click("#unseen-all")
+    assert labelled(page) > 80
+
+
+def test_the_class_under_review_stays_when_it_is_renamed_or_merged(visit, serve, tmp_path):
+    page = visit(serve(given=one_of_each()))
+    review(page, "hook")
+    shown = names(page.locator("#review .tile"))
+    edit(page, "hook")
+    page.fill("#new-name", "zigzag")
+    page.keyboard.press("Enter")
+    expect(page.locator("#confirm-all")).to_have_text(f"Confirm {len(shown)} as zigzag")
+    assert names(settled(page).locator("#review .tile")) == shown
+    edit(page, "zigzag")
+    page.select_option("#merge-into", "fork")
+    page.get_by_role("button", name="Merge into", exact=True).click()
+    expect(page.locator("#confirm-all")).to_have_text(f"Confirm {len(shown)} as fork")
+
+
+def test_a_doubted_label_that_was_kept_is_not_doubted_again(visit, serve):
+    given = ["hook", *shapes().labels[1:]]
+    page = visit(serve(given=given))
+    page.click("[data-tab=doubted]")
+    settled(page).click("#doubted .tile")
+    page.keyboard.press("Enter")
+    expect(page.locator("#doubted-section .empty")).to_be_visible()
+
+    page = visit(serve())  # another server, on the same folder
+    page.click("[data-tab=doubted]")
+    expect(page.locator("#doubted-section .empty")).to_be_visible()
+    page.click("#undo")
+    expect(page.locator("#doubted .tile")).to_have_text(["hooklooks like ell"])
+
+
+def test_random_images_show_no_guess_and_give_the_accuracy(visit, serve):
+    page = visit(serve(given=[kind if k % 16 < 4 else "" for k, kind in enumerate(shapes().labels)]))
+    tiles = page.locator("#suggested .tile")
+    expect(tiles.locator(".random")).to_have_count(8)
+    expect(tiles.locator(".guess")).to_have_count(16)
+    expect(page.locator("#accuracy")).to_have_text("not known yet")
+    expect(page.locator("#neighbours")).to_be_hidden()
+    assert "Predicted" not in page.locator("#facts").text_content()
+    assert sum(map(int, page.locator(".class .total").all_text_contents())) == 48
+    page.keyboard.press("Enter")
+    assert labelled(page) == 12
+
+    for name in names(tiles)[:8]:
+        page.keyboard.press(key_for(name))
+    settled(page).click("#check")
+    expect(settled(page).locator("#suggested .random")).to_have_count(24)
+    # The classifier is right on these shapes, so the last four labels are its only errors.
+    keys = [key_for(name) for name in names(tiles)]
+    for key in keys[:20] + [str(int(key) % 3 + 1) for key in keys[20:]]:
+        page.keyboard.press(key)
+    assert labelled(page) == 44
+    expect(page.locator("#curve circle")).to_have_count(2)
+    checks = int(page.locator("#interval").text_content().split()[-3])
+    expect(page.locator("#accuracy")).to_have_text(f"{int(100 * (checks - 4) / checks + 0.5)}%")
+    expect(page.locator("#verdict")).to_contain_text("Go on")
+
+
+def write_cells(folder, tiles=False):
+    """Twelve shapes of 120 px in a field, cut out by a mask or as tiles."""
+    cells = [draw(KINDS[k % 3], 50 * k, side=120, seed=k) for k in range(12)]
+    field = np.block([cells[:4], cells[4:8], cells[8:]])
+    numbers = 1 + np.arange(12).reshape(3, 4).repeat(120, 0).repeat(120, 1)
+    Image.fromarray(field).save(folder / "field.png")
+    Image.fromarray((numbers * (field > 0)).astype(np.uint8)).save(folder / "mask.png")
+    cutting = {"tiles": 120} if tiles else {"masks": folder / "mask.png"}
+    return rotrbm.open_images(folder / "field.png", size=32, **cutting)
+
+
+@pytest.mark.parametrize("tiles", [False, True])
+def test_the_large_view_has_every_pixel_and_shows_the_place_in_the_field(visit, serve, tmp_path, tiles):
+    cells = write_cells(tmp_path, tiles)
+    page = visit(serve(given=[*KINDS, *[""] * 9], images=cells))
+    batch = names(page.locator("#suggested .tile"))
+    expect(page.locator("#panel-field")).to_have_text("in field.png")
+    page.keyboard.press("v")
+    row = cells.ids.tolist().index(batch[0])
+    canvas = settled(page).locator("#large-stage canvas")
+    shown = np.array(
+        canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+    )
+    original = cells.original(row).pixels
+    assert min(original.shape) > 64
+    assert np.abs(shown[::4].reshape(original.shape) - original).max() <= 3
+
+    field, frame = (page.locator(f"#large-field {part}").bounding_box() for part in ("img", ".frame"))
+    across = (frame["x"] + frame["width"] / 2 - field["x"]) / field["width"]
+    down = (frame["y"] + frame["height"] / 2 - field["y"]) / field["height"]
+    assert (int(3 * down), int(4 * across)) == divmod(row, 4)
+
+    page.keyboard.press("2")
+    expect(page.locator("#large-title")).to_have_text(batch[1])
+    assert labelled(page) == 4 and column(tmp_path / "labels.csv")[batch[0]] == "fork"
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#large-caption")).to_have_text("fork")
+
+
+def test_a_spreadsheets_edit_is_told_in_the_page(visit, serve, tmp_path):
+    page = visit(serve(given=one_of_each()))
+    path = tmp_path / "labels.csv"
+    page.keyboard.press("1")
+    settled(page)
+    sheet = path.read_text()
+    page.keyboard.press("1")
+    assert labelled(page) == 5
+    path.write_text(sheet.replace("hook/32.png,hook", "hook/32.png,fork"))
+    expect(page.locator("#notice")).to_contain_text("Edits taken in: 1")
+    page.click("#undo")
+    assert labelled(page) == 5 and column(path)["hook/32.png"] == "hook"
+
+
+def test_the_blind_page_gives_nothing_away_and_resumes(visit, tmp_path):
+    cells = write_cells(tmp_path)
+    addresses, results = queue.Queue(), queue.Queue()
+
+    def start(rows):
+        def ask():
+            options = {"open_browser": False, "announce": addresses.put}
+            results.put(label_blindly(cells.take(rows), KINDS, tmp_path / "audit", **options).tolist())
+
+        threading.Thread(target=ask, daemon=True).start()
+        return visit(addresses.get(timeout=60))
+
+    page = start([4, 0, 2])
+    expect(page.locator("#stage-field")).to_have_text("in its field")
+    assert "field.png" not in page.content() and "#obj" not in page.content()
+    for _ in range(5):
+        page.keyboard.down("1")
+    page.keyboard.up("1")
+    assert labelled(page) == 1 and column(tmp_path / "audit/answers.csv") == {"field.png#obj5": "ell"}
+    page.keyboard.press("Control+z")
+    expect(page.locator("#position")).to_have_text("Image 1")
+    for key in "21":
+        settled(page).keyboard.press(key)
+    expect(page.locator("#done")).to_be_disabled()
+    name_as(settled(page), "debris")
+    page.click("#done")
+    expect(page.locator("#finished")).to_be_visible()
+    assert results.get(timeout=60) == ["fork", "ell", "debris"]
+
+    page = start([2, 5, 4, 0])
+    expect(page.locator("#position")).to_have_text("Image 2")
+    page.get_by_role("button", name="3 hook").click()
+    page.click("#done")
+    assert results.get(timeout=60) == ["debris", "hook", "fork", "ell"]

@@ -1,17 +1,23 @@
 """What the server refuses, and what it keeps between starts."""
 
+import socket
+import threading
+
 import numpy as np
 import pytest
 from analysis.shapes import fitted, shapes
 
 from rotrbm import InputError, load
 from rotrbm.analysis.exploring.layout import shared_cells
-from rotrbm.labelling import cache
+from rotrbm.labelling.accuracy import Check, assess
+from rotrbm.labelling.folder import Folder, fingerprint, keep, recall
+from rotrbm.labelling.identity import identify
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.server import claimed
 from rotrbm.labelling.store import LabelStore
 
-TOKEN, CHANGE = {"X-Token": "secret"}, {"name": "x", "rows": [0]}
+TOKEN = {"X-Token": "secret"}
+CHANGE = {"name": "x", "rows": [0]}
 
 
 def test_only_its_own_page_is_answered(application, tmp_path):
@@ -51,6 +57,30 @@ def test_bad_requests_get_one_line(application):
         assert response.status_code in (400, 409) and response.mimetype == "text/plain", (what, body)
 
 
+@pytest.mark.parametrize("start", ["[", '{"a":'])
+def test_deeply_nested_json_is_a_bad_request(application, start):
+    client = application().test_client()
+    body = start * 200_000 + "1" + ("]" if start == "[" else "}") * 200_000
+    response = client.post("/api/add", data=body, headers=TOKEN, content_type="application/json")
+    assert response.status_code == 400
+
+
+def test_a_request_without_the_token_is_refused_before_its_body_comes(application, tmp_path):
+    app = application()
+    with claimed(tmp_path, 0) as listener:
+        server = threading.Thread(target=app.serve, args=(listener, lambda address: None, False))
+        server.start()
+        try:
+            with socket.create_connection(listener.getsockname(), timeout=20) as connection:
+                connection.sendall(
+                    b"POST /api/add HTTP/1.1\r\nHost: localhost\r\nContent-Length: 200000000\r\n\r\n"
+                )
+                assert connection.recv(12) == b"HTTP/1.1 403"
+        finally:
+            app.finished.set()
+            server.join()
+
+
 def test_a_folder_and_a_port_have_one_server(tmp_path):
     with claimed(tmp_path, 0) as listener:
         host, port = listener.getsockname()
@@ -61,37 +91,77 @@ def test_a_folder_and_a_port_have_one_server(tmp_path):
             pass
 
 
+def learning_from(folder, given=None):
+    store = LabelStore(folder / "labels.csv", identify(shapes()), given)
+    return store, Learning(fitted(), fitted().transform(shapes()), store, 0)
+
+
 def test_the_classifier_on_disk_follows_the_labels(tmp_path):
-    store, path = LabelStore(tmp_path, shapes().ids.tolist(), shapes().labels.tolist()), tmp_path / "c.rotrbm"
-    learning = Learning(fitted(), fitted().transform(shapes()), store, 0)
-    with learning.saving_to(path):
+    store, learning = learning_from(tmp_path, shapes().labels.tolist())
+    folder = Folder(tmp_path)
+    with learning.saving_to(folder):
         store.rename("ell", "fork", merge=True)
-    assert load(path).classes_.tolist() == ["fork", "hook"]
-    with learning.saving_to(path):
+    assert load(folder.classifier).classes_.tolist() == ["fork", "hook"]
+    with learning.saving_to(folder):
         store.delete("hook")
-    assert not path.exists()
+    assert not folder.classifier.exists()
 
 
 def test_suggestions_from_an_older_fit_leave_out_what_is_labelled_since(tmp_path):
-    store = LabelStore(tmp_path, shapes().ids.tolist())
-    learning = Learning(fitted(), fitted().transform(shapes()), store, 0)
+    store, learning = learning_from(tmp_path)
     first = learning.suggest(6, [])
     store.add("x", first[:3])
     second = learning.suggest(6, first[3:4])
     assert second[:2] == first[4:] and len(set(second) - set(first)) == 4
 
 
+def test_a_random_image_is_scored_by_the_guess_made_before_its_label(tmp_path):
+    truth = shapes().labels
+    store, learning = learning_from(tmp_path, [kind if k in (0, 16) else "" for k, kind in enumerate(truth)])
+    drawn = learning.draw(24)
+    assert learning.draw(8) == drawn[:8], "one that is passed over comes back"
+    assert not set(drawn) & {0, 16, *learning.suggest(48, [])}
+    for kind in ("hook", "ell", "fork"):
+        store.add(kind, [row for row in drawn if truth[row] == kind], learning.guesses())
+        learning.predictions()
+    # The classifier now has every hook right, but it knew of none when it guessed.
+    n_hooks = sum(truth[drawn] == "hook")
+    assert n_hooks > 3 and [check.right for check in store.snapshot.checks] == [False] * n_hooks + [True] * (
+        24 - n_hooks
+    )
+
+    store.label([(truth[row], [row]) for row in learning.suggest(10, [])], guesses=learning.guesses())
+    assert len(store.snapshot.checks) == 24
+
+
+def test_the_interval_holds_a_steady_accuracy_and_the_verdict_follows_the_curve():
+    rng = np.random.default_rng(0)
+
+    def assessed(chances):
+        return assess([Check(3 * k, right) for k, right in enumerate(rng.random(len(chances)) < chances)])
+
+    steady = [assessed(np.full(120, 0.7)) for _ in range(300)]
+    assert np.mean([result["low"] <= 0.7 <= result["high"] for result in steady]) > 0.92
+    assert np.mean([result["verdict"] == "flat" for result in steady]) > 0.75
+    rising = [assessed(np.linspace(0.1, 0.9, 120)) for _ in range(100)]
+    assert np.mean([result["verdict"] == "rising" for result in rising]) > 0.9
+    assert assessed(np.ones(120))["verdict"] == "good"
+    assert assessed(np.ones(20))["verdict"] == "unclear"
+    assert assessed(np.ones(10)) == {"verdict": "unknown", "needed": 6, "curve": []}
+
+
 def test_the_cache_goes_stale_with_its_files(tmp_path):
     (masks := tmp_path / "masks").mkdir()
     (masks / "a").write_text("1")
-    path, key = tmp_path / "cache.npz", cache.fingerprint([masks], 0)
-    cache.keep(path, key, np.eye(2), {"ids": ["é"]})
-    assert cache.recall(path, cache.fingerprint([masks], 0))[1] == {"ids": ["é"]}
-    assert cache.recall(path, cache.fingerprint([masks], 1)) is None
+    path = tmp_path / "cache.npz"
+    key = fingerprint([masks], 0)
+    keep(path, key, np.eye(2), {"ids": ["é"]})
+    assert recall(path, fingerprint([masks], 0))[1] == {"ids": ["é"]}
+    assert recall(path, fingerprint([masks], 1)) is None
     (masks / "a").write_text("12")
-    assert cache.recall(path, cache.fingerprint([masks], 0)) is None
+    assert recall(path, fingerprint([masks], 0)) is None
     path.write_bytes(path.read_bytes()[:200])
-    assert cache.recall(path, key) is None
+    assert recall(path, key) is None
 
 
 def test_a_large_set_shares_cells_among_like_images():

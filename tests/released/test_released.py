@@ -16,6 +16,7 @@ from released.cases import checkpointed, encoder_cases, single_layer_cases, writ
 import rotrbm
 from rotrbm.cli import main
 from rotrbm.rbm.training import Trainer
+from rotrbm.tables import read_table
 
 V1 = Path(__file__).with_name("v1")
 V2 = Path(__file__).with_name("v2")
@@ -159,7 +160,9 @@ def test_a_released_label_folder_resumes_with_its_labels_and_its_encoder(session
         server.send_signal(signal.SIGINT)
         said = server.communicate(timeout=60)[1]
     assert address.startswith("http://127.0.0.1:"), said
-    for now, then in [("labels.csv",) * 2, ("classes.json",) * 2, ("encoder.rotrbm", "encoder.model")]:
+    for now, then in [("classes.json",) * 2, ("encoder.rotrbm", "encoder.model")]:
         assert (session / "label" / now).read_bytes() == (V2 / "label" / then).read_bytes(), now
+    now, then = (read_table(path / "label/labels.csv")[["id", "label"]] for path in (session, V2))
+    assert now.equals(then)
     classes = rotrbm.load(session / "label/classifier.rotrbm").classes_
     assert classes.tolist() == ["=three", "rod", "star, small", "vier Blätter"]

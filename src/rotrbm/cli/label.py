@@ -1,24 +1,30 @@
 """``rotrbm label``."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .._errors import InputError
 from ._console import counted, say
 from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
-    from ..labelling.cache import Encoded
+    from ..estimators import Encoder, InvariantClassifier
+    from ..images import ImageSet
+    from ..labelling.folder import Cached, Folder
+    from ..labelling.identity import Identity
+    from ..labelling.store import LabelStore
     from ._job import Job
 
-_LABELS = "labels.csv"
-_CLASSIFIER = "classifier.rotrbm"
-_ENCODER = "encoder.rotrbm"
-_ENCODER_OPTIONS = "encoder.json"
-_CACHE = "cache.npz"
+Port = Annotated[
+    int,
+    typer.Option("--port", metavar="N", min=0, max=65_535, help="By default a free one.", show_default=False),
+]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")]
 
 
 def label(
@@ -28,110 +34,184 @@ def label(
     ],
     fitting: Fitting,
     reading: Reading,
-    port: Annotated[
-        int,
-        typer.Option(
-            "--port", metavar="N", min=0, max=65_535, help="By default a free one.", show_default=False
-        ),
-    ] = 0,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    port: Port = 0,
+    no_browser: NoBrowser = False,
     clusters: ClusterCount = None,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
-    """Label images in a browser, while a classifier learns from them. The same command resumes."""
-    import secrets
-    import threading
-    import webbrowser
+    """Label images in a browser, while a classifier learns from them. The same command resumes.
 
+    If MODEL is a classifier, it keeps all that it has learned, and adds the new labels.
+    """
+    from ..labelling.folder import Folder
     from ..labelling.learning import Learning
-    from ..labelling.page import render_page, thumbnails_for
-    from ..labelling.server import HOST, claimed, create_app, serve
-    from ..labelling.store import LabelStore
+    from ..labelling.page import Pictures, render_page
+    from ..labelling.server import App, claimed
+
+    folder = Folder(output)
+    if folder.has_labels:
+        if reading.labels not in (None, "none"):
+            say(f"{output} has labels already, so they are used in place of --labels.")
+        reading = replace(reading, labels="none", label_column=None)
+    options = [asdict(fitting), asdict(replace(reading, labels=None, label_column=None)), seed]
+    job = _job(folder, paths, reading, fitting, options, device)
+    job.check_cluster_count(clusters)
+
+    with claimed(output, port) as listener:
+        identities = _identities(job, folder, reading)
+        store, earlier = _store(job, folder, reading, identities)
+        features, overview = _encoded(job, folder, identities, options, clusters)
+        say("Preparing the classifier.")
+        learning = Learning(job.model, features, store, seed, earlier)
+        pictures = Pictures(job.model, job.images, overview)
+        app = App(render_page(job.source.resolve().name, pictures, overview), store, pictures, learning)
+        with learning.saving_to(folder):
+            app.serve(listener, _announce, open_browser=not no_browser)
+    if store.trouble:
+        raise InputError(f"{store.trouble} Then run this command again.")
+    if folder.labels.exists():
+        say(f"{folder.labels} holds {counted(store.n_listed, 'label')}.")
+    if folder.classifier.exists():
+        say(f"Apply the classifier with: rotrbm predict {folder.classifier} IMAGES -o predictions.csv")
+
+
+def _announce(address: str) -> None:
+    say("Label at this address. Each label is saved as you give it, and Ctrl-C stops the server.")
+    print(address, flush=True)
+
+
+def _job(
+    folder: "Folder",
+    paths: list[Path],
+    reading: Reading,
+    fitting: Fitting,
+    options: list[Any],
+    device: str | None,
+) -> "Job":
+    """The model is the one given, or the one that an earlier run left in ``folder``, or a new one."""
     from ._job import Job
     from ._outputs import check_file
 
-    if (output / _LABELS).exists():
-        if reading.labels not in (None, "none"):
-            say(f"{output / _LABELS} exists, so it is used in place of --labels.")
-        reading = replace(reading, labels="none", label_column=None)
+    seed = options[-1]
     job = Job(paths, reading, fitting, seed, device)
-    for name in (_LABELS, _CLASSIFIER, _CACHE):
-        check_file(output / name, job.inputs)
-    options = json.dumps(
-        [asdict(fitting), asdict(replace(reading, labels=None, label_column=None)), seed], default=str
-    )
-    if job.model_file is None and _fitted_with(output, options):
-        job = Job([output / _ENCODER, *paths], reading, Fitting(), seed, device)
-    elif job.model_file is None:
-        job.will_save_to(output / _ENCODER)
-    job.check_cluster_count(clusters)
-    ids, given = job.stack.ids.tolist(), job.stack.labels
+    for path in (folder.labels, folder.classifier, folder.cache):
+        if not (path == folder.classifier and folder.is_classifier(job.model_file)):
+            check_file(path, job.inputs)
+    if job.model_file is not None:
+        if job.classifier is None and folder.earlier.exists():
+            raise InputError(
+                f"The labels in {folder.path} add to a classifier, which has its own encoder; "
+                f"leave out {job.model_file}, or give another output."
+            )
+        return job
+    if folder.earlier.exists():
+        return Job([folder.earlier, *paths], reading, fitting, seed, device)
+    if folder.encoder.exists() and folder.encoder_options.exists():
+        fitted_with = json.loads(folder.encoder_options.read_bytes())
+        if _given(fitted_with) == _given(json.loads(json.dumps(options, default=str))):
+            return Job([folder.encoder, *paths], reading, Fitting(), seed, device)
+    job.will_save_to(folder.encoder)
+    return job
 
-    with claimed(output, port) as listener:
-        store = LabelStore(output, ids, None if given is None else given.tolist())
-        if given is not None:
-            say("Starting from those labels. To start without them, give --labels none.")
-        if store.n_absent:
-            say(f"Keeping {counted(store.n_absent, 'label')} of images that are not here.")
-        features, overview = _encoded(job, output, options, reading, clusters, seed)
-        say("Preparing the classifier.")
-        learning, token = Learning(job.model, features, store, seed), secrets.token_urlsafe(24)
-        page = render_page(job.source.resolve().name, overview)
-        app = create_app(page, store, learning, thumbnails_for(job.model, job.images, overview), token)
-        address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}"
-        with learning.saving_to(output / _CLASSIFIER):
-            say("Label at this address. Each label is saved as you give it, and Ctrl-C stops the server.")
-            print(address, flush=True)
-            if not no_browser:  # some browsers do not return until they are closed
-                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-            serve(app, listener)
-    if store.path.exists():
+
+def _given(options: list[Any]) -> list[Any]:
+    """``options`` without those that were not given, which differ from release to release."""
+    fitting, reading, seed = options
+    unset = {"exclude_edge": False, "skip_bad": False}  # as an earlier release stored them
+    pairs = (fitting | reading).items()
+    return [{name: value for name, value in pairs if value not in (None, unset.get(name))}, seed]
+
+
+def _identities(job: "Job", folder: "Folder", reading: Reading) -> "list[Identity]":
+    """What each image holds, from the cache unless a file or an option has changed."""
+    import numpy as np
+
+    from ..labelling.folder import fingerprint, keep, recall
+    from ..labelling.identity import Identity, identify
+
+    files = [Path(file).expanduser() for file in (*job.stack.paths, reading.masks, reading.points) if file]
+    key = fingerprint(files, job.stack.ids.tolist(), job.stack.settings, replace(reading, labels=None))
+    if cached := recall(folder.identities, key):
+        return [Identity(*fields) for fields in cached[1]]
+    identities = identify(job.stack, verbose=True)
+    keep(folder.identities, key, np.empty(0), identities)
+    return identities
+
+
+def _store(
+    job: "Job", folder: "Folder", reading: Reading, identities: "list[Identity]"
+) -> "tuple[LabelStore, InvariantClassifier | None]":
+    """The labels, and the classifier that they add to. If work would be lost, it refuses."""
+    from ..estimators import InvariantClassifier, load
+    from ..labelling.identity import file_digest
+    from ..labelling.sheet import read_sheet
+    from ..labelling.store import LabelStore
+
+    replaced: set[str] = set()
+    if folder.is_of_earlier_release:
+        labelled = {row.id for row in read_sheet(folder.labels)} & set(job.stack.ids.tolist())
+        replaced = folder.replaced_images(_earlier_readings(job, folder, reading), labelled)
+    given = None if job.stack.labels is None else job.stack.labels.tolist()
+    store = LabelStore(folder.labels, identities, given, replaced)
+    for copy in folder.take_over(store, job.source, None if job.classifier is None else job.model_file):
+        say(f"Kept the classifier that was here as {copy}, since it has learned from other labels.")
+    earlier = None
+    if folder.earlier.exists():
+        earlier = load(folder.earlier)
+        assert isinstance(earlier, InvariantClassifier)
+        store.inherit([str(name) for name in earlier.classes_], file_digest(folder.earlier)[:16])
+        say(f"Adding to a classifier that knows {len(earlier.classes_)} classes.")
+    store.refresh()
+
+    if given is not None:
+        say("Starting from those labels. To start without them, give --labels none.")
+    if store.n_absent:
+        say(f"Keeping {counted(store.n_absent, 'label')} of images that are not here.")
+    if store.n_set_aside:
         say(
-            f"{store.path} holds {counted(int((store.snapshot.codes >= 0).sum()) + store.n_absent, 'label')}."
+            f"Other images now have the names of {store.n_set_aside:,} of those, so their rows have left "
+            f"{folder.labels}. They come back with their own images."
         )
-    if (output / _CLASSIFIER).exists():
-        say(f"Apply the classifier with: rotrbm predict {output / _CLASSIFIER} IMAGES -o predictions.csv")
+    if store.notice:
+        say(f"{store.notice} Undo in the page takes the edits back.")
+    return store, earlier
 
 
-def _fitted_with(output: Path, options: str) -> bool:
-    """Whether an earlier run left an encoder with these options. Releases differ in those left unset."""
-    if not (output / _ENCODER).exists() or not (output / _ENCODER_OPTIONS).exists():
-        return False
-    defaults = {"exclude_edge": False, "skip_bad": False}  # as released; any other unset option is None
-    then, now = (
-        (
-            seed,
-            {
-                name: value
-                for name, value in (fitting | reading).items()
-                if value not in (None, defaults.get(name))
-            },
-        )
-        for fitting, reading, seed in map(json.loads, ((output / _ENCODER_OPTIONS).read_bytes(), options))
-    )
-    return then == now
+def _earlier_readings(job: "Job", folder: "Folder", reading: Reading) -> "Iterator[tuple[Encoder, ImageSet]]":
+    """Each model that an earlier release may have labelled with here, and the images as it reads them."""
+    from ._job import Job
+
+    if job.model_file is not None:
+        yield job.model, job.stack
+    cutting = {name: getattr(reading, name) for name in ("masks", "points", "points_unit", "skip_bad")}
+    for path in filter(Path.exists, (folder.encoder, folder.classifier)):
+        if path != job.model_file:
+            other = Job([path, job.source], Reading(labels="none", **cutting), Fitting(), 0, None)
+            yield other.model, other.stack
 
 
 def _encoded(
-    job: "Job", output: Path, options: str, reading: Reading, clusters: int | None, seed: int
-) -> "Encoded":
+    job: "Job", folder: "Folder", identities: "list[Identity]", options: list[Any], clusters: int | None
+) -> "Cached":
     """The features, clusters and map, from the cache unless the model, an image or an option has changed."""
-    from .._atomic import atomic_path
-    from .._errors import InputError
+    from .._atomic import atomic_path, keep_copy, together
     from ..analysis import tabulate
     from ..analysis.table import outlier_column
-    from ..labelling import cache
+    from ..labelling.folder import fingerprint, keep, recall
+    from ..labelling.identity import file_digest
     from ..labelling.page import describe
 
-    def key() -> str:
-        files = [job.model_file or output / _ENCODER, *job.stack.paths, reading.masks, reading.points]
-        sources = (Path(file).expanduser() for file in files if file)
-        return cache.fingerprint(sources, job.stack.ids.tolist(), job.stack.settings, clusters, seed)
+    seed = options[-1]
 
-    if job.model_file is not None and (encoded := cache.recall(output / _CACHE, key())):
-        job.ensure_reference(encoded[0])
-        return encoded
+    def key() -> str:
+        # A classifier that grows in place changes with each label, and its encoder does not.
+        model_file = folder.earlier if folder.earlier.exists() else job.model_file or folder.encoder
+        return fingerprint([], file_digest(model_file), identities, job.stack.settings, clusters, seed)
+
+    if job.model_file is not None and (cached := recall(folder.cache, key())):
+        job.ensure_reference(cached[0])
+        return cached
     model = job.fitted()
     if len(job.stack) < 2:
         raise InputError(f"{job.source} holds one image, and labelling needs more.")
@@ -140,11 +220,11 @@ def _encoded(
         job.ensure_reference(table.features)
         table = table.assign(**outlier_column(model, table.features))
     if job.model_file is None:
-        (output / _ENCODER_OPTIONS).unlink(missing_ok=True)
-        model.save(output / _ENCODER)
-        with atomic_path(output / _ENCODER_OPTIONS) as temporary:
-            temporary.write_text(options, "utf-8")
-    clustering = job.clustering(table.features, clusters)
-    encoded = table.features, describe(model, job.images, table, clustering, seed)
-    cache.keep(output / _CACHE, key(), *encoded)
-    return encoded
+        if folder.encoder.exists():
+            say(f"Kept the encoder that was here as {keep_copy(folder.encoder)}.")
+        with together(), atomic_path(folder.encoder_options) as temporary:
+            temporary.write_text(json.dumps(options, default=str), "utf-8")
+            model.save(folder.encoder)
+    overview = describe(model, job.images, table, job.clustering(table.features, clusters), seed)
+    keep(folder.cache, key(), table.features, overview)
+    return table.features, overview

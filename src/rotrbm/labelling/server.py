@@ -1,30 +1,38 @@
-"""The web server. Images are asked for by row number, so no request can name a file."""
+"""The web server. Images are asked for by row number, so no request can name a file.
+
+Werkzeug's server hands a request over before its body is read, so nothing is kept of one without the token.
+"""
 
 import logging
 import os
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 import flask
+import orjson
 from flask import request
 from werkzeug.exceptions import BadRequest, Forbidden, HTTPException
 from werkzeug.serving import make_server
 
+from .._atomic import locked
 from .._errors import InputError
-from ..report.thumbnails import Thumbnails
+from .accuracy import assess
 from .learning import Learning
+from .page import Pictures
 from .store import LabelStore
 
 HOST = "127.0.0.1"
 _MOST_ASKED = 256
 _MOST_SKIPPED = 500
 _LARGEST_REQUEST = 64 << 20
+_SECONDS_BETWEEN_LOOKS = 0.1
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
@@ -42,76 +50,153 @@ def claimed(folder: Path, port: int) -> Iterator[socket.socket]:
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise InputError(f"Port {port} cannot be used ({cause}); give another --port, or none.") from error
-    try:
-        with listener, filelock.FileLock(folder / ".lock", timeout=0):
-            yield listener
-    except filelock.Timeout:
-        raise InputError(f"{folder} is open in another rotrbm label; use its page, or stop it.") from None
+    with listener, ExitStack() as stack:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(locked(folder / ".lock"))
+        except filelock.Timeout:
+            raise InputError(f"{folder} is open in another rotrbm label; use its page, or stop it.") from None
+        yield listener
 
 
-def serve(app: flask.Flask, listener: socket.socket) -> None:
-    """Return on Ctrl-C or SIGTERM."""
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    with suppress(SystemExit):
-        make_server(HOST, 0, app, threaded=True, fd=listener.fileno()).serve_forever()
+class App(flask.Flask):
+    """Serves ``page``, the ``pictures`` that it shows, and changes to the labels in ``store``.
 
+    Without ``learning`` it knows no guess, and so can give none away.
+    """
 
-def create_app(
-    page: bytes, store: LabelStore, learning: Learning, thumbnails: Thumbnails, token: str
-) -> flask.Flask:
-    app = flask.Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
-    app.before_request(lambda: _admit(token))
-    app.after_request(_with_headers)
-    for kind in (InputError, OSError, HTTPException):
-        app.register_error_handler(kind, _refusal)
-    app.add_url_rule("/", "page", lambda: page)
-    app.add_url_rule("/api/predictions", view_func=learning.predictions, methods=["POST"])
-    reading = threading.Lock()
+    def __init__(
+        self, page: bytes, store: LabelStore, pictures: Pictures, learning: Learning | None = None
+    ) -> None:
+        super().__init__(__name__, static_folder=None)
+        self.token = secrets.token_urlsafe(24)
+        #: Set it to stop the server.
+        self.finished = threading.Event()
+        self._store = store
+        self._pictures = pictures
+        self._learning = learning
 
-    def rows(values: object, most: int = _LARGEST_REQUEST) -> list[int]:
-        total = len(store.snapshot.codes)
-        if not isinstance(values, list) or not all(type(row) is int and 0 <= row < total for row in values):
-            raise BadRequest("Expected a list of row numbers.")
-        if len(values) > most:
-            raise BadRequest(f"Expected at most {most} row numbers.")
-        return values
+        self.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
+        self.before_request(lambda: _admit(self.token))
+        self.after_request(_with_headers)
+        for kind in (InputError, OSError, HTTPException):
+            self.register_error_handler(kind, _refusal)
+        self.add_url_rule("/", "page", lambda: page)
+        self.post("/api/<any(labels, label, confirm, add, rename, merge, delete, undo, redo):action>")(
+            self._change
+        )
+        self.post("/api/<any(sheet, closeup, field):kind>")(self._picture)
+        if learning is None:
+            self.post("/api/finish")(self._finish)
+        else:
+            self.post("/api/<any(predictions, suggest, draw, nearest):question>")(self._answer)
 
-    @app.post("/api/<any(labels, label, confirm, add, rename, merge, delete, undo):action>")
-    def change(action: str) -> dict[str, Any]:
+    def serve(self, listener: socket.socket, announce: Callable[[str], None], open_browser: bool) -> None:
+        """``announce`` the page's address, and return on Ctrl-C or SIGTERM, or when ``finished`` is set."""
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)  # it would print each request, with the token
+        server = make_server(HOST, 0, self, threaded=True, fd=listener.fileno())
+        threading.Thread(target=server.serve_forever, args=(_SECONDS_BETWEEN_LOOKS,), daemon=True).start()
+        address = f"http://{HOST}:{listener.getsockname()[1]}/?token={self.token}"
+        try:
+            with suppress(KeyboardInterrupt, SystemExit):
+                announce(address)
+                if open_browser:  # some browsers do not return until they are closed
+                    threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+                while not self.finished.wait(_SECONDS_BETWEEN_LOOKS):  # on Windows, Ctrl-C ends no wait
+                    pass
+        finally:
+            server.shutdown()
+        self._store.refresh()
+
+    def _change(self, action: str) -> dict[str, Any]:
         """Make a change, and answer with the labels. The action "labels" only asks whether they are new."""
-        match action, request.get_json():
+        store = self._store
+        guesses = {} if self._learning is None else self._learning.guesses()
+        match action, _body():
             case "labels", {"version": int(version)}:
                 if version == store.refresh().version:
-                    return {"version": version}
+                    return {"version": version, "trouble": self._trouble()}
             case "label" | "confirm", {"groups": list(groups)} if all(map(_is_group, groups)):
-                store.label([(name, rows(members)) for name, members in groups], action == "label")
-            case "add", {"name": str(name), "rows": members}:
-                store.add(name, rows(members))
+                store.label([(name, self._rows(rows)) for name, rows in groups], action == "label", guesses)
+            case "add", {"name": str(name), "rows": rows}:
+                store.add(name, self._rows(rows), guesses)
             case "rename" | "merge", {"name": str(name), "to": str(new)}:
                 store.rename(name, new, merge=action == "merge")
             case "delete", {"name": str(name)}:
                 store.delete(name)
-            case "undo", {"version": int(version)}:
-                store.undo(version)
+            case "undo" | "redo", {"version": int(version)}:
+                store.undo(version, redo=action == "redo")
             case _:
                 raise BadRequest(f"These are not the fields of {action}.")
         snapshot = store.snapshot
-        return snapshot._asdict() | {"codes": snapshot.codes.tolist()}
+        return {
+            "version": snapshot.version,
+            "classes": snapshot.classes,
+            "codes": snapshot.codes.tolist(),
+            "kept": snapshot.kept,
+            "latest": snapshot.latest,
+            "undone": snapshot.undone,
+            "accuracy": assess(snapshot.checks),
+            "notice": store.notice,
+            "trouble": self._trouble(),
+        }
 
-    @app.post("/api/<any(suggest, nearest, sheet):question>")
-    def ask(question: str) -> list[int] | dict[str, Any]:
-        match question, request.get_json():
-            case "suggest", {"count": int(count), "without": without} if 1 <= count <= _MOST_ASKED:
-                return learning.suggest(count, rows(without, _MOST_SKIPPED))
-            case "nearest", {"rows": [_, *_] as like, "count": int(count), "without": without} as body:
-                return learning.nearest(rows(like), count, rows(without), bool(body.get("unlabelled")))
-            case "sheet", {"rows": numbers, "view": str(view)}:
-                with reading:
-                    return thumbnails.sheet(rows(numbers, _MOST_ASKED), view) | {"numbers": numbers}
+    def _picture(self, kind: str) -> dict[str, Any]:
+        match kind, _body():
+            case "sheet", {"rows": rows, "view": str(view)}:
+                return self._pictures.sheet(self._rows(rows, _MOST_ASKED), view)
+            case "closeup", {"row": row}:
+                return self._pictures.closeup(*self._rows([row]))
+            case "field", {"row": row}:
+                return self._pictures.field(*self._rows([row]))
+        raise BadRequest(f"These are not the fields of {kind}.")
+
+    def _answer(self, question: str) -> list[int] | dict[str, Any]:
+        assert self._learning is not None
+        body = _body()
+        if question == "predictions":
+            return self._learning.predictions()
+        count = body.get("count")
+        if not isinstance(count, int) or not 1 <= count <= _MOST_ASKED:
+            raise BadRequest(f"Expected a count from 1 to {_MOST_ASKED}.")
+        match question, body:
+            case "draw", _:
+                return self._learning.draw(count)
+            case "suggest", {"without": without}:
+                return self._learning.suggest(count, self._rows(without, _MOST_SKIPPED))
+            case "nearest", {"rows": [_, *_] as rows, "without": without, "unlabelled": bool(unlabelled)}:
+                return self._learning.nearest(self._rows(rows), count, self._rows(without), unlabelled)
         raise BadRequest(f"These are not the fields of {question}.")
 
-    return app
+    def _finish(self) -> flask.Response:
+        response = flask.jsonify({})
+        response.call_on_close(self.finished.set)
+        return response
+
+    def _trouble(self) -> str:
+        """Why a file is out of date, if one is."""
+        if self._learning is None:
+            return self._store.trouble
+        return self._store.trouble or self._learning.trouble
+
+    def _rows(self, values: object, most: int | None = None) -> list[int]:
+        total = len(self._store.keys)
+        if not isinstance(values, list) or not all(type(row) is int and 0 <= row < total for row in values):
+            raise BadRequest("Expected a list of row numbers.")
+        if most is not None and len(values) > most:
+            raise BadRequest(f"Expected at most {most} row numbers.")
+        return values
+
+
+def _body() -> dict[str, Any]:
+    """The request's JSON. orjson refuses deep nesting, on which Python's parser overflows its stack."""
+    try:
+        body = orjson.loads(request.get_data())
+    except orjson.JSONDecodeError:
+        body = None
+    if not isinstance(body, dict):
+        raise BadRequest("Expected a JSON object.")
+    return body
 
 
 def _is_group(group: object) -> bool:

@@ -1,39 +1,40 @@
 // The list of classes with their counts, and the ways to label the selection.
 
-const NUMBER_KEYS = "1234567890";
-
-/** An image's label, or else its predicted class, or -1. */
+/** An image's label, or else the guess that is shown for it, or -1. */
 const classOf = (i) => (data.label[i] >= 0 ? data.label[i] : (data.predicted?.[i] ?? -1));
 
-/** Send a change to the selected images, and move on without waiting, so that the next key is never lost. */
-async function changeSelected(what, body) {
+/** Send a change to `rows`, and move on without waiting, so that the next key is never lost. */
+async function changeRows(rows, what, body) {
   const { selection, gathered, current } = state;
-  if (!selection.size) return false;
   const saving = change(what, body);
-  moveOn([...selection]);
-  if (await saving) return true;
-  update({ selection, gathered, current });
-  return false;
+  moveOn(rows);
+  if (!(await saving)) update({ selection, gathered, current });
 }
 
 function labelSelection(name) {
-  return changeSelected("label", { groups: [[name, [...state.selection]]] });
+  withSelection((rows) => changeRows(rows, "label", { groups: [[name, rows]] }));
 }
 
-function acceptSelection() {
+function unlabelSelection() {
   const rows = [...state.selection];
-  const groups = data.labelNames.map((name, k) => [name, rows.filter((i) => classOf(i) === k)]).filter(([, members]) => members.length);
-  for (const i of rows) if (data.label[i] >= 0) vouched.add(i);
-  if (groups.length) changeSelected("confirm", { groups });
+  if (rows.length) changeRows(rows, "label", { groups: [["", rows]] });
 }
 
-/** The images whose labels are taken back are selected, so that the right key can follow a wrong one. */
-async function undo() {
-  await changes;
-  const { label, labelNames, latest } = data;
-  if (!(await change("undo")) || !/^(un)?label /.test(latest)) return;
-  const rows = everyone.filter((i) => labelNames[label[i]] !== data.labelNames[data.label[i]]);
-  if (rows.length !== 1) return gather("Undone", rows);
+/** Give the selected images the labels that are shown under them. One that has a label keeps it. */
+function acceptSelection() {
+  if (![...state.selection].some((i) => classOf(i) >= 0)) return;
+  withSelection((chosen) => {
+    const rows = chosen.filter((i) => classOf(i) >= 0);
+    const groups = data.labelNames.map((name, k) => [name, rows.filter((i) => classOf(i) === k)]);
+    if (rows.length) changeRows(rows, "confirm", { groups: groups.filter(([, members]) => members.length) });
+  });
+}
+
+/** Undo or redo. The images that it changes are selected, so that the right key can follow a wrong one. */
+async function retrace(direction) {
+  const rows = await stepThroughHistory(direction);
+  if (state.tab === "doubted" && !rows.length) batches.doubted.load();
+  if (rows.length !== 1) return gather(direction === "undo" ? "Undone" : "Redone", rows);
   batches[state.tab]?.focus(rows[0]);
   moveTo(rows[0]);
 }
@@ -42,6 +43,7 @@ function editClass(name) {
   const act = (what, to) => (event) => {
     event.preventDefault();
     byId("editor").close();
+    if (what === "merge") mergedInto = { name, to: to.value };
     change(what, { name, to: to?.value });
   };
   const others = data.labelNames.filter((other) => other !== name);
@@ -56,15 +58,17 @@ function editClass(name) {
 }
 
 function showClasses() {
-  const labelled = data.labelNames.map(() => 0), totals = [...labelled];
+  const labelled = data.labelNames.map(() => 0);
+  const totals = [...labelled];
   data.label.forEach((code, i) => {
     if (code >= 0) labelled[code]++;
-    if (classOf(i) >= 0) totals[classOf(i)]++;
+    const counting = code >= 0 ? code : guessed?.[i];
+    if (counting >= 0) totals[counting]++;
   });
   const rows = data.labelNames.map((name, k) => {
     const link = (kind, text, title, onclick) => element("button", { className: `link ${kind}`, title, onclick }, text);
     const key = k < NUMBER_KEYS.length ? element("kbd", {}, NUMBER_KEYS[k]) : "";
-    const onclick = () => (state.selection.size ? labelSelection(name) : review(name, "sure"));
+    const onclick = onFirstClick(() => (state.selection.size ? labelSelection(name) : review(name, "sure")));
     const bar = element("span", { className: "bar" }), share = totals[k] / data.ids.length;
     Object.assign(bar.style, { background: colourOf(k), width: `${(100 * totals[k]) / Math.max(1, ...totals)}%` });
     return element(
@@ -92,9 +96,10 @@ function showClasses() {
     byId("class-names").replaceChildren(...data.labelNames.map((name) => new Option(name, name)));
   }
   byId("progress").textContent = `${count(labelled.reduce((a, b) => a + b, 0))} of ${counted(data.ids.length, "image")} labelled`;
-  byId("advice").textContent = !rows.length ? "Select an image, type the name of its class in the box at the bottom, and press Enter."
-    : !data.predicted ? "Label an image of a second class, and the classifier starts to predict."
-    : "A count is the labelled images and the predicted ones. Click it to review them.";
+  let advice = "A count is the labelled images and the predicted ones. Click it to review them.";
+  if (!rows.length) advice = "Select an image, type the name of its class in the box at the bottom, and press Enter.";
+  else if (!data.predicted) advice = "Label an image of a second class, and the classifier starts to predict.";
+  byId("advice").textContent = advice;
 }
 
 function countClusterLabels() {
@@ -106,40 +111,57 @@ function countClusterLabels() {
   });
 }
 
+/** What a key does to the labels, or null. */
+function actionOfKey(event) {
+  const { target, key } = event;
+  const direction = directionOf(event);
+  if (direction) return () => retrace(direction);
+  if (event.ctrlKey || event.metaKey) return null;
+  const place = placeOfKey(event);
+  if (place >= data.labelNames.length) return shortcuts.l;
+  if (place >= 0) return () => labelSelection(data.labelNames[place]);
+  if (key === "Delete" || key === "Backspace") return unlabelSelection;
+  const onSelection = target.matches(".tile") ? state.selection.has(target.image) : !target.matches("button, a");
+  return key === "Enter" && onSelection ? acceptSelection : null;
+}
+
+function onLabellingKey(event) {
+  const inLargeView = byId("large").open;
+  // A held Enter would go on to press whichever button has the focus.
+  if (event.repeat && event.key === "Enter") return event.preventDefault();
+  if ((isTyping(event) && !inLargeView) || event.altKey) return;
+  const act = actionOfKey(event);
+  if (!act) return;
+  event.preventDefault();
+  if (event.repeat && !directionOf(event)) return;
+  if (inLargeView) moveTo(state.current); // only what the view shows
+  act();
+}
+
 function startClasses() {
   const box = byId("class-name");
   let cameFrom = null;
   shortcuts.l = () => {
+    byId("large").close();
     cameFrom = document.activeElement;
     box.select();
   };
-  shortcuts.delete = shortcuts.backspace = byId("unlabel").onclick = () => labelSelection("");
-  byId("accept").onclick = acceptSelection;
-  byId("undo").onclick = undo;
+  byId("unlabel").onclick = onFirstClick(unlabelSelection);
+  byId("accept").onclick = onFirstClick(acceptSelection);
+  byId("undo").onclick = () => retrace("undo");
+  byId("redo").onclick = () => retrace("redo");
   byId("editor-close").onclick = () => byId("editor").close();
   byId("naming").onsubmit = (event) => {
     event.preventDefault();
-    const typed = box.value.trim(), rows = [...state.selection];
-    const name = data.labelNames.includes(typed) ? typed : (data.labelNames.find((other) => other.toLowerCase() === typed.toLowerCase()) ?? typed);
+    const name = classNamed(box.value.trim());
     box.value = "";
-    if (!rows.length) return change("add", { name, rows });
+    if (!state.selection.size) return change("add", { name, rows: [] });
     box.blur();
     cameFrom?.focus({ preventScroll: true });
-    changeSelected("add", { name, rows });
+    withSelection((rows) => changeRows(rows, "add", { name, rows }));
   };
   // Before the lists see them, so that Enter on a selected thumbnail is no click.
-  addEventListener("keydown", (event) => {
-    if (isTyping(event) || event.altKey) return;
-    const command = event.ctrlKey || event.metaKey, { target } = event;
-    const place = NUMBER_KEYS.indexOf(/^\d$/.test(event.key) ? event.key : event.code.match(/^Digit(\d)$/)?.[1]);
-    const onSelection = target.matches(".tile") ? state.selection.has(target.image) : !target.matches("button, a");
-    if (command && event.key === "z") (unanswered || data.latest) && undo();
-    else if (command) return;
-    else if (place >= 0 && !(event.key in shortcuts)) place < data.labelNames.length ? labelSelection(data.labelNames[place]) : shortcuts.l();
-    else if (event.key === "Enter" && onSelection) acceptSelection();
-    else return;
-    event.preventDefault();
-  }, true);
+  addEventListener("keydown", onLabellingKey, true);
   watch(["labels"], countClusterLabels);
   watch(["labels"], showClasses);
   watch(["selection", "labels"], () => {

@@ -1,11 +1,16 @@
 // Talking to the server. The page shows a label only once the server has said that it is on disk.
+//
+// A page that uses this defines labelsChanged.
 
 const token = new URLSearchParams(location.search).get("token");
 const POLL_MILLISECONDS = 2000;
 const GONE = "The server has stopped. All that was shown as saved is on disk: run the same command, and open its new address.";
-let version = 0, unanswered = 0, refused = false, changes = Promise.resolve(), predicting = null;
-/** The server's latest predictions, whose codes are places in its own `classes`. */
-let predictions = { version: 0, predicted: null, doubted: [] };
+let version = 0;
+let unanswered = 0;
+let refused = false;
+let polling = true;
+/** It resolves when all changes that were sent so far have been answered. */
+let changes = Promise.resolve();
 
 function complain(text) {
   byId("trouble").hidden = !text;
@@ -20,65 +25,91 @@ async function ask(what, body = {}) {
     if (response.ok) return await response.json();
     complain(response.status === 403 ? GONE : await response.text());
   } catch {
-    complain(GONE);
+    if (polling) complain(GONE);
   }
   return null;
 }
 
 function showSaved() {
-  byId("saved").textContent = unanswered ? "Saving…" : refused ? "Not saved" : "Saved";
+  let text = "Saved";
+  if (unanswered) text = "Saving…";
+  else if (refused) text = "Not saved";
+  byId("saved").textContent = text;
   byId("saved").classList.toggle("failed", refused && !unanswered);
 }
 
 /** Send a change, after all earlier ones. It resolves to whether the change was saved. */
 function change(what, body = {}) {
-  if (!unanswered++) refused = false;
+  if (!unanswered) refused = false;
+  unanswered++;
   complain("");
   showSaved();
-  return (changes = changes.then(async () => {
+  changes = changes.then(async () => {
     const answer = await ask(what, { ...body, version });
     unanswered--;
     refused ||= !answer;
     if (answer) takeLabels(answer);
     showSaved();
     return Boolean(answer);
-  }));
+  });
+  return changes;
 }
 
-function takeLabels({ version: newest, classes, codes, latest }) {
-  if (newest <= version) return;
-  [version, data.labelNames, data.label, data.latest] = [newest, classes, codes, latest];
-  Object.assign(byId("undo"), { disabled: !latest, title: latest ? `Undo: ${latest} (Ctrl-Z)` : "" });
-  announce();
-  predicted();
-}
-
-/** Tell the page of new labels or predictions, which may be of classes that have since been renamed. */
-function announce() {
-  const places = predictions.classes?.map((name) => data.labelNames.indexOf(name));
-  data.predicted = predictions.predicted?.map((code) => places[code]);
-  data.confidence = predictions.confidence;
-  update({ labels: true });
-}
-
-/** It resolves when the predictions have caught up with the labels. */
-function predicted() {
-  async function catchUp() {
-    document.body.dataset.learning = "yes";
-    while (predictions.version < version) {
-      const answer = await ask("predictions");
-      if (!answer) break;
-      predictions = answer;
-      announce();
-    }
-    document.body.dataset.learning = "no";
+function takeLabels(answer) {
+  const isNew = answer.version > version;
+  if (isNew) {
+    version = answer.version;
+    const { classes: labelNames, codes: label, latest, undone, accuracy, notice } = answer;
+    Object.assign(data, { labelNames, label, latest, undone, accuracy, notice, kept: new Set(answer.kept) });
+    Object.assign(byId("undo"), { disabled: !latest, title: latest ? `Undo: ${latest} (Ctrl-Z)` : "" });
+    Object.assign(byId("redo"), { disabled: !undone, title: undone ? `Redo: ${undone} (Ctrl-Shift-Z)` : "" });
   }
-  return (predicting ??= catchUp().finally(() => (predicting = null)));
+  byId("notice").textContent = answer.trouble || data.notice;
+  byId("notice").hidden = !byId("notice").textContent;
+  if (isNew) labelsChanged();
 }
 
-/** Take in what another tab has changed. */
+/** Undo or redo. It resolves to the images that got or lost a label by it, unless a whole class changed. */
+async function stepThroughHistory(direction) {
+  await changes;
+  const { label, labelNames } = data;
+  const description = direction === "undo" ? data.latest : data.undone;
+  if (!description || !(await change(direction))) return [];
+  if (labelNames.length === data.labelNames.length && labelNames.some((name, k) => name !== data.labelNames[k])) return []; // renamed
+  return everyone.filter((i) => labelNames[label[i]] !== data.labelNames[data.label[i]]);
+}
+
+/** "undo" or "redo", if a key stands for one. */
+function directionOf({ key, ctrlKey, metaKey, shiftKey }) {
+  if (!ctrlKey && !metaKey) return null;
+  if (key.toLowerCase() === "z") return shiftKey ? "redo" : "undo";
+  return key === "y" ? "redo" : null;
+}
+
+const NUMBER_KEYS = "1234567890";
+
+/** The place of the class whose number key was pressed, or -1. On some keyboards a digit needs Shift. */
+function placeOfKey({ key, code }) {
+  if (/^\d$/.test(key)) return NUMBER_KEYS.indexOf(key);
+  return key in shortcuts ? -1 : NUMBER_KEYS.indexOf(code.match(/^Digit(\d)$/)?.[1]);
+}
+
+/** A handler that ignores the second click of a double click, which would label the next image too. */
+function onFirstClick(act) {
+  return (event) => event.detail > 1 || act();
+}
+
+/** The class that `typed` names, in any case, or else `typed`, for a new one. */
+function classNamed(typed) {
+  if (data.labelNames.includes(typed)) return typed;
+  return data.labelNames.find((name) => name.toLowerCase() === typed.toLowerCase()) ?? typed;
+}
+
+/** Take in what another tab or a spreadsheet has changed. */
 async function poll() {
-  const answer = unanswered || (version && document.hidden) ? null : await ask("labels", { version });
+  if (!polling) return;
+  const idle = unanswered || (version && document.hidden);
+  const answer = idle ? null : await ask("labels", { version });
   if (answer) takeLabels(answer);
   setTimeout(poll, POLL_MILLISECONDS);
 }
@@ -87,12 +118,5 @@ function fetchSheet(view, rows) {
   return ask("sheet", { view, rows });
 }
 
-function neighboursOf(i) {
-  return ask("nearest", { rows: [i], count: 12, without: [], unlabelled: false });
-}
-
-function alikeTo(rows, without) {
-  return ask("nearest", { rows, count: 24, without, unlabelled: true });
-}
-
+byId("trouble").lastChild.onclick = () => complain("");
 addEventListener("beforeunload", (event) => unanswered && event.preventDefault());
