@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_IN_USE = threading.Lock()
+_SETTING_LIMITS = threading.Lock()
 
 
 class _Allowance(threading.local):
@@ -45,11 +45,15 @@ def thread_count() -> int:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread. That limit is the whole process's, so one caller at a time sets it."""
+    """Keep BLAS to one thread, for the thread that calls this. Each worker must call it for itself.
+
+    MKL and OpenMP builds have a limit for each thread, and other builds one for the whole process. A limit
+    that is already 1 may be another thread's to restore, so it is left alone.
+    """
     with ExitStack() as stack:
-        if _IN_USE.acquire(blocking=False):
-            stack.callback(_IN_USE.release)
-            stack.enter_context(_blas().limit(limits=1))
+        with _SETTING_LIMITS:
+            threaded = [library["filepath"] for library in _blas().info() if library["num_threads"] > 1]
+            stack.enter_context(_blas().select(filepath=threaded).limit(limits=1))
         yield
 
 
@@ -73,11 +77,16 @@ def ordered_map(
     if threads == 1:
         yield from map(function, items)
         return
-    alone = _ALLOWANCE, "threads", 1
-    with serial_blas(), ThreadPoolExecutor(threads, initializer=setattr, initargs=alone) as pool:
+
+    def work_alone(item: Item) -> Result:
+        _ALLOWANCE.threads = 1
+        with serial_blas():
+            return function(item)
+
+    with serial_blas(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
-            running.append(pool.submit(function, item))
+            running.append(pool.submit(work_alone, item))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:

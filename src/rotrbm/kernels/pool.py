@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from .._parallel import serial_blas
+
 #: The places of a job's counters: its number, how many tiles are done, and from there the claims on each.
 NUMBER, DONE, CLAIMS = range(3)
 
@@ -52,9 +54,9 @@ class Pool:
 
 
 def _follow(queue: SimpleQueue[Any]) -> None:
-    while (task := queue.get()) is not None:
-        function, job, arguments = task
-        function(job, *arguments)
+    with serial_blas():
+        for function, job, arguments in iter(queue.get, None):
+            function(job, *arguments)
 
 
 _CURRENT = threading.local()
