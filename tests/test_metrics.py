@@ -66,3 +66,9 @@ def test_turn_errors():
 
     assert metrics.turn_errors(centroid_angle, spot, 200) < 0.1
     assert metrics.turn_errors(lambda x: np.zeros(1), spot, 200) == 160
+
+
+@pytest.mark.parametrize("groups", [[0, np.nan, 1], [0, 1]])
+def test_an_angle_without_a_group_is_refused(groups):
+    with pytest.raises(InputError, match="groups must name a group for each of the 3 angles"):
+        metrics.orientation_accuracy([0, 90, 180], [0, 90, 180], 4, groups)

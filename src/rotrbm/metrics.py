@@ -120,6 +120,8 @@ def _paired(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray
 def _errors_by_group(true: ArrayLike, predicted: ArrayLike, groups: Any) -> list[np.ndarray]:
     actual, estimate = _paired(true, predicted)
     members = np.zeros(len(actual)) if groups is None else np.asarray(groups)
+    if members.shape != actual.shape or not np.all(members == members):  # NaN would belong to no group
+        raise InputError(f"groups must name a group for each of the {len(actual)} angles.")
     return [(estimate - actual)[members == group] for group in np.unique(members)]
 
 

@@ -162,3 +162,14 @@ def test_refusals():
         model.log_likelihood(X, method="exact")
     with pytest.raises(InputError, match="one per image"):
         model.sample(3, [0, 90])
+
+
+def test_chains_that_disagree_anneal_more_slowly_or_are_refused(tiny):
+    model, X = tiny(rotrbm.RBM, side=6, hidden=12).model, blobs(2, 6)
+    exact = model.log_likelihood(X).mean
+    for seed in range(5):
+        estimate = model.log_likelihood(X, method="ais", n_steps=5, random_state=seed)
+        assert estimate.error <= 0.5
+        assert estimate.mean == pytest.approx(exact, abs=1.5)
+    with pytest.raises(InputError, match="still disagree after 16 temperatures"):
+        tiny(rotrbm.RBM, side=12, hidden=40, spread=3).model.log_likelihood(blobs(2, 12), n_steps=1)

@@ -20,6 +20,8 @@ from ._single_layer import SingleLayer
 _CHAINS_AT_ONCE = 4096
 _FEW_STATES = 2**16
 _MOST_STATES = 2**26
+# Past this standard error of log Z, a few chains carry all the weight, and the estimate is too low.
+_MOST_ERROR = 0.5
 
 
 def sample(
@@ -136,8 +138,7 @@ class LogLikelihood:
     values : ndarray of shape (n,)
     error : float
         The standard error that the estimate of log Z gives ``mean``; 0 if it is exact. All images share
-        it, so it does not shrink with their number. Past about 0.5 a few chains carry all the weight, and
-        the values are probably too high by more than it says: raise ``n_steps``.
+        it, so it does not shrink with their number. It is at most 0.5.
     exact : bool
         Whether Z was enumerated.
     """
@@ -183,7 +184,7 @@ def log_likelihood(
         estimates = [(generative.exact_log_partition(machine, one), 0.0) for one in elements]
     else:
         noise = machine.backend.noise(seed, 0, 4)
-        estimates = [AnnealedChains(machine, one, n_chains, noise).log_partition(n_steps) for one in elements]
+        estimates = [_annealed(layer, one, n_chains, n_steps, noise) for one in elements]
     log_partitions, errors = np.transpose(estimates)
     joint = -energies - log_partitions - math.log(energies.shape[1])
     shares = 1 if tied else softmax(joint, axis=1).mean(axis=0)
@@ -191,3 +192,17 @@ def log_likelihood(
     log_jacobian = -machine.n_units * np.log(layer.scale, dtype=np.float64).mean()
     error = float(np.linalg.norm(shares * errors))
     return LogLikelihood(logsumexp(joint, axis=1) + log_jacobian, error, exact)
+
+
+def _annealed(
+    layer: SingleLayer, element: int | None, n_chains: int, n_steps: int, noise: Noise
+) -> tuple[float, float]:
+    """log Z and its standard error, annealed more slowly until the chains agree."""
+    for steps in (n_steps, 4 * n_steps, 16 * n_steps):
+        estimate, error = AnnealedChains(layer.machine, element, n_chains, noise).log_partition(steps)
+        if error <= _MOST_ERROR:
+            return estimate, error
+    raise InputError(
+        f"The annealing chains still disagree after {steps:,} temperatures, so the likelihood would come out "
+        "too high. Raise n_steps or n_chains."
+    )

@@ -335,7 +335,8 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
             How to find Z. "auto" enumerates up to 2¹⁶ states, and otherwise uses annealed importance
             sampling.
         n_chains, n_steps : int, default=100 and 5000
-            The number of annealing runs, and of temperatures in each.
+            The number of annealing runs, and of temperatures in each. If the runs disagree too much for an
+            estimate, they are repeated with 4 and then 16 times the temperatures, before the call is refused.
         random_state : int, RandomState, Generator or None, default=None
             By default the model's seed, so every call finds the same Z.
 
