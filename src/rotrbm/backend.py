@@ -179,27 +179,30 @@ class CompiledBackend(Backend):
     def gemm(self, a: Array, b: Array, out: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
         if not _is_large(a, b, out):
             return super().gemm(a, b, out, alpha, beta)
-        return _operations().dense_product(a, b, out, alpha, beta)
+        return _kernels().dense_product(a, b, out, alpha, beta)
 
     def add_outer(self, left: Array, right: Array, out: Array, alpha: float) -> None:
-        if not _is_large(left.T, right, out):
+        # Training stacks its images on their reconstructions, so only the first half can have zeros to skip.
+        if not (_is_large(left.T, right, out) and _kernels().is_sparse(right[: len(right) // 2])):
             return super().add_outer(left, right, out, alpha)
-        _operations().add_outer(left, right, out, alpha)
+        _kernels("sparse").add_outer(left, right, out, alpha)
 
     def logistic(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
         if len(matrices) > 1 or biases.shape != (1, out.shape[1]) or not _is_large(x, matrices[0], out):
             return super().logistic(x, matrices, biases, s, out)
-        return _operations().logistic(x, matrices[0], biases, out)
+        if _kernels().is_sparse(x):
+            return _kernels("sparse").logistic(x, matrices[0], biases, out)
+        return _kernels().dense_product(x, matrices[0], out, 1, 0, biases)
 
     def axpy(self, alpha: float, x: Array, y: Array) -> None:
         if not _LEAST_PASS <= x.size == y.size:
             return super().axpy(alpha, x, y)
-        _operations().run(_operations().axpy, float(alpha), x.reshape(1, -1), y.reshape(1, -1))
+        _kernels().run(_kernels().axpy, float(alpha), x.reshape(1, -1), y.reshape(1, -1))
 
     def take(self, x: Array, indices: Array, axis: int, out: Array) -> Array:
         if axis != 1 or out.size < _LEAST_PASS or out.shape != (len(x), len(indices)):
             return super().take(x, indices, axis, out)
-        _operations().run(_operations().take_columns, x, indices, out)
+        _kernels().run(_kernels().take_columns, x, indices, out)
         return out
 
     def noise(self, *key: int) -> "Noise":
@@ -207,8 +210,9 @@ class CompiledBackend(Backend):
 
 
 @cache
-def _operations() -> Any:
-    return importlib.import_module(".kernels.operations", __package__)
+def _kernels(module: str = "operations") -> Any:
+    """A module of kernels. Importing one compiles it, or loads it from the cache."""
+    return importlib.import_module(f".kernels.{module}", __package__)
 
 
 def _is_large(a: Array, b: Array, out: Array) -> bool:
@@ -302,9 +306,11 @@ class Noise:
         """Fill a contiguous array from [0, 1)."""
         # What Generator.random gives, in less time: 24 bits of each half of a 64-bit word.
         flat = self.backend.to_numpy(out).reshape(-1)
-        for part, bits in self._bits(flat.size):
+        for start in range(0, flat.size, _DRAWS_AT_ONCE):  # in runs that fit the cache
+            part = flat[start : start + _DRAWS_AT_ONCE]
+            bits = self._generator.bit_generator.random_raw((len(part) + 1) // 2).view(np.uint32)
             bits >>= 8
-            flat[part] = bits.view(np.int32)
+            part[:] = bits.view(np.int32)[: len(part)]
         flat *= np.float32(2**-24)
         return out
 
@@ -316,20 +322,14 @@ class Noise:
         """Fill a contiguous array, which is not ``chances``, with 1 at those chances and otherwise 0."""
         return self.backend.lib.less(self.uniform(out), chances, out=out)
 
-    def _bits(self, count: int) -> Iterator[tuple[slice, np.ndarray]]:
-        """32 random bits for each of ``count`` places, in runs that fit the cache."""
-        for start in range(0, count, _DRAWS_AT_ONCE):
-            size = min(_DRAWS_AT_ONCE, count - start)
-            words = self._generator.bit_generator.random_raw((size + 1) // 2)
-            yield slice(start, start + size), words.view(np.uint32)[:size]
-
 
 class CompiledNoise(Noise):
     def bernoulli(self, chances: Array, out: Array) -> Array:
         if out.size < _LEAST_PASS or chances.shape != out.shape:
             return super().bernoulli(chances, out)
-        for part, bits in self._bits(out.size):
-            _operations().bernoulli(bits, chances.reshape(-1)[part], out.reshape(-1)[part])
+        state = self._generator.bit_generator.state
+        _kernels().bernoulli(state["state"]["state"], chances.reshape(-1), out.reshape(-1))
+        self._generator.bit_generator.state = state
         return out
 
 

@@ -23,9 +23,17 @@ def even_small_work(monkeypatch):
     monkeypatch.setattr(backend, "_LEAST_PASS", 0)
 
 
-@pytest.fixture(params=[1, 2, 5])
-def threads(request):
-    with pool.of(request.param):
+def from_the_last_tile(self, finished, function, tiles, *arguments):
+    """One thread that starts at the narrow last tile and wraps around, as a pool's other threads may."""
+    counters = np.zeros(pool.CLAIMS + tiles, np.int64)
+    function((np.ones(1, np.int64), counters, 0.999), *arguments)
+
+
+@pytest.fixture(params=[1, 2, 5, "wrapping"])
+def threads(request, monkeypatch):
+    if request.param == "wrapping":
+        monkeypatch.setattr(pool.Pool, "run", from_the_last_tile)
+    with pool.of(3 if request.param == "wrapping" else request.param):
         yield
 
 
@@ -51,7 +59,10 @@ def test_products(m, k, n, orders, panels, threads, monkeypatch):
 
 @pytest.mark.parametrize(("m", "k", "n"), SHAPES)
 @pytest.mark.parametrize("density", [0.2, 1])
-def test_the_gradient(m, k, n, density, threads):
+@pytest.mark.parametrize("panels", [False, True])
+def test_the_gradient(m, k, n, density, panels, threads, monkeypatch):
+    monkeypatch.setattr("rotrbm.kernels.operations.WIDE", panels)
+    monkeypatch.setattr("rotrbm.kernels.sparse.WIDE", panels)
     hidden, rows, out = matrix(k, m), matrix(k, n, density), matrix(m, n)
     expected = out + 0.1 * hidden.T @ rows
     CompiledBackend().add_outer(hidden, rows, out, 0.1)
@@ -66,8 +77,15 @@ def test_passes(width, threads):
     assert_allclose(y, expected, atol=1e-6)
     indices = np.random.default_rng(0).integers(width, size=40)
     assert_array_equal(compiled.take(x, indices, 1, np.empty((3, 40), np.float32)), x[:, indices])
-    draws = (one.noise(1, 2).bernoulli(expit(x), np.empty_like(x)) for one in (compiled, Backend()))
-    assert_array_equal(*draws)
+
+
+@pytest.mark.parametrize("width", [1, 16, 333, 1_025])
+def test_the_compiled_stream_of_noise_is_numpys(width):
+    chances = expit(matrix(3, width))
+    compiled, plain = CompiledBackend().noise(1, 2), Backend().noise(1, 2)
+    for _ in range(2):
+        assert_array_equal(*(one.bernoulli(chances, np.empty_like(chances)) for one in (compiled, plain)))
+        assert_array_equal(*(one.normal(np.empty(3, np.float32)) for one in (compiled, plain)))
 
 
 @contextmanager

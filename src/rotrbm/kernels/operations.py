@@ -1,12 +1,11 @@
 """An RBM's products and passes, cut into tiles that the threads of a ``Pool`` claim.
 
-A product takes one of three routes. A matrix with many zeros, such as a hidden sample or images on black,
-is listed entry by entry. With AVX-512, the other matrix is copied a panel at a time to where the
-first-level cache holds it. Everything else goes to BLAS.
+With AVX-512, the right-hand matrix of a product is copied a panel at a time to where the first-level cache
+holds it. Without it, each thread hands its tile to BLAS.
 """
 
 import math
-import threading
+import platform
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -20,23 +19,33 @@ from numba.extending import get_cython_function_address
 from . import pool
 from .compiling import inlined, intrinsic, kernel, kernel_for
 from .pool import CLAIMS, DONE, NUMBER
-from .products import GIVEN, RESULT, multiply, transpose
-from .vectors import LANES, WIDE, exp, load, load_whole, padded, splat, store
+from .products import GIVEN, RESULT, ROWS, multiply, transpose
+from .vectors import (
+    LANES,
+    WIDE,
+    Vector,
+    exp,
+    load,
+    load_line,
+    load_whole,
+    padded,
+    prefetch,
+    store,
+    store_line,
+)
 
 #: The pool's count of jobs, this job's counters, and the thread's place: 0 for the leader, and less than 1.
 Job: TypeAlias = tuple[np.ndarray, np.ndarray, float]
 JOB = types.Tuple((types.int64[::1], types.int64[::1], types.float64))
+_X86 = platform.machine().lower() in ("x86_64", "amd64")
 # Waking a thread takes as long as a tile, so one spins about half a millisecond before it goes to sleep.
-_SPINS = 1_000_000
+_SPINS = 15_000 if _X86 else 1_000_000
 # By name rather than by address, so that the compiled code can be cached.
 llvmlite.binding.add_symbol("rotrbm_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
-#: A panel's columns and rows.
+#: The side of a panel, which takes half of the first-level cache.
 PANEL = 4 * LANES
-DEPTH = 100
-#: For each block of ``DEPTH`` columns and each row: the entries' values, their columns and their number.
-Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
-_ENTRIES = types.Tuple((types.float32[:, :, ::1], types.uint8[:, :, ::1], types.uint8[:, ::1]))
-_SCRATCH = threading.local()
+ALIGNED = types.float32[:, ::1]
+CONTIGUOUS = types.Array(types.float32, 2, "C", readonly=True)
 # Skipping zeros pays if fewer entries than this are anything else, and enough rows share the cost of a panel.
 _SPARSE_BELOW = 0.6
 _LEAST_ROWS = 16
@@ -62,6 +71,19 @@ def _fetch(typing: Any, counters: Any, index: Any) -> Any:
     return types.int64(counters, types.intp), generate
 
 
+@intrinsic
+def _pause(typing: Any) -> Any:
+    """Leave the core to its other hardware thread for a moment, which a spinning one would slow by half."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if _X86:
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), [])
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
 @kernel_for(JOB, types.intp)
 def claim(job: Job, last: int) -> int:
     """Mark tile ``last`` as done, unless it is -1. Return the next one, or -1 when none is left.
@@ -81,6 +103,7 @@ def claim(job: Job, last: int) -> int:
     for _ in range(_SPINS):  # the leader waits for this job to end, and the others for the next one
         if _fetch(counters, DONE) >= tiles if place == 0 else _fetch(started, 0) > counters[NUMBER]:
             break
+        _pause()
     return -1
 
 
@@ -132,11 +155,9 @@ def _call_blas(a: np.ndarray, b: np.ndarray, out: np.ndarray, alpha: float, beta
     _sgemm(flip_b, flip_a, m, n, k, np.float32(alpha), b, ldb, a, lda, np.float32(beta), out, ldc)
 
 
-@kernel_for(GIVEN, GIVEN, RESULT)
-def add_sigmoid(inputs: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        for at in range(0, out.shape[1], LANES):
-            store(out, row, at, 1 / (1 + exp(0 - load(inputs, row, at) - load(bias, 0, at))))
+@inlined
+def _sigmoid(x: Vector) -> Vector:
+    return 1 / (1 + exp(0 - x))
 
 
 @kernel_for(JOB, GIVEN, GIVEN, RESULT, types.float64, types.float64, GIVEN)
@@ -155,7 +176,9 @@ def blas_product(
         if own.size:
             _call_blas(a[rows], b[:, columns], own, alpha, beta)
         if len(bias):
-            add_sigmoid(own, bias[:, columns], own)
+            for row in range(len(own)):
+                for at in range(0, own.shape[1], LANES):
+                    store(own, row, at, _sigmoid(load(own, row, at) + load(bias, 0, columns.start + at)))
         tile = claim(job, tile)
 
 
@@ -171,10 +194,24 @@ def axpy(job: Job, alpha: float, x: np.ndarray, y: np.ndarray) -> None:
 
 
 @kernel
-def bernoulli(bits: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
-    """1 where the top 24 of 32 random bits, as a fraction, are below the chance, and otherwise 0."""
-    for at in range(np.uintp(len(out))):
-        out[at] = np.float32(np.int32(bits[at] >> 8)) * np.float32(2**-24) < chances[at]
+def bernoulli(state: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
+    """``Noise.bernoulli`` of flat arrays. Stepping the ``state`` of NumPy's SFC64 here halves the time."""
+    a, b, c, counter = state
+    words = np.empty(512, np.uint64)
+    bits = words.view(np.uint32)
+    for start in range(0, len(out), len(bits)):
+        own_chances = chances[start : start + len(bits)]
+        own = out[start : start + len(bits)]
+        for k in range(np.uintp((len(own) + 1) // 2)):
+            word = a + b + counter
+            counter += np.uint64(1)
+            a = b ^ (b >> np.uint64(11))
+            b = c + (c << np.uint64(3))
+            c = (c << np.uint64(24) | c >> np.uint64(40)) + word
+            words[k] = word
+        for k in range(np.uintp(len(own))):
+            own[k] = np.float32(np.int32(bits[k] >> 8)) * np.float32(2**-24) < own_chances[k]
+    state[0], state[1], state[2], state[3] = a, b, c, counter
 
 
 @kernel
@@ -196,15 +233,82 @@ def aligned(rows: int, columns: int) -> np.ndarray:
     return flat[start : start + rows * columns].reshape(rows, columns)
 
 
-@kernel_for(GIVEN, types.float32[:, ::1])
-def pack(block: np.ndarray, panel: np.ndarray) -> None:
-    """Copy a block, whose rows or whose columns are contiguous, to the panel's corner."""
-    if block.strides[1] == 4:
-        for k in range(len(block)):
-            for at in range(0, PANEL, LANES):
-                store(panel, k, at, load(block, k, at))
-    else:
+@kernel_for(GIVEN, types.intp, ALIGNED)
+def pack(matrix: np.ndarray, start: int, panel: np.ndarray) -> np.ndarray:
+    """Copy a block of rows to the panel's corner. Return the next block, as it lies in memory."""
+    block = matrix[start : start + PANEL]
+    ahead = matrix[start + PANEL : start + 2 * PANEL]
+    if matrix.strides[1] != 4:
         transpose(block.T, panel[: len(block), : block.shape[1]])
+        return ahead.T
+    for k in range(len(block)):
+        for at in range(0, PANEL, LANES):
+            store(panel, k, at, load(block, k, at))
+    return ahead
+
+
+@kernel_for(ALIGNED, RESULT, types.float32, types.float32, GIVEN)
+def finish_panel(sums: np.ndarray, out: np.ndarray, alpha: float, beta: float, bias: np.ndarray) -> None:
+    """``out = alpha * sums + beta * out``; and if ``bias`` has a row, the sigmoid of that plus it."""
+    for row in range(len(out)):
+        for at in range(0, out.shape[1], LANES):
+            value = alpha * load_whole(sums, row, at)
+            if beta:
+                value += beta * load(out, row, at)
+            store(out, row, at, _sigmoid(value + load(bias, 0, at)) if len(bias) else value)
+
+
+@inlined
+def add_scaled(sums: tuple[Vector, ...], x: float, row: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    return sums[0] + x * row[0], sums[1] + x * row[1], sums[2] + x * row[2], sums[3] + x * row[3]
+
+
+@inlined
+def fetch_ahead(block: np.ndarray, row: int) -> None:
+    """Fetch a row of the next block while this one is multiplied, so that packing it need not wait."""
+    if row < len(block):
+        for at in range(0, PANEL + 1, LANES):
+            prefetch(block, row, at)
+
+
+@kernel_for(GIVEN, ALIGNED, ALIGNED, GIVEN)
+def _add_dense(a: np.ndarray, panel: np.ndarray, sums: np.ndarray, ahead: np.ndarray) -> None:
+    """``sums += a @ panel``, five rows at a time, whose 20 vectors stay in AVX-512's registers."""
+    whole = len(a) // ROWS * ROWS
+    for i in range(0, whole, ROWS):
+        for row in range(i, i + ROWS):
+            fetch_ahead(ahead, row)
+        s0 = load_line(sums, i)
+        s1 = load_line(sums, i + 1)
+        s2 = load_line(sums, i + 2)
+        s3 = load_line(sums, i + 3)
+        s4 = load_line(sums, i + 4)
+        for k in range(np.uintp(a.shape[1])):
+            line = load_line(panel, k)
+            s0 = add_scaled(s0, a[i, k], line)
+            s1 = add_scaled(s1, a[i + 1, k], line)
+            s2 = add_scaled(s2, a[i + 2, k], line)
+            s3 = add_scaled(s3, a[i + 3, k], line)
+            s4 = add_scaled(s4, a[i + 4, k], line)
+        store_line(sums, i, s0)
+        store_line(sums, i + 1, s1)
+        store_line(sums, i + 2, s2)
+        store_line(sums, i + 3, s3)
+        store_line(sums, i + 4, s4)
+    multiply(a[whole:], panel[: a.shape[1]], sums[whole:], True)
+
+
+@kernel_for(GIVEN, GIVEN, ALIGNED, ALIGNED)
+def add_product(a: np.ndarray, b: np.ndarray, panel: np.ndarray, sums: np.ndarray) -> None:
+    """``sums += a @ b``, where ``b`` has at most ``PANEL`` columns."""
+    width = padded(b.shape[1])
+    for start in range(0, len(b), PANEL):
+        block = a[:, start : start + PANEL]
+        ahead = pack(b, start, panel)
+        if width == PANEL:
+            _add_dense(block, panel, sums, ahead)
+        else:
+            multiply(block, panel[: block.shape[1], :width], sums[:, :width], True)
 
 
 @kernel_for(JOB, GIVEN, GIVEN, RESULT, types.float64, types.float64, GIVEN)
@@ -212,26 +316,18 @@ def panel_product(
     job: Job, a: np.ndarray, b: np.ndarray, out: np.ndarray, alpha: float, beta: float, bias: np.ndarray
 ) -> None:
     """``blas_product`` without BLAS, with a tile for each panel."""
-    panel, sums = aligned(DEPTH, PANEL), aligned(len(out), PANEL)
+    panel = aligned(PANEL, PANEL)
+    sums = aligned(len(out), PANEL)
     tile = claim(job, -1)
     while tile >= 0:
         part = share_of(job, tile, out.shape[1], PANEL)
-        own = out[:, part]
-        width = padded(own.shape[1])
-        for start in range(0, len(b), DEPTH):
-            block = b[start : start + DEPTH, part]
-            pack(block, panel)
-            multiply(a[:, start : start + DEPTH], panel[: len(block), :width], sums[:, :width], start > 0)
-        for row in range(len(own)):
-            for at in range(0, width, LANES):
-                value = alpha * load_whole(sums, row, at)
-                store(own, row, at, value + beta * load(own, row, at) if beta else value)
-        if len(bias):
-            add_sigmoid(own, bias[:, part], own)
+        sums[:] = 0
+        add_product(a, b[:, part], panel, sums)
+        finish_panel(sums, out[:, part], alpha, beta, bias[:, part])
         tile = claim(job, tile)
 
 
-@kernel
+@kernel_for(CONTIGUOUS)
 def density(matrix: np.ndarray) -> float:
     """The share of the entries that are not 0, in a few rows."""
     rows = range(0, len(matrix), max(1, len(matrix) // 8))
@@ -240,76 +336,6 @@ def density(matrix: np.ndarray) -> float:
         for column in range(np.uintp(matrix.shape[1])):
             count += matrix[row, column] != 0
     return count / (len(rows) * matrix.shape[1])
-
-
-@kernel_for(JOB, GIVEN, _ENTRIES)
-def list_entries(job: Job, matrix: np.ndarray, entries: Entries) -> None:
-    values, columns, counts = entries
-    tile = claim(job, -1)
-    while tile >= 0:
-        rows = share_of(job, tile, len(matrix), 1)
-        for row in range(np.uintp(rows.start), np.uintp(rows.stop)):
-            for block in range(len(counts)):
-                count, start = np.uintp(0), np.uintp(block * DEPTH)
-                for column in range(np.uintp(min(DEPTH, matrix.shape[1] - block * DEPTH))):
-                    value = matrix[row, start + column]
-                    values[block, row, count], columns[block, row, count] = value, column
-                    count += np.uintp(value != 0)
-                counts[block, row] = count
-        tile = claim(job, tile)
-
-
-@kernel_for(_ENTRIES, GIVEN, types.float32[:, ::1], types.float32[:, ::1])
-def _panel_product(entries: Entries, dense: np.ndarray, panel: np.ndarray, out: np.ndarray) -> None:
-    """``out = entries @ dense``, which has at most ``PANEL`` columns."""
-    values, columns, counts = entries
-    for block in range(len(counts)):
-        pack(dense[block * DEPTH : (block + 1) * DEPTH], panel)
-        for row in range(len(out)):
-            s0 = s1 = s2 = s3 = splat(0)
-            if block:
-                s0, s1 = load_whole(out, row, 0), load_whole(out, row, LANES)
-                s2, s3 = load_whole(out, row, 2 * LANES), load_whole(out, row, 3 * LANES)
-            for entry in range(np.uintp(counts[block, row])):
-                k, value = columns[block, row, entry], values[block, row, entry]
-                s0 += value * load_whole(panel, k, 0)
-                s1 += value * load_whole(panel, k, LANES)
-                s2 += value * load_whole(panel, k, 2 * LANES)
-                s3 += value * load_whole(panel, k, 3 * LANES)
-            store(out, row, 0, s0)
-            store(out, row, LANES, s1)
-            store(out, row, 2 * LANES, s2)
-            store(out, row, 3 * LANES, s3)
-
-
-@kernel_for(JOB, _ENTRIES, GIVEN, RESULT, GIVEN)
-def sparse_logistic(job: Job, entries: Entries, dense: np.ndarray, out: np.ndarray, bias: np.ndarray) -> None:
-    """``out = σ(entries @ dense + bias)``, with a tile for each panel."""
-    panel, sums = aligned(DEPTH, PANEL), aligned(len(out), PANEL)
-    tile = claim(job, -1)
-    while tile >= 0:
-        part = share_of(job, tile, out.shape[1], PANEL)
-        _panel_product(entries, dense[:, part], panel, sums)
-        add_sigmoid(sums, bias[:, part], out[:, part])
-        tile = claim(job, tile)
-
-
-@kernel_for(JOB, _ENTRIES, GIVEN, RESULT, types.float64)
-def add_transposed(job: Job, entries: Entries, dense: np.ndarray, out: np.ndarray, alpha: float) -> None:
-    """``out += alpha * (entries @ dense).T``, with a tile for each panel."""
-    panel, sums = aligned(DEPTH, PANEL), aligned(out.shape[1], PANEL)
-    strip = aligned(LANES, out.shape[1])
-    tile = claim(job, -1)
-    while tile >= 0:
-        part = share_of(job, tile, len(out), PANEL)
-        _panel_product(entries, dense[:, part], panel, sums)
-        for start in range(0, part.stop - part.start, LANES):
-            transpose(sums[:, start : start + LANES], strip)
-            for k in range(min(LANES, part.stop - part.start - start)):
-                row = part.start + start + k
-                for at in range(0, out.shape[1], LANES):
-                    store(out, row, at, load(out, row, at) + alpha * load(strip, k, at))
-        tile = claim(job, tile)
 
 
 def run(function: Callable[..., None], *arguments: Any, columns: int = 0) -> None:
@@ -331,35 +357,5 @@ def dense_product(
     return out
 
 
-def logistic(x: np.ndarray, matrix: np.ndarray, bias: np.ndarray, out: np.ndarray) -> np.ndarray:
-    if not _is_sparse(x):
-        return dense_product(x, matrix, out, 1, 0, bias)
-    run(sparse_logistic, _entries(x), matrix, out, bias, columns=out.shape[1])
-    return out
-
-
-def add_outer(left: np.ndarray, right: np.ndarray, out: np.ndarray, alpha: float) -> None:
-    """Training stacks its images on their reconstructions, so only the first half can have zeros to skip."""
-    done = len(right) // 2
-    if _is_sparse(right[:done]):
-        run(add_transposed, _entries(right[:done].T), left[:done], out, float(alpha), columns=len(out))
-    else:
-        done = 0
-    dense_product(left[done:].T, right[done:], out, alpha, 1)
-
-
-def _is_sparse(matrix: np.ndarray) -> bool:
-    return len(matrix) >= _LEAST_ROWS and density(matrix) < _SPARSE_BELOW
-
-
-def _entries(matrix: np.ndarray) -> Entries:
-    """A matrix's entries, in memory that is this thread's until it asks again."""
-    shape = (math.ceil(matrix.shape[1] / DEPTH), len(matrix), DEPTH)
-    count = math.prod(shape)
-    if len(vars(_SCRATCH).get("values", ())) < count:
-        _SCRATCH.values = np.empty(count, np.float32)
-        _SCRATCH.columns = np.empty(count, np.uint8)
-    counts = np.empty(shape[:2], np.uint8)
-    entries = (_SCRATCH.values[:count].reshape(shape), _SCRATCH.columns[:count].reshape(shape), counts)
-    run(list_entries, matrix, entries)
-    return entries
+def is_sparse(matrix: np.ndarray) -> bool:
+    return matrix.flags.c_contiguous and len(matrix) >= _LEAST_ROWS and density(matrix) < _SPARSE_BELOW

@@ -92,6 +92,11 @@ def _sum(builder: Any, vector: Any) -> Any:
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
+def _nonzero(builder: Any, vector: Any) -> Any:
+    flags = builder.fcmp_unordered("!=", vector, _FLOATS(None))
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+
 def _bits(builder: Any, vector: Any) -> Any:
     return builder.bitcast(vector, _INTEGERS)
 
@@ -103,6 +108,8 @@ absolute = _unary(lambda builder, a: _call(builder, "llvm.fabs.v16f32", _FLOATS,
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 sum_of_lanes = _unary(_sum, types.float32)
+#: A word whose bit k is set if lane k is not 0.
+nonzero_lanes = _unary(_nonzero, types.uint64)
 
 # Adding this rounds to a whole number n, and leaves the float's last bits holding the exponent field of 2ⁿ.
 _ROUNDER = 1.5 * 2**23 + 127
@@ -180,6 +187,49 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.void(matrix, row, column, vector), generate) if _is_matrix(matrix) else None
+
+
+def _line(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The addresses of the four vectors in a row of a contiguous matrix that is 64 wide."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    row = builder.gep(builder.bitcast(data, ir.ArrayType(_FLOATS, 4).as_pointer()), [values[1]])
+    # An empty instruction hides the sum from LLVM. Intel splits a multiply-add whose address is a sum in two.
+    row = builder.asm(ir.FunctionType(row.type, [row.type]), "", "=r,0", [row], side_effect=False)
+    return [cgutils.gep_inbounds(builder, row, 0, k) for k in range(4)]
+
+
+@intrinsic
+def load_line(typing: Any, panel: Any, row: Any) -> Any:
+    """The four vectors of a row of a panel: a contiguous matrix that is 64 wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [builder.load(address, align=4) for address in _line(context, builder, signature, values)]
+        return context.make_tuple(builder, signature.return_type, vectors)
+
+    return types.UniTuple(_VECTOR, 4)(panel, types.uintp), generate
+
+
+@intrinsic
+def store_line(typing: Any, panel: Any, row: Any, vectors: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for k, address in enumerate(_line(context, builder, signature, values)):
+            builder.store(builder.extract_value(values[2], k), address, align=4)
+        return context.get_dummy_value()
+
+    return types.void(panel, types.uintp, vectors), generate
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring an entry into the second-level cache. It is harmless if that lies past the matrix."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_access(context, builder, signature.args, values)[0], cgutils.voidptr_t)
+        options = [ir.IntType(32)(option) for option in (0, 2, 1)]  # to read, second level, data
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *options)
+        return context.get_dummy_value()
+
+    return types.void(matrix, row, column), generate
 
 
 # Three rounds that mix pairs of rows: how far apart the two are, and the lanes that each of them then takes.

@@ -75,11 +75,11 @@ class Gradient(Parameters):
         self, bias: Array, rows: Array, s: Array | None, weight: float = 1.0, less: float = 0.0
     ) -> None:
         """Add ``weight`` × Σ (``rows`` − ``less``) to one of the biases; without ``s``, to all of it."""
-        if bias.shape[0] == 1 or s is None:
-            bias += weight * self.scale * (rows.sum(0) - less * rows.shape[0])
-            return
         members = self._scratch("members", bias.shape[0], rows.shape[0])
-        members[...] = self.backend.arange(bias.shape[0])[:, None] == s
+        if bias.shape[0] == 1 or s is None:
+            members[...] = 1
+        else:
+            members[...] = self.backend.arange(bias.shape[0])[:, None] == s
         self.backend.gemm(members, rows, bias, weight * self.scale, 1.0)
         if less:
             bias -= weight * self.scale * less * members.sum(1)[:, None]
