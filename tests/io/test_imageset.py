@@ -73,3 +73,12 @@ def test_the_real_nuclei(real_data):
     cells = rotrbm.open_images(real_data("nuclei") / "images", masks=real_data("nuclei") / "masks")
     assert cells.obs.shape == (877, 5)
     assert list(cells.obs) == ["file", "field", "object", "x", "y"]
+
+
+def test_selections_of_every_kind(plate):
+    shuffled = plate.obs.sort_values("x", ascending=False)
+    assert plate[shuffled.x > 10].obs["object"].tolist() == [9, 9, 9]
+    assert plate[plate.obs.site == 1].fields.index.tolist() == ["B03_s1.png", "C04_s1.png"]
+    assert len(plate[plate.obs.object == 4].fields) == 4
+    assert analysis.measure(plate.take([1, 0, 1, 2]))["area"].tolist() == [36, 16, 36, 16]
+    assert_array_equal(plate[..., 3], plate.images[..., 3])

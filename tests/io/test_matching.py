@@ -146,3 +146,19 @@ def test_a_model_refuses_images_that_were_read_otherwise(save, ome):
     model.fit(read_images(ome("a.tif", disc(4, 0.25), 0.25)))
     with pytest.raises(InputError, match="another pixel size"):
         model.transform(read_images(ome("b.tif", disc(4, 0.5), 0.5)))
+
+
+def test_a_given_size_shrinks_a_large_calibrated_image(ome):
+    train = read_images(ome("train.tif", disc(4, 0.25), 0.25))
+    large = read_images(ome("large.tif", disc(4, 0.25).repeat(4, 0).repeat(4, 1), 0.25), 32, like=train)
+    assert_allclose(large.images, train.images, atol=0.03)
+
+
+@pytest.mark.parametrize("find", ["DNA", 0])
+def test_nuclei_are_found_in_the_models_channel_wherever_it_is_stored(ome, find):
+    dna = np.pad(np.tile(disc(4, 0.25), (1, 2)), ((0, 32), (0, 0)), "edge")
+    actin = np.ascontiguousarray(dna[::-1])
+    train = read_images(ome("a.tif", np.stack([dna, actin]), channels=["DNA", "actin"]), find=find)
+    new = read_images(ome("b.tif", np.stack([actin, dna]), channels=["actin", "DNA"]), like=train)
+    assert_allclose(new.obs[["x", "y"]], [[15.5, 15.5], [47.5, 15.5]], atol=0.5)
+    assert_array_equal(new.images, train.images)

@@ -87,6 +87,7 @@ def test_annotations_choose_and_label_tiles(save, tmp_path):
         2: "tumour",
         12: "stroma",
     }
+    assert open_images(slide, like=tiles, masks=tmp_path / "drawn").ids.tolist() == tiles.ids.tolist()
     objects = open_images(slide, masks=tmp_path / "drawn/a.geojson")
     assert objects.obs[["object", "x", "label"]].values.tolist() == [[1, 20.5, "tumour"], [2, 67, "stroma"]]
 

@@ -29,7 +29,7 @@ _OPEN_FILES = 8
 _TASK_PIXELS = 1 << 22
 _THUMBNAIL_SIDE = 2400
 #: The columns of ``obs`` that come from the files, in their order.
-_COLUMNS = ["file", "page", "field", "object", "x", "y", "plate", "well", "site", "time", "z", "pixel_size"]
+COLUMNS = ["file", "page", "field", "object", "x", "y", "plate", "well", "site", "time", "z", "pixel_size"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,7 +212,7 @@ class Catalog:
         for name in ("object", "x", "y"):
             table[name] = objects[name].to_numpy()
         table.index = pd.Index(table["field"] + f"#{first.kind}" + table["object"].astype(str), name="id")
-        return table.filter(_COLUMNS)
+        return table.filter(COLUMNS)
 
     def annotated_labels(self) -> np.ndarray | None:
         """The labels that the objects were given where they were drawn, if any was."""
@@ -235,7 +235,7 @@ class Catalog:
             stated = pd.Series(values.array[self._page_starts[numbers] + pages])
             table[name] = stated.fillna(table[name]) if name in table else stated
         table.index = pd.Index(ids, name="id")
-        return table.filter(_COLUMNS)
+        return table.filter(COLUMNS)
 
     @cached_property
     def _stacked(self) -> np.ndarray:

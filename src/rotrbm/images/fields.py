@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import find_objects
 
 from .._errors import InputError
@@ -122,10 +123,14 @@ class Calibration(NamedTuple):
 def read_fields(images: ImageSet, rows: np.ndarray) -> Iterator[FieldObjects]:
     """The fields that hold the cut-outs at ``rows``, one at a time and in the order of the files."""
     catalog = images.reader.catalog
-    own, first = np.unique(images.catalog_rows(rows), return_index=True)
-    names = catalog.obs(own)["field"]
-    for group in runs(np.arange(len(own)), names.factorize()[0]):
-        yield FieldObjects(catalog, names.iloc[group[0]], rows[first[group]], own[group])
+    rows = np.unique(rows)
+    own = images.catalog_rows(rows)
+    # A set may hold an object several times, as a bootstrap sample does. Each repeat is another pass.
+    repeats = pd.Series(own).groupby(own).cumcount().to_numpy()
+    order = np.lexsort((own, repeats))
+    names = catalog.obs(own[order])["field"]
+    for group in runs(np.arange(len(order)), names.factorize()[0], repeats[order]):
+        yield FieldObjects(catalog, names.iloc[group[0]], rows[order[group]], own[order[group]])
 
 
 def whole_fields(images: ImageSet) -> Iterator[tuple[str, Batch]]:

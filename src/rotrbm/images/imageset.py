@@ -3,6 +3,7 @@
 import copy
 import math
 import operator
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -117,19 +118,22 @@ class ImageSet:
 
     @property
     def fields(self) -> pd.DataFrame:
-        if "field" not in self.obs or self._reader is None:
+        if not self.cutouts:
             return self.obs
-        fields = self._reader.catalog.fields()
+        catalog = self.reader.catalog
+        fields = catalog.fields()
         if self._rows is None:
             return fields
-        # A selection keeps its own fields, and the empty ones that lie in its wells.
-        all_objects = self._reader.catalog.obs(np.arange(len(self._reader.catalog)))
-        is_empty = ~fields.index.isin(all_objects["field"])
-        if wells := [name for name in ("plate", "well") if name in fields]:
-            is_empty &= pd.MultiIndex.from_frame(fields[wells]).isin(
-                pd.MultiIndex.from_frame(self.obs[wells])
-            )
-        return fields[is_empty | fields.index.isin(self.obs["field"])]
+        # A selection keeps its own fields, and the empty ones that are in no place that it leaves out.
+        is_empty = ~fields.index.isin(catalog.obs(np.arange(len(catalog)))["field"])
+        places = fields.filter(["plate", "well", "site", "time", "z"])
+        places = places.assign(folder=fields["file"].map(posixpath.dirname))
+        is_own = fields.index.isin(self.obs["field"])
+        within = np.ones(len(fields), bool)
+        for _, place in places.items():
+            if place[is_own].nunique() < place[within & ~is_empty].nunique():
+                within &= place.isin(place[is_own]).to_numpy()
+        return fields[is_own | (is_empty & within)]
 
     @property
     def ids(self) -> np.ndarray:
@@ -202,6 +206,8 @@ class ImageSet:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, tuple):
             rows, *others = index
+            if rows is Ellipsis:
+                return self.images[index]
             # scikit-learn takes a fold as X[rows, ...], and the models need its scales and settings too.
             if len(others) == 1 and others[0] is Ellipsis and np.ndim(rows) == 1:
                 return self.take(rows)
@@ -366,6 +372,8 @@ class ImageSet:
         if isinstance(index, slice):
             return np.arange(*index.indices(total))
         if isinstance(index, pd.Series) and pd.api.types.is_bool_dtype(index):
+            if index.index.name == "id" and not index.index.equals(self.obs.index):
+                index = index.reindex(self.obs.index).astype("boolean")  # by id, as pandas would
             index = index.to_numpy(bool, na_value=False)
         rows = np.asarray(index)
         if rows.dtype == bool and rows.shape == (total,):

@@ -21,9 +21,8 @@ from ..tables import (
     well_name,
 )
 from ..tables import TableLike as TableLike
+from .catalog import COLUMNS
 from .reader import Reader
-
-_FROM_FILES = ("file", "page", "field", "object", "x", "y", "plate", "well", "site", "pixel_size")
 
 
 class _Images(Protocol):
@@ -69,7 +68,7 @@ def joined_obs(images: _Images, source: TableLike, encoding: str | None) -> pd.D
     joined = read_and_join(images, source, encoding=encoding)
     obs = images.obs.copy()
     for name in filter(heading, joined.table):
-        is_known = name == "id" or (name in _FROM_FILES and name in obs)
+        is_known = name == "id" or (name in COLUMNS and name in obs)
         if not is_known and (name != joined.key or joined.by == "folder"):
             obs[name] = _typed(joined.column(name)).array
     if joined.by == "well" and "well" not in obs:

@@ -80,10 +80,10 @@ def model_sides(catalog: Catalog, settings: Settings) -> np.ndarray:
     return np.minimum(sides, settings.window or np.inf)
 
 
-def check_framing(catalog: Catalog, settings: Settings, stored: Settings, options: Options) -> None:
+def check_framing(catalog: Catalog, settings: Settings, stored: Settings, options: Options) -> Settings:
     """Refuse a whole field or slide for a model of its parts, which would shrink it and give it one class."""
-    if settings.cutouts or options.has("size"):
-        return
+    if settings.cutouts:
+        return settings
     if stored.has_objects:
         largest = stored.sides[1] if stored.sides else stored.box or stored.span or stored.size
         limit = _MOST_SHRINKING_OF_CUTOUTS * largest
@@ -95,10 +95,13 @@ def check_framing(catalog: Catalog, settings: Settings, stored: Settings, option
         kind = f"at most {largest:,} px"
         cure = f"cut it into tiles with {option('tiles', largest)}, or into objects with {option('masks')}"
     else:
-        return
+        return settings
     sides = model_sides(catalog, settings)
-    if sides.max() > limit:
-        raise InputError(
-            f"{catalog.id(int(sides.argmax()))} is {sides.max():,.0f} px long, and the training images were "
-            f"{kind}; {cure}. If it does show just one, pass {option('size', stored.size)} to shrink it."
-        )
+    if sides.max() <= limit:
+        return settings
+    if options.has("size"):  # the user wants them shrunk, and not cropped to the training images' length
+        return replace(settings, sides=None)
+    raise InputError(
+        f"{catalog.id(int(sides.argmax()))} is {sides.max():,.0f} px long, and the training images were "
+        f"{kind}; {cure}. If it does show just one, pass {option('size', stored.size)} to shrink it."
+    )

@@ -5,8 +5,6 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._errors import InputError
 from .._messages import Skipped, option
 from ..formats import (
@@ -99,7 +97,7 @@ def open_images(
     stored = None if like is None else settings_of(like)
     asked = Options(size, **options).completed(stored)
     settings = asked.settings(stored)
-    catalog, skipped, left_out = _scan(source, asked, settings, stored is not None, verbose)
+    catalog, settings, skipped, left_out = _scan(source, asked, settings, stored is not None, verbose)
     catalog, settings = _framed(catalog, settings, asked, stored)
     settings = (decide_settings if stored is None else check_settings)(catalog, settings, asked)
 
@@ -115,8 +113,8 @@ def open_images(
 
 def _scan(
     source: Location, options: Options, settings: Settings, for_model: bool, verbose: bool
-) -> tuple[Catalog, list[Skipped], dict[str, int]]:
-    """The catalog of the source, the files that were skipped, and the tally of objects that were left out."""
+) -> tuple[Catalog, Settings, list[Skipped], dict[str, int]]:
+    """The source's catalog, the settings so far, the skipped files, and the tally of objects left out."""
     files, masks, cells, skipped = _find_files(source, options, settings, for_model)
     hints = Hints(
         settings.axes,
@@ -135,8 +133,10 @@ def _scan(
             raise InputError(
                 f"With {option('tiles')}, {options.masks} must hold QuPath's or Fiji's annotations."
             )
-        pixel_size = settings.pixel_size if for_model else first_pixel_size(files, hints)
-        finder = Tiler(settings.tiles, pixel_size, masks)
+        side = settings.tiles
+        if not for_model:  # tiles are cut before the other files have been seen
+            settings = replace(settings, pixel_size=first_pixel_size(files, hints))
+        finder = Tiler(side, settings.pixel_size, masks)
     elif settings.find is not None:
         nuclei = NucleusFinder(
             settings.find, settings.diameter, settings.pixel_size, hints, settings.channel_names
@@ -172,7 +172,7 @@ def _scan(
         )
     if verbose and any(map(options.has, ("min_area", "max_area", "exclude_edge"))):
         print(_describe_left_out(left_out, len(catalog)), file=sys.stderr)
-    return catalog, skipped, left_out
+    return catalog, settings, skipped, left_out
 
 
 def _framed(
@@ -180,13 +180,10 @@ def _framed(
 ) -> tuple[Catalog, Settings]:
     """Settle the pixel size, and how much of its field each cut-out shows."""
     if stored is not None:
-        check_framing(catalog, settings, stored, options)
+        settings = check_framing(catalog, settings, stored, options)
     else:
-        pixel_size = choose_pixel_size(catalog)
-        if settings.tiles:  # they were cut to the first file's, before the others had been seen
-            stated = np.concatenate([entry.microns for entry in catalog.entries])
-            pixel_size = next(iter(stated[np.isfinite(stated)].tolist()), None)
-        settings = replace(settings, pixel_size=pixel_size)
+        commonest = choose_pixel_size(catalog)
+        settings = replace(settings, pixel_size=settings.pixel_size or commonest)
         if settings.cutouts == "masks" and settings.box is None:
             sides = catalog.sides * catalog.zooms(slice(None), settings)
             settings = replace(settings, span=choose_span(sides))

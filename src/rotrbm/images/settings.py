@@ -155,6 +155,8 @@ class Options:
         options = self
         if stored is not None and self.cutouts is None:
             options = replace(self, find=stored.find, tiles=stored.tiles)
+        elif stored is not None and self.has("masks") and not self.has("tiles"):
+            options = replace(self, tiles=stored.tiles)  # outlines then choose among the tiles
         if stored is not None and options.has("find") and self.diameter is None:
             options = replace(options, diameter=stored.diameter)
         for name, needed in _NEEDS.items():
@@ -205,7 +207,9 @@ class Options:
         )
 
     def _check_against(self, stored: "Settings", asked: "Settings") -> None:
-        for name in ("size", "crop", "box") if stored.cutouts else ("size", "crop"):
+        # Points need a box, which a model of masked objects may not have.
+        has_box = stored.has_objects and (stored.box is not None or not self.has("points"))
+        for name in ("size", "crop", "box") if has_box else ("size", "crop"):
             value = getattr(self, name)
             if value is not None and value != getattr(stored, name):
                 raise InputError(

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
 from typing import Protocol, Self
 
 import numpy as np
@@ -57,16 +59,21 @@ class Objects:
 
     def cut(self, pages: Pages, rows: np.ndarray, opener: Opener) -> Iterator[Batch]:
         """The cut-outs at ``rows``, each as a batch of one."""
-        for row in rows.tolist():
-            page = int(self.pages[row])
-            window = self.windows[row].tolist()
-            field = field_of(pages, page)
+        for page, group in groupby(rows.tolist(), self.pages.__getitem__):
+            # Threads share the open file's last field, so each holds on to its own.
+            field = field_of(pages, int(page))
+            pixels = field.pixels[0]
             if self.mask is None:
-                pixels = _cut_box(field.pixels[0], window)
+                cutouts: Iterator[np.ndarray] = (
+                    _cut_box(pixels, self.windows[row].tolist()) for row in group
+                )
             else:
-                labels = self.mask.labels(page, opener)
-                pixels = _cut_masked(field.pixels[0], window, labels, int(self.numbers[row]))
-            yield field._replace(pixels=pixels[None])
+                labels = self.mask.labels(int(page), opener)
+                cutouts = _cut_masked(
+                    pixels, labels, [(self.numbers[row], self.windows[row]) for row in group]
+                )
+            for cutout in cutouts:
+                yield field._replace(pixels=cutout[None])
 
 
 def field_of(pages: Pages, page: int) -> Batch:
@@ -112,21 +119,24 @@ def _cut_box(field: np.ndarray, window: list[int]) -> np.ndarray:
     return pixels
 
 
-def _cut_masked(field: np.ndarray, window: list[int], labels: np.ndarray, number: int) -> np.ndarray:
+def _cut_masked(
+    field: np.ndarray, labels: np.ndarray, objects: list[tuple[int, np.ndarray]]
+) -> Iterator[np.ndarray]:
     """Other objects, and what lies past the field's edge, get the median of the nearby background."""
-    pixels, inside = excerpt(field, *window)
-    owners, _ = excerpt(labels, *window)
-    hidden = ~inside | ((owners != 0) & (owners != number))
-    if not hidden.any():
-        return pixels
-    background = pixels[inside & (owners == 0)]
-    if not len(background):  # packed tissue: look further afield
-        background = field[labels == 0]
-    if len(background):
-        pixels[hidden] = _median(background)
-    else:
-        pixels[hidden] = np.fmin.reduce(pixels[inside], axis=0)
-    return pixels
+
+    @cache
+    def far_background() -> np.ndarray | None:
+        return None if labels.all() else _median(field[labels == 0])
+
+    for number, window in objects:
+        pixels, inside = excerpt(field, *window.tolist())
+        owners, _ = excerpt(labels, *window.tolist())
+        hidden = ~inside | ((owners != 0) & (owners != number))
+        if hidden.any():
+            nearby = pixels[inside & (owners == 0)]
+            level = _median(nearby) if len(nearby) else far_background()  # as in packed tissue
+            pixels[hidden] = np.fmin.reduce(pixels[inside], axis=0) if level is None else level
+        yield pixels
 
 
 def _median(pixels: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class NucleusFinder:
 
     def __init__(
         self,
-        find: int | str,
+        find: str,
         diameter: float | None,
         pixel_size: float | None,
         hints: Hints,
@@ -57,29 +57,29 @@ class NucleusFinder:
     def __call__(self, image: File, pages: Pages) -> HeldMask:
         from .segmentation import find_nuclei
 
-        names = self._channel_names(pages)
-        if names is None:  # the nuclei may be in a channel that is not among those read
-            pages = open_file(image, replace(self._hints, channels=None))
-            names = pages.channel_names or ()
+        find = self._find
+        names = pages.channel_names or ()
+        own = [name.casefold() for name in names]
+        given = [name.casefold() for name in self._names]
+        if self._hints.channels is None and find.isdecimal() and int(find) < len(given):
+            # The number counts the model's channels, which this file may hold in another order.
+            find = given[int(find)] if given[int(find)] in own else find
+        if find.casefold() not in own:
+            if find.casefold() in given or self._hints.channels is None:
+                names = tuple(self._names) or names
+            else:  # the nuclei are in a channel that is not among those read
+                pages = open_file(image, replace(self._hints, channels=None))
+                names = pages.channel_names or ()
         sizes = np.broadcast_to(pages.pixel_sizes(), pages.count)
         mask = HeldMask()
         for page in range(pages.count):
             diameter = self._diameter
             if diameter is not None and self._pixel_size is not None and np.isfinite(sizes[page]):
                 diameter *= self._pixel_size / sizes[page]
-            found = find_nuclei(nuclear_pixels(image.name, pages.page(page), names, self._find), diameter)
+            found = find_nuclei(nuclear_pixels(image.name, pages.page(page), names, find), diameter)
             mask.append(found.labels)
             self._doubts[f"{image.name}#{page}" if pages.stacked else image.name] = found.doubt
         return mask
-
-    def _channel_names(self, pages: Pages) -> Sequence[str] | None:
-        """The names to look ``find`` up in, if it is among the channels that are read."""
-        for names in (self._names, pages.channel_names or ()):
-            if str(self._find).casefold() in map(str.casefold, names):
-                return names
-        if self._hints.channels is None:
-            return self._names or pages.channel_names or ()
-        return None
 
     def check(self) -> None:
         """Once all fields have been seen, refuse outlines that are implausible in most of them."""
