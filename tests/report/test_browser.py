@@ -1,11 +1,14 @@
 """The report in headless Chromium."""
 
 import csv
+import io
 import time
 
 import numpy as np
 import pytest
 from analysis.shapes import fitted, shapes
+from matplotlib import colormaps
+from PIL import Image
 from report import chromium
 from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
 from threadpoolctl import threadpool_limits
@@ -65,8 +68,14 @@ def downloaded(page, button):
         return [row["id"] for row in csv.DictReader(file)]
 
 
+def type_in_find(page, text):
+    page.click("#find")
+    page.keyboard.press("Control+a")
+    page.keyboard.type(text)
+
+
 def find(page, name):
-    page.fill("#find", name)
+    type_in_find(page, name)
     expect(page.locator("#name")).to_have_text(name)
     return page.locator("#views canvas").first
 
@@ -128,7 +137,7 @@ def test_the_map_selects_zooms_and_pans(visit, report):
 
 def test_names_and_labels_stay_text(visit, report):
     page = visit(report)
-    page.fill("#find", "onerror")
+    type_in_find(page, "onerror")
     page.select_option("#colour", "label")
     expect(page.locator("#name")).to_have_text(NAME)
     for part in ("#facts", "#legend", "#clusters"):
@@ -152,6 +161,14 @@ def test_a_large_set_shows_a_stated_sample_with_its_oddest_image(visit, tmp_path
     assert page.locator("#outliers .tile").first.get_attribute("title") == "17777"
     expect(page.locator("[data-view], #angles")).to_have_count(0)  # a plain RBM has no angles
     expect(page.locator("#colour option[value=label]")).to_have_count(0)
+    hidden = min(set(map(str, range(10_000, 20_000))) - set(page.evaluate("data.ids")))
+    type_in_find(page, hidden)
+    cluster = clustering.labels_[int(hidden)]
+    expect(page.locator("#found")).to_have_text(
+        f"1 of 1: {hidden} is in cluster {cluster}, but not in this sample"
+    )
+    page.keyboard.type("x")
+    expect(page.locator("#found")).to_have_text("No match")
     members = downloaded(page, page.locator(".cluster .save").last)
     assert sorted(map(int, members)) == np.flatnonzero(clustering.labels_ == 1).tolist()
 
@@ -173,6 +190,7 @@ def test_selections_and_their_ids(visit, report):
     page.locator("#gathered .tile[title^='b/44']").click()
     assert set(downloaded(page, download)) == members - {"b/44.jpg"}
 
+    page.click("#clear")
     find(page, "hook/40.png")
     page.click("#like")
     assert [name[:4] for name in downloaded(page, download)] == ["hook"] * 13
@@ -186,14 +204,55 @@ def test_selections_and_their_ids(visit, report):
 def test_find_prefers_a_whole_name_and_steps_through_the_rest(visit, report):
     page = visit(report)
     name = page.locator("#name")
-    page.fill("#find", "44.jpg")
+    type_in_find(page, "44.jpg")
     expect(name).to_have_text("b/44.jpg")
     page.press("#find", "Enter")
     expect(name).to_have_text("a/128344.jpg")
     expect(page.locator("#found")).to_have_text("2 of 2")
-    page.fill("#find", "nothing")
+    type_in_find(page, "nothing")
     expect(name).to_have_text("No image is selected")
     expect(page.locator("#about")).to_be_hidden()
+    page.keyboard.press("Backspace")
+    expect(page.locator("#find")).to_have_value("nothin")
+    page.keyboard.press("Tab")
+    expect(page.locator("#find-previous")).to_be_focused()
+
+
+def test_a_lasso_takes_what_it_is_drawn_round_and_no_click_loses_it(visit, report):
+    page = visit(report)
+    selected = page.locator("#selected")
+    page.locator("#legend .chip").first.click()
+    lasso(page, 0, 1)
+    expect(selected).to_have_text("48 selected")
+    tile = page.locator("#outliers .tile").first
+    tile.click()
+    expect(page.locator("#name")).to_have_text(names(tile)[0])
+    page.keyboard.press("ArrowRight")
+    page.click("#map")
+    expect(selected).to_have_text("48 selected")
+    for replace in (page.locator("#clear"), page.locator(".cluster .select").first):
+        replace.click()
+        expect(selected).not_to_have_text("48 selected")
+        page.get_by_role("button", name="Restore 48").click()
+        expect(selected).to_have_text("48 selected")
+
+
+def test_long_labels_hide_no_share_and_the_scale_is_the_overlays(visit, tmp_path):
+    squares = np.random.default_rng(0).uniform(0, 1, (24, 8, 8, 1))
+    labels = np.array([f"{'a very long name of a class, ' * 5}{k % 3}" for k in range(24)])
+    page = visit(quick_report(tmp_path, squares, labels))
+    caption = page.locator(".cluster .share").first
+    box, shares = caption.bounding_box(), caption.locator("span").all()
+    assert len(shares) == 3
+    for share in (one.bounding_box() for one in shares):
+        assert share["x"] + share["width"] <= box["x"] + box["width"]
+        assert share["y"] + share["height"] <= box["y"] + box["height"] + 1
+
+    page.locator("#colour").press("o")
+    ramp = np.asarray(Image.open(io.BytesIO(page.locator(".ramp").screenshot())))
+    for share in (0.1, 0.9):
+        shown = ramp[len(ramp) // 2, int(share * ramp.shape[1]), :3]
+        np.testing.assert_allclose(shown, colormaps["viridis"](share, bytes=True)[:3], atol=20)
 
 
 def test_the_keyboard_alone_and_the_way_back(visit, report):
@@ -325,11 +384,11 @@ def test_measurements_colour_the_map_and_an_object_is_shown_in_its_field(visit, 
 
     page = visit((tmp_path / "report.html").as_uri())
     expect(page.locator("#label-traits dt").first).to_have_text(f"{LABEL} (6)")
-    expect(page.locator("#label-traits dd").last).to_contain_text("larger (area 480 against 150 px)")
+    expect(page.locator("#label-traits dd").last).to_contain_text("larger (area 480 against 150 px²)")
     page.select_option("#colour", label="total of channel <i>DNA")
     expect(page.locator("#legend")).to_have_text("20,000126,000")
     find(page, "a.png#obj8")
-    expect(page.locator("#measurements dd").first).to_have_text("510 px")
+    expect(page.locator("#measurements dd").first).to_have_text("510 px²")
     page.click("#field")
     field, frame = (page.locator(f"#field-large {part}").bounding_box() for part in ("img", ".frame"))
     box = [frame["x"] - field["x"], frame["y"] - field["y"], frame["width"], frame["height"]]

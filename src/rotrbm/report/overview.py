@@ -1,5 +1,6 @@
 """What both pages are told about the images: their names, measurements, clusters and places on the map."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,5 +43,7 @@ def overview(
         "look": thumbnails.look,
     }
     for name in ("outlier", "size", "angle", "angle_confidence", "mirrored"):
-        data[name] = table.columns[name][rows].tolist() if name in table.columns else None
+        values = table.obs[name].iloc[rows].tolist() if name in table.columns else []
+        known = [None if math.isnan(value) else value for value in values]
+        data[name] = None if known.count(None) == len(known) else known
     return data

@@ -2,9 +2,14 @@
 
 const TYPICAL_MEMBERS = 8;
 
+/** Each label is clipped by itself, so that a long one hides no share. */
 function clusterCaption({ labelled, labels }) {
-  const shares = (labels ?? []).map(([code, n]) => `${Math.round((100 * n) / labelled)}% ${labelName(code)}`);
-  return labelled ? `Of ${count(labelled)} labelled: ${shares.join(" · ")}` : data.label ? "None labelled" : "";
+  if (!labelled) return data.label ? ["None labelled"] : [];
+  const shares = labels.map(([code, n]) => {
+    const text = `${Math.round((100 * n) / labelled)}% ${labelName(code)}`;
+    return element("span", { className: "clipped", title: text }, text);
+  });
+  return [`Of ${count(labelled)} labelled: `, ...shares.flatMap((share) => [" · ", share]).slice(1)];
 }
 
 function clusterCard(cluster, k) {
@@ -46,7 +51,7 @@ function clusterCard(cluster, k) {
     list.show(open ? members : members.slice(0, TYPICAL_MEMBERS));
   }
 
-  const relabel = () => (caption.title = caption.textContent = clusterCaption(cluster));
+  const relabel = () => caption.replaceChildren(...clusterCaption(cluster));
   opener.hidden = members.length <= TYPICAL_MEMBERS;
   watch(["labels"], relabel);
   relabel();

@@ -5,7 +5,7 @@ function factsOf(i) {
     Label: data.label && labelName(data.label[i]),
     Predicted: data.predicted?.[i] >= 0 && data.label[i] < 0 && `${labelName(data.predicted[i])} (${Math.floor(data.confidence[i])}%)`,
     Cluster: String(data.cluster[i]),
-    Size: data.size && `${Math.round(data.size[i])} px long`,
+    Size: Number.isFinite(data.size?.[i]) && `${Math.round(data.size[i])} px long`,
     Angle: data.angle && `${Math.round(data.angle[i]) % 360}°${data.mirrored?.[i] ? ", mirrored" : ""}`
       + ` (confidence ${data.angle_confidence[i].toFixed(2)})`,
     "Outlier score": data.outlier?.[i].toFixed(2),

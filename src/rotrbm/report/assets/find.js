@@ -1,7 +1,12 @@
 // Finding images by name or label.
 
 function startFind() {
-  const box = byId("find"), names = data.ids.map((id) => id.toLowerCase());
+  // A report of a sample knows the other images' names too. They follow those that it shows.
+  const unshown = data.clusters.flatMap((cluster, k) => (cluster.unshown ?? []).map((id) => ({ id, cluster: k })));
+  const names = [...data.ids, ...unshown.map(({ id }) => id)].map((id) => id.toLowerCase());
+  const knowsAll = names.length === data.clusters.reduce((sum, { size }) => sum + size, 0);
+  const isShown = (i) => i < data.ids.length;
+  const box = byId("find");
   let matches = [], place = 0, searched = null;
 
   /** Whole names come first, then names without their suffix, names that start so, and any other match. */
@@ -10,34 +15,47 @@ function startFind() {
     names.forEach((name, i) => {
       if (!name.includes(text)) return labels[data.label?.[i]] && ranks[4].push(i);
       const path = `/${name}`, start = `/${text}`;
-      const rank = name === text ? 0 : path.endsWith(start) ? 1 : path.includes(`${start}.`) ? 2 : path.includes(start) ? 3 : 4;
-      ranks[rank].push(i);
+      const tests = [name === text, path.endsWith(start), path.includes(`${start}.`), path.includes(start), true];
+      ranks[tests.indexOf(true)].push(i);
     });
     return ranks.flat();
   }
 
+  function outcome() {
+    if (!matches.length) return knowsAll ? "No match" : "No match in this sample";
+    const position = `${count(place + 1)} of ${count(matches.length)}`;
+    if (isShown(matches[place])) return position;
+    const { id, cluster } = unshown[matches[place] - data.ids.length];
+    return `${position}: ${id} is in cluster ${cluster}, but not in this sample`;
+  }
+
   function step(by) {
     place = (place + by + matches.length) % matches.length;
-    byId("found").textContent = matches.length ? `${count(place + 1)} of ${count(matches.length)}` : "No match";
-    if (matches.length) moveTo(matches[place]);
-    else update({ current: null, selection: new Set(), gathered: null });
+    byId("found").textContent = outcome();
+    moveTo(isShown(matches[place]) ? matches[place] : null);
   }
 
   box.oninput = () => {
     const text = box.value.trim().toLowerCase();
     if (!text) return update({ focus: null });
-    [matches, place] = [search(text), 0];
-    if (!searched && matches.length) remember(matches[0]);
-    searched = { name: "Found", members: new Set(matches) };
+    matches = search(text);
+    place = 0;
+    if (!searched && isShown(matches[0])) remember(matches[0]);
+    searched = { name: "Found", members: new Set(matches.filter(isShown)) };
     update({ focus: searched, panel: state.panel || panelWanted });
     byId("steps").hidden = false;
     step(0);
   };
-  box.onkeydown = (event) => event.key === "Enter" && searched && step(event.shiftKey ? -1 : 1);
+  // A listener, because an `onkeydown` that returns false would cancel the key.
+  box.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && searched) step(event.shiftKey ? -1 : 1);
+  });
   byId("find-previous").onclick = () => step(-1);
   byId("find-next").onclick = () => step(1);
   watch(["focus"], ({ focus }) => {
     if (focus === searched) return;
-    [searched, box.value, byId("steps").hidden] = [null, "", true];
+    searched = null;
+    box.value = "";
+    byId("steps").hidden = true;
   });
 }

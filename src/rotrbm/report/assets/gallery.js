@@ -67,7 +67,7 @@ function gallery(parent, { caption = () => [], toggles = false, lead = [] } = {}
     anchor = document.activeElement.image;
     event.preventDefault();
   };
-  grid.onkeyup = (event) => event.key === " " && event.preventDefault();
+  grid.addEventListener("keyup", (event) => event.key === " " && event.preventDefault());
   parent.append(grid, more);
   return { show, focus };
 }

@@ -1,6 +1,9 @@
 // What colours the map's tiles, and the legend that says so.
 
-const RAMP = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
+// Viridis from low to high, as in the overlays.
+const RAMP = [
+  [68, 1, 84], [71, 45, 123], [59, 82, 139], [44, 114, 142], [33, 145, 140], [40, 174, 128], [94, 201, 98], [173, 220, 48], [253, 231, 37],
+];
 const LONGEST_LEGEND = 48;
 
 function rampColour(share) {
@@ -70,6 +73,6 @@ function startLegend() {
   watch(["colour", "focus", "labels"], showLegend);
   watch(["focus"], ({ focus }) => {
     byId("focus").hidden = byId("focus-select").hidden = !focus?.members.size;
-    byId("focus").textContent = focus ? `${focus.name}: ${count(focus.members.size)} ×` : "";
+    if (focus) byId("focus").replaceChildren(element("span", { className: "clipped" }, focus.name), `: ${count(focus.members.size)} ×`);
   });
 }

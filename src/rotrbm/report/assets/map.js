@@ -148,13 +148,13 @@ function startMap() {
     return drawn.find(({ at: [x, y], side }) => atX >= x && atX < x + side && atY >= y && atY < y + side)?.i;
   }
 
-  /** Select every image of the tiles whose centres are inside `corners`. */
+  /** Select every image of the tiles whose centres are inside `corners`, whether it is highlighted or not. */
   function selectInside(corners, adding) {
     const block = blockSize(), inside = drawn.filter(({ at: [x, y], side }) => insidePolygon([x + side / 2, y + side / 2], corners));
     const blocks = new Set(inside.map(({ i }) => blockOf(i, block)));
-    const images = everyone.filter((i) => blocks.has(blockOf(i, block)) && inFocus(i));
-    const onShow = inside.map(({ i }) => i).filter(inFocus); // first, so that the list starts with all kinds
-    gather("Lasso", [...new Set([...onShow, ...images, ...(adding ? state.selection : [])])]);
+    const images = everyone.filter((i) => blocks.has(blockOf(i, block)));
+    const onShow = inside.map(({ i }) => i); // first, so that the list starts with all kinds
+    gather("Lasso", [...new Set([...onShow, ...images, ...(adding ? state.selection : [])])], { focus: null });
   }
 
   // One pointer drags or draws a lasso, and two pinch.

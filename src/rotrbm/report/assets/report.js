@@ -34,6 +34,7 @@ function clearestExample() {
   return Math.max(0, data.cluster.indexOf(shares.indexOf(Math.max(...shares))));
 }
 
+state.keepsSelection = true;
 state.current = clearestExample();
 watch(["current"], ({ current }) => {
   const known = data.measurements.filter(({ values }) => Number.isFinite(values[current]));

@@ -10,12 +10,20 @@ function remember(i) {
   history.pushState({ image: i, depth: depth + 1 }, "");
 }
 
-/** Select image `i` alone, as moving by keyboard does. */
-function moveTo(i) {
-  update({ current: i, selection: new Set([i]), gathered: null });
+/** Put `images` in place of the selection. One of several images took work, so it can be restored. */
+function reselect(images, changes) {
+  const selection = new Set(images), old = [...state.selection];
+  const dropped = old.length > 1 && !old.every((i) => selection.has(i)) ? old : state.dropped;
+  update({ selection, dropped, gathered: null, ...changes });
 }
 
-/** Select image `i` alone, as a click does. */
+/** Show image `i`, or none, as moving by keyboard does. */
+function moveTo(i) {
+  if (state.keepsSelection && state.selection.size > 1) update({ current: i, gathered: null });
+  else reselect(i === null ? [] : [i], { current: i });
+}
+
+/** Show image `i`, as a click does. */
 function choose(i) {
   remember(i);
   if (panelWanted && !state.panel) update({ panel: true });
@@ -34,11 +42,11 @@ function extend(images, current) {
 
 /** Select `images`, and list them in the side panel, where they can be checked. */
 function gather(name, images, more = {}) {
-  if (images.length) update({ selection: new Set(images), gathered: { name, images }, panel: true, ...more });
+  if (images.length) reselect(images, { gathered: { name, images }, panel: true, ...more });
 }
 
 function clearSelection() {
-  update({ selection: new Set(), gathered: null });
+  reselect([]);
 }
 
 async function selectMore() {
@@ -60,7 +68,15 @@ function startSelection() {
   byId("like").onclick = selectMore;
   byId("download").onclick = () => downloadIds("selection", [...state.selection].map((i) => data.ids[i]));
   byId("clear").onclick = clearSelection;
+  byId("restore").onclick = () => {
+    const { dropped } = state;
+    state.dropped = null;
+    gather("Selection", dropped);
+    byId("selected").focus();
+  };
   watch(["selection", "current"], () => {
+    byId("restore").hidden = !state.dropped;
+    byId("restore").textContent = `Restore ${count(state.dropped?.length ?? 0)}`;
     const { size } = state.selection;
     byId("selected").textContent = `${count(size)} selected`;
     for (const id of ["selected", "download", "clear"]) byId(id).disabled = !size;

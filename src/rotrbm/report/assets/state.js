@@ -23,6 +23,8 @@ const state = {
   colour: "cluster",
   current: null, // the image in the side panel
   selection: new Set(),
+  keepsSelection: false, // whether looking at an image leaves a selection of several as it is
+  dropped: null, // or the images of the last such selection that was replaced
   gathered: null, // or the images that the side panel lists in its place: {name, images}
   focus: null, // or the images that stand out on the map: {name, members: Set}
   panel: !narrow.matches,
