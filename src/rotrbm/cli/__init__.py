@@ -24,6 +24,7 @@ from .overlay import overlay
 from .predict import predict
 from .reproduce import reproduce
 from .search import search
+from .segment import segment
 from .train import train
 
 __all__ = ["app", "main"]
@@ -35,7 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Everyday commands": [explore, label, train, predict, measure, compare, overlay, demo],
+    "Everyday commands": [explore, label, train, predict, segment, measure, compare, overlay, demo],
     "Features and models": [fit, features, evaluate, cluster, search, align],
     "The papers": [reproduce],
 }

@@ -69,7 +69,7 @@ def find_nuclei(pixels: np.ndarray, diameter: float | None = None) -> Segmentati
         return nothing
     plane, is_bright_field = _bright_on_dark(pixels)
     diameter = diameter or estimate_diameter(plane)
-    if math.isnan(diameter):
+    if math.isnan(diameter) or diameter > max(plane.shape):
         return nothing
     zoom = min(1, max(_WORKING_DIAMETER / diameter, _SMALLEST_FIELD / min(plane.shape)))
     small = _resized(plane, np.rint(zoom * np.array(plane.shape)), Image.Resampling.BILINEAR)
@@ -111,8 +111,8 @@ def estimate_diameter(plane: np.ndarray) -> float:
     # The vertex of the parabola through three levels lies between them.
     offsets = (before - after)[peaks] / (2 * (before - 2 * top + after)[peaks])
     diameters = _DIAMETERS_PER_SIGMA * 2 ** ((peaks + 1 + offsets) / 2)
-    # A blob that spans much of the field is a whole tissue or the lighting, unless nothing else is there.
-    for share in (0.3, 0.6):
+    # A blob of a third of the field is a tissue, unless nothing else is there. One of half is the lighting.
+    for share in (0.3, 0.45):
         fits = diameters < share * min(plane.shape)
         if fits.any():
             heights = top[peaks[fits]]

@@ -1,0 +1,128 @@
+"""What ``rotrbm segment`` writes: a label image of each file, and each field's outlines to check by eye."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import tifffile
+from PIL import Image
+
+from .._atomic import atomic_path, discard, together
+from .._errors import InputError
+from .._messages import blame, some
+from .._parallel import ordered_map
+from .._progress import progress
+from ..formats import open_file, upright, without_suffix
+from ..images import ImageSet
+from ..images.catalog import Entry
+from ..io import TableWriter, output_paths
+from ..objects.finding import ALL_CHANNELS, nuclear_pixels
+from ..objects.segmentation import Segmentation, find_nuclei
+
+_SOFTWARE = "rotrbm segment"
+_SHORTEST_PICTURE = 600  # a smaller field is enlarged, so that the lines do not hide its nuclei
+_LINE = (255, 214, 0)
+_LINE_ON_STAIN = (0, 150, 40)
+
+
+class _Field(NamedTuple):
+    nuclei: Segmentation
+    picture: Image.Image
+
+
+def write_outlines(
+    folder: Path, images: ImageSet, find: str | None, diameter: float | None, verbose: bool = False
+) -> pd.DataFrame:
+    """Segment the whole fields ``images`` into ``folder``, and give the table that is written beside them."""
+    settings = images.reader.settings
+    entries = images.reader.catalog.entries
+    if find is None and (
+        settings.channels not in (1, 3) or (settings.channels == 3 and settings.channel_names)
+    ):
+        raise InputError(
+            f"Say which channel shows the nuclei with --find: {some(settings.channel_labels, 12)}."
+        )
+    masks = _mask_paths(folder / "masks", [entry.file.name for entry in entries])
+    pictures = iter(output_paths(images.ids))
+    earlier = _earlier_outputs(folder)
+
+    def segmented(entry: Entry) -> Iterator[_Field]:
+        with blame(entry.file.name):
+            pages = open_file(entry.file, entry.hints)
+        for page in range(pages.count):
+            with blame(entry.file.name):
+                field = pages.page(page)
+            names = settings.channel_names or pages.channel_names or ()
+            pixels = nuclear_pixels(entry.file.name, field, names, find or ALL_CHANNELS)
+            nuclei = find_nuclei(pixels, diameter)
+            shown = (upright(plane[None], field.orientation)[0] for plane in (pixels, nuclei.labels))
+            yield _Field(nuclei, _outlined(*shown))
+
+    def work(entry: Entry) -> Iterable[_Field]:
+        """Files of one field run side by side. A stack is not held in memory, but waits for its writer."""
+        return list(segmented(entry)) if entry.n_pages == 1 else segmented(entry)
+
+    rows = []
+    with together(), progress("Finding nuclei", len(images), verbose) as advance:
+        discard(earlier)
+        for mask, fields in zip(masks, ordered_map(work, entries), strict=True):
+            with atomic_path(mask) as temporary, tifffile.TiffWriter(temporary) as writer:
+                for (labels, used, doubt), picture in fields:
+                    depth = np.uint16 if labels.max() < 2**16 else np.uint32
+                    writer.write(labels.astype(depth), compression="zlib", software=_SOFTWARE, metadata=None)
+                    with atomic_path(folder / "outlines" / next(pictures)) as file:
+                        picture.save(file, compress_level=1)
+                    rows.append((labels.max(), round(used, 1), doubt or ""))
+                    advance()
+        table = pd.DataFrame(rows, pd.Index(images.ids, name="field"), ["objects", "diameter", "doubt"])
+        with TableWriter(folder / "fields.csv") as table_writer:
+            table_writer.write(table)
+    return table
+
+
+def _mask_paths(folder: Path, names: list[str]) -> list[Path]:
+    """A mask is found by its image's name, so that name is kept exactly."""
+    paths: dict[str, str] = {}
+    for name in names:
+        stem = without_suffix(name).casefold()
+        if stem in paths:
+            raise InputError(f"{paths[stem]} and {name} would share one mask; rename one of them.")
+        paths[stem] = name
+    # An archive's member may be named to lie outside of its folder.
+    parts = ([part for part in without_suffix(name).split("/") if part not in ("", "..")] for name in names)
+    return [folder.joinpath(*folders, f"{stem}.tif") for *folders, stem in parts]
+
+
+def _earlier_outputs(folder: Path) -> list[Path]:
+    """What a run before this one wrote. Any other mask may have been drawn or corrected by hand."""
+    masks = [path for path in (folder / "masks").rglob("[!.]*") if path.is_file()]
+    for path in masks:
+        try:
+            with tifffile.TiffFile(path) as file:
+                is_own = file.pages.first.software == _SOFTWARE
+        except (tifffile.TiffFileError, IndexError):
+            is_own = False
+        if not is_own:
+            raise InputError(
+                f"{path} was not written by rotrbm segment, and may be lost; give another output."
+            )
+    return [*masks, *(folder / "outlines").rglob("[!.]*.png")] if masks else []
+
+
+def _outlined(pixels: np.ndarray, labels: np.ndarray) -> Image.Image:
+    from skimage.segmentation import find_boundaries
+
+    values = np.nan_to_num(np.atleast_3d(pixels).astype(np.float32), posinf=0, neginf=0)
+    low, high = np.percentile(values[::2, ::2], [0.1, 99.9])
+    unit = np.clip((values - low) / ((high - low) or 1), 0, 1)
+    is_dark = np.median(unit[::2, ::2]) < 0.5
+    if is_dark:
+        unit **= 0.6  # or a few bright nuclei would leave the others unseen
+    zoom = math.ceil(_SHORTEST_PICTURE / max(labels.shape))
+    picture = np.broadcast_to(np.rint(255 * unit).astype(np.uint8), (*labels.shape, 3))
+    picture, labels = (plane.repeat(zoom, axis=0).repeat(zoom, axis=1) for plane in (picture, labels))
+    picture[find_boundaries(labels, mode="inner")] = _LINE if is_dark else _LINE_ON_STAIN
+    return Image.fromarray(picture)
