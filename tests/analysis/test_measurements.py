@@ -9,12 +9,13 @@ from skimage.measure import regionprops, regionprops_table
 
 import rotrbm
 from rotrbm import analysis
+from rotrbm.analysis.measuring.measurements import measured_names
 from rotrbm.analysis.measuring.regions import axes_of, stacked_regions
 from rotrbm.analysis.measuring.traits import Traits
 from rotrbm.analysis.table import tabulate_and_measure
 from rotrbm.images import as_image_set
 from rotrbm.images import catalog as _catalog
-from rotrbm.io import ReadingWarning, open_images, read_images, write_image
+from rotrbm.io import open_images, read_images, write_image
 
 THEIRS = {
     "area": "area",
@@ -78,17 +79,85 @@ def test_rows_come_in_the_order_asked_for_and_loaded_images_lead_back_to_their_f
     assert "field" not in analysis.measure(loaded.images[::-1])
 
 
-def test_mixed_units_are_converted_or_given_up_and_never_in_silence(tmp_path):
-    labels = write_field(tmp_path, "a", (0.5, 0.5))[1]
-    count = np.sum(labels == 1)
-    write_field(tmp_path, "b", (250, 250), "nm")
-    with pytest.warns(ReadingWarning, match=r"0\.5 µm wide in a\.tif and 250 nm in b\.tif"):
-        found = analysis.measure(fields(tmp_path))
-    assert (found["area"][::3].tolist(), set(found["unit"])) == ([count / 4, count / 16], {"µm"})
-    write_field(tmp_path, "c")
-    with pytest.warns(ReadingWarning, match=r"a\.tif states a pixel size and c\.tif does not"):
-        found = analysis.measure(fields(tmp_path), [0])
-    assert (found["area"][0], found["unit"][0]) == (count, "px")
+def test_mixed_units_are_converted_or_refused(tmp_path):
+    count = np.sum(write_field(tmp_path, "a", (0.5, 0.5))[1] == 1)
+    write_field(tmp_path, "b", (500, 500), "nm")
+    write_field(tmp_path, "c", (250, 250), "nm")
+    found = analysis.measure(fields(tmp_path))
+    assert (found["area"][::3].tolist(), set(found["unit"])) == ([count / 4, count / 4, count / 16], {"µm"})
+    for name in ("total_0", "nucleus_total_0"):  # as bright as the others, over a quarter of the area
+        assert_allclose(found[name][::3] / found[name][0], [1, 1, 1 / 4], rtol=1e-6)
+    write_field(tmp_path, "d")
+    with pytest.raises(rotrbm.InputError, match=r"d\.tif.* states no pixel size"):
+        analysis.measure(fields(tmp_path), [0])
+
+
+def write_cells(folder, cytoplasm, absorbing=False):
+    """Two nuclei at 600 above a background of 100, and a third whose cell is not in the cells' mask."""
+    y, x = np.indices((96, 160))
+    distances = np.stack([np.hypot(y - 48, x - centre) for centre in (30, 52, 125)])
+    numbers = distances.argmin(axis=0) + 1
+    nuclei, cells = (numbers * (distances.min(axis=0) < radius) for radius in (10, 22))
+    signal = np.where(nuclei > 0, 600 + 60 * (-1) ** (x + y), np.array([0, *cytoplasm])[cells])
+    write_image(folder / "images/a.tif", (1000 - signal if absorbing else 100 + signal).astype("u2"))
+    write_image(folder / "masks/a.tif", nuclei.astype("u2"))
+    write_image(folder / "cells/a.tif", np.array([0, 9, 5, 0], "u2")[cells])
+    return nuclei, cells
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_ring_gives_the_cytoplasm_without_the_background_or_the_neighbours(tmp_path, sign):
+    nuclei, _ = write_cells(tmp_path, (200, 300, 0), absorbing=sign < 0)
+    found = analysis.measure(fields(tmp_path))
+    assert list(found).index("touches_edge") + 1 == list(found).index("nucleus_mean_0")
+    assert_allclose(found["background_0"], 100 if sign > 0 else 1000)
+    assert_allclose(found["nucleus_mean_0"], sign * 600, rtol=0.01)
+    assert_allclose(found["nucleus_std_0"], 60, rtol=0.01)
+    assert_allclose(
+        found["nucleus_total_0"], found["nucleus_mean_0"] * np.bincount(nuclei.ravel())[1:], rtol=1e-6
+    )
+    assert_allclose(found["cytoplasm_median_0"], sign * np.array([200, 300, 0]))
+    assert_allclose(found["ratio_0"], [3, 2, np.nan], rtol=0.01)
+    alone = analysis.measure(fields(tmp_path), [1])  # its neighbour is still no cytoplasm
+    assert alone["cytoplasm_total_0"] == found["cytoplasm_total_0"][1]
+
+
+def test_a_second_mask_gives_the_cytoplasm_by_overlap_and_not_by_number(tmp_path):
+    nuclei, cells = write_cells(tmp_path, (200, 300, 400))
+    found = analysis.measure(fields(tmp_path, cell_masks=tmp_path / "cells"))
+    areas = np.bincount(cells.ravel())[1:3]
+    assert_allclose(found["cell_area"], [*areas, np.nan])
+    assert_allclose(found["cytoplasm_total_0"], [*([200, 300] * (areas - np.sum(nuclei == 1))), np.nan])
+    assert "ratio_0" in measured_names(found) and "background_0" not in measured_names(found)
+
+
+def test_tiles_are_frames_that_lie_where_they_were_cut(tmp_path):
+    tissue = np.random.default_rng(0).integers(0, 200, (64, 96), np.uint8)
+    write_image(tmp_path / "slide.png", tissue)
+    found = analysis.measure(open_images(tmp_path, tiles=32))
+    assert found["total_0"].tolist() == tissue.reshape(2, 32, 3, 32).sum(axis=(1, 3)).ravel().tolist()
+    assert found["x"].tolist() == [15.5, 47.5, 79.5] * 2 and "solidity" not in found
+
+
+def test_cells_among_neighbours_get_no_outline_that_could_mean_two_things():
+    y, x = np.indices((64, 64))
+    neighbours = np.hypot(np.minimum(y, 63 - y), x - 30) < 14
+    neighbours |= np.hypot(y - 30, np.minimum(x, 63 - x)) < 14
+    nucleus, cell = (np.hypot(y - 32, x - 32) < radius for radius in (7, 15))
+    images = np.stack([np.max([nucleus, level * cell, 0.35 * neighbours], axis=0) for level in (0.2, 0.7)])
+    images += np.random.default_rng(0).normal(0, 0.01, images.shape)
+    rough = analysis.measure(images, framing="object")["area"]
+    assert_allclose(rough, [nucleus.sum(), cell.sum()], rtol=0.2)
+    found = analysis.measure(images)
+    assert np.isnan([found[name] for name in ("area", "major_axis", "solidity")]).all()
+    assert_allclose(found["mean_0"], images.mean(axis=(1, 2)), rtol=1e-6)
+    assert np.isnan(analysis.tabulate(rotrbm.RBM(2, n_iter=0).fit(images), images).columns["size"]).all()
+
+
+def test_a_field_of_many_objects_is_not_measured_as_one():
+    y, x = np.indices((100, 100))
+    field = 1.0 * (np.hypot(y % 20 - 10, x % 20 - 10) < 5)
+    assert "major_axis" not in analysis.measure(np.stack([field, field]))
 
 
 def test_a_stack_of_regions_is_measured_as_scikit_image_does():
@@ -135,15 +204,8 @@ def test_whole_images_are_measured_at_their_own_resolution_and_depth(tmp_path):
         image[tuple(np.argwhere(body).mean(axis=0).astype(int))] = np.nan if k else 3000
         write_image(tmp_path / f"{k}.tif", image)
     found = analysis.measure(read_images(tmp_path, 20))
-    assert found["area"].tolist() == [bodies[0].sum(), bodies[1].sum() - 1]
-    assert found["total_0"].tolist() == (3000 * found["area"]).tolist()
-
-
-def test_files_of_different_depths_are_pointed_out(tmp_path):
-    for dtype, white in (("uint8", 255), ("uint16", 4095)):
-        write_image(tmp_path / f"{dtype}.png", (white * oval()).astype(dtype))
-    with pytest.warns(UserWarning, match="The files mix uint"):
-        assert analysis.measure(open_images(tmp_path))["mean_0"].tolist() == [4095, 255]
+    assert found["area"].tolist() == [body.sum() for body in bodies]
+    assert found["total_0"].tolist() == (3000 * (found["area"] - [0, 1])).tolist()
 
 
 def test_full_frames_have_intensities_and_no_shape():
@@ -176,6 +238,7 @@ def test_measuring_beside_the_table_decodes_nothing_again_and_gives_the_same_siz
     table, found = tabulate_and_measure(model, images, False)
     assert_array_equal(table.columns["size"], analysis.tabulate(model, images).columns["size"])
     assert_allclose(found["major_axis"], [20, 28, 36], rtol=0.03)
+    assert_array_equal(table.columns["size"], found["major_axis"].round(1))
 
 
 def test_size_is_that_of_the_mask_where_the_image_shows_more(tmp_path):

@@ -38,7 +38,7 @@ def test_fit_and_features_read_a_large_set_in_parts(run, folder, monkeypatch):
     sizes, read = [], ImageStack._read
     monkeypatch.setattr(ImageStack, "_read", lambda stack, rows: sizes.append(len(rows)) or read(stack, rows))
     assert run("features", "m.rotrbm", folder, "-o", "f.npy").status == 0
-    assert sizes == [10, 10, 10, 10, 8]
+    assert sizes == [10, 10, 10, 10, 10, 8]  # one part is the sample that shows how objects are framed
     assert np.load("f.npy").shape == (48, 8)
 
 

@@ -8,7 +8,7 @@ from ..images import Features, ImageSet, Rows, as_image_set
 from .encoding import quiet
 from .exploring.outliers import outlier_scores
 from .measuring.measurements import Columns, Measurer, joined, major_axes
-from .measuring.segmentation import fills_frames
+from .measuring.segmentation import framing_of
 
 
 def chunks(images: ImagesLike) -> list[slice]:
@@ -38,7 +38,8 @@ def tabulate(
     Features
         With the columns ``id``; ``label`` if there are labels; ``angle`` and ``angle_confidence`` if the
         model gives angles, and ``mirrored`` if it has reflections; ``size``, the length of the object's
-        major axis in the file's pixels, by its mask if it has one, unless the images are full frames;
+        major axis in the file's pixels, by its mask if it has one, unless the images are full frames,
+        and NaN where `measure` finds no clear outlines;
         and ``outlier`` if the model has a reference (see `keep_reference`).
 
     Examples
@@ -51,14 +52,19 @@ def tabulate(
 
 
 def shows_full_frames(model: Encoder, images: ImagesLike) -> bool:
-    """As an encoder has decided it, or as one would."""
-    if isinstance(model, InvariantEncoder):
-        return bool(model.preparation_["full_frame"])
-    return fills_frames(as_image_set(images))
+    if isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]:
+        return True
+    return _framing(model, as_image_set(images)) == "frame"
 
 
 def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
-    return Measurer(images, "frame" if shows_full_frames(model, images) else "object")
+    """One that measures as the user has told ``model`` to frame the images, or else as ``measure`` does."""
+    return Measurer(images, getattr(model, "framing", "auto"))
+
+
+def _framing(model: Encoder, images: ImageSet) -> str:
+    asked = getattr(model, "framing", "auto")
+    return framing_of(images) if asked == "auto" or images.cutouts == "masks" else asked
 
 
 def tabulate_and_measure(model: Encoder, images: ImageSet, verbose: bool) -> tuple[Features, Columns]:
@@ -79,7 +85,10 @@ def _tabulate(
         features, pose = features_and_pose(model, chunk)
         columns = chunk.names() | pose_columns(model, pose)
         if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
-            columns["size"] = np.round(major_axes(chunk) if sizes is None else sizes[part], 1)
+            if sizes is None and _framing(model, images) == "object":
+                columns["size"] = major_axes(chunk).round(1)
+            else:
+                columns["size"] = np.full(len(part), np.nan) if sizes is None else sizes[part].round(1)
         parts.append((columns | outlier_column(model, features), features, chunk.obs))
     found, matrices, tables = zip(*parts, strict=True)
     return Features(joined(found), np.concatenate(matrices), pd.concat(tables))

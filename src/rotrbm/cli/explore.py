@@ -1,10 +1,12 @@
 """``rotrbm explore``."""
 
+import filecmp
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .._errors import InputError
 from ._console import counted, say
 from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
 
@@ -41,6 +43,11 @@ def explore(
         check_file(path, job.inputs)
     if job.model_file is None:
         job.will_save_to(model_file)
+    elif model_file.exists() and not filecmp.cmp(model_file, job.model_file, shallow=False):
+        raise InputError(
+            f"{model_file} is another model than {job.model_file}, and would pass for the new report's; "
+            "give another output."
+        )
     job.check_cluster_count(clusters)
 
     job.stack.reader.keep_originals()

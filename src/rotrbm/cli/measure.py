@@ -27,8 +27,10 @@ def measure(
     from ._outputs import check_table, write_parts
 
     job = Job([images], reading, Fitting(framing=framing), 0, None)
-    if framing == "frame" and reading.masks is not None:
-        raise InputError("--framing frame measures whole images, and --masks their objects; leave one out.")
+    if framing == "frame" and (reading.masks is not None or reading.find is not None):
+        raise InputError(
+            "--framing frame measures whole images, not the objects of --masks or --find; leave it out."
+        )
     check_table(output, job.inputs)
     measurer = Measurer(job.stack, framing)
     say(what_is_measured(measurer))
@@ -39,7 +41,13 @@ def measure(
 
 def what_is_measured(measurer: "Measurer") -> str:
     unit = "pixels" if measurer.unit == "px" else measurer.unit
-    if measurer.full_frame:
-        return "The images are full frames, so their intensities are measured whole, and they have no shape."
+    cure = "To measure objects, give --find or --masks"
+    if measurer.framing == "frame":
+        return f"The images are full frames, so they have intensities and no shape. {cure}."
+    if measurer.framing == "crowded":
+        return (
+            "The objects do not stand clear of their surround, so their area and shape are left empty, and "
+            f"intensities are of whole images. {cure}, or --framing object for rough outlines."
+        )
     subject = "the objects of the masks" if measurer.masked else "the object that stands out in each image"
     return f"Measuring {subject}, with lengths in {unit}."

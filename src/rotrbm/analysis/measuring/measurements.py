@@ -1,6 +1,5 @@
 """Plain measurements of each object, at the resolution and in the units of its file."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -10,13 +9,25 @@ from ..._checks import check_choice
 from ..._parallel import ordered_map
 from ...estimators import ImagesLike
 from ...images import ImageSet, Rows, as_columns, as_image_set
+from ...images.catalog import runs
 from ...images.fields import FieldObjects, calibration_of, channel_values, read_fields
+from .compartments import compartments
 from .regions import Regions, axes_of, concatenated, labelled_regions, moments, stacked_regions
-from .segmentation import Block, blocks, blocks_of, fills_frames, segment, stored_blocks
+from .segmentation import Block, blocks, blocks_of, framing_of, segment, stored_blocks
 
 Columns = dict[str, np.ndarray]
 
-_SHAPE = ("area", "major_axis", "minor_axis", "eccentricity", "solidity")
+_PIXELS_AT_ONCE = 2**24
+_SHAPE = ("area", "major_axis", "minor_axis", "eccentricity", "solidity", "cell_area")
+#: The kinds of column that describe a channel, in words. The rest of a compartment's say nearly the same.
+_OF_CHANNELS = {
+    "total": "total of channel {}",
+    "mean": "mean of channel {}",
+    "nucleus_mean": "mean of channel {} in the nucleus",
+    "nucleus_std": "spread of channel {} in the nucleus",
+    "cytoplasm_mean": "mean of channel {} in the cytoplasm",
+    "ratio": "nucleus-to-cytoplasm ratio of channel {}",
+}
 
 
 def measure(
@@ -33,7 +44,9 @@ def measure(
     rows : slice or array of int, default=all
     framing : {"auto", "object", "frame"}, default="auto"
         Whether each image shows an object on a background, or is a full frame, as tissue is. A full frame has
-        an area and intensities, and no shape. Cut-outs by a mask are always objects.
+        an area and intensities, and no shape. Cut-outs by a mask are always objects. With "auto", objects
+        that do not stand clear of their surround get NaN for their area and shape, and the intensities of
+        their whole images.
     verbose : bool, default=False
 
     Returns
@@ -42,6 +55,9 @@ def measure(
         ``id``; ``label`` if there are labels; ``area``, ``major_axis``, ``minor_axis``, ``eccentricity`` and
         ``solidity``; ``total_CHANNEL`` and ``mean_CHANNEL``; ``unit``, that of the axes and, squared, of the
         area; and for cut-outs ``field``, ``object``, ``x`` and ``y`` in pixels, and ``touches_edge``.
+        With masks there follow, less the background, ``nucleus_mean_CHANNEL`` and the same for ``median``,
+        ``std`` and ``total`` and for the ``cytoplasm``; then ``ratio_CHANNEL``, ``background_CHANNEL`` and,
+        with cell masks, ``cell_area``.
 
     Examples
     --------
@@ -53,21 +69,27 @@ def measure(
 
 def measured_names(columns: Iterable[str]) -> list[str]:
     """The columns of `measure` that describe an object, as against naming or placing it."""
-    return [name for name in columns if name in _SHAPE or name.startswith(("total_", "mean_"))]
+    return [name for name in columns if name in _SHAPE or kind_and_channel(name)[0] in _OF_CHANNELS]
+
+
+def kind_and_channel(name: str) -> tuple[str, str]:
+    """``total_DNA`` is a "total" of "DNA". The channel of any other column is ""."""
+    for kind in _OF_CHANNELS:
+        if name.startswith(f"{kind}_"):
+            return kind, name.removeprefix(f"{kind}_")
+    return name, ""
 
 
 def in_words(name: str) -> str:
     """``total_DNA`` is the "total of channel DNA"."""
-    kind, _, channel = name.partition("_")
-    return f"{kind} of channel {channel}" if kind in ("total", "mean") else name.replace("_", " ")
+    kind, channel = kind_and_channel(name)
+    return _OF_CHANNELS[kind].format(channel) if channel else name.replace("_", " ")
 
 
 def unit_of(name: str, columns: Mapping[str, np.ndarray] | pd.DataFrame) -> str:
     """The unit of the column ``name``, or "" for a ratio or an intensity."""
     unit = str(np.asarray(columns["unit"])[0])
-    if name == "area" and unit != "px":
-        return f"{unit}²"
-    return unit if name in ("area", "major_axis", "minor_axis") else ""
+    return {"area": f"{unit}²", "cell_area": f"{unit}²", "major_axis": unit, "minor_axis": unit}.get(name, "")
 
 
 def joined(parts: Iterable[Columns]) -> Columns:
@@ -81,7 +103,14 @@ def major_axes(images: ImageSet) -> np.ndarray:
     Without a mask it is found in the images as a model gets them, so that no file is read again.
     """
     if images.cutouts == "masks":
-        return Measurer(images, in_pixels=True).table(np.arange(len(images)))["major_axis"].to_numpy()
+        axes = np.empty(len(images))
+        for field in read_fields(images, np.arange(len(images))):
+            assert field.labels is not None
+            regions = labelled_regions(field.labels, field.image.pixels[0])
+            axes[field.rows] = axes_of(regions.covariance)[:, 1]
+        # A row that was asked for twice has been measured once.
+        _, first, places = np.unique(images.catalog_rows(slice(None)), return_index=True, return_inverse=True)
+        return axes[first][places]
     squares = images.images
     levels = images.backgrounds(squares)[:, 0, 0]
     masks = (segment(squares[part], levels[part])[0] for part in blocks(squares))
@@ -92,84 +121,114 @@ def major_axes(images: ImageSet) -> np.ndarray:
 class Measurer:
     """Decides once what holds for a whole set, so that its rows can be measured a part at a time."""
 
-    def __init__(self, images: ImagesLike, framing: str = "auto", in_pixels: bool = False) -> None:
+    def __init__(self, images: ImagesLike, framing: str = "auto") -> None:
         check_choice("framing", framing, ("auto", "object", "frame"))
         self._images = images = as_image_set(images)
         self.masked = images.cutouts == "masks"
-        self.full_frame = (
-            fills_frames(images) if framing == "auto" else framing == "frame" and not self.masked
-        )
-        self._calibration = calibration_of(images) if images.has_files and not in_pixels else None
-        self.unit = "px" if self._calibration is None else self._calibration.unit
-        if images.settings is None:
-            self._channels = tuple(map(str, range((*images.shape, 1)[3])))
-            return
-        self._channels = images.settings.channel_labels
-        if len(set(images.settings.intensity.values())) > 1 and not in_pixels:
-            warnings.warn(
-                f"The files mix {' and '.join(images.settings.intensity)}. Intensities are as each file "
-                "stores them, so compare them only among files of one depth.",
-                stacklevel=3,
-            )
+        if images.has_files:
+            self.unit, self._spacing = calibration_of(images)
+            areas = self._spacing.prod(axis=1)
+            # A total is a sum over pixels, so those of another size than most count by their area.
+            self._weights = areas / pd.Series(areas).mode()[0]
+        else:
+            self.unit = "px"
+            self._spacing = np.repeat(images.scales[:, None], 2, axis=1)
+            self._weights = np.ones(len(images))
+        #: "object", "frame", or "crowded" for objects that cannot be outlined.
+        self.framing = framing_of(images) if framing == "auto" or self.masked else framing
+        unnamed = tuple(map(str, range((*images.shape, 1)[3])))
+        self._channels = unnamed if images.settings is None else images.settings.channel_labels
 
     def parts(self, rows: Rows = slice(None), verbose: bool = False) -> Iterator[Columns]:
         """The columns of `measure`, a chunk of ``rows`` at a time."""
-        for part in self._images.walk(rows, "Measuring", verbose):
-            yield self._images.names(part) | as_columns(self.table(part))
+        images = self._images
+        for part in images.walk(rows, "Measuring", verbose):
+            if images.cutouts:
+                table = pd.concat(map(self._of_field, read_fields(images, part)))
+                table.index = images.catalog_rows(table.index.to_numpy())
+                table = table.loc[images.catalog_rows(part)]
+            else:
+                table = pd.concat(map(self._of_whole_images, self._affordable(np.unique(part)))).loc[part]
+            yield images.names(part) | as_columns(table)
 
-    def table(self, rows: np.ndarray) -> pd.DataFrame:
-        if self._images.cutouts:
-            return pd.concat(map(self._of_field, read_fields(self._images, rows))).loc[rows]
-        parts = list(blocks_of(self._images, np.unique(rows)))
+    def _affordable(self, rows: np.ndarray) -> list[np.ndarray]:
+        """``rows``, in parts whose pixels fit in memory at their own resolution."""
+        pixels = np.cumsum((self._images.side * self._images.scales_at(rows)) ** 2)
+        return runs(rows, pixels // _PIXELS_AT_ONCE)
+
+    def _of_whole_images(self, rows: np.ndarray) -> pd.DataFrame:
+        parts = list(blocks_of(self._images, rows))
         regions = concatenated(regions for regions, _ in ordered_map(self._outline, parts))
-        return self._table(np.concatenate([block.rows for block in parts]), regions).loc[rows]
+        return self._table(np.concatenate([block.rows for block in parts]), regions)
 
     def _outline(self, block: Block) -> tuple[Regions, np.ndarray]:
         """The region of each image, and its mask."""
-        masks = np.ones(block.values.shape[:3], bool) if self.full_frame else segment(*block.prepared())[0]
+        masks = (
+            segment(*block.prepared())[0]
+            if self.framing == "object"
+            else np.ones(block.values.shape[:3], bool)
+        )
         return stacked_regions(masks, block.values), masks
 
     def _of_field(self, field: FieldObjects) -> pd.DataFrame:
+        return self._of_boxes(field) if field.labels is None else self._of_mask(field)
+
+    def _of_mask(self, field: FieldObjects) -> pd.DataFrame:
+        assert field.labels is not None and field.mask is not None
+        values = channel_values(field.image, len(self._channels), self._images.reader.settings)[0]
+        regions = labelled_regions(field.labels, values)
         corners = field.boxes[:, :2]
-        if field.cutouts is None:
-            assert field.labels is not None
-            regions = labelled_regions(field.labels, channel_values(field.image, len(self._channels))[0])
-            y, x = regions.centroid.T
-            at_edge = np.any((corners == 0) | (corners + field.boxes[:, 2:] == field.shape), axis=1)
-        else:
-            found = [self._outline(block) for block in stored_blocks(self._images, field.rows, field.cutouts)]
-            regions = concatenated(regions for regions, _ in found)
-            y, x = (regions.centroid + corners).T
-            masks = np.concatenate([masks for _, masks in found])
-            places = corners[:, :, None] + np.arange(masks.shape[1])  # of each box's rows and columns
-            outermost = (places <= 0) | (places >= np.array(field.shape)[:, None] - 1)
-            reached = np.stack([masks.any(axis=2), masks.any(axis=1)], axis=1)
-            at_edge = np.any(outermost & reached, axis=(1, 2))
-        table = self._table(field.rows, regions)
-        return table.assign(
-            field=field.name, object=field.numbers, x=x.round(2), y=y.round(2), touches_edge=at_edge
+        at_edge = np.any((corners == 0) | (corners + field.boxes[:, 2:] == field.shape), axis=1)
+        table = _placed(self._table(field.rows, regions), field, regions.centroid, at_edge)
+        more = compartments(values, field.mask, field.cells, field.numbers, self._channels)
+        totals = more.columns.str.startswith(("nucleus_total_", "cytoplasm_total_"))
+        more.loc[:, totals] *= self._weights[field.rows[0]]
+        if "cell_area" in more:
+            more["cell_area"] *= self._spacing[field.rows].prod(axis=1)
+        rounded = _rounded(more.to_numpy().ravel()).reshape(more.shape)
+        return table.join(pd.DataFrame(rounded, table.index, more.columns))
+
+    def _of_boxes(self, field: FieldObjects) -> pd.DataFrame:
+        assert field.cutouts is not None
+        found = [self._outline(block) for block in stored_blocks(self._images, field.rows, field.cutouts)]
+        regions = concatenated(regions for regions, _ in found)
+        masks = np.concatenate([masks for _, masks in found])
+        step = field.downsample
+        corners = field.boxes[:, :2]
+        starts = corners[:, :, None] + step * np.arange(masks.shape[1])  # of each box's rows and columns
+        outermost = (starts <= 0) | (starts + step >= np.array(field.shape)[:, None])
+        reached = np.stack([masks.any(axis=2), masks.any(axis=1)], axis=1)
+        centres = corners + step * (regions.centroid + 0.5) - 0.5
+        return _placed(
+            self._table(field.rows, regions, step), field, centres, np.any(outermost & reached, axis=(1, 2))
         )
 
-    def _table(self, rows: np.ndarray, regions: Regions) -> pd.DataFrame:
-        spacing = np.ones((len(rows), 2))
-        if self._calibration is not None:
-            spacing = self._calibration.spacing[rows]
-        elif not self._images.has_files:
-            spacing *= self._images.scales_at(rows)[:, None]
+    def _table(self, rows: np.ndarray, regions: Regions, downsample: float = 1) -> pd.DataFrame:
+        spacing = downsample * self._spacing[rows]
         columns = {"area": regions.area}
-        if self.unit != "px" or not self._images.has_files:
+        if self.unit != "px" or not self._images.has_files or self._images.cutouts == "tiles":
             columns["area"] = _rounded(regions.area * spacing.prod(axis=1), 12)
-        if not self.full_frame:
+        if self.framing != "frame":
             minor, major = axes_of(regions.covariance * spacing[:, :, None] * spacing[:, None]).T
             flattening = np.divide(minor, major, out=np.ones_like(major), where=major > 0)
             columns["major_axis"] = _rounded(major)
             columns["minor_axis"] = _rounded(minor)
             columns["eccentricity"] = np.where(regions.area > 0, np.sqrt(1 - flattening**2), np.nan).round(6)
             columns["solidity"] = regions.solidity.round(6)
-        for kind, values, digits in (("total", regions.total, 12), ("mean", regions.mean, 7)):
+        if self.framing == "crowded":
+            columns = dict.fromkeys(columns, np.full(len(rows), np.nan))
+        totals = regions.total * downsample**2 * self._weights[rows, None]
+        for kind, values, digits in (("total", totals, 12), ("mean", regions.mean, 7)):
             for channel, column in zip(self._channels, values.T, strict=True):
                 columns[f"{kind}_{channel}"] = _rounded(column, digits)
-        return pd.DataFrame(columns | {"unit": self.unit}, rows)
+        return pd.DataFrame({**columns, "unit": self.unit}, rows)
+
+
+def _placed(
+    table: pd.DataFrame, field: FieldObjects, centres: np.ndarray, at_edge: np.ndarray
+) -> pd.DataFrame:
+    y, x = centres.round(2).T
+    return table.assign(field=field.name, object=field.numbers, x=x, y=y, touches_edge=at_edge)
 
 
 def _rounded(values: np.ndarray, digits: int = 7) -> np.ndarray:

@@ -6,6 +6,7 @@ Images are flattened to rows of pixels, so that each step is one call for a whol
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import ndimage
@@ -31,7 +32,11 @@ _BLOCK_PIXELS = 2**17
 _SAMPLE = 64
 _SMALLEST_WITH_SURROUND = 6
 _BLANK = 0.02  # of the object's level: a border that varies less is a plain background
+_CROWDED = 0.22  # and one that varies more holds neighbours that compete with the object
+_MOST_PARTS = 3  # an outline with more is of a field of objects
 _STANDING_OUT = 2.2  # the middle's mean square contrast over the rim's
+# A table is made a chunk at a time, and each chunk asks about the whole set.
+_FRAMINGS: WeakKeyDictionary[ImageSet, str] = WeakKeyDictionary()
 
 
 class _Frame(NamedTuple):
@@ -73,9 +78,10 @@ def blocks_of(images: ImageSet, rows: np.ndarray) -> Iterator[Block]:
 
 
 def stored_blocks(images: ImageSet, rows: np.ndarray, batch: Batch) -> Iterator[Block]:
+    settings = images.reader.settings
     for part in blocks(batch.pixels):
         few = batch._replace(pixels=batch.pixels[part])
-        yield Block(images, rows[part], channel_values(few, images.reader.settings.channels), few)
+        yield Block(images, rows[part], channel_values(few, settings.channels, settings), few)
 
 
 def blocks(pixels: np.ndarray) -> list[slice]:
@@ -84,23 +90,36 @@ def blocks(pixels: np.ndarray) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(pixels), step)]
 
 
-def fills_frames(images: ImageSet) -> bool:
-    """Whether most of a sample have neither a plain background nor a middle that stands out from the rim."""
+def framing_of(images: ImageSet) -> str:
+    """What most of a sample show: an "object" that stands clear, a "crowded" one, or a full "frame".
+
+    The outline of a crowded object depends on its neighbours: it follows the nucleus of one blood cell, and
+    the cytoplasm of the next. The whole set gets one answer, or a column would leave out its faint objects.
+    """
     if images.cutouts == "masks":
-        return False
-    if images.side < _SMALLEST_WITH_SURROUND:
-        return True
-    sample = np.nan_to_num(images.squares(images.sample(min(_SAMPLE, images.chunk_size))), posinf=0, neginf=0)
-    masks, planes = segment(sample, images.backgrounds(sample)[:, 0, 0])
-    frame = _frame(images.side, images.side)
-    soft = ndimage.gaussian_filter(planes, _WIDE_BLUR * images.side, axes=(1, 2))
-    own = np.sum(soft * masks, axis=(1, 2)) / np.maximum(masks.sum(axis=(1, 2)), 1)
-    soft = soft.reshape(len(soft), -1)
-    is_plain = _quantile(soft[:, frame.border], 0.75) - _quantile(soft[:, frame.border], 0.1) <= _BLANK * own
+        return "object"
+    if images.cutouts == "tiles" or images.side < _SMALLEST_WITH_SURROUND:
+        return "frame"
+    if images not in _FRAMINGS:
+        sample = images.squares(images.sample(min(_SAMPLE, images.chunk_size)))
+        sample = np.nan_to_num(sample, posinf=0, neginf=0)
+        _FRAMINGS[images] = _framing(*segment(sample, images.backgrounds(sample)[:, 0, 0]))
+    return _FRAMINGS[images]
+
+
+def _framing(masks: np.ndarray, planes: np.ndarray) -> str:
+    n, side, _ = masks.shape
+    frame = _frame(side, side)
+    soft = ndimage.gaussian_filter(planes, _WIDE_BLUR * side, axes=(1, 2)).reshape(n, -1)
+    level = np.vecdot(soft, masks.reshape(n, -1)) / np.maximum(masks.sum(axis=(1, 2)), 1)
+    clutter = _quantile(soft[:, frame.border], 0.75) - _quantile(soft[:, frame.border], 0.1)
     squares = (soft - _quantile(soft[:, frame.ring])[:, None]) ** 2
     inner = squares[:, frame.centrality > 0.3].mean(axis=1)
     stands_out = inner > _STANDING_OUT * squares[:, frame.ring].mean(axis=1)
-    return bool(np.mean(is_plain | stands_out) < 0.5)
+    is_one = np.array([ndimage.label(mask, np.ones((3, 3)))[1] <= _MOST_PARTS for mask in masks])
+    if np.mean(is_one & (stands_out | (clutter <= _BLANK * level))) < 0.5:
+        return "frame"
+    return "crowded" if np.mean(clutter > _CROWDED * level) > 0.5 else "object"
 
 
 def locate(images: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

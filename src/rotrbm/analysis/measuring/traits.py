@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .measurements import in_words, measured_names, unit_of
+from .measurements import in_words, kind_and_channel, measured_names, unit_of
 
 _MOST_TRAITS = 3
 _MOST_MEDIANS = 8
@@ -21,6 +21,11 @@ _COMPARATIVES = {
     "solidity": ("more irregular", "more convex"),
     "total": ("less signal", "more signal"),
     "mean": ("darker", "brighter"),
+    "cell_area": ("smaller cells", "larger cells"),
+    "nucleus_mean": ("darker nuclei", "brighter nuclei"),
+    "nucleus_std": ("more even nuclei", "more uneven nuclei"),
+    "cytoplasm_mean": ("darker cytoplasm", "brighter cytoplasm"),
+    "ratio": ("more cytoplasmic", "more nuclear"),
 }
 
 
@@ -91,7 +96,7 @@ class Traits:
         return traits
 
     def _trait(self, name: str, members: np.ndarray, is_higher: bool) -> tuple[str, str]:
-        kind, channel = (name, "") if name in _COMPARATIVES else name.split("_", 1)
+        kind, channel = kind_and_channel(name)
         lower, higher = _COMPARATIVES[kind]
         words = higher if is_higher else lower
         n_channels = self._values.columns.str.startswith("mean_").sum()
