@@ -139,12 +139,14 @@ def test_label_kill_resume_and_predict(visit, command, tmp_path):
 
     process, address = command(*arguments)
     page = visit(address)
+    random = names(page.locator("#suggested .tile:has(.random)"))  # these have no guess to confirm
+    forks = {f"fork{k}.png" for k in range(4, 30, 3)} - set(random)
     page.locator(".class .total").nth(1).click()
-    settled(page).get_by_role("button", name="Confirm 9 as fork").click()
-    expect(page.locator("#progress")).to_have_text("12 of 30 images labelled")
+    settled(page).get_by_role("button", name=f"Confirm {len(forks)} as fork").click()
+    expect(page.locator("#progress")).to_have_text(f"{3 + len(forks)} of 30 images labelled")
     process.terminate()
     assert "Encoding" not in process.communicate()[1]
-    assert column(out / "labels.csv") == given | {f"fork{k}.png": "fork" for k in range(1, 30, 3)}
+    assert column(out / "labels.csv") == given | dict.fromkeys(forks, "fork")
 
     tomorrow, table = write_shapes(tmp_path / "tomorrow", 3, 100), tmp_path / "predicted.csv"
     with pytest.raises(SystemExit, match=r"^0$"):

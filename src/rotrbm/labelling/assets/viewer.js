@@ -31,12 +31,17 @@ function viewer(frame) {
   }
 
   async function show(i) {
+    if (wanted?.i === i) return;
     const own = { i };
     wanted = own;
     frame.ariaBusy = true;
     frame.classList.add("loading");
     const found = await closeupOf(i);
-    if (wanted !== own || !found) return;
+    if (wanted !== own) return;
+    if (!found) {
+      wanted = null; // so that it is asked for again
+      return;
+    }
     sheet = found;
     frame.classList.remove("loading", "zoomed");
     draw();
