@@ -18,23 +18,15 @@ from common import encoder_of, load, print_table, remembered, svm_accuracy
 import rotrbm
 from rotrbm.datasets._splits import alternate
 from rotrbm.encoder.branches import patch as patch_branch
-from rotrbm.encoder.branches.patch import Patches
-from rotrbm.encoder.recipe import PatchRecipe
+from rotrbm.encoder.recipe import Recipe
 from rotrbm.estimators import columns_of
 
-SETS = ("hep2", "pbc", "jurkat", "plankton")
+SETS = ("herlev", "pbc", "jurkat", "plankton")
 
 
 def recipe(**changes):
-    sized = PatchRecipe.sized
-    return patch.object(PatchRecipe, "sized", lambda *arguments: replace(sized(*arguments), **changes))
-
-
-def not_turned(coefficients, *settings):
-    patterns = coefficients[:, :, 1:].reshape(len(coefficients), -1, coefficients.shape[3])
-    return Patches(
-        coefficients[:, :, 0], patterns, np.sqrt(np.sum(patterns**2, axis=1, keepdims=True) + 1e-8)
-    )
+    sized = Recipe.sized
+    return patch.object(Recipe, "sized", lambda *arguments: replace(sized(*arguments), **changes))
 
 
 def random_units(visible, count, rng, backend, seeded=patch_branch._seeded_machine):
@@ -42,23 +34,19 @@ def random_units(visible, count, rng, backend, seeded=patch_branch._seeded_machi
 
 
 # The branches that are kept of the fitted encoder's features, and what to change before fitting.
+EVERY = Recipe.branches
+PATCHES = ("frame_patch", "patch")
 VARIANTS = {
-    "The encoder": (("shape", "patch", "measurements"), []),
-    "Without the patch branch": (("shape", "measurements"), []),
-    "Without the shape branch": (("patch", "measurements"), []),
-    "Without measurements": (("shape", "patch"), []),
-    "The patch branch alone": (("patch",), []),
-    "… with patches not turned upright": (
-        ("patch",),
-        [patch.object(patch_branch, "turn_upright", not_turned)],
-    ),
-    "… with units at chosen patches, untrained": (("patch",), [recipe(patch_epochs=0)]),
+    "The encoder": (EVERY, []),
+    "The frame view and the measurements": (("frame_patch", "frame_shape", "measurements"), []),
+    "The object view and the measurements": (("patch", "shape", "measurements"), []),
+    "Without the measurements": (EVERY[:-1], []),
+    "Without the patch branches": (("frame_shape", "shape", "measurements"), []),
+    "The patch branches alone": (PATCHES, []),
     "… with random units": (
-        ("patch",),
+        PATCHES,
         [recipe(patch_epochs=0), patch.object(patch_branch, "_seeded_machine", random_units)],
     ),
-    "… with one unit": (("patch",), [recipe(n_patch_units=1)]),
-    "… without damping of nuisances": (("patch",), [recipe(patch_tolerance=1e9)]),
 }
 
 

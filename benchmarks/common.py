@@ -1,4 +1,4 @@
-"""What the benchmarks share: the ten data sets, a cache that lets a run resume, and tables."""
+"""What the benchmarks share: the data sets, a cache that lets a run resume, and tables."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from rotrbm.datasets._fetch import find
 from rotrbm.datasets._splits import alternate
 from rotrbm.io import Images, Settings
 
-FOLDERS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7")
+FOLDERS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7", "herlev")
 SETS = (*FOLDERS, "mnist-rot", "fashion-rot")
 CACHE = Path(".benchmarks")
 

@@ -1,6 +1,8 @@
 """The encoder's test figures on the full splits, with its defaults, and its invariance.
 
-python benchmarks/encoder.py [SET ...]
+python benchmarks/encoder.py [--accuracy] [SET ...]
+
+With --accuracy, only the SVM's accuracy is measured.
 """
 
 import sys
@@ -64,13 +66,17 @@ def upright_training():
     ]
 
 
+def accuracy_over_seeds(name):
+    scores = [remembered(f"encoder-{name}-{seed}", partial(accuracy, name, seed)) for seed in SEEDS]
+    return f"{np.mean(scores):.2f} ± {np.std(scores, ddof=1):.2f}"
+
+
 def main(names):
     rows = []
     for name in names:
-        scores = [remembered(f"encoder-{name}-{seed}", partial(accuracy, name, seed)) for seed in SEEDS]
         rest = remembered(f"structure-{name}", partial(structure, name))
         figures = [f"{value:.{digits}f}" for value, digits in zip(rest.values(), (1, 3, 2, 0), strict=True)]
-        rows.append([name, f"{np.mean(scores):.2f} ± {np.std(scores, ddof=1):.2f}", *figures])
+        rows.append([name, accuracy_over_seeds(name), *figures])
         print(*rows[-1], file=sys.stderr)
     print_table(["", "SVM accuracy (%)", *rest], rows)
     if "galaxies" in names:
@@ -81,4 +87,8 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or SETS)
+    chosen = [name for name in sys.argv[1:] if name != "--accuracy"] or SETS
+    if "--accuracy" in sys.argv:
+        print_table(["", "SVM accuracy (%)"], [[name, accuracy_over_seeds(name)] for name in chosen])
+    else:
+        main(chosen)

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--device cuda] [PART ...]
 
-The parts are extraction, explore, epochs, training, busy, inference and startup.
+The parts are resnet, extraction, explore, training, busy, inference and startup.
 Unless a row says otherwise, the work is 10,000 × 784 float32 digits, 500 hidden units and batches of 100.
 A ratio that is measured in several rounds is their median.
 `--device` applies to rotrbm's models; the baselines stay on the CPU.
@@ -24,10 +24,7 @@ from common import encoder_of, folder, load, print_table, remembered, svm_accura
 from sklearn.neural_network import BernoulliRBM
 
 import rotrbm
-from rotrbm.backend import Backend, get_backend
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from oracle import Literal
+from rotrbm.backend import get_backend
 
 COMMON = {"n_components": 500, "batch_size": 100, "random_state": 0}
 EPOCHS = 5
@@ -61,68 +58,6 @@ def speedup(work, theirs, ours, target=None):
     ratio, digits = np.median(ratios), int(np.median(ratios) < 20)
     measured = f"{ratio:.{digits}f}× as fast ({ratios.min():.{digits}f} to {ratios.max():.{digits}f})"
     return row(work, measured, f"{target}×", ratio >= target) if target else [work, measured, "", ""]
-
-
-def learnergy_epochs():
-    import logging
-
-    import torch
-    from learnergy.models.bernoulli import RBM
-
-    logging.disable(logging.INFO)
-    RBM(784, 500).fit(
-        torch.utils.data.TensorDataset(torch.tensor(digits()), torch.zeros(10_000)), 100, EPOCHS
-    )
-
-
-def literal_epoch():
-    rng = np.random.default_rng(0)
-    model = Literal(rng.normal(0, 0.04, (784, 500)).astype(np.float32), 4)
-    for batch in np.split(digits(), 100):
-        model.step(batch, lambda *shape: rng.random(shape, np.float32), 0.003, 0.9)
-
-
-def bare_products(device):
-    """An S = 4 step's products: all views up and down, then down, up and the stacked gradient."""
-    backend = get_backend(device) if device else Backend()  # BLAS itself, with its own threads
-    weights, gradient, visible, hidden = (
-        backend.zeros(*shape) + 0.1 for shape in ((500, 784),) * 2 + ((400, 784), (400, 500))
-    )
-    up, down = backend.zeros(400, 500), backend.zeros(400, 784)
-    for _ in range(100 * EPOCHS):
-        for rows in (400, 100):
-            backend.gemm(visible[:rows], weights.T, up[:rows])
-            backend.gemm(hidden[:rows], weights, down[:rows])
-        backend.gemm(hidden[:200].T, visible[:200], gradient)
-    float(gradient[0, 0])  # waits for a device
-
-
-def epochs(device):
-    settings = COMMON | {"n_iter": EPOCHS}
-    iri = rotrbm.RotationInvariantRBM(**settings, inference="every_step", corners="keep", device=device)
-    grey = np.float32(0.1 + 0.8 * digits())
-    works = {
-        "sklearn": partial(BernoulliRBM(**settings).fit, digits()),
-        "rbm": partial(rotrbm.RBM(**settings, device=device).fit, digits()),
-        "grey sklearn": partial(BernoulliRBM(**settings).fit, grey),
-        "grey rbm": partial(rotrbm.RBM(**settings, device=device).fit, grey),
-        "learnergy": learnergy_epochs,
-        "products": partial(bare_products, device),
-        "iri": partial(iri.fit, digits()),
-        "literal": literal_epoch,
-    }
-    works["iri"]()  # loads the kernels
-    t = {name: times / (1 if name == "literal" else EPOCHS) for name, times in in_turns(works, 7).items()}
-    own = f"`RBM` epoch ({np.median(t['rbm']):.2f} s)"
-    yield speedup(f"{own} against BernoulliRBM's", t["sklearn"], t["rbm"], 2.5)
-    yield speedup("The same on a grey background, which has no zeros", t["grey sklearn"], t["grey rbm"])
-    yield speedup(f"{own} against learnergy's", t["learnergy"], t["rbm"], 4)
-    own = f"IRI-RBM epoch, S = 4, every step ({np.median(t['iri']):.2f} s)"
-    yield speedup(f"{own} against the literal one", t["literal"], t["iri"], 3)
-    share = np.median(t["products"] / t["iri"])
-    yield row(
-        "Its bare matrix products in BLAS, as a share of that epoch", f"{share:.0%}", "75%", share >= 0.75
-    )
 
 
 def training(device):
@@ -177,6 +112,33 @@ def inference(device):
             f"{lazy:.2f} against {every:.2f}",
             "loses at most 0.3",
             lazy >= every - 0.3,
+        )
+
+
+def resnet(device):
+    """Against the fastest thing that a user would run: one pass of ResNet-18, in its faster precision."""
+    import resnet as peer
+    import torch
+
+    for name, target in (("plankton", 6), ("pbc", 5)):
+        test = load(name).test
+        some = test.images[:256]
+        encoder = encoder_of(name).set_params(device=device)
+        models = {dtype: peer.resnet18().eval().to(dtype) for dtype in (torch.float32, torch.bfloat16)}
+        trials = {dtype: partial(peer.one_pass, models[dtype], some[:32], dtype) for dtype in models}
+        warm = {dtype: times[-1] for dtype, times in in_turns(trials, 2).items()}
+        dtype = min(warm, key=warm.get)
+        encoder.transform(test.take(np.arange(32)))
+        works = {
+            "ours": partial(encoder.transform, test),
+            "theirs": partial(peer.one_pass, models[dtype], some, dtype),
+        }
+        t = in_turns(works, 5)
+        ours = t["ours"] / len(test)
+        theirs = t["theirs"] / len(some)
+        work = f"`InvariantEncoder.transform` on {name} ({1 / np.median(ours):,.0f} images/s)"
+        yield speedup(
+            f"{work} against ResNet-18 in {dtype} ({1 / np.median(theirs):,.0f})", theirs, ours, target
         )
 
 
@@ -235,7 +197,7 @@ def startup(device):
 
 def main():
     parts = {
-        part.__name__: part for part in (extraction, explore, epochs, training, busy, inference, startup)
+        part.__name__: part for part in (resnet, extraction, explore, training, busy, inference, startup)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

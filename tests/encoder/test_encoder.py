@@ -154,7 +154,7 @@ def test_it_converts_to_an_exportable_module(encoder, digits):
 
 def test_sizes_follow_the_data_and_the_settings():
     X = blobs(40, 16)
-    assert InvariantEncoder(random_state=0).fit_transform(X).shape == (40, 20 + 20 + 11)
+    assert InvariantEncoder(random_state=0).fit_transform(X).shape == (40, 4 * 20 + 11)
     assert InvariantEncoder(12, random_state=0).fit_transform(X).shape == (40, 12)
     assert len(InvariantEncoder(max_samples=10, random_state=0).fit(X).layers_["weights"]) == 10
 

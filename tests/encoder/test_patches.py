@@ -10,7 +10,7 @@ from rotrbm._svm import KernelSVM
 from rotrbm.backend import Backend, get_backend
 from rotrbm.encoder.branches import patch as patch_layer
 from rotrbm.encoder.branches.patch import Patches, harmonics, patch_filters, turn_upright
-from rotrbm.encoder.recipe import PatchRecipe
+from rotrbm.encoder.recipe import Recipe
 from rotrbm.geometry import turn
 from rotrbm.geometry.frame import centred_grid
 
@@ -61,7 +61,7 @@ def test_training_moves_the_units_to_the_middle_of_their_patches():
     patches = patches_of(3 * rng.normal(size=(4, 6, 1)) + rng.normal(size=(4, 6, 1500)))
 
     def distance(epochs):
-        recipe = PatchRecipe(n_patch_units=4, patch_epochs=epochs)
+        recipe = Recipe(n_patch_units=4, patch_epochs=epochs)
         layer = patch_layer.fit_layer(patches, recipe, np.random.default_rng(0), Backend())
         visible = (
             layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe.contrast_power)
@@ -73,7 +73,7 @@ def test_training_moves_the_units_to_the_middle_of_their_patches():
 
 
 def test_the_features_are_the_gradients_of_eqs_3_and_4():
-    rng, recipe = np.random.default_rng(0), PatchRecipe(n_patch_units=3, pooling_power=1.0)
+    rng, recipe = np.random.default_rng(0), Recipe(n_patch_units=3, pooling_power=1.0)
     patches = patches_of(rng.normal(size=(2, 4, 50)))
     layer = patch_layer.fit_layer(patches, recipe, rng, Backend())
     ours = patch_layer.statistics(layer, patches, np.full((1, 50), 0.02, np.float32), recipe).reshape(

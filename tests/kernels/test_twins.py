@@ -16,7 +16,7 @@ from rotrbm import InvariantEncoder, kernels
 from rotrbm.analysis.exploring import layout
 from rotrbm.encoder import filters, orbits
 from rotrbm.encoder.branches import patch as patches
-from rotrbm.encoder.prepare import locating, prepared
+from rotrbm.encoder.prepare import clutter
 from rotrbm.estimators import columns_of
 from rotrbm.geometry import Group, turn
 
@@ -57,7 +57,7 @@ def test_the_encoder(images, settings):
     for name, columns in columns_of(encoder).items():
         ours, theirs = (one[:, columns] / np.linalg.norm(one[:, columns]) for one in (features, expected))
         # The patches' units are trained on samples, which the least rounding changes.
-        assert np.linalg.norm(ours @ ours.T - theirs @ theirs.T) < (0.05 if name == "patch" else 0.01), name
+        assert np.linalg.norm(ours @ ours.T - theirs @ theirs.T) < (0.05 if "patch" in name else 0.01), name
     assert_allclose(*both(encoder.transform, images), atol=2e-4)
     assert_allclose(encoder.transform(images[:1]), encoder.transform(images)[:1], atol=1e-4)
 
@@ -98,7 +98,7 @@ def test_powers_over_the_whole_range(length):
 @pytest.mark.parametrize(("side", "size"), [(5, 3), (17, 33), (70, 24)])
 def test_resampling_in_and_out_of_the_frame(side, size):
     window = uniform(6, seed=1) * side + side / 2, uniform(6, seed=2) * side, (uniform(6) + 1.1) * side
-    assert_allclose(*both(prepared.resample, uniform(6, 2, side, side), window, size), atol=2e-5)
+    assert_allclose(*both(filters.resample, uniform(6, 2, side, side), window, size), atol=2e-5)
 
 
 @pytest.mark.parametrize("order", [2, 3, 4])
@@ -122,7 +122,7 @@ def test_the_pooled_layer(group):
 def test_stray_parts(seed):
     mass = blobs(8, 30, seed=seed) ** 2
     distance = (np.hypot(*np.indices((30, 30)) - 14.5) / 30).astype(np.float32)
-    dropped, expected = both(locating._strays, mass, mass > 0.8, distance, 1 - distance, 0.48, 3.0)
+    dropped, expected = both(clutter.strays, mass, mass > 0.8, distance, 1 - distance, 0.48, 3.0)
     assert_array_equal(dropped, expected)
     assert 0 < dropped.sum() < (mass > 0.8).sum()
 

@@ -1,14 +1,17 @@
-"""Gaussian derivatives as matrices, and the fixed oriented filters that are steered from them."""
+"""Smoothing, derivatives and resampling as matrices, and the oriented filters that are steered from them."""
 
 import math
 from functools import lru_cache
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, device
 
 from ..backend import Array
 from ..geometry.frame import centred_grid
 from ..kernels import fused
+
+#: The row and column of the centre of the square that each image is cut to, and half its side.
+Window = tuple[Array, Array, Array]
 
 
 @lru_cache(maxsize=64)
@@ -27,6 +30,15 @@ def gaussian_derivatives(side: int, sigma: float, stride: int = 1) -> np.ndarray
     return np.stack([bell, -d * bell, curvature - bell * curvature[middle].sum()]).astype(np.float32)
 
 
+@lru_cache(maxsize=64)
+def gaussian_resizing(side: int, new_side: int, sigma: float) -> np.ndarray:
+    """Smoothing along one axis that leaves a flat image flat, up to its edges: (1, new_side, side)."""
+    centres = (np.arange(new_side) + 0.5) * side / new_side - 0.5
+    d = (centres[:, None] - np.arange(side)) / sigma
+    bell = np.where(np.abs(d) < 4.1, np.exp(-d * d / 2), 0)
+    return (bell / bell.sum(axis=1, keepdims=True)).astype(np.float32)[None]
+
+
 def along_rows(planes: Array, matrix: Array) -> Array:
     """Filter the last axis, as one product."""
     xp = array_namespace(planes)
@@ -43,6 +55,30 @@ def smooth(planes: Array, filters: Array) -> Array:
     xp = array_namespace(planes)
     smoothed = separable(xp.reshape(planes, (1, -1, *planes.shape[-2:])), filters[:1], filters[:1])
     return xp.reshape(smoothed, (*planes.shape[:-2], *smoothed.shape[2:]))
+
+
+def resample(planes: Array, window: Window, side: int) -> Array:
+    """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
+    xp = array_namespace(planes)
+    row, column, reach = window
+    step = 2 * reach / side
+    widths = xp.maximum(step, xp.ones_like(step))
+    offsets = step[:, None] * (xp.arange(side, dtype=planes.dtype, device=device(planes)) - (side - 1) / 2)
+    rows = _cubic_weights(row[:, None] + offsets, widths, planes.shape[-1])
+    columns = _cubic_weights(column[:, None] + offsets, widths, planes.shape[-1])
+    return separable(planes, rows, columns)
+
+
+@fused("filters")
+def _cubic_weights(targets: Array, widths: Array, length: int) -> Array:
+    """(n, targets, length): Keys' kernel about each target, stretched by its image's width."""
+    xp = array_namespace(targets)
+    width = widths[:, None, None]
+    sources = xp.arange(length, dtype=targets.dtype, device=device(targets))
+    distance = xp.abs(targets[:, :, None] - sources) / width
+    outer = rectify(2 - distance)
+    inner = rectify(1 - distance)
+    return (outer * outer * (outer - 1) - inner * inner * (4 * inner - 2)) * (0.5 / width)
 
 
 def jet(planes: Array, filters: Array, order: int) -> Array:

@@ -1,21 +1,58 @@
 """The encoder's forward pass, from images to features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from ..backend import Array, Backend
-from .branches import Branch, Described, Measurements, Patch, Shape
+from .branches import Axes, Branch, Described, Measurements, Patch, Shape
 from .orbits import unit_length
-from .prepare.preparation import ScenePreparer
 from .prepare.prepared import Batch, Preparer
-from .prepare.scene import Scene
-from .recipe import PatchRecipe, Recipe
-from .saved.first import FirstPreparer, Texture
+from .prepare.views import Statistics, TwoViews
+from .recipe import Recipe
+from .saved import first, second
 
-BRANCHES: dict[str, type[Branch]] = {branch.name: branch for branch in (Shape, Texture, Patch, Measurements)}
+RECIPES: dict[int, type[Recipe]] = {1: first.FirstRecipe, 2: second.SecondRecipe, 3: Recipe}
+BRANCHES: dict[str, type[Branch]] = {branch.kind: branch for branch in (Shape, Patch, Measurements)}
+
+
+def recipe_from(values: dict[str, Any]) -> Recipe:
+    """An earlier release's file also has constants that only its fit needed."""
+    kind = RECIPES[values["version"]]
+    return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})
+
+
+def preparer_from(levels: dict[str, Any], recipe: Recipe) -> Preparer:
+    if isinstance(recipe, first.FirstRecipe):
+        return first.FirstPreparer(second.Scene(**levels), recipe)
+    if isinstance(recipe, second.SecondRecipe):
+        return second.ScenePreparer(second.Scene(**levels), recipe)
+    return TwoViews(Statistics(**levels), recipe)
+
+
+def branches_of(recipe: Recipe) -> list[Branch]:
+    kinds = BRANCHES | {1: first.BRANCHES, 2: second.BRANCHES}.get(recipe.version, {})
+    return [kinds[name.removeprefix("frame_")](recipe, name.startswith("frame_")) for name in recipe.branches]
+
+
+def learned_arrays(recipe: Recipe) -> Axes:
+    """The names and axes of all that a network of this recipe learns."""
+    axes: Axes = {"templates": ("code",), "pictures": ("side", "side")}
+    for branch in branches_of(recipe):
+        values = f"{branch.kind}_values"
+        output = {
+            f"{branch.kind}_mean": (values,),
+            f"{branch.kind}_axes": (values, f"{branch.kind}_features"),
+        }
+        for name, own in (branch.state | output).items():
+            axes[branch.prefix + name] = tuple(branch.prefix + axis for axis in own)
+    if Measurements.kind in recipe.branches:
+        axes["far"] = ()
+    if recipe.version > 2:  # earlier recipes have their shares among their constants
+        axes["shares"] = ("branches",)
+    return axes
 
 
 @dataclass(frozen=True)
@@ -28,22 +65,14 @@ class Network:
     arrays: dict[str, Array]
 
     @classmethod
-    def build(cls, decided: dict[str, Any], recipe: Recipe, learned: dict[str, np.ndarray]) -> "Network":
-        preparer: Preparer
-        if isinstance(recipe, PatchRecipe):
-            preparer = ScenePreparer(Scene(**decided), recipe)
-            shares = list(recipe.shares)
-        else:
-            preparer = FirstPreparer(Scene(**decided), recipe)
-            shares = [1 - recipe.texture_share, recipe.texture_share]
-        branches = [BRANCHES[name](recipe) for name in recipe.branches]
-        arrays = {"shares": np.array(shares, np.float32)} | preparer.constants()
-        return cls(preparer, recipe, branches, arrays).having(learned)
+    def build(cls, levels: dict[str, Any], recipe: Recipe, learned: dict[str, np.ndarray]) -> "Network":
+        preparer = preparer_from(levels, recipe)
+        return cls(preparer, recipe, branches_of(recipe), preparer.constants()).having(learned)
 
     def having(self, learned: dict[str, np.ndarray]) -> "Network":
         arrays = self.arrays | learned
         for branch in self.branches:
-            arrays |= branch.constants(arrays)
+            arrays |= branch.named(branch.constants(branch.own(arrays)))
         return replace(self, arrays=arrays)
 
     def on(self, backend: Backend) -> "Network":
@@ -54,17 +83,16 @@ class Network:
         return replace(self, arrays=moved)
 
     def chunk_size(self, backend: Backend) -> int:
-        """Few enough images that their filter maps stay in a CPU's cache, or enough to fill a GPU."""
-        return 16 if backend.on_host else 256  # the kernels pool 16 images at a time
+        """Few enough images that their maps stay in a CPU's cache, or enough to fill a GPU."""
+        if not backend.on_host:
+            return 256
+        return 32 if self.preparer.levels.side <= 128 else 16  # the kernels pool 16 images at a time
 
     def batch(self, images: np.ndarray, scales: np.ndarray | None, backend: Backend) -> Batch:
         """``scales`` are relative to a typical training image's, which is assumed without them."""
+        scales = np.ones(len(images)) if scales is None else scales
         found = tuple(map(backend.asarray, self.preparer.locate(images)))
-        return Batch(
-            backend.asarray(images),
-            backend.asarray(np.ones(len(images)) if scales is None else scales),
-            found,
-        )
+        return Batch(backend.asarray(images), backend.asarray(scales), found)
 
     def windows(self, images: np.ndarray) -> np.ndarray:
         """The row and column of each window's centre, and half its side, as (n, 3)."""
@@ -72,28 +100,22 @@ class Network:
 
     def encode(self, batch: Batch) -> Described:
         """The features, and the code that gives the angles."""
-        xp, arrays = array_namespace(batch.images), self.arrays
-        prepared, parts, code = self.preparer.prepare(arrays, batch), [], None
+        xp = array_namespace(batch.images)
+        prepared = self.preparer.prepare(self.arrays, batch)
+        parts = []
+        codes = {}
         for number, branch in enumerate(self.branches):
-            values, own_code = branch.activate(arrays, branch.describe(arrays, prepared))
-            whitened = (values - arrays[f"{branch.name}_mean"]) @ arrays[f"{branch.name}_axes"]
-            parts.append(
-                xp.sqrt(arrays["shares"][number]) * (unit_length(whitened) if branch.normalises else whitened)
-            )
-            code = code if own_code is None else own_code
+            arrays = branch.own(self.arrays)
+            values, codes[branch.name] = branch.activate(arrays, branch.describe(arrays, prepared))
+            whitened = (values - arrays[f"{branch.kind}_mean"]) @ arrays[f"{branch.kind}_axes"]
+            if branch.normalises:
+                whitened = unit_length(whitened)
+            parts.append(xp.sqrt(self.arrays["shares"][number]) * whitened)
         features = xp.concat(parts, axis=1)
-        return Described(features if self.recipe.version == 1 else unit_length(features), code)
+        return Described(features if self.recipe.version == 1 else unit_length(features), codes[Shape.kind])
 
     def code(self, batch: Batch) -> Array:
-        """The second half of ``encode``, which takes only the shape branch."""
-        shape, prepared = Shape(self.recipe), self.preparer.prepare(self.arrays, batch, outline_only=True)
+        """The second half of ``encode``, which takes only the object view's shape branch."""
+        shape = Shape(self.recipe)
+        prepared = self.preparer.prepare(self.arrays, batch, outline_only=True)
         return shape.code(self.arrays, shape.describe(self.arrays, prepared))
-
-
-def learned_arrays(recipe: Recipe) -> dict[str, tuple[str, ...]]:
-    """The names and axes of all that a network of this recipe learns."""
-    axes: dict[str, tuple[str, ...]] = {"templates": ("code",), "pictures": ("side", "side")}
-    for name in recipe.branches:
-        axes |= BRANCHES[name].state
-        axes |= {f"{name}_mean": (f"{name}_values",), f"{name}_axes": (f"{name}_values", f"{name}_features")}
-    return axes | ({"far": ()} if Measurements.name in recipe.branches else {})

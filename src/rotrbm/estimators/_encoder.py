@@ -20,17 +20,17 @@ from .._rows import ImageRows
 from ..backend import Array, Backend, Device, get_backend
 from ..encoder import fitting
 from ..encoder.branches import Fitting
-from ..encoder.network import Network, learned_arrays
+from ..encoder.network import RECIPES, Network, learned_arrays, recipe_from
 from ..encoder.orientation import best_poses, common_template
 from ..encoder.prepare.prepared import Batch
-from ..encoder.prepare.survey import Survey
-from ..encoder.recipe import RECIPES, PatchRecipe, Recipe
+from ..encoder.prepare.views import measure_set, objects_in_fields
+from ..encoder.recipe import Recipe
 from ..geometry import Pose
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._schema import Tensor, validate
 from .protocols import ImagesLike
 
-_SURVEY_VALUES = 2**22
+_SAMPLE_VALUES = 2**22
 _LEAST_SIDE = 8
 _OTHER_SCALE = 8
 _ENOUGH_TO_JUDGE = 10
@@ -41,29 +41,31 @@ _ENOUGH_TO_JUDGE = 10
 class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
     """Compact features that stay the same when an image is turned by any angle.
 
-    Three branches are joined: an RBM on upright patches of all channels, for texture and colour; an
-    orbit-pooled RBM, for overall shape; and measurements of size and brightness. It takes any finite values
-    and any number of channels, and needs no labels. Feature vectors have unit length.
+    Each image is seen twice: as it is, and with its object's position, size and contrast taken out. In each
+    view, an RBM on upright patches describes texture and colour, and an orbit-pooled RBM describes shape.
+    Measurements of size and brightness are added. It takes any finite values and any number of channels, and
+    needs no labels. Feature vectors have unit length.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The most features to give. "auto" grows with the number of images, up to about 930.
+        The most features to give. "auto" grows with the number of images, up to about 1,050.
     reflections : bool, default=False
         Also be invariant to mirroring.
     framing : {"auto", "object", "frame"}, default="auto"
-        Whether an image shows an object on a background, or is full of content and to be left in place.
+        "object" says that whatever lies apart from an image's object is to be dropped. "frame" says that
+        images are full of content, so that neither view moves or scales them.
     polarity : {"auto", "bright", "dark"}, default="auto"
         Whether objects are brighter or darker than their background.
     centre, rescale : bool or "auto", default="auto"
         Whether to move each object's centroid to the middle, and to bring all objects to one size. "auto"
-        does so unless the training images already agree in that.
+        does so in one view and not in the other, True in both, and False in neither.
     measurements : bool, default=True
         Whether an object's size, in the file's pixels, and each channel's brightness are among the features.
     max_samples : int, default=10_000
         The layers are learned from a random sample of at most this many images.
     cd_epochs : int, default=0
-        Epochs of contrastive divergence on the shape branch's RBM, after k-means over orbits has set it.
+        Epochs of contrastive divergence on the shape branches' RBMs, after k-means over orbits has set them.
     device : str or torch.device, default=None
         ``None`` computes with NumPy. Anything else, such as "cpu" or "cuda", computes with PyTorch.
     random_state : int, RandomState, Generator or None, default=None
@@ -74,7 +76,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     Attributes
     ----------
     preparation_ : dict
-        How images are prepared; ``describe_preparation`` puts it in words.
+        The training images' levels, which preparing an image needs.
     recipe_ : dict
         The recipe's number, its constants and the sizes of the layers.
     layers_ : dict of ndarray
@@ -138,8 +140,9 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
                 )
             self.seed_ = draw_seed(self.random_state)
             order = np.random.default_rng(self.seed_).permutation(len(images))
-            network = self._decide(images)
-            self.preparation_, self.recipe_ = asdict(network.preparer.decided), asdict(network.recipe)
+            network = self._measure(images)
+            self.preparation_ = asdict(network.preparer.levels)
+            self.recipe_ = asdict(network.recipe)
             backend = get_backend(self.device)
             given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
             self.layers_ = fitting.learn(network, self._scaled(images), order[: self.max_samples], given)
@@ -178,21 +181,23 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     def align(self, X: ImagesLike) -> np.ndarray:
         """The images turned to the model's own upright, as float32; non-square ones come back padded.
 
-        If the model centres objects, they are moved to the middle first, so that none is turned out of frame.
+        Objects are moved to the middle first, so that none is turned out of frame, unless the model does not
+        centre them or the images are full of content.
         """
-        pose, images = self.predict_pose(X), self._rows(X)
-        network, backend = network_of(self), Backend()
+        pose = self.predict_pose(X)
+        images = self._rows(X)
+        network = network_of(self)
 
         def upright(place: slice, chunk: np.ndarray) -> np.ndarray:
-            if self.preparation_["centre"]:
-                batch = network.batch(chunk, None, backend)
+            if self.preparation_["centre"] and not self.preparation_["full_frame"]:
+                batch = network.batch(chunk, None, Backend())
                 chunk = network.preparer.windowed(network.arrays, batch, chunk.shape[1], rescale=False)
             return pose.undo(place, chunk)
 
         return images.with_own_axes(images.map(upright))
 
     def prepare(self, X: ImagesLike, size: int | None = None) -> np.ndarray:
-        """The images centred and scaled as the encoder sees them, in their own intensities.
+        """The images centred and scaled as in the encoder's object view, in their own intensities.
 
         They are ``size`` pixels wide, by default as wide as the input.
         """
@@ -205,9 +210,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         return images.with_own_axes(windows)
 
     def describe_preparation(self) -> str:
-        """What was decided about the images at fit time, in words."""
-        network = network_of(self)
-        return network.preparer.decided.describe(network.recipe.least_blur)
+        """How the images are prepared, in words."""
+        return network_of(self).preparer.describe()
 
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(["float32"]))
@@ -244,34 +248,46 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     def _validate_state(self, fitted: dict[str, Any]) -> None:
         super()._validate_state(fitted)
-        if (version := fitted["recipe_"].get("version")) not in RECIPES:
-            raise ValueError(f"its recipe has version {version}")
-        kinds = {name: type(value) for name, value in asdict(RECIPES[version]()).items()}
-        kinds = {name: Real if kind in (int, float) else kind for name, kind in kinds.items()}
-        validate(kinds, fitted["recipe_"])
-        recipe = RECIPES[version](**fitted["recipe_"])
+        stored = fitted["recipe_"]
+        if stored.get("version") not in RECIPES:
+            raise ValueError(f"its recipe has version {stored.get('version')}")
+        defaults = asdict(RECIPES[stored["version"]]())
+        if stored["version"] < Recipe.version:  # an earlier recipe has other constants
+            stored = {name: stored.get(name, default) for name, default in defaults.items()}
+        kinds = {
+            name: Real if type(value) in (int, float) else type(value) for name, value in defaults.items()
+        }
+        validate(kinds, stored)
+        recipe = recipe_from(stored)
         validate({name: Tensor(axes) for name, axes in learned_arrays(recipe).items()}, fitted["layers_"])
         Network.build(fitted["preparation_"], recipe, fitted["layers_"])
 
-    def _decide(self, images: ImageRows) -> Network:
-        """How to prepare the images, and how large to make the layers."""
-        recipe = PatchRecipe(reflections=bool(self.reflections))
-        count = min(1_000, max(200, _SURVEY_VALUES // math.prod(images.shape[1:])))
-        # The sample is fixed, so that the decisions do not depend on the seed.
+    def _measure(self, images: ImageRows) -> Network:
+        """A network that has learned nothing yet, with the images' levels and with layers sized for them."""
+        count = min(1_000, max(200, _SAMPLE_VALUES // math.prod(images.shape[1:])))
+        # The sample is fixed, so that the levels do not depend on the seed.
         rows = np.sort(np.random.default_rng(0).permutation(len(images))[:count])
         sample = images[rows]
         if sample.min() == sample.max():
             raise InputError(f"The images are blank: every pixel sampled is {sample.max():g}.")
         self.intensity_spans_ = np.percentile(np.ptp(sample, axis=(1, 2, 3)), [50, 100]).tolist()
-        asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
-        survey = Survey(sample, images.scales(rows) if images.scales_of else None, recipe)
-        scene, width = survey.decide(**asked, cut_out=bool(vars(self).get("reading_", {}).get("span")))
-        for doubt in survey.doubts:
-            warnings.warn(doubt, stacklevel=3)
+
+        recipe = Recipe(reflections=bool(self.reflections))
+        if not self.measurements:
+            recipe = recipe.without_measurements()
         most = None if self.n_components == "auto" else int(self.n_components)
-        recipe = recipe.for_scene(scene, bool(self.measurements))
-        recipe = recipe.sized(width, scene.n_planes, min(len(images), self.max_samples), most)
-        return Network.build(asdict(scene), recipe, {})
+        recipe = recipe.sized(images.shape[1], min(len(images), self.max_samples), most)
+        asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
+        levels = measure_set(sample, images.scales(rows) if images.scales_of else None, recipe, **asked)
+        n_objects = objects_in_fields(sample, levels.scale or 1) if self.framing == "auto" else 0
+        if n_objects:
+            warnings.warn(
+                f"The images look like whole fields, with about {n_objects} objects in each, and each field "
+                "is described as one image. To describe the objects, cut them out with masks (--masks) or "
+                "points (--points).",
+                stacklevel=3,
+            )
+        return Network.build(asdict(levels), recipe, {})
 
     def _scaled(self, images: ImageRows) -> ImageRows:
         """With scales relative to the training images'. If those were not known, none count."""
@@ -281,7 +297,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     def _through(
         self, images: ImageRows, function: Callable[[Network, Batch], Sequence[Array]], label: str = ""
     ) -> list[np.ndarray]:
-        backend, images = get_backend(self.device), self._scaled(images)
+        backend = get_backend(self.device)
+        images = self._scaled(images)
         network = network_of(self).on(backend)
 
         def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
@@ -296,7 +313,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         results = self._through(
             images, lambda network, batch: network.encode(batch)[: 1 + with_codes], "Encoding"
         )
-        if (measured := columns_of(self).get("measurements")) is None:
+        measured = columns_of(self).get("measurements")
+        if measured is None:
             return results
         if images.scales_of is None and self.preparation_["scales_vary"]:
             warnings.warn(
@@ -317,15 +335,19 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         return self._through(self._rows(X), lambda network, batch: [network.code(batch)], label)[0]
 
     def _poses(self, codes: np.ndarray, templates: np.ndarray) -> Pose:
-        chunks, recipe = np.split(codes, range(256, len(codes), 256)), _recipe_of(self)
+        chunks = np.split(codes, range(256, len(codes), 256))
+        recipe = recipe_from(self.recipe_)
         frequencies = self.layers_["frequencies"]
         found = ordered_map(lambda chunk: best_poses(chunk, templates, frequencies, recipe), chunks)
         return Pose(*map(np.concatenate, zip(*map(astuple, found), strict=True)))
 
     def _superimposed(self, X: ImagesLike) -> np.ndarray:
         """Prepared and turned to a template of their own, on which they agree better than on the upright."""
-        codes, layers = self._codes(X), self.layers_
-        template = common_template(codes, layers["templates"], layers["frequencies"], _recipe_of(self))
+        codes = self._codes(X)
+        layers = self.layers_
+        template = common_template(
+            codes, layers["templates"], layers["frequencies"], recipe_from(self.recipe_)
+        )
         return self._poses(codes, template).undo(slice(None), self.prepare(X))
 
 
@@ -334,15 +356,11 @@ def network_of(model: InvariantEncoder) -> Network:
     check_is_fitted(model)
     if model.reflections != model.recipe_["reflections"]:
         raise InputError("reflections has changed since the model was fitted. Fit it again.")
-    return Network.build(model.preparation_, _recipe_of(model), model.layers_)
+    return Network.build(model.preparation_, recipe_from(model.recipe_), model.layers_)
 
 
 def columns_of(model: InvariantEncoder) -> dict[str, slice]:
     """Where each branch's features lie in a fitted encoder's feature vector."""
-    names = model.recipe_["branches"]
+    names = recipe_from(model.recipe_).branches
     ends = np.cumsum([0, *(model.layers_[f"{name}_axes"].shape[1] for name in names)]).tolist()
     return dict(zip(names, map(slice, ends, ends[1:]), strict=True))
-
-
-def _recipe_of(model: InvariantEncoder) -> Recipe:
-    return RECIPES[model.recipe_["version"]](**model.recipe_)

@@ -1,12 +1,10 @@
 """From a model file of any version to an estimator."""
 
 import os
-from dataclasses import asdict
 from typing import Any
 
 from .._errors import ModelFileError
 from ..backend import Device
-from ..encoder.recipe import Recipe
 from . import _files
 from ._base import ImageEstimator
 from ._classifier import InvariantClassifier
@@ -60,10 +58,10 @@ def _restore(value: Any, version: int) -> Any:
 
 
 def _from_version_1(record: Record) -> Record:
-    """Version 1 mixed users' attributes with the model's, and left a recipe's fixed constants to the code."""
+    """Version 1 mixed users' attributes with the model's, and gave its recipe no number."""
     schema = _CLASSES[record.kind]._schema
     fitted = {name: value for name, value in record.fitted.items() if name in schema}
     extra = {name: value for name, value in record.fitted.items() if name not in schema}
     if "recipe_" in fitted:
-        fitted["recipe_"] = asdict(Recipe()) | fitted["recipe_"]
+        fitted["recipe_"] = {"version": 1} | fitted["recipe_"]
     return Record(record.kind, record.settings, fitted, extra)

@@ -4,11 +4,17 @@ import math
 
 import numpy as np
 
-from .compiling import check, kernel
-from .products import bands_of, filter_rows, multiply, multiply_within, transpose
-from .vectors import LANES, exp, load, maximum, power, splat, sqrt, store
+from .compiling import check, inlined, kernel
+from .products import bands_of, multiply, multiply_within, transpose
+from .vectors import LANES, Vector, exp, load, maximum, power, splat, sqrt, store
 
 _BLOCK = 4 * LANES  # positions, so that all of their values stay in the first-level cache
+
+
+@inlined
+def _flushed(value: Vector) -> Vector:
+    """Rounded to about 1e-7. On a flat background, products would otherwise be denormal, and so slow."""
+    return (value + 1) - 1
 
 
 @kernel
@@ -17,15 +23,21 @@ def harmonics(planes: np.ndarray, filters: np.ndarray, mix: np.ndarray, inside: 
     count = int(math.sqrt(mix.shape[1]))
     grid = len(filters) // count
     out = np.empty((n, n_planes, len(mix), len(inside)), np.float32)
-    transposed = np.empty((filters.shape[1], len(filters)), np.float32)
-    transpose(filters, transposed)
-    across, down = bands_of(filters, LANES), bands_of(filters, 1)
+    bands = bands_of(filters, 1)
+    flipped = np.empty((side, side), np.float32)
+    across = np.empty((len(filters), side), np.float32)
     along = np.empty((side, len(filters)), np.float32)
     products = np.empty((count, len(filters)), np.float32)
     by_order = products.reshape(count * count, grid)
     for image in range(n):
         for plane in range(n_planes):
-            filter_rows(planes[image, plane], transposed, across, along)
+            # Rows are filtered as columns, since only there does a product skip all of a filter's zeros.
+            transpose(planes[image, plane], flipped)
+            for at in range(grid):
+                multiply_within(
+                    filters[at::grid], flipped, across[at::grid], bands[at, 0], bands[at, 1], False
+                )
+            transpose(across, along)
             start = 0
             while start < len(inside):  # a run of neighbouring positions in one row of the grid
                 row, column = divmod(inside[start], grid)
@@ -35,7 +47,7 @@ def harmonics(planes: np.ndarray, filters: np.ndarray, mix: np.ndarray, inside: 
                     if inside[start + length] != inside[start] + length:
                         break
                     length += 1
-                multiply_within(filters[row::grid], along, products, down[row, 0], down[row, 1], False)
+                multiply_within(filters[row::grid], along, products, bands[row, 0], bands[row, 1], False)
                 run = by_order[:, column : column + length]
                 multiply(mix, run, out[image, plane, :, start : start + length], False)
                 start += length
@@ -65,7 +77,9 @@ def upright_patterns(
             store(norms, 0, at, sqrt(energy))
             x, y = load(given, first, at), load(given, first + apart, at)
             length = sqrt(x * x + y * y + fade * fade * energy + 1e-8)
-            x, y, flip = x / length, y / length, splat(1)
+            x = _flushed(x / length)
+            y = _flushed(y / length)
+            flip = splat(1)
             if reflections:
                 second = first + (order + 1) // 2
                 lean = load(given, second + apart, at) * (x * x - y * y) - load(given, second, at) * 2 * x * y
@@ -79,7 +93,7 @@ def upright_patterns(
                         store(out, target, at, real * cos + imaginary * sin)
                         store(out, target + apart, at, (imaginary * cos - real * sin) * flip)
                     k += 1
-                cos, sin = cos * x - sin * y, sin * x + cos * y
+                cos, sin = _flushed(cos * x - sin * y), _flushed(sin * x + cos * y)
     return patterns, contrast
 
 
@@ -114,7 +128,7 @@ def moments(
             for at in range(0, _BLOCK, LANES):
                 gain = power(load(own_contrast, 0, start + at) + floor[0], -contrast_power)
                 for k in range(n_patterns):
-                    store(compressed, k, at, load(own_patterns, k, start + at) * gain)
+                    store(compressed, k, at, _flushed(load(own_patterns, k, start + at) * gain))
                 for k in range(len(own_means)):
                     store(compressed, n_patterns + k, at, load(own_means, k, start + at))
             multiply(axes, compressed, visible, False)

@@ -49,7 +49,8 @@ def pooled_edges(
                 gain = power(x * x + y * y + 1e-8, (exponent / 3 - 1) / 2)
                 x, y = x * gain, y * gain
                 for k in range(len(steering)):
-                    along = maximum(steering[k, 0] * x + steering[k, 1] * y, 0)
+                    # The floor is as good as 0, and keeps the cube from being denormal, which is slow.
+                    along = maximum(steering[k, 0] * x + steering[k, 1] * y, 1e-7)
                     store(maps, k, at, along * along * along)
             block = windows[start : start + _BLOCK]
             multiply(maps[:, : len(block)], block, out[plane], start > 0)

@@ -100,12 +100,7 @@ def superimpose(
         clusters = clustering.fit(images, features=features).labels_
     centres = np.zeros(len(images), complex)
     if not shows_full_frames(model, images):
-        radius = None
-        if not (isinstance(model, InvariantEncoder) and model.preparation_["rescale"]):
-            radii = [
-                locate(*block.prepared())[2] for block in blocks_of(images, images.sample(_MOST_MEMBERS))
-            ]
-            radius = float(np.percentile(np.concatenate(radii), 80))
+        radius = _common_radius(model, images)
         order = typical_first(features, clusters)
         averages: list[np.ndarray] = []
         with progress("Fitting averages", int(clusters.max()) + 1, verbose) as advance:
@@ -128,6 +123,18 @@ def superimpose(
                 centres[row] = cut.centroid + cut.pixel * motion.centre
     shifts = {"shift_x": (-centres.real).round(2) + 0, "shift_y": centres.imag.round(2) + 0}  # no -0.0
     return images.names() | pose_columns(model, pose) | shifts | {"cluster": clusters}
+
+
+def _common_radius(model: PoseEstimator, images: ImageSet) -> float | None:
+    """The radius that objects are cut out for, or None if each is to be brought to one size."""
+    blocks = blocks_of(images, images.sample(_MOST_MEMBERS))
+    radii = np.concatenate([locate(*block.prepared())[2] for block in blocks])
+    small, usual, large = np.percentile(radii, [10, 80, 90])
+    preparation = model.preparation_ if isinstance(model, InvariantEncoder) else {}
+    # An encoder that sees its objects both scaled and unscaled leaves the choice to their sizes.
+    if preparation.get("rescale") and (preparation.get("rescale_frame", True) or large > 2 * small):
+        return None
+    return float(usual)
 
 
 def _cuts(images: ImageSet, rows: np.ndarray, radius: float | None) -> dict[int, _Cut]:

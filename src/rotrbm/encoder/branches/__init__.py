@@ -1,6 +1,6 @@
 """The encoder's branches."""
 
-from .base import Branch, Described, Fitting
+from .base import Axes, Branch, Described, Fitting
 from .measurements import Measurements
 from .patch import Patch
 from .shape import Shape

@@ -10,6 +10,8 @@ from ...backend import Array, Backend
 from ..prepare.prepared import Prepared
 from ..recipe import Recipe
 
+Axes = dict[str, tuple[str, ...]]
+
 
 class Described(NamedTuple):
     """A row for each image: the ``values`` that become features, and the ``code`` that gives its angle."""
@@ -28,30 +30,47 @@ class Fitting(NamedTuple):
 
 
 class Branch(ABC):
-    """One way to describe prepared images, whichever way they point.
+    """One way to describe one view of the images, whichever way they point.
 
     ``describe`` and ``activate`` are pure functions of NumPy or torch arrays, where ``arrays`` holds the
-    ``constants`` and what has been learned. The network whitens what ``activate`` gives, and joins the
-    results.
+    branch's ``own`` constants and what it has learned. The network whitens what ``activate`` gives, and joins
+    the results. In the network, the names of the frame view's branches and arrays start with ``frame_``.
     """
 
-    name: ClassVar[str]
-    #: The names and axes of the arrays that ``start`` and ``fit`` return, for checking a model file.
-    state: ClassVar[dict[str, tuple[str, ...]]] = {}
-    #: Those of them that keep the features invariant whatever their values, so that torch may train them.
-    trainable: ClassVar[tuple[str, ...]] = ()
+    kind: ClassVar[str]
     #: Whether its features are brought to unit length.
     normalises: ClassVar[bool] = True
 
-    #: Its number of features, the power of their whitening, and the most images that it learns from.
-    n_features: int
-    whitening: float
-    most_images: int = sys.maxsize
+    def __init__(self, recipe: Recipe, of_frame: bool = False) -> None:
+        self.recipe = recipe.of_frame() if of_frame else recipe
+        self.of_frame = of_frame
+        self.prefix = "frame_" if of_frame else ""
+        self.name = self.prefix + self.kind
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        #: A direction of its features is halved if nuisances move it by this share of its variance.
-        self.tolerance = recipe.resampling_tolerance
+    @property
+    def most_images(self) -> int:
+        """That it learns from."""
+        return sys.maxsize
+
+    @property
+    def state(self) -> Axes:
+        """The names and axes of the arrays that ``start`` and ``fit`` return, for checking a model file."""
+        return {}
+
+    @property
+    def trainable(self) -> list[str]:
+        """Those of them that keep the features invariant whatever their values, so torch may train them."""
+        return [name for name in self.state if name.endswith(("weights", "bias"))]
+
+    def own(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        """The network's arrays under the names that this branch knows them by."""
+        return {
+            name.removeprefix(self.prefix): arrays[name] for name in arrays if name.startswith(self.prefix)
+        }
+
+    def named(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        """The inverse of ``own``."""
+        return {self.prefix + name: array for name, array in arrays.items()}
 
     @abstractmethod
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,28 +1,23 @@
 """The measurement branch: how large an object is, and how bright and how rough each channel is."""
 
-from typing import ClassVar
-
 import numpy as np
 from array_api_compat import array_namespace
 
 from ...backend import Array
 from ..filters import gaussian_derivatives, jet, radii, rectify
 from ..prepare.prepared import Prepared
-from ..recipe import PatchRecipe
-from .base import Branch, Described, Fitting
+from .base import Axes, Branch, Described, Fitting
 
 
 class Measurements(Branch):
     """Unlike the other branches' features, these keep their length, so blank and junk images lie far out."""
 
-    name = "measurements"
-    state: ClassVar = {"measurements_scale": ("measurements_values",), "measurements_grain": ()}
+    kind = "measurements"
     normalises = False
-    recipe: PatchRecipe
 
-    def __init__(self, recipe: PatchRecipe) -> None:
-        super().__init__(recipe)
-        self.n_features, self.whitening = recipe.n_measurement_features, recipe.measurement_whitening
+    @property
+    def state(self) -> Axes:
+        return {"measurements_scale": ("measurements_values",)}
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         side = self.recipe.measurement_side
@@ -34,36 +29,28 @@ class Measurements(Branch):
         }
 
     def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
-        """The logs of the area and the channels' totals, then roughness, quantiles and grain."""
-        xp, planes, inside = array_namespace(prepared.linear), prepared.linear, arrays["measurements_inside"]
+        """The logs of the area and the channels' totals, then roughness, quantiles and the log radius."""
+        planes = prepared.linear
+        xp = array_namespace(planes)
+        inside = arrays["measurements_inside"]
         values = xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), inside, axis=2)
         amounts = rectify(values)
         mean = xp.mean(amounts, axis=1, keepdims=True)
         covered = mean / (mean + 0.1 * xp.max(mean, axis=2, keepdims=True) + 1e-3)
-        sums = xp.log(xp.sum(xp.concat([covered, amounts], axis=1), axis=2) + 0.1) + 2 * xp.log(
-            prepared.pixel
-        )
+        totals = xp.sum(xp.concat([covered, amounts], axis=1), axis=2)
+        log_totals = xp.log(totals + 0.1) + 2 * xp.log(prepared.pixel)
         slopes = xp.take(xp.sum(jet(planes, arrays["measurements_filters"], 1) ** 2, axis=2), inside, axis=2)
         roughness = xp.log(xp.mean(slopes, axis=2) + 1e-5)
         quantiles = xp.take(xp.sort(values, axis=2, stable=False), arrays["measurements_ranks"], axis=2)
-        roots = quantiles / xp.sqrt(xp.abs(quantiles) + 0.02)
-        return xp.concat(
-            [sums, roughness, xp.reshape(roots, (planes.shape[0], -1)), xp.log(prepared.grain + 1e-5)], axis=1
-        )
+        roots = xp.reshape(quantiles / xp.sqrt(xp.abs(quantiles) + 0.02), (planes.shape[0], -1))
+        return xp.concat([log_totals, roughness, roots, prepared.measured], axis=1)
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
         """Standardise. The area and the totals count double, being few beside the quantiles."""
         n_planes = (descriptors.shape[1] - 2) // (2 + len(self.recipe.quantiles))
         scale = 1 / (descriptors.std(axis=0) + 0.02)
         scale[: 1 + n_planes] *= 2
-        scale[-1] = 2
-        return {
-            "measurements_scale": scale,
-            "measurements_grain": np.array([np.quantile(descriptors[:, -1], 0.999) + 0.5], np.float32),
-        }
+        return {"measurements_scale": scale}
 
     def activate(self, arrays: dict[str, Array], descriptors: Array) -> Described:
-        # Grain changes with every resampling, so it counts only beyond all that training showed.
-        excess = rectify(descriptors[:, -1:] - arrays["measurements_grain"])
-        values = array_namespace(descriptors).concat([descriptors[:, :-1], excess], axis=1)
-        return Described(values * arrays["measurements_scale"])
+        return Described(descriptors * arrays["measurements_scale"])

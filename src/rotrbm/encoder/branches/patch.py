@@ -1,4 +1,4 @@
-"""The patch branch: the papers' model on upright patches of three sizes, pooled in rings.
+"""The patch branch: the papers' model on upright patches of several sizes, pooled in rings.
 
 A patch is the image under a Gaussian window, in the Laguerre-Gauss basis. Turning the patch by φ multiplies
 its coefficients of frequency m by exp(imφ), and mirroring it conjugates them. The basis is a linear mix of
@@ -6,9 +6,8 @@ separable Hermite functions, so the patches of a whole image take three matrix p
 """
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -24,10 +23,9 @@ from ...rbm.training import Hyperparameters, Orientation, Trainer, TrainingData
 from ..filters import along_rows, mixed, radii, signed_power
 from ..orbits import unit_length
 from ..prepare.prepared import Prepared
-from ..recipe import PatchRecipe
-from .base import Branch, Fitting
+from ..recipe import Recipe
+from .base import Axes, Branch, Fitting
 
-_SCALES = range(3)
 # Longer visible vectors are freaks. Each would claim a unit, and make its training unstable.
 _LONGEST = 25
 #: The arrays of one layer, and their axes.
@@ -50,29 +48,36 @@ class Patches(NamedTuple):
 
 
 class Patch(Branch):
-    name = "patch"
-    state: ClassVar = {"patch_colours": ("planes", "planes")} | {
-        f"patch_{scale}_{name}": tuple(f"{axis}_{scale}" for axis in axes)
-        for scale in _SCALES
-        for name, axes in STATE.items()
-    }
-    trainable = tuple(f"patch_{scale}_{name}" for scale in _SCALES for name in ("weights", "bias"))
-    recipe: PatchRecipe
+    kind = "patch"
 
-    def __init__(self, recipe: PatchRecipe) -> None:
-        super().__init__(recipe)
-        self.n_features, self.whitening = recipe.n_patch_features, recipe.patch_whitening
-        self.most_images, self.tolerance = recipe.most_patch_images, recipe.patch_tolerance
+    @property
+    def most_images(self) -> int:
+        return self.recipe.most_patch_images
+
+    @property
+    def state(self) -> Axes:
+        state: Axes = {"patch_colours": ("planes", "planes")}
+        for scale in self._scales:
+            for name, axes in STATE.items():
+                state[f"patch_{scale}_{name}"] = tuple(f"{axis}_{scale}" for axis in axes)
+        return state
+
+    @property
+    def _scales(self) -> range:
+        return range(len(self.recipe.patch_scales))
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         recipe = self.recipe
-        arrays: dict[str, np.ndarray] = {}
-        for scale, sigma, grid in zip(_SCALES, recipe.patch_scales, recipe.patch_grids, strict=True):
+        arrays = {}
+        for scale, sigma in enumerate(recipe.patch_scales):
+            grid = min(recipe.patch_grids[scale], math.ceil(recipe.patch_side / sigma))
             filters, mix = patch_filters(recipe.patch_side, sigma, grid, recipe.patch_order)
             inside = np.flatnonzero(radii(grid) < 1)
             radius = radii(grid)[inside]
             rings = np.exp(-(((radius - np.array(recipe.patch_rings)[:, None]) / recipe.ring_width) ** 2) / 2)
-            rings *= np.clip((1 - radius) / 0.12, 0, 1)
+            rings *= np.clip(
+                (1 - radius) / 0.12, 0, 1
+            )  # patches at the circle see corners, which a turn loses
             rings = (rings / rings.sum(axis=1, keepdims=True)).astype(np.float32)
             own = {"filters": filters, "mix": mix, "inside": inside, "rings": rings}
             arrays |= {f"patch_{scale}_{name}": array for name, array in own.items()}
@@ -82,35 +87,35 @@ class Patch(Branch):
         self, arrays: dict[str, np.ndarray], prepared: Prepared, fitting: Fitting
     ) -> dict[str, np.ndarray]:
         """Decorrelate the channels, and train an RBM on the patches of each scale."""
-        pixels = np.moveaxis(prepared.detail[:, :, ::2, ::2], 1, 3).reshape(-1, prepared.detail.shape[1])
-        values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(pixels.T)))
-        colours = (
-            vectors * (np.abs(values) / (values[-1] + 1e-12) + 1e-4) ** -self.recipe.colour_whitening
-        ).T[::-1]
-        learned = {
-            "patch_colours": (colours * np.where(colours.sum(axis=1) < 0, -1, 1)[:, None]).astype(np.float32)
-        }
-        for scale, patches in enumerate(self._patches(arrays | learned, prepared)):
-            layer = fit_layer(patches, self.recipe, fitting.rng, fitting.backend)
+        detail = prepared.frame_detail if self.of_frame else prepared.detail
+        pixels = np.moveaxis(detail[:, :, ::2, ::2], 1, 3).reshape(-1, detail.shape[1])
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pixels.T)))
+        relative = np.abs(variances) / (variances[-1] + 1e-12) + 1e-4
+        colours = (axes * relative**-self.recipe.colour_whitening).T[::-1]
+        signs = np.where(colours.sum(axis=1, keepdims=True) < 0, -1, 1)
+        learned = {"patch_colours": (signs * colours).astype(np.float32)}
+        for scale, planes in enumerate(self.planes(arrays | learned, prepared)):
+            layer = fit_layer(self._patches(arrays, planes, scale), self.recipe, fitting.rng, fitting.backend)
             learned |= {f"patch_{scale}_{name}": array for name, array in layer.items()}
         return learned
 
     def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
         parts = []
-        for scale, patches in enumerate(self._patches(arrays, prepared)):
+        for scale, planes in enumerate(self.planes(arrays, prepared)):
             layer = {name: arrays[f"patch_{scale}_{name}"] for name in STATE}
+            patches = self._patches(arrays, planes, scale)
             parts.append(unit_length(statistics(layer, patches, arrays[f"patch_{scale}_rings"], self.recipe)))
         return array_namespace(prepared.detail).concat(parts, axis=1)
 
-    def _patches(self, arrays: dict[str, Array], prepared: Prepared) -> Iterator[Patches]:
-        recipe, colours = self.recipe, mixed(arrays["patch_colours"], prepared.detail)
-        for scale in _SCALES:
-            # Cameras and JPEG keep no colour at the finest scale, so what is there tells only of them.
-            planes = mixed(arrays["luma"], prepared.detail) if scale == 0 and "luma" in arrays else colours
-            coefficients = harmonics(
-                planes, *(arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside"))
-            )
-            yield turn_upright(coefficients, recipe.patch_order, recipe.reflections, recipe.fade)
+    def planes(self, arrays: dict[str, Array], prepared: Prepared) -> list[Array]:
+        """What each scale sees."""
+        colours = mixed(arrays["patch_colours"], prepared.frame_detail if self.of_frame else prepared.detail)
+        return [colours[:, :count] for count in self.recipe.patch_planes]
+
+    def _patches(self, arrays: dict[str, Array], planes: Array, scale: int) -> Patches:
+        recipe = self.recipe
+        filters = (arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside"))
+        return turn_upright(harmonics(planes, *filters), recipe.patch_order, recipe.reflections, recipe.fade)
 
 
 def frequencies(order: int) -> list[int]:
@@ -132,9 +137,12 @@ def patch_filters(side: int, sigma: float, grid: int, order: int) -> tuple[np.nd
     """
     centres = (np.arange(grid) + 0.5) * side / grid - 0.5
     filters = _hermite((np.arange(side) - centres[:, None]) / sigma, order) / sigma
-    step, ms = 0.25, frequencies(order)
+    step = 0.25
+    ms = frequencies(order)
     z = centred_grid(57) * step
-    hermite, squares, rows = _hermite(z[0].real, order) * step, np.abs(z) ** 2, []
+    hermite = _hermite(z[0].real, order) * step
+    squares = np.abs(z) ** 2
+    rows = []
     for index, m in enumerate(ms):
         radial = index - ms.index(m)
         function = (-1) ** radial * z**m * eval_genlaguerre(radial, m, squares) * np.exp(-squares / 2)
@@ -142,7 +150,7 @@ def patch_filters(side: int, sigma: float, grid: int, order: int) -> tuple[np.nd
         rows.append((hermite @ function @ hermite.T).ravel())
     mix = np.concatenate([np.real(rows), np.imag(rows)[ms.count(0) :]])
     # Only the first row may answer to a flat patch.
-    sums = _hermite(z[0].real, order).sum(axis=1) * step
+    sums = hermite.sum(axis=1)
     flat = mix @ np.outer(sums, sums).ravel()
     mix /= flat[0]
     mix[1:] -= flat[1:, None] / flat[0] * mix[0]
@@ -152,7 +160,8 @@ def patch_filters(side: int, sigma: float, grid: int, order: int) -> tuple[np.nd
 @fused("patches")
 def harmonics(planes: Array, filters: Array, mix: Array, inside: Array) -> Array:
     """(n, planes, side, side) to (n, planes, coefficients, positions ``inside``)."""
-    xp, count = array_namespace(planes), math.isqrt(mix.shape[1])
+    xp = array_namespace(planes)
+    count = math.isqrt(mix.shape[1])
     grid = filters.shape[0] // count
     products = xp.reshape(
         filters @ along_rows(planes, filters), (*planes.shape[:2], count, grid, count, grid)
@@ -172,15 +181,19 @@ def turn_upright(coefficients: Array, order: int, reflections: bool, fade: float
 
 @fused("patches")
 def _upright_patterns(coefficients: Array, order: int, reflections: bool, fade: float) -> tuple[Array, Array]:
-    xp, ms = array_namespace(coefficients), frequencies(order)
-    first, n_complex = ms.count(0), len(ms)
-    real, imaginary = coefficients[:, :, first:n_complex], coefficients[:, :, n_complex:]
+    xp = array_namespace(coefficients)
+    ms = frequencies(order)
+    first = ms.count(0)  # the first complex coefficient
+    real = coefficients[:, :, first : len(ms)]
+    imaginary = coefficients[:, :, len(ms) :]
     energy = xp.sum(coefficients[:, :, 1:] ** 2, axis=(1, 2), keepdims=True) + 1e-8
-    x, y = real[:, :1, :1], imaginary[:, :1, :1]
+    x = real[:, :1, :1]
+    y = imaginary[:, :1, :1]
     length = xp.sqrt(x * x + y * y + fade**2 * energy + 1e-8)
     powers = [(x / length, y / length)]
     for _ in range(order - 1):
-        (cos, sin), (c, s) = powers[-1], powers[0]
+        cos, sin = powers[-1]
+        c, s = powers[0]
         powers.append((cos * c - sin * s, sin * c + cos * s))
     cos, sin = (xp.concat([powers[m - 1][part] for m in ms[first:]], axis=2) for part in (0, 1))
     real, imaginary = real * cos + imaginary * sin, imaginary * cos - real * sin
@@ -200,7 +213,7 @@ def compressed(patches: Patches, floor: Array, power: float) -> Array:
 
 
 def fit_layer(
-    patches: Patches, recipe: PatchRecipe, rng: np.random.Generator, backend: Backend
+    patches: Patches, recipe: Recipe, rng: np.random.Generator, backend: Backend
 ) -> dict[str, np.ndarray]:
     floor = np.array([recipe.contrast_floor * patches.contrast.mean() + 1e-4], np.float32)
     rows = compressed(patches, floor, recipe.contrast_power).mT.reshape(patches.contrast.size, -1)
@@ -219,17 +232,16 @@ def fit_layer(
         learning_rate=recipe.patch_learning_rate,
         seed=int(rng.integers(2**31)),
     )
-    for _ in Trainer(machine, settings).epochs(
-        TrainingData(len(visible), visible.__getitem__), settings.n_epochs
-    ):
+    data = TrainingData(len(visible), visible.__getitem__)
+    for _ in Trainer(machine, settings).epochs(data, settings.n_epochs):
         pass
-    weights, bias = (
-        backend.to_numpy(x[0]) for x in (machine.parameters.weights, machine.parameters.hidden_bias)
-    )
+    weights = backend.to_numpy(machine.parameters.weights[0])
+    bias = backend.to_numpy(machine.parameters.hidden_bias[0])
+    visible_bias = backend.to_numpy(machine.parameters.visible_bias[0])
     usual = posterior({"weights": weights, "bias": bias[:, None]}, visible.T[None])[0].mean(axis=1)
-    # About c, the units' means are their weights.
-    offset = axes @ mean + backend.to_numpy(machine.parameters.visible_bias[0])
-    bias = bias + weights @ backend.to_numpy(machine.parameters.visible_bias[0])
+    # About the visible bias, the units' means are their weights.
+    offset = axes @ mean + visible_bias
+    bias = bias + weights @ visible_bias
     learned = (floor, axes, offset[:, None], weights, bias[:, None], usual[:, None] + 1e-3)
     return {name: np.array(array, np.float32) for name, array in zip(STATE, learned, strict=True)}
 
@@ -243,21 +255,22 @@ def posterior(layer: dict[str, Array], visible: Array) -> Array:
     return odds / xp.sum(odds, axis=1, keepdims=True)
 
 
-def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: PatchRecipe) -> Array:
+def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: Recipe) -> Array:
     """For each image and ring, ⟨h⟩, ⟨h vᵀ⟩ and ⟨h (v²)ᵀ⟩ over its patches, less what the model expects.
 
     The first two are the gradients of eqs. 4 and 3, and the last is the one for the units' variances.
     Together they are the image's Fisher vector.
     """
-    xp, n = array_namespace(patches.means), patches.means.shape[0]
-    floor, axes, offset, means, bias = (
-        layer[name] for name in ("floor", "axes", "offset", "weights", "bias")
-    )
-    sums = _moments(*patches, rings, floor, axes, offset, means, bias, recipe.contrast_power)
-    counts, first, second = sums[..., :1], sums[..., 1 : 1 + means.shape[1]], sums[..., 1 + means.shape[1] :]
+    xp = array_namespace(patches.means)
+    means = layer["weights"]
+    learned = (layer[name] for name in ("floor", "axes", "offset", "weights", "bias"))
+    sums = _moments(*patches, rings, *learned, recipe.contrast_power)
+    counts = sums[..., :1]
+    first = sums[..., 1 : 1 + means.shape[1]]
+    second = sums[..., 1 + means.shape[1] :]
     spread = second - 2 * first * means + counts * (means * means - recipe.usual_spread)
     gradient = xp.concat([counts - layer["usual"], first - counts * means, spread * 0.5**0.5], axis=3)
-    gradient = xp.reshape(gradient / xp.sqrt(layer["usual"]), (n, -1))
+    gradient = xp.reshape(gradient / xp.sqrt(layer["usual"]), (sums.shape[0], -1))
     # Dividing by how common a unit is, and a signed root, let a few odd patches count beside many plain ones.
     return signed_power(gradient, recipe.pooling_power, 1e-3)
 
@@ -284,14 +297,16 @@ def _moments(
     return hidden[:, None] @ (powers[:, None] * shares[:, :, None]).mT
 
 
-def _visible_axes(rows: np.ndarray, n_means: int, recipe: PatchRecipe) -> tuple[np.ndarray, np.ndarray]:
+def _visible_axes(rows: np.ndarray, n_means: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
     """A partly whitening PCA, scaled so that a unit's variance of 1 suits the spread of the patches."""
-    mean, variances = rows.mean(axis=0), rows.var(axis=0) + 1e-12
+    mean = rows.mean(axis=0)
+    variances = rows.var(axis=0) + 1e-12
     scale = np.ones(len(mean))
     scale[-n_means:] = recipe.mean_weight * math.sqrt(variances[:-n_means].sum() / variances[-n_means:].sum())
     centred = (rows - mean) * scale
     values, vectors = np.linalg.eigh(centred.T @ centred / len(rows))
-    values, vectors = np.abs(values[::-1][: recipe.n_visible]), vectors[:, ::-1][:, : recipe.n_visible]
+    values = np.abs(values[::-1][: recipe.n_visible])
+    vectors = vectors[:, ::-1][:, : recipe.n_visible]
     stretch = (values + 1e-3 * values[0] + 1e-12) ** -recipe.visible_whitening
     stretch /= math.sqrt(recipe.patch_temperature * np.mean(values * stretch**2)) + 1e-6
     return mean, (vectors * stretch).T * scale
@@ -302,7 +317,8 @@ def _seeded_machine(
 ) -> SoftmaxMachine:
     """Equally likely units at patches that lie far apart, as k-means++ chooses them."""
     pool = visible[:3_000]
-    means, squares = [], np.ones(len(pool))
+    means = []
+    squares = np.ones(len(pool))
     for number in range(count):
         means.append(pool[rng.choice(len(pool), p=squares / squares.sum())])
         to_new = np.sum((pool - means[-1]) ** 2, axis=1, dtype=float) + 1e-9

@@ -5,7 +5,6 @@ only permutes the descriptor. It is computed once, and never on a turned image.
 """
 
 import math
-from typing import ClassVar
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -26,30 +25,31 @@ from ..filters import (
 )
 from ..orbits import unit_length
 from ..prepare.prepared import Prepared
-from ..recipe import Recipe
-from .base import Branch, Described, Fitting
+from .base import Axes, Branch, Described, Fitting
 
 
 class Shape(Branch):
-    name = "shape"
-    state: ClassVar = {
-        "projection": ("descriptor", "code"),
-        "offset": ("code",),
-        "frequencies": ("harmonics",),
-        "weights": ("shape_values", "code"),
-        "bias": ("shape_values",),
-    }
-    trainable = ("weights", "bias")
+    kind = "shape"
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.side = recipe.shape_side
-        self.n_features, self.whitening = recipe.n_shape_features, recipe.shape_whitening
-        self._group = Group(recipe.n_rotations, recipe.reflections)
+    @property
+    def state(self) -> Axes:
+        return {
+            "projection": ("descriptor", "code"),
+            "offset": ("code",),
+            "frequencies": ("harmonics",),
+            "weights": ("shape_values", "code"),
+            "bias": ("shape_values",),
+        }
+
+    @property
+    def _group(self) -> Group:
+        return Group(self.recipe.n_rotations, self.recipe.reflections)
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        recipe, angles = self.recipe, directions(self.recipe.n_directions)
-        side, radii = self.side, np.array(recipe.ring_radii)
+        recipe = self.recipe
+        side = recipe.shape_side
+        angles = directions(recipe.n_directions)
+        radii = np.array(recipe.ring_radii)
         centres = radii[:, None] * 1j * np.exp(1j * angles)
         distance = np.abs(centred_grid(side).reshape(-1, 1, 1) / (side / 2) - centres) / recipe.window
         windows = np.where(distance < 5, np.exp(-(distance**2) / 2), 0)
@@ -65,8 +65,11 @@ class Shape(Branch):
 
     def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
         """Unit vectors, laid out as (planes, filters, rings, angles)."""
-        xp, recipe, n = array_namespace(prepared.outline), self.recipe, prepared.outline.shape[0]
-        planes, windows = xp.reshape(prepared.outline, (-1, self.side, self.side)), arrays["windows"]
+        recipe = self.recipe
+        outline = prepared.frame_outline if self.of_frame else prepared.outline
+        xp = array_namespace(outline)
+        planes = xp.reshape(outline, (-1, recipe.shape_side, recipe.shape_side))
+        windows = arrays["windows"]
         pooled = [
             _pooled_edges(planes, arrays["edge_filters"][scale], arrays["edge_steering"], windows, power)
             for scale, power in enumerate(recipe.edge_powers)
@@ -76,8 +79,8 @@ class Shape(Branch):
             _pooled_ridges(planes, arrays["ridge_filters"], arrays["ridge_steering"], windows, intensity)
         )
         # The small constant blunts the square root's infinite slope, which would magnify rounding errors.
-        amounts = xp.reshape(xp.concat(pooled, axis=1), (n, -1)) + 1e-6
-        amounts = amounts + self.recipe.shape_floor * xp.mean(amounts, axis=1, keepdims=True)
+        amounts = xp.reshape(xp.concat(pooled, axis=1), (outline.shape[0], -1)) + 1e-6
+        amounts = amounts + recipe.shape_floor * xp.mean(amounts, axis=1, keepdims=True)
         return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
@@ -112,7 +115,8 @@ class Shape(Branch):
 @fused("shape")
 def _pooled_edges(planes: Array, filters: Array, steering: Array, windows: Array, power: float) -> Array:
     """(planes, side, side) to (planes, directions, windows)."""
-    xp, gradient = array_namespace(planes), jet(planes, filters, 1)
+    xp = array_namespace(planes)
+    gradient = jet(planes, filters, 1)
     energy = gradient[:, :1] ** 2 + gradient[:, 1:] ** 2 + 1e-8
     # The cube sharpens the tuning to direction; the magnitude is set to end at its own power.
     along = rectify(steering @ (gradient * xp.exp((power / 3 - 1) / 2 * xp.log(energy))))
@@ -122,6 +126,7 @@ def _pooled_edges(planes: Array, filters: Array, steering: Array, windows: Array
 @fused("shape")
 def _pooled_ridges(planes: Array, filters: Array, steering: Array, windows: Array, intensity: float) -> Array:
     """The same for valleys and ridges, and last for the brightness."""
-    xp, derivatives = array_namespace(planes), jet(planes, filters, 2)
+    xp = array_namespace(planes)
+    derivatives = jet(planes, filters, 2)
     maps = [rectify(steering @ derivatives[:, 2:5]), intensity * xp.abs(derivatives[:, 5:])]
     return along_rows(xp.concat(maps, axis=1), windows.T)

@@ -1,17 +1,45 @@
 """What a recipe's preparation offers, and what it hands to the branches."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from ...backend import Array
 from ...kernels import fused
-from ..filters import rectify, separable
-from .scene import Scene
+from ..filters import Window
 
-#: The row and column of the centre of the square that each image is cut to, and half its side.
-Window = tuple[Array, Array, Array]
+
+@dataclass(frozen=True, kw_only=True)
+class Levels:
+    """What every recipe measures on the training images. Sequences have one entry for each channel."""
+
+    side: int
+    #: The set's usual level for "nothing here".
+    background: tuple[float, ...]
+    #: Multiplies the image less its background: polarity over contrast.
+    gain: tuple[float, ...]
+    #: The background's deviation, after ``gain``, and the blur in pixels that makes it tolerable.
+    noise: float
+    blur: float
+    #: Whether the images have content everywhere, and no object whose size could be given.
+    full_frame: bool
+    #: Whether objects are moved to the middle, and brought to one size.
+    centre: bool
+    rescale: bool
+    #: The ends of the images' range, at which scale bars, text and blank corners are drawn.
+    black: float = 0.0
+    white: float = 1.0
+    #: Whether objects are themselves pure black or white, as silhouettes are.
+    solid: bool = False
+    #: The file's pixels to one input pixel, in a typical training image; None if that was not known.
+    scale: float | None = None
+    scales_vary: bool = False
+    #: Rows of a projection that reduces many channels to a few.
+    mixing: tuple[tuple[float, ...], ...] | None = None
+    #: The mix of the planes that the shape branches see.
+    outline_mix: tuple[tuple[float, ...], ...] = ()
 
 
 class Batch(NamedTuple):
@@ -25,22 +53,24 @@ class Batch(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """The images' windows as (n, planes, side, side), with the background at 0 and a contrast of about 1."""
+    """Images as (n, planes, side, side), with the background at 0 and a contrast of about 1."""
 
-    #: Smoothed, for the shape branch.
+    #: The object view: one smoothed plane for the shape branch, and all planes for the patch branch.
     outline: Array
-    #: At the highest resolution, for the patch or texture branch.
     detail: Array = None
-    #: Small and in proportion to the file's values, and the width of one of its pixels, (n, 1).
+    #: For the measurements: small planes in proportion to the file's values, the width of one of their
+    #: pixels, (n, 1), and the logarithm of whatever else the preparation measured, (n, 1).
     linear: Array = None
     pixel: Array = None
-    #: The variance of the finest detail of the whole image, (n, 1).
-    grain: Array = None
+    measured: Array = None
+    #: The frame view.
+    frame_outline: Array = None
+    frame_detail: Array = None
 
 
 class Preparer(Protocol):
     @property
-    def decided(self) -> Scene: ...
+    def levels(self) -> Levels: ...
 
     def constants(self) -> dict[str, np.ndarray]: ...
 
@@ -50,37 +80,24 @@ class Preparer(Protocol):
     def prepare(self, arrays: dict[str, Array], batch: Batch, outline_only: bool = False) -> Prepared: ...
 
     def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
-        """Where it looks in each image."""
+        """Where the object view looks in each image."""
 
     def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
         """The images centred and scaled, with their intensities and their layout as they came."""
 
-
-def resample(planes: Array, window: Window, side: int) -> Array:
-    """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
-    xp = array_namespace(planes)
-    row, column, reach = window
-    step = (2 * reach / side)[:, None]
-    widths = xp.maximum(step, xp.ones_like(step))[:, 0]
-    offsets = step * (xp.arange(side, dtype=planes.dtype, device=device(planes)) - (side - 1) / 2)
-    weights = (
-        _cubic_weights(centre[:, None] + offsets, widths, planes.shape[-1]) for centre in (row, column)
-    )
-    return separable(planes, *weights)
+    def describe(self) -> str: ...
 
 
 @fused("filters")
-def _cubic_weights(targets: Array, widths: Array, length: int) -> Array:
-    """(n, targets, length): Keys' kernel about each target, stretched by its image's width."""
-    xp, width = array_namespace(targets), widths[:, None, None]
-    sources = xp.arange(length, dtype=targets.dtype, device=device(targets))
-    distance = xp.abs(targets[:, :, None] - sources) / width
-    outer, inner = rectify(2 - distance), rectify(1 - distance)
-    return (outer * outer * (outer - 1) - inner * inner * (4 * inner - 2)) * (0.5 / width)
+def levelled(images: Array, level: Array, gain: Array, keep: Array) -> Array:
+    """``(images - level) * gain * keep``, as (n, channels, side, side)."""
+    planes = array_namespace(images).permute_dims(images, (0, 3, 1, 2)) - level[:, :, None, None]
+    return planes * gain[:, :, None, None] * keep[:, None]
 
 
 def like(images: Array, planes: Array) -> Array:
     """Resampled ``planes`` in the layout of ``images``, and within their range."""
     xp = array_namespace(images)
-    low, high = (limit(images, axis=(1, 2), keepdims=True) for limit in (xp.min, xp.max))
+    low = xp.min(images, axis=(1, 2), keepdims=True)
+    high = xp.max(images, axis=(1, 2), keepdims=True)
     return xp.minimum(xp.maximum(xp.permute_dims(planes, (0, 2, 3, 1)), low), high)

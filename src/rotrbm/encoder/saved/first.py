@@ -14,35 +14,53 @@ from ...backend import Array
 from ...geometry.frame import centred_grid
 from .. import filters
 from ..branches import Branch
-from ..filters import gaussian_derivatives, jet, rectify, smooth
-from ..prepare.locating import locating_blur, ramps, rim
-from ..prepare.prepared import Batch, Prepared, Window, like, resample
-from ..prepare.scene import Scene
+from ..filters import Window, gaussian_derivatives, jet, rectify, resample, smooth
+from ..prepare.prepared import Batch, Prepared, like
 from ..recipe import Recipe
+from .second import Scene, locating_blur, ramps
 
 # The first layer's families among its 16 maps: edges, valleys, ridges.
 _FAMILIES = (slice(0, 8), slice(8, 12), slice(12, 16))
 
 
 @dataclass(frozen=True)
+class FirstRecipe(Recipe):
+    """Its first files hold only the sizes of the layers, and take the other constants from here."""
+
+    version: int = 1
+    branches: tuple[str, ...] = ("shape", "texture")
+    texture_side: int = 64
+    texture_rings: int = 4
+    texture_power: float = 0.3
+    texture_floor: float = 1e-3
+    texture_scale: float = 0.7
+    second_scale: float = 0.7
+    levels: tuple[float, ...] = (0.03, 0.1, 0.25, 0.45, 0.65, 0.85)
+    texture_share: float = 0.4
+
+
+@dataclass(frozen=True)
 class FirstPreparer:
-    decided: Scene
-    recipe: Recipe
+    levels: Scene
+    recipe: FirstRecipe
 
     def constants(self) -> dict[str, np.ndarray]:
-        side = self.decided.side
-        given = {"gain": self.decided.gain, "background": self.decided.background}
+        side = self.levels.side
+        given = {"gain": self.levels.gain, "background": self.levels.background}
         arrays = {name: np.float32(values)[:, None, None] for name, values in given.items() if values}
-        if self.decided.mixing:
-            arrays["mixing"] = np.array(self.decided.mixing, np.float32)
+        if self.levels.mixing:
+            arrays["mixing"] = np.array(self.levels.mixing, np.float32)
+        distance = np.abs(centred_grid(side))
+        rim = np.flatnonzero((distance <= side / 2) & (distance > side / 2 - max(1.5, side / 24)))
         return arrays | {
-            "rim": rim(side),
+            "shares": np.array([1 - self.recipe.texture_share, self.recipe.texture_share], np.float32),
+            "rim": rim,
             "ramps": ramps(side),
-            "tilt_of_rim": np.linalg.pinv(ramps(side)[:, rim(side)]),
+            "tilt_of_rim": np.linalg.pinv(ramps(side)[:, rim]),
             "axis": np.arange(side, dtype=np.float32),
             "locating": gaussian_derivatives(side, locating_blur(side)),
-            "denoising": gaussian_derivatives(side, self.decided.blur),
-            "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
+            "denoising": gaussian_derivatives(side, self.levels.blur),
+            "disc": np.clip(side / 2 + 1 - distance, 0, 1).astype(np.float32),
         }
 
     def locate(self, images: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -66,38 +84,41 @@ class FirstPreparer:
         removed = xp.permute_dims(batch.images, (0, 3, 1, 2)) - planes / arrays["gain"]
         background = xp.mean(removed, axis=(2, 3), keepdims=True)
         row, column, reach = self._window(arrays, planes)
-        reach = reach if rescale else xp.full_like(reach, self.decided.side / 2)
+        reach = reach if rescale else xp.full_like(reach, self.levels.side / 2)
         return like(batch.images, resample(planes, (row, column, reach), side) / arrays["gain"] + background)
+
+    def describe(self) -> str:
+        return self.levels.describe(self.recipe.least_blur)
 
     def _signal(self, arrays: dict[str, Array], images: Array) -> Array:
         """(n, side, side, channels) to (n, channels, side, side), with nothing at 0 and contrast about 1."""
         xp = array_namespace(images)
         planes = xp.permute_dims(images, (0, 3, 1, 2))
-        if self.decided.full_frame:
+        if self.levels.full_frame:
             return (planes - arrays["background"]) * arrays["gain"]
 
         def on_rim(planes: Array) -> Array:
             return xp.take(xp.reshape(planes, (*planes.shape[:2], -1)), arrays["rim"], axis=2)
 
-        if self.decided.sloped:
+        if self.levels.sloped:
             tilt = on_rim(planes) @ arrays["tilt_of_rim"]
             planes = planes - xp.reshape(tilt @ arrays["ramps"], planes.shape)
         planes = planes * arrays["gain"]
         ring = xp.sort(on_rim(planes), axis=2)
         low, own = (ring[:, :, int(share * ring.shape[2]), None, None] for share in (0.1, 0.5))
-        if not self.decided.background:
+        if not self.levels.background:
             return planes - own
         # An image's rim corrects the set's background only if no object seems to cover that rim.
         usual = arrays["background"] * arrays["gain"]
-        clear = (own - low <= 0.02 + 3 * self.decided.noise) & (own - usual < 0.5)
+        clear = (own - low <= 0.02 + 3 * self.levels.noise) & (own - usual < 0.5)
         return planes - xp.where(clear, own, usual)
 
     def _window(self, arrays: dict[str, Array], planes: Array) -> Window:
         """About each object's centroid, and in proportion to its radius of gyration."""
         xp = array_namespace(planes)
-        decided = self.decided
+        scene = self.levels
         brightness = smooth(xp.mean(planes, axis=1), arrays["locating"])
-        noise = decided.noise / (2 * math.sqrt(math.pi) * locating_blur(decided.side))
+        noise = scene.noise / (2 * math.sqrt(math.pi) * locating_blur(scene.side))
         floor = 0.03 * rectify(xp.max(brightness, axis=(1, 2), keepdims=True)) + 3 * noise
         # The square root lets a transparent body count beside a dark eye. A blank image gets the disc.
         mass = xp.sqrt(rectify(brightness - floor)) + 1e-12 * arrays["disc"]
@@ -106,18 +127,18 @@ class FirstPreparer:
         centre = xp.sum(shares * arrays["axis"], axis=2)
         variance = xp.sum(shares * (arrays["axis"] - centre[:, :, None]) ** 2, axis=(0, 2))
         reach = self.recipe.reach * xp.sqrt(variance + 1 / 6)
-        centre = centre if decided.centre else xp.full_like(centre, (decided.side - 1) / 2)
-        return centre[0], centre[1], reach if decided.rescale else xp.full_like(reach, decided.reach)
+        centre = centre if scene.centre else xp.full_like(centre, (scene.side - 1) / 2)
+        return centre[0], centre[1], reach if scene.rescale else xp.full_like(reach, scene.reach)
 
     def _toned(self, arrays: dict[str, Array], planes: Array) -> Array:
-        decided = self.decided
-        planes = filters.mixed(arrays["mixing"], planes) if decided.mixing else planes
+        scene = self.levels
+        planes = filters.mixed(arrays["mixing"], planes) if scene.mixing else planes
         planes = smooth(planes, arrays["denoising"])
-        if not decided.full_frame:
-            knee = 0.02 + min(2 * decided.noise, 0.3)  # below it the curve is linear, and leaves noise small
+        if not scene.full_frame:
+            knee = 0.02 + min(2 * scene.noise, 0.3)  # below it the curve is linear, and leaves noise small
             return filters.signed_power(planes, self.recipe.compression, knee)
         planes = planes * arrays["disc"]
-        if decided.one_sided:
+        if scene.one_sided:
             return rectify(planes)
         if planes.shape[1] > 3:
             return planes
@@ -125,12 +146,12 @@ class FirstPreparer:
 
 
 class Texture(Branch):
-    name = "texture"
+    kind = "texture"
+    recipe: FirstRecipe
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.side = recipe.texture_side
-        self._n_scales = 4 if self.side >= 48 else 3
+    @property
+    def _n_scales(self) -> int:
+        return 4 if self.recipe.texture_side >= 48 else 3
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         recipe, angles = self.recipe, filters.directions(_FAMILIES[0].stop)
@@ -151,9 +172,9 @@ class Texture(Branch):
             "levels": np.array(recipe.levels, np.float32)[:, None],
         }
         for scale in range(self._n_scales):
-            side = self.side >> scale
+            side = recipe.texture_side >> scale
             sigma = recipe.texture_scale * 2**scale
-            arrays[f"first_{scale}"] = gaussian_derivatives(self.side, sigma, 2**scale)
+            arrays[f"first_{scale}"] = gaussian_derivatives(recipe.texture_side, sigma, 2**scale)
             arrays[f"second_{scale}"] = gaussian_derivatives(side, recipe.second_scale)
             arrays[f"halve_{scale}"] = gaussian_derivatives(side, 0.9, 2)
             arrays[f"rings_{scale}"] = _rings(side, recipe.texture_rings)
@@ -176,7 +197,7 @@ class Texture(Branch):
                 arrays["first_average"] @ pool(maps, scale),
                 xp.sqrt(arrays["first_average"] @ pool(maps * maps, scale)),
             ]
-            side = self.side >> scale
+            side = recipe.texture_side >> scale
             maps = xp.reshape(maps, (*maps.shape[:3], side, side))
             for coarser in range(max(scale, 1), self._n_scales):
                 if coarser > scale:
@@ -187,6 +208,9 @@ class Texture(Branch):
                 parts.append(arrays["second_average"] @ second)
         amounts = xp.reshape(xp.concat(parts, axis=2), (planes.shape[0], -1))
         return (amounts + recipe.texture_floor) ** recipe.texture_power
+
+
+BRANCHES: dict[str, type[Branch]] = {"texture": Texture}
 
 
 def _rings(side: int, count: int) -> np.ndarray:

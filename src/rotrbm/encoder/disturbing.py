@@ -1,0 +1,102 @@
+"""Copies of images as another day, slide or microscope might have given them."""
+
+import io
+import math
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from ..geometry import border_value
+from .filters import resample
+from .recipe import Recipe
+
+_RECIPE = Recipe()
+# Added to a transmittance before its logarithm is taken, so that black has a finite density.
+_DARKEST = 0.02
+
+
+def disturbed(
+    images: np.ndarray,
+    rng: np.random.Generator,
+    strength: float = 1.0,
+    chance: float = 1.0,
+    recipe: Recipe = _RECIPE,
+) -> np.ndarray:
+    """A copy of each image with another scale, focus, stain, exposure, white balance, noise and compression.
+
+    Parameters
+    ----------
+    images : float32 ndarray of shape (n, side, side, channels)
+    rng : Generator
+    strength : float
+        1 is about as far as one laboratory is from the next.
+    chance : float
+        That of each kind of disturbance in each copy. Noise and compression have half of it.
+    recipe : Recipe
+        It has the size of each disturbance.
+    """
+    n, side, _, channels = images.shape
+
+    def chosen(share: float = 1.0) -> np.ndarray:
+        return rng.random(n) < share * chance
+
+    def amounts(deviation: float, *shape: int) -> np.ndarray:
+        sizes = strength * deviation * chosen()
+        return np.einsum("n,n...->n...", sizes, rng.normal(size=(n, *shape))).astype(np.float32)
+
+    planes = _zoomed(images, np.exp(amounts(recipe.zoom_deviation)))
+    for row in np.flatnonzero(chosen()):
+        sigma = rng.uniform(0, strength * recipe.most_defocus * side)
+        planes[row] = ndimage.gaussian_filter(planes[row], sigma, axes=(1, 2))
+    stain = np.exp(amounts(recipe.stain_deviation, 1, 1))
+    planes = _restained(planes, stain, amounts(recipe.stain_mixing, channels, channels))
+    exposure = amounts(recipe.exposure_deviation, 1, 1, 1)
+    planes *= np.exp(exposure + amounts(recipe.balance_deviation, channels, 1, 1))
+    for row in np.flatnonzero(chosen(0.5)):
+        deviation = rng.uniform(0, strength * recipe.most_noise) * planes[row].std(axis=(1, 2), keepdims=True)
+        planes[row] += deviation * rng.standard_normal(planes[row].shape, np.float32)
+
+    copies = np.ascontiguousarray(np.moveaxis(planes, 1, 3))
+    if (
+        images.min() < 0 or images.max() > 1
+    ):  # not a camera's range, so it neither saturates nor is compressed
+        return copies
+    np.clip(copies, 0, 1, out=copies)
+    if channels in (1, 3):
+        for row in np.flatnonzero(chosen(0.5)):
+            copies[row] = _compressed(copies[row], int(rng.integers(*recipe.jpeg_qualities)))
+    return copies
+
+
+def _zoomed(images: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """As (n, channels, side, side). What comes into view has the level of the border."""
+    side = images.shape[1]
+    level = np.moveaxis(border_value(images), 3, 1)
+    middle = np.full(len(images), (side - 1) / 2, np.float32)
+    return resample(np.moveaxis(images, 3, 1) - level, (middle, middle, side / 2 / factors), side) + level
+
+
+def _restained(planes: np.ndarray, gain: np.ndarray, mixing: np.ndarray) -> np.ndarray:
+    """Multiply each image's optical densities by its ``gain``, and add its ``mixing`` of them.
+
+    Densities are relative to each plane's brightest pixel, so fluorescence keeps its peak.
+    """
+    values = planes.reshape(*planes.shape[:2], -1)
+    black = np.minimum(values.min(axis=2, keepdims=True), 0)
+    span = values.max(axis=2, keepdims=True) - black + np.finfo(np.float32).tiny
+    density = -np.log((values - black) / span + _DARKEST)
+    # In proportion to their contrasts, or a strong channel would swamp a faint one.
+    contrast = density.std(axis=2, keepdims=True) + 1e-3
+    density = gain * density + (mixing * contrast / contrast.mT) @ density
+    density = np.maximum(density, math.log(0.5))  # a stain lets through less light, not much more
+    return ((np.exp(-density) - _DARKEST) * span + black).reshape(planes.shape)
+
+
+def _compressed(image: np.ndarray, quality: int) -> np.ndarray:
+    """Through JPEG, with all of its 8 bits spent on the image's own range."""
+    top = max(float(image.max()), 1e-6)
+    file = io.BytesIO()
+    pixels = np.rint(255 * image / top).astype(np.uint8)
+    Image.fromarray(pixels.squeeze()).save(file, "jpeg", quality=quality)
+    return np.asarray(Image.open(file), np.float32).reshape(image.shape) / 255 * top
