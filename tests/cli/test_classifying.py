@@ -179,3 +179,57 @@ def test_a_classifier_grows_in_place_and_one_that_is_not_built_on_is_kept(run, c
     assert "4 classes, from 52 labels, of which 4 are new" in grown.err
     rows = run("predict", "c.rotrbm", folder, "-o", "p.csv").rows("p.csv")
     assert [row["predicted"] for row in rows] == shapes().labels.tolist()
+
+    before = Path("c.rotrbm").read_bytes()
+    assert "is kept as c-1.rotrbm" in run("train", model, folder, "-o", "c.rotrbm").err
+    assert Path("c-1.rotrbm").read_bytes() == before
+    assert "is kept" not in run("train", model, folder, "-o", "c.rotrbm").err
+
+
+def test_an_audit_corrects_the_counts_and_finds_a_class_that_the_classifier_lacks(run, classifier, folder):
+    truth = {
+        name: "fork" if n < 8 else name.split("/")[0].replace("hook", "ring")
+        for n, name in enumerate(shapes().ids)
+    }
+    Path("answers.csv").write_text("\n".join(["id,label", *map(",".join, truth.items())]))
+    result = run("audit", classifier, folder, "-o", "out", "--sample", "24", "--answers", "answers.csv")
+    sample = result.rows("out/sample.csv")
+    assert len(sample) == 24 and all(row == {"id": row["id"], "label": truth[row["id"]]} for row in sample)
+    counts = result.rows("out/counts.csv")
+    assert list(counts[0])[:5] == ["class", "predicted", "estimate", "low", "high"]
+    assert [(row["class"], row["predicted"]) for row in counts] == [
+        ("ell", "16"),
+        ("fork", "16"),
+        ("hook", "16"),
+        ("ring", "0"),
+    ]
+    assert all(
+        int(row["low"]) <= true <= int(row["high"]) for row, true in zip(counts, (8, 24, 0, 16), strict=True)
+    )
+    assert "would halve the interval" in result.out
+
+
+def test_an_audit_gives_no_counts_until_every_drawn_image_has_a_label_and_loses_none(run, classifier, folder):
+    Path("few.csv").write_text("id,label\nell/00.png,ell\n")
+    Path("out").mkdir()
+    Path("out/counts.csv").write_text("old")
+    common = ("audit", classifier, folder, "-o", "out", "--sample", "12", "--answers")
+    result = run(*common, "few.csv")
+    assert result.status == 1 and "have no label" in result.err and not Path("out/counts.csv").exists()
+
+    ids = [line.split(",")[0] for line in Path("out/sample.csv").read_text().splitlines()[1:]]
+    typed = "\n".join(["id,label", *(f"{name},{name.split('/')[0]}" for name in ids)])
+    Path("out/sample.csv").write_text(typed)
+    assert [row["estimate"] for row in run(*common, "out/sample.csv").rows("out/counts.csv")] == ["16"] * 3
+    assert "is kept as" in run(*common, "few.csv").err
+    assert Path("out/sample-1.csv").read_text().split() == typed.split()
+
+
+def test_an_audit_without_answers_shows_the_sample_in_the_blind_page(run, classifier, folder, monkeypatch):
+    def answer(images, classes, place, **options):
+        assert images.labels is None and classes == ["ell", "fork", "hook"] and not options["open_browser"]
+        return np.array([name.split("/")[0] for name in images.ids])
+
+    monkeypatch.setattr("rotrbm.labelling.blind.label_blindly", answer)
+    result = run("audit", classifier, folder, "-o", "out", "--no-browser")
+    assert [(row["low"], row["high"]) for row in result.rows("out/counts.csv")] == [("16", "16")] * 3

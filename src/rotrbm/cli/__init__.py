@@ -11,6 +11,7 @@ from .. import __version__
 from ._console import one_line_failures, say
 from ._options import Command, with_groups
 from .align import align
+from .audit import audit
 from .cluster import cluster
 from .compare import compare
 from .demo import demo
@@ -36,7 +37,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Everyday commands": [explore, label, train, predict, segment, measure, compare, overlay, demo],
+    "Everyday commands": [explore, label, train, predict, audit, segment, measure, compare, overlay, demo],
     "Features and models": [fit, features, evaluate, cluster, search, align],
     "The papers": [reproduce],
 }

@@ -1,7 +1,7 @@
 """``rotrbm train``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ from .._errors import InputError
 from .._messages import counted, some
 from ._console import say
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
+
+if TYPE_CHECKING:
+    from ..estimators import InvariantClassifier
 
 
 def train(
@@ -21,6 +24,7 @@ def train(
     device: Device = None,
 ) -> None:
     """Learn a classifier from a few labels or many. Given a classifier as MODEL, add to what it knows."""
+    from .._atomic import keep_copy
     from ..analysis.counting.evaluation import FOLDS, UntestableError, cross_validate
     from ..estimators import classifier_from
     from ._job import Job
@@ -54,6 +58,8 @@ def train(
         learned = learner.fit(labelled.labels)
 
     classifier = classifier_from(job.model, learned, labelled.rows)
+    if output.exists() and not in_place and not _holds(output, classifier):
+        say(f"The file that was at {output} is kept as {keep_copy(output)}.")
     classifier.save(output)
     source = counted(len(given), "label")
     if earlier is not None:
@@ -61,3 +67,18 @@ def train(
         if added := sorted(set(given) - set(earlier.classes_.astype(str))):
             say(f"Classes that {paths[0]} did not have: {some(added, 10)}.")
     say(f"Wrote {output}: {len(learned.classes)} classes, from {source}.")
+
+
+def _holds(path: Path, classifier: "InvariantClassifier") -> bool:
+    """Whether the file is this very classifier, as when a command is run twice."""
+    import numpy as np
+
+    from ..estimators import InvariantClassifier, load
+
+    try:
+        old = load(path)
+    except InputError:
+        return False
+    if not isinstance(old, InvariantClassifier) or not np.array_equal(old.classes_, classifier.classes_):
+        return False
+    return all(np.array_equal(old.predictor_[name], array) for name, array in classifier.predictor_.items())
