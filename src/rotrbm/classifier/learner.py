@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from .._neighbours import nearest, neighbour_graph, spectrum
 from . import regression
-from .predictor import N_NEIGHBOURS, Neighbours, Predictor, judge, measure_limits
+from .predictor import N_NEIGHBOURS, Neighbours, Predictor, measure_limits
 from .regression import (
     PENALTY,
     Examples,
@@ -100,7 +100,6 @@ class SemiSupervised:
         self._arrays |= measure_limits(self.nodes, neighbours.take(sample), self.blocks)
         own = slice(len(features))
         self.points = Points(centred[own], neighbours.take(own).places(self.embedding))
-        self.familiarity = judge(centred[own], neighbours.take(own), self._arrays)
         self._kept = None if earlier is None else self._recall(earlier.arrays, features)
 
     def fit(self, labels: np.ndarray, renamed: Mapping[str, str] | None = None) -> "Learned":
@@ -207,7 +206,11 @@ class SemiSupervised:
             ridge = LowRankRidge(kernel, examples, centres, targets)
         scores = ridge.left_out(examples.origins)
         tested = _testable(examples)
+        # Classes that are hardly ever confused lie far apart, and take a larger step to be confused.
+        mistakes = np.sum(scores[tested].argmax(axis=1) != examples.codes[tested])
+        fragility = min(1, np.sqrt((mistakes + 1) / (tested.sum() + 2) / 0.07))
         arrays = self._arrays | {
+            "caution": fragility * self._arrays["caution"],
             "centre_features": centres.features,
             "centre_places": centres.places,
             "other_features": stored.features[len(centres.features) :].astype(np.float32),
@@ -259,8 +262,7 @@ class Learned:
         """Of every image of the set."""
         if self.predictor is None:
             return np.ones((len(self.source.points.features), len(self.classes)), np.float32)
-        chances = self.predictor.probabilities(self.source.points)
-        return self.source.familiarity.temper(chances).astype(np.float32)
+        return self.predictor.probabilities(self.source.points).astype(np.float32)
 
     def suggest(self, count: int) -> np.ndarray:
         """Unlabelled rows, the most useful first."""

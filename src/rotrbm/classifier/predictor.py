@@ -42,6 +42,8 @@ _NEAREST_LABELS = 3
 _SAME = 0.2
 # The share of the training images that would themselves be called unfamiliar.
 _FALSE_ALARMS = 0.004
+# An image keeps exp(−this) of its confidence if only a tenth of the training images are as far out.
+_CAUTION = 0.38
 
 
 class Neighbours(NamedTuple):
@@ -77,17 +79,20 @@ class Neighbours(NamedTuple):
         return features - sum(nodes[rows] for rows in self.found.T) / self.found.shape[1]
 
 
-class Familiarity(NamedTuple):
+class _Familiarity(NamedTuple):
     """How some images stand to the training images."""
 
     #: The offset from the nearest training images, in the block where it is most unusual. 1 is the limit.
     strangeness: np.ndarray
-    #: How much of a probability to keep, from 0 to 1. The rest is shared evenly among the classes.
-    trust: np.ndarray
+    #: The distance to those images, over the median of that among the training images.
+    farness: np.ndarray
 
-    def temper(self, chances: np.ndarray) -> np.ndarray:
-        trust = self.trust[:, None]
-        return trust * chances + (1 - trust) / chances.shape[1]
+    def temper(self, chances: np.ndarray, caution: float) -> np.ndarray:
+        """Share a part of each image's probabilities evenly among the classes. No ``caution`` shares none."""
+        if not caution:
+            return chances
+        trust = np.maximum(self.farness, 1) ** -caution / np.maximum(self.strangeness, 1)
+        return trust[:, None] * chances + (1 - trust[:, None]) / chances.shape[1]
 
 
 def measure_limits(nodes: np.ndarray, neighbours: Neighbours, blocks: list[slice]) -> dict[str, np.ndarray]:
@@ -100,28 +105,27 @@ def measure_limits(nodes: np.ndarray, neighbours: Neighbours, blocks: list[slice
     limit = np.quantile(np.max(lengths / scales, axis=1), 1 - _FALSE_ALARMS)
     margin = 1 + 10 / len(nodes)  # a small set has not shown how far its kind can stray
     usual, far = np.quantile(others.distances.mean(axis=1), [0.5, 0.9]) + 1e-6
+    spread = max(np.log(far / usual), 0.1)
     return {
         "block_starts": starts,
         "limits": max(limit, 1) * margin * scales,
         "usual_distance": np.array([usual]),
-        # Where the training images' own distances vary much, a large one says little.
-        "caution": np.array([0.8 / max(1, np.log(far / usual) / 0.25) ** 2]),
+        # Where the training images' own distances vary very much, a large one says little.
+        "caution": np.array([_CAUTION / spread * min(1, 0.25 / spread)]),
     }
 
 
-def judge(features: np.ndarray, neighbours: Neighbours, arrays: dict[str, np.ndarray]) -> Familiarity:
+def _judge(features: np.ndarray, neighbours: Neighbours, arrays: dict[str, np.ndarray]) -> _Familiarity:
     """``features`` are centred, and ``arrays`` hold the nodes and what `measure_limits` gave."""
     others = neighbours.others()
     lengths = _block_lengths(others.offsets(features, arrays["nodes"]), arrays["block_starts"])
     strangeness = np.max(lengths / arrays["limits"], axis=1)
-    farness = np.maximum(others.distances.mean(axis=1) / arrays["usual_distance"], 1)
+    farness = others.distances.mean(axis=1) / arrays["usual_distance"]
     # However odd a training image is, it is no stranger.
     is_node = others.found[:, 0] != neighbours.found[:, 0]
-    strangeness[is_node] = np.minimum(strangeness[is_node], 1)
-    caution = arrays["caution"][0]
-    if not caution:
-        return Familiarity(strangeness, np.ones(len(features)))
-    return Familiarity(strangeness, farness**-caution / np.maximum(strangeness, 1))
+    strangeness[is_node] = 0
+    farness[is_node] = 1
+    return _Familiarity(strangeness, farness)
 
 
 def _block_lengths(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -145,6 +149,7 @@ class Predictor:
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = arrays
         self.kernel = Kernel(arrays["gammas"], float(arrays["graph_weight"][0]))
+        self.caution = float(arrays["caution"][0])
         self.centres = Points(arrays["centre_features"], arrays["centre_places"])
 
     def assess(self, features: np.ndarray) -> Assessment:
@@ -155,11 +160,11 @@ class Predictor:
         nodes = self.arrays["nodes"]
         centred = (features - self.arrays["mean"]).astype(np.float32)
         neighbours = Neighbours.of(centred, nodes)
-        familiarity = judge(centred, neighbours, self.arrays)
+        familiarity = _judge(centred, neighbours, self.arrays)
         # In double precision, the other rows of a batch cannot change how a row is rounded.
         points = Points(centred.astype(float), neighbours.places(self.arrays["embedding"]).astype(float))
         similarity = self.kernel(points, self.centres)
-        chances = familiarity.temper(self._calibrated(similarity))
+        chances = familiarity.temper(self._calibrated(similarity), self.caution)
         others = neighbours.others()
         is_new = others.found[:, :1] == neighbours.found[:, :1]
         directions = is_new * normalize(others.offsets(centred, nodes))
@@ -184,6 +189,7 @@ class Predictor:
 
 def upgraded(arrays: dict[str, np.ndarray], blocks: list[slice]) -> dict[str, np.ndarray]:
     """The arrays of an older file, with those that it lacks. Its probabilities stay as they were."""
+    arrays = arrays | {"caution": np.zeros(1)}
     predictor = Predictor(arrays)
     weights = arrays["weights"]
     # The weights solve (kernel + penalty) × weights = targets, so the labels can be read back from them.
@@ -191,14 +197,10 @@ def upgraded(arrays: dict[str, np.ndarray], blocks: list[slice]) -> dict[str, np
     if arrays["n_tested"][0] <= len(weights):
         targets += PENALTY * weights
     nodes = arrays["nodes"]
-    return (
-        arrays
-        | measure_limits(nodes, Neighbours.of(nodes, nodes), blocks)
-        | {
-            "caution": np.zeros(1),
-            "other_features": nodes[:0],
-            "codes": targets.argmax(axis=1),
-            "origins": np.arange(len(weights)),
-            "is_copy": np.zeros(len(weights), bool),
-        }
-    )
+    examples = {
+        "other_features": nodes[:0],
+        "codes": targets.argmax(axis=1),
+        "origins": np.arange(len(weights)),
+        "is_copy": np.zeros(len(weights), bool),
+    }
+    return measure_limits(nodes, Neighbours.of(nodes, nodes), blocks) | examples | arrays

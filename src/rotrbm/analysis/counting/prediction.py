@@ -15,7 +15,8 @@ from ..exploring.outliers import outlier_scores
 # With fewer images than this, a folder's drift cannot be told from chance.
 _LEAST_FOR_DRIFT = 20
 _MOST_UNFAMILIAR = 0.1
-_MOST_AGREEMENT = 0.04
+# More images of the training images' own kind agree by about 0.01, and those of one class by about 0.02.
+_MOST_AGREEMENT = 0.03
 
 
 def classify(
@@ -121,8 +122,8 @@ class Drift:
         """Whether many of the images are unfamiliar, or all differ from the training images in one way."""
         if self._unfamiliar >= max(5, _MOST_UNFAMILIAR * self._images):
             return True
-        # In a space of few features, directions agree by chance.
-        by_chance = 5 / max(self._images, 1) / np.sqrt(len(self._directions))
+        # A few directions agree by chance, and the more so in a space of few features.
+        by_chance = max(0.6, 5 / np.sqrt(len(self._directions))) / max(self._images, 1)
         return bool(self._images >= _LEAST_FOR_DRIFT and self.agreement > _MOST_AGREEMENT + by_chance)
 
 
