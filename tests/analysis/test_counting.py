@@ -119,3 +119,14 @@ def test_distinct_real_images_are_not_merged(real_data, name):
     images = rotrbm.open_images(real_data(name))
     rows = np.arange(300)
     assert np.array_equal(find_originals(images, rows, np.zeros(300))[rows], rows)
+
+
+def test_cut_outs_are_copies_only_if_most_of_their_field_is(monkeypatch):
+    textures = gaussian_filter(np.random.default_rng(0).normal(size=(11, 48, 48)), 1.5, axes=(1, 2))
+    cells = (128 + 200 * textures).clip(0, 255).astype(np.uint8)
+    again = [altered(cell, 90, False) for cell in cells]
+    images = ImageSet(np.concatenate([cells[:8], again[:4], cells[8:], again[4:5]]))
+    images.obs["field"] = np.repeat(list("abcd"), 4)
+    monkeypatch.setattr(ImageSet, "cutouts", "masks")
+    found = find_originals(images, np.arange(16), np.zeros(16))
+    assert found.tolist() == [*range(8), *range(4), *range(12, 16)]

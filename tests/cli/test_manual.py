@@ -52,11 +52,11 @@ def test_the_classifying_tutorial(follow):
     assert "not on the set" in printed and "95% interval" in printed
     with Path("counts.csv").open() as table:
         counts = list(csv.DictReader(table))
-    assert [(row["group"], row["total"]) for row in counts] == [("dish-1", "120"), ("dish-2", "120")]
-    assert all(abs(int(counts[0][f"n_{name}"]) - 40) <= 5 for name in ("two", "four", "seven"))
+    assert [(row["group"], row["total"]) for row in counts] == [("dish-1", "105"), ("dish-2", "105")]
+    assert all(abs(int(counts[0][f"n_{name}"]) - 35) <= 4 for name in ("two", "four", "seven"))
     with Path("audited/counts.csv").open() as table:
         audited = list(csv.DictReader(table))
-    assert len(audited) == 3 and all(60 < int(row["low"]) <= 80 <= int(row["high"]) < 100 for row in audited)
+    assert len(audited) == 3 and all(55 < int(row["low"]) <= 70 <= int(row["high"]) < 85 for row in audited)
 
 
 def test_the_mask_tutorial(follow):

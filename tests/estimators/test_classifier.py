@@ -164,7 +164,8 @@ def test_groups_stay_out_of_their_own_folds():
     features, slides = clouds(360, 12)
     labels = np.array(["a", "b"])[slides % 2]
     assert analysis.evaluate(features, labels).accuracy > 0.95
-    assert analysis.evaluate(features, labels, groups=slides).accuracy < 0.75
+    by_slide = analysis.evaluate(features, labels, groups=slides)
+    assert by_slide.accuracy < 0.75 and by_slide.standard_error > 2 * np.sqrt(0.25 / 360)
     with pytest.raises(InputError, match="one group only"):
         analysis.evaluate(features, labels, groups=slides % 2)
 

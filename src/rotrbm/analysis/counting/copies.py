@@ -17,13 +17,13 @@ _SIDE = 48
 _N_RINGS = 16
 _N_HARMONICS = 40
 _N_ANGLES = 1024
-_N_CANDIDATES = 12
-# A mismatch is 1 less the correlation. A copy saved as JPEG, or turned off the pixel grid, has about 0.01.
-# Distinct photographs have over 0.09, but drawings and maps of few tones can come down to 0.015.
-_CLOSE = 0.012
-_LOOSE = 0.05
-# A loose match must also be this much closer than the nearest image that is surely another.
-_CONTRAST = 0.1
+_N_CANDIDATES = 17
+# A mismatch is 1 less the correlation. A copy saved as JPEG, or turned off the pixel grid, has about 0.01,
+# and distinct photographs have over 0.09.
+_MOST_MISMATCH = 0.05
+_EXACT = 1e-4
+# Smooth or drawn objects can be as alike as that, but then their mismatches rise without a gap.
+_GAP = 8
 
 
 def find_originals(
@@ -36,8 +36,12 @@ def find_originals(
     parts = images.walk(rows, "Looking for copies", verbose)
     spectra = np.concatenate([_ring_spectra(images.squares(part)) for part in parts])
     first, second, mismatch, angle = _candidates(spectra)
-    others = np.min(mismatch, axis=1, keepdims=True, where=mismatch >= _LOOSE, initial=1)
-    same = mismatch < np.clip(_CONTRAST * others, _CLOSE, _LOOSE)
+    ordered = np.sort(mismatch, axis=1)
+    before_gap = (ordered[:, :-1] < _MOST_MISMATCH) & (ordered[:, 1:] > _GAP * ordered[:, :-1])
+    same = mismatch <= np.max(ordered[:, :-1], axis=1, keepdims=True, where=before_gap, initial=_EXACT)
+    if images.cutouts:
+        fields = pd.factorize(images.obs["field"].iloc[rows])[0]
+        same = (mismatch <= _EXACT) | _of_copied_fields(same, first, second, fields)
     groups = _linked(first[same], second[same], len(rows))
 
     # If most of a class passes for one image, its members are alike by nature, as simulated shapes are.
@@ -45,10 +49,23 @@ def find_originals(
     table = pd.DataFrame({"label": labels, "group": groups})
     share = table.groupby(["label", "group"]).transform("size") / table.groupby("label").transform("size")
     too_large = np.isin(groups, groups[share.to_numpy() > 0.5])
-    exact = (mismatch < 1e-4) & (angle % (_N_ANGLES // 4) == 0)
+    exact = (mismatch <= _EXACT) & (angle % (_N_ANGLES // 4) == 0)
     same &= exact | ~too_large[first]
     originals[rows] = rows[_linked(first[same], second[same], len(rows))]
     return originals
+
+
+def _of_copied_fields(
+    same: np.ndarray, first: np.ndarray, second: np.ndarray, fields: np.ndarray
+) -> np.ndarray:
+    """Two masks can be alike by chance, so cut-outs are copies only where most of two fields' objects are."""
+    pairs = pd.DataFrame({"object": first[same], "field": fields[first[same]], "other": fields[second[same]]})
+    n_matched = pairs.groupby(["field", "other"])["object"].transform("nunique")
+    result = np.zeros_like(same)
+    result[same] = (pairs["field"] != pairs["other"]) & (
+        n_matched > 0.75 * np.bincount(fields)[pairs["field"]]
+    )
+    return result
 
 
 def _linked(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
@@ -87,7 +104,7 @@ def _candidates(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     magnitudes = np.abs(spectra).reshape(len(spectra), -1)
     found, distances = nearest(magnitudes, magnitudes, min(_N_CANDIDATES + 1, len(spectra)))
     # No pose can match better than the magnitudes do, and that spares most images the search.
-    suspects = np.flatnonzero(distances[:, 1] ** 2 / 2 < _LOOSE)
+    suspects = np.flatnonzero(distances[:, 1] ** 2 / 2 < _MOST_MISMATCH)
     second = found[suspects]
     mismatch = np.ones(second.shape)
     angle = np.zeros(second.shape, int)

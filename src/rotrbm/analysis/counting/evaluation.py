@@ -57,7 +57,8 @@ class Evaluation:
     folds: int
     learned: Learned = field(repr=False)
     _calibration: np.ndarray = field(repr=False)  # the most confidence that each class may get
-    _fold_of: np.ndarray | None = field(default=None, repr=False)  # for each of the rows
+    _fold_of: np.ndarray = field(repr=False)  # for each of the rows
+    _standard_error: float = field(repr=False)
 
     @property
     def accuracy(self) -> float:
@@ -66,8 +67,8 @@ class Evaluation:
 
     @property
     def standard_error(self) -> float:
-        """The binomial standard error of ``accuracy``."""
-        return float(np.sqrt(self.accuracy * (1 - self.accuracy) / len(self.rows)))
+        """The standard error of ``accuracy``: the binomial one, or that between groups if it is larger."""
+        return self._standard_error
 
     @property
     def balanced_accuracy(self) -> float:
@@ -153,6 +154,7 @@ class Split(NamedTuple):
     labels: np.ndarray
     folds: np.ndarray
     tested: np.ndarray
+    groups: np.ndarray
 
     @classmethod
     def of(
@@ -194,7 +196,7 @@ class Split(NamedTuple):
         with warnings.catch_warnings(action="ignore"):  # of classes that are too small to be in every fold
             for fold, (_, test) in enumerate(splitter.split(tested, codes[tested], members[tested])):
                 fold_of_member[members[tested[test]]] = fold
-        return cls(rows, labels, fold_of_member[members], testable[codes])
+        return cls(rows, labels, fold_of_member[members], testable[codes], members)
 
 
 def cross_validate(learner: Learner, split: Split, verbose: bool = False) -> Evaluation:
@@ -209,9 +211,29 @@ def cross_validate(learner: Learner, split: Split, verbose: bool = False) -> Eva
     confusion = confusion_matrix(truth, guesses, labels=np.arange(len(classes)))
     fold_of = split.folds[split.tested]
     rows = split.rows[split.tested]
+    error = _standard_error(guesses == truth, split.groups[split.tested])
     return Evaluation(
-        classes, confusion, rows, classes[guesses], confidence, len(set(fold_of)), learned, limits, fold_of
+        classes,
+        confusion,
+        rows,
+        classes[guesses],
+        confidence,
+        len(set(fold_of)),
+        learned,
+        limits,
+        fold_of,
+        error,
     )
+
+
+def _standard_error(right: np.ndarray, groups: np.ndarray) -> float:
+    # One more hit and one more miss, because a few images that are all right do not make it certain.
+    share = (right.sum() + 1) / (len(right) + 2)
+    binomial = share * (1 - share) / len(right)
+    # The images of one slide tend to be right or wrong together.
+    deviations = pd.Series(right - right.mean()).groupby(groups).sum()
+    between = len(deviations) * deviations.var() / len(right) ** 2
+    return float(np.sqrt(np.fmax(binomial, between)))
 
 
 def _one_each(name: str, values: ArrayLike, n_images: int) -> np.ndarray:
