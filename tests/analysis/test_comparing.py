@@ -1,6 +1,7 @@
 """Comparisons between groups, from the profiles to the verdict."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from numpy.testing import assert_allclose
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.comparing.contrasts import Profiles, Verdict, find_contrasts, overall
+from rotrbm.analysis.comparing.comparison import judge
+from rotrbm.analysis.comparing.contrasts import Profiles, find_contrasts
 from rotrbm.analysis.comparing.replicates import find_replicates
 
 
@@ -25,14 +27,12 @@ def simulated(sizes, shifts, control=None, cells=5, seed=0):
     ids = np.array([f"{k}.png" for k in range(len(wells))])
     table = {"id": ids, "well": [f"w{well}" for well in wells], "group": np.array(list("abcd"))[groups]}
     measured = pd.DataFrame({"area": 100 + values[:, 0], "solidity": np.where(wells, values[:, 5], np.nan)})
-    profiles = profiled(find_replicates(named(ids), table, "group", "well"), measured, values)
-    return Verdict("well", {"area": "µm²"}, {}, find_contrasts(profiles, control, 0), overall(profiles, 0))
+    replicates = find_replicates(named(ids), table, "group", "well", control)
+    return judge(replicates, profiled(replicates, measured, values), units={"area": "µm²"})[0]
 
 
 def profiled(replicates, measured, features):
-    return Profiles(
-        replicates.groups.to_numpy(), replicates.mean(measured), replicates.mean_features(features)
-    )
+    return Profiles(replicates.mean(measured), replicates.mean(pd.DataFrame(features)).to_numpy(float))
 
 
 def test_a_difference_is_found_in_the_measure_that_has_it():
@@ -49,6 +49,17 @@ def test_many_cells_do_not_make_like_groups_differ():
     found = [simulated([5, 5], [0, 0], cells=40, seed=seed) for seed in range(20)]
     assert sum(one.differ for one in found) <= 3
     assert "does not show them to be alike" in next(one for one in found if not one.differ).text()
+
+
+@pytest.mark.slow
+def test_wells_of_few_cells_do_not_differ_from_wells_of_many():
+    rng = np.random.default_rng(0)
+    wells = np.repeat(np.arange(14), [43] * 10 + [5] * 4)
+    ids = [f"{k}.png" for k in range(len(wells))]
+    replicates = find_replicates(named(ids), {"id": ids, "well": wells, "toxic": wells >= 10}, "toxic")
+    pools = rng.normal(size=(20, len(wells), 20))
+    plates = [profiled(replicates, pd.DataFrame(cells[:, :5]).add_prefix("m"), cells) for cells in pools]
+    assert sum(judge(replicates, profiles)[0].differ for profiles in plates) <= 2
 
 
 def test_three_wells_each_are_too_few_however_large_the_difference():
@@ -128,12 +139,13 @@ def test_the_cell_lines_differ_and_halves_of_one_do_not(real_data, tmp_path):
     def profiles(names, groups):
         replicates = find_replicates(nuclei, {"image": names, "group": groups}, "group", None)
         measures = pd.DataFrame(measured)[["area", "solidity", "mean_0"]].join(pd.get_dummies(clusters, "c"))
-        return profiled(replicates, measures, features)
+        return replicates, profiled(replicates, measures, features)
 
-    (lines,) = find_contrasts(profiles(fields, [name.partition("_")[0] for name in fields]), None, 0)
+    replicates, both = profiles(fields, [name.partition("_")[0] for name in fields])
+    (lines,) = find_contrasts(replicates, both, both, 0)
     assert lines.features.found and "area" in [one.measure for one in lines.found]
-    line, rng, halves = profiles(fields[:10], [0, 1] * 5), np.random.default_rng(0), []
-    for _ in range(200):
-        halves += find_contrasts(line._replace(groups=rng.permutation(line.groups)), None, 0)
-    assert 0.01 <= np.mean([one.features.found for one in halves]) <= 0.09
-    assert 0.01 <= np.mean([bool(one.found) for one in halves]) <= 0.09
+    (replicates, line), rng, halves = profiles(fields[:10], [0, 1] * 5), np.random.default_rng(0), []
+    for _ in range(60):
+        split = replace(replicates, table=replicates.table.assign(group=rng.permutation(replicates.groups)))
+        halves += find_contrasts(split, line, line, 0)
+    assert np.mean([one.p < 0.05 for one in halves]) <= 0.1

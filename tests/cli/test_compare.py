@@ -18,8 +18,13 @@ def compare(run, model, folder):
     kinds = {"ell": LABEL, "fork": "=1+1", "hook": "plain"}
     rows = [f"{name},{k // 16}{k % 16 % 5},{kinds[name[:-7]]}" for k, name in enumerate(shapes().ids)]
     Path("plate.csv").write_text("\n".join(["file,Metadata_Well,kind", *rows]))
-    common = "compare", model, folder, "--metadata", "plate.csv", "--by", "kind", "--unit", "well", "-k", 3
-    return lambda *options: run(*common, "-o", "out", *options)
+
+    def command(*options):
+        given = {"--metadata": "plate.csv", "--by": "kind", "--unit": "well", "-k": 3, "-o": "out"}
+        given.update(zip(options[::2], options[1::2], strict=True))
+        return run("compare", model, folder, *(word for pair in given.items() for word in pair))
+
+    return command
 
 
 @pytest.mark.slow
@@ -27,7 +32,7 @@ def test_the_tables_and_the_page(compare, visit):  # noqa: F811
     result = compare("--control", "plain")
     assert result.out.startswith("The groups differ") and "=1+1 differs from plain (p = 0.016" in result.out
     rows = result.rows("out/differences.csv")
-    assert list(rows[0]) == ["measure", "group", "effect", "p", "p_adjusted"]
+    assert list(rows[0]) == ["measure", "group", "effect", "p", "p_adjusted", "mean", "reference_mean"]
     assert [row["group"] for row in rows if row["measure"] == "features"] == ["", LABEL, "'=1+1"]
     assert [row["Metadata_Well"] for row in result.rows("out/profiles.csv")][:2] == ["00", "01"]
 

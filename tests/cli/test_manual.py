@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -60,8 +61,8 @@ def test_the_classifying_tutorial(follow):
 
 
 def test_the_mask_tutorial(follow):
-    assert "```python" not in (DOCS / "tutorial-mask.md").read_text("utf-8")
-    printed = follow("tutorial-mask.md")
+    assert "```python" not in (DOCS / "tutorial-plate.md").read_text("utf-8")
+    printed = follow("tutorial-plate.md", "## Fields with masks")
     assert re.search(r"drug differs from control \(p = 0.00\d; 6 against 6 wells\)", printed)
     with Path("compared/differences.csv").open() as table:
         found = {
@@ -80,6 +81,18 @@ def test_the_mask_tutorial(follow):
 
     follow("library.md", "## Comparing groups")
     assert Path("profiles.csv").read_text().count("\n") == 13 and Path("comparison.html").exists()
+
+
+@pytest.mark.slow
+def test_the_plate_tutorial(follow):
+    printed = follow("tutorial-plate.md", "## A raw plate")
+    assert "inhibitor changes the images with its dose" in printed and "1 out of focus (F06" in printed
+    assert "No trend with the dose of analogue was found" in printed
+    curves = pd.read_csv("results/curves.csv", index_col=["group", "measure"])
+    assert 20 < curves.at[("inhibitor", "score"), "ec50"] < 45 and curves.loc["analogue", "ec50"].isna().all()
+    assert pd.read_csv("results/quality.csv", index_col="measure").at["score", "z_prime"] > 0.6
+    assert list(pd.read_csv("results/scores.csv")) == ["well", "score", "drug", "dose", "unit", "role"]
+    assert "dose (nM)" in Path("results/dose-curves.svg").read_text("utf-8")
 
 
 def test_the_library_example(follow, run, folder):

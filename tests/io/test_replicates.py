@@ -27,7 +27,7 @@ def joined(tmp_path):
 def design(found):
     """The replicate and the group of each field, in the order of the images."""
     owners = dict.fromkeys(found.of_image[found.of_image >= 0].tolist())
-    return [f"{found.groups.index[k]}: {found.groups.iloc[k]}" for k in owners]
+    return [f"{found.table.index[k]}: {found.groups[k]}" for k in owners]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_plate_map_finds_the_wells_in_the_names(joined, form):
         form.format(row=row, column=column, site=site) for row in "AF" for column in "12" for site in "12"
     ]
     found = joined("Well,dose\nA1,0\nA02,0\nF01,5\nF02,5\n", fields)
-    assert design(found) == ["A1: 0", "A02: 0", "F01: 5", "F02: 5"]
+    assert design(found) == ["A01: 0", "A02: 0", "F01: 5", "F02: 5"]
     assert np.bincount(found.of_image).tolist() == [4, 4, 4, 4]
 
 
@@ -78,7 +78,7 @@ def test_wells_of_two_plates_are_kept_apart(joined, header, row):
     assert design(found) == ["1 / A01: x", "1 / A02: y", "2 / A01: y", "2 / A02: x"]
 
 
-def test_whole_images_are_grouped_by_folder_or_stack_and_else_get_a_warning(joined):
+def test_whole_images_are_grouped_by_folder_or_stack_and_else_count_themselves(joined):
     cells = [f"{mouse}/{k}.png" for mouse in ("m1", "m2", "m3", "m4") for k in "ab"]
     expected = ["m1: x", "m2: x", "m3: y", "m4: y"]
     assert design(joined("mouse,dose\nm1,x\nm2,x\nm3,y\nm4,y", cells, objects=0)) == expected
@@ -92,8 +92,33 @@ def test_whole_images_are_grouped_by_folder_or_stack_and_else_get_a_warning(join
         CLEAN.replace("well", "n"), [f"{name}#{k}" for name in FIELDS for k in range(3)], objects=0
     )
     assert (pages.noun, len(pages.groups)) == ("stack", 4)
-    with pytest.warns(ReadingWarning, match="Each image counts as a replicate.*--unit"):
-        assert len(joined(CLEAN, objects=0).groups) == 4
+    assert joined(CLEAN.replace("well", "n"), objects=0).noun == "image"
+
+
+def test_the_well_is_the_default_replicate_and_else_the_animal(joined):
+    fields = [f"f{k}.tif" for k in range(8)]
+    text = "image,well,dose\n" + "\n".join(f"f{k}.tif,B{k // 2 + 1:0{k % 2 + 1}},{k // 4}" for k in range(8))
+    assert design(joined(text, fields)) == ["B01: 0", "B02: 0", "B03: 1", "B04: 1"]
+    mice = joined(text.replace("well", "Mouse ID").replace("B0", "B"), fields)
+    assert (mice.noun, len(mice.groups)) == ("mouse", 4)
+
+    fields = [f"{well}_s{site}.tif" for well in ("B02", "B03", "C02", "C03") for site in "12"]
+    text = "image,dose\n" + "\n".join(f"{name},{name[0]}" for name in fields)
+    assert design(joined(text, fields)) == ["B02: B", "B03: B", "C02: C", "C03: C"]
+
+
+def test_plates_that_cannot_be_compared_are_refused():
+    files = [f"plate{plate}/B0{well}_s1.tif" for plate in "1234" for well in "23"]
+    apart = {"file": files, "drug": list("aaaabbbb")}
+    with pytest.raises(InputError, match=r"Each plate holds one drug.*--unit plate"):
+        find_replicates(named(files), apart, "drug")
+    assert design(find_replicates(named(files), apart, "drug", "plate"))[1:3] == ["plate2: a", "plate3: b"]
+    with pytest.raises(InputError, match="plate plate4 has no well of the control a"):
+        find_replicates(named(files), {"file": files, "drug": list("abababbb")}, "drug", control="a")
+
+
+def test_a_word_in_two_cases_is_one_group(joined):
+    assert len(joined(CLEAN.replace("01,low", "01,Low").replace("03,10 µM", "03,10µM")).levels) == 2
 
 
 def test_numbers_name_files_and_pages_only_under_a_fitting_heading(joined):
@@ -112,15 +137,13 @@ def test_numbers_name_files_and_pages_only_under_a_fitting_heading(joined):
         (CLEAN + "lost.tif,05,low", FIELDS, r"matches these rows of .*: lost.tif \(line 6\)\.$"),
         (CLEAN, [*FIELDS, "extra.tif"], "has no row for them: extra.tif.$"),
         (CLEAN + "e.tif,05,NA", [*FIELDS, "e.tif"], "gives no dose for them: e.tif.$"),
-        (CLEAN + "e.tif,05,high", [*FIELDS, "e.tif"], r"more than one field: high \(e.tif\)"),
-        (CLEAN + "e.tif,05,Low\nf.tif,06,Low", [*FIELDS, "e.tif", "f.tif"], "both 'Low' and 'low'"),
-        (CLEAN.replace("02", "01"), FIELDS, "those of one well are alike; give .*--unit well"),
+        (CLEAN + "e.tif,05,high", [*FIELDS, "e.tif"], r"more than one well: high \(05\)"),
     ],
 )
 def test_what_is_amiss_is_named(joined, text, fields, message):
     with pytest.warns(ReadingWarning, match=message):
         found = joined(text, fields)
-    assert len(found.notes) == 1 and design(found)[:2] == ["a.tif: low", "b.tif: low"]
+    assert len(found.notes) == 1 and design(found)[:2] == ["01: low", "02: low"]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +155,7 @@ def test_what_is_amiss_is_named(joined, text, fields, message):
             "well '02' falls in the groups 10 µM, low.*--unit dose,well",
         ),
         (CLEAN + "a.tif,01,high", {}, "a.tif the dose 'low' on line 2, and 'high' on line 6"),
+        (CLEAN.replace("03,10 µM", "03,10 µm"), {}, "both '10 µm' and '10 µM' as dose"),
         (CLEAN, {"by": "drug"}, "no column 'drug'; its columns are image, well, dose"),
         (CLEAN, {"unit": "mouse"}, "no column 'mouse'"),
         (CLEAN.replace("well", "dose"), {}, "2 columns named 'dose'"),
@@ -155,7 +179,7 @@ def test_what_cannot_be_settled_is_refused(joined, text, options, message):
 def test_several_columns_name_a_replicate_and_only_shared_columns_are_kept(joined):
     text = "image,repeat,site,dose\n" + "\n".join(f"f{k}.tif,{k // 2 % 2},{k % 2},{k // 4}" for k in range(8))
     found = joined(text, [f"f{k}.tif" for k in range(8)], unit="dose,repeat")
-    assert found.groups.index.tolist() == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
+    assert found.table.index.tolist() == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
     assert {name: "".join(values) for name, values in found.metadata.items()} == {
         "repeat": "0101",
         "dose": "0011",

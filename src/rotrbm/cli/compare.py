@@ -1,42 +1,52 @@
 """``rotrbm compare``."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ._console import counted, printable, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, output_option
 
-_TABLES = ("profiles.csv", "differences.csv", "images.csv")
+#: The tables of a `Comparison`, each of which is written as NAME.csv.
+_TABLES = ("profiles", "differences", "images", "scores", "quality", "curves", "fields")
+_FIGURE = re.compile(r"(heatmap|dose-curves|dots)(-\d+)?\.(svg|png|csv)")
 
 
 def compare(
     paths: ModelAndImages,
     metadata: Annotated[
-        Path, typer.Option(metavar="CSV", help="A table with a row for each image file, well or folder.")
+        Path,
+        typer.Option(
+            metavar="TABLE", help="A plate map, or a table with a row for each file, well or folder."
+        ),
     ],
-    by: Annotated[str, typer.Option(metavar="COLUMN", help="The table's column of groups.")],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help=f"For report.html, {', '.join(_TABLES)}.")
+    by: Annotated[
+        str, typer.Option(metavar="COLUMNS", help="The table's column of groups, or several: drug,dose.")
     ],
+    output: Annotated[Path, output_option("DIR", "For report.html, its tables and its figures.")],
     fitting: Fitting,
     reading: Reading,
-    unit: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="Its column of replicates, such as wells. By default the fields."
-        ),
-    ] = None,
     control: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="The group to set each of the others against.")
+        str | None,
+        typer.Option(metavar="GROUP", help="What each group is set against: a group, or COLUMN=VALUE."),
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="The positive control, for each well's score and Z′.")
+    ] = None,
+    dose: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of doses, for trends, curves and EC50s.")
+    ] = None,
+    unit: Annotated[
+        str | None, typer.Option(metavar="COLUMNS", help="The column of replicates. By default the wells.")
     ] = None,
     clusters: ClusterCount = None,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
-    """Test whether groups of fields or wells differ, in what, and by how much."""
-    from .._atomic import together
+    """Test whether groups of wells differ and in what, score a screen, and fit dose curves."""
+    from .._atomic import discard, together
     from ..analysis.comparing.comparison import compare_replicates
     from ..analysis.comparing.replicates import find_replicates
     from ..report.comparison import write_comparison
@@ -44,19 +54,31 @@ def compare(
     from ._outputs import check_file, write_parts
 
     job = Job(paths, reading, fitting, seed, device)
-    report, tables = output / "report.html", [output / name for name in _TABLES]
-    for path in (report, *tables):
+    report = output / "report.html"
+    tables = {name: output / f"{name}.csv" for name in _TABLES}
+    # Among the images, a picture would be read as one of them next time.
+    is_inside = any(output.resolve().is_relative_to(path.resolve()) for path in job.inputs)
+    formats = ["svg", "csv"] if is_inside else ["svg", "png", "csv"]
+    figures = [
+        path for path in output.glob("*") if _FIGURE.fullmatch(path.name) and path.suffix[1:] in formats
+    ]
+    for path in (report, *tables.values(), *figures):
         check_file(path, [*job.inputs, metadata])
-    replicates = find_replicates(job.stack, metadata, by, unit)
-    control = None if control is None else replicates.level(control)
+    replicates = find_replicates(job.stack, metadata, by, unit, control, positive, dose)
     job.check_cluster_count(clusters)
     say(f"Comparing {counted(len(replicates.levels), 'group')}, with one profile for each {replicates.noun}.")
 
     job.stack.reader.keep_originals()
-    result = compare_replicates(job.fitted(), job.images, replicates, control, clusters, seed, verbose=True)
+    model = job.fitted() if job.classifier is None else job.classifier
+    result = compare_replicates(model, job.images, replicates, clusters, seed, verbose=True)
+    written = {path: table for name, path in tables.items() if (table := getattr(result, name)) is not None}
     with together():
-        for path, table in zip(tables, (result.profiles, result.differences, result.images), strict=True):
+        if tables["differences"].exists():  # an earlier comparison's curves must not pass for this one's
+            discard([*tables.values(), *figures])
+        for path, table in written.items():
             write_parts(path, [table])
-        write_comparison(report, result, job.images, title=job.source.resolve().name)
+        write_comparison(report, result, job.images, title=job.source.resolve().name, figures=formats)
     print(*map(printable, result.verdict.split("\n")), sep="\n", flush=True)
-    say(f"Wrote {', '.join(map(str, tables))} and {report}. Open that in a browser.")
+    kinds = "SVG, since the folder lies among the images" if is_inside else "SVG and PNG"
+    say(f"Wrote {', '.join(path.name for path in written)} to {output}, with the figures as {kinds}.")
+    say(f"Open {report} in a browser.")

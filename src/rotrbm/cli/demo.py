@@ -25,10 +25,18 @@ def demo(
             "--fields", help="Only write simulated fields, masks and metadata.csv, to try commands on."
         ),
     ] = False,
+    plate: Annotated[
+        bool, typer.Option("--plate", help="Only write a simulated screening plate and its platemap.csv.")
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
     """Train on built-in rotated digits, compare the models, and write a report. Needs no network."""
+    if fields and plate:
+        raise typer.BadParameter("--fields and --plate both write images/; give one.")
+    if plate:
+        _write_plate(output, seed)
+        return
     if fields:
         _write_fields(output, seed)
         return
@@ -92,6 +100,18 @@ def _write_fields(output: Path, seed: int) -> None:
     with together():
         write_sample_fields(output, seed)
     say(f"Wrote simulated fields of nuclei to {output}: images, masks and metadata.csv.")
+
+
+def _write_plate(output: Path, seed: int) -> None:
+    from .._atomic import together
+    from ..datasets.fields import plate_paths, write_sample_plate
+    from ._outputs import check_file
+
+    for path in plate_paths(output):
+        check_file(path, [])
+    with together():
+        write_sample_plate(output, seed)
+    say(f"Wrote a simulated plate to {output}: images and platemap.csv.")
 
 
 def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Dataset") -> str:

@@ -14,7 +14,7 @@ from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
-from .._rows import ImageRows
+from .._rows import ImageRows, Sliceable
 from ..encoder.orbits import unit_length
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
@@ -93,7 +93,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         "reference_labels_": Tensor(("sample",)),
     }
 
-    def fit(self, X: ImagesLike, y: object = None, features: np.ndarray | None = None) -> Self:
+    def fit(self, X: ImagesLike, y: object = None, features: Sliceable | None = None) -> Self:
         """Cluster images ``X``. ``features``, if a fitted ``encoder`` already made them, save that work."""
         with self._fitting():
             images = self._rows(X, reset=True)
@@ -148,7 +148,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         _, labels, sizes = np.unique(best, return_inverse=True, return_counts=True)
         return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 
-    def _assign(self, images: ImageRows, features: np.ndarray | None) -> np.ndarray:
+    def _assign(self, images: ImageRows, features: Sliceable | None) -> np.ndarray:
         count = min(self.n_neighbors, len(self.reference_labels_))
         # By inverse squared distance, so that an image of the sample keeps its own cluster.
         voters = KNeighborsClassifier(count, weights=lambda d: 1 / (d**2 + 1e-9), algorithm="brute")

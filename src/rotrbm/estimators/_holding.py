@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError
-from .._rows import ImageRows
+from .._rows import ImageRows, Sliceable
 from ..images import ImageSet
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
@@ -64,10 +64,10 @@ def fitted_encoder(
     return copy.copy(model)  # so that fitting the original again changes nothing here
 
 
-def encoded(encoder: Encoder, images: ImageRows, rows: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+def encoded(encoder: Encoder, images: ImageRows, rows: np.ndarray, features: Sliceable | None) -> np.ndarray:
     """The features of ``rows``, from those of all ``images`` if they are known."""
     if features is None:
         return np.asarray(encoder.transform(images.subset(rows)), np.float32)
     if len(features) != len(images):
         raise InputError(f"features has {len(features)} rows for {len(images)} images.")
-    return np.asarray(features, np.float32)[rows]
+    return np.asarray(features[rows], np.float32)

@@ -1,19 +1,25 @@
 """The page of a comparison. It needs no script."""
 
+import base64
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
 
 from .. import __version__
-from .._atomic import atomic_path
+from .._atomic import atomic_path, together
+from .._checks import check_choice
 from .._errors import InputError
 from ..analysis import Comparison
-from ..analysis.comparing.contrasts import p_text
+from ..analysis.comparing.verdict import p_text
 from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
-from ..images import ImageSet, as_image_set, resized
+from ..images import ImageSet, as_columns, as_image_set, resized
+from ..tables import TableWriter
+from ._comparison_figures import Picture, draw
 from .rendering import render
 from .thumbnails import data_uri
 
@@ -23,7 +29,12 @@ _MOST_ON_MAP = 2_000
 
 
 def write_comparison(
-    path: str | os.PathLike[str], comparison: Comparison, images: ImagesLike, *, title: str = "Images"
+    path: str | os.PathLike[str],
+    comparison: Comparison,
+    images: ImagesLike,
+    *,
+    title: str = "Images",
+    figures: Sequence[str] = (),
 ) -> None:
     """Write what ``analysis.compare`` found as one HTML file that works offline.
 
@@ -34,31 +45,54 @@ def write_comparison(
     images : array, or the result of ``read_images`` or ``open_images``
         Those that were compared.
     title : str, default="Images"
+    figures : sequence of {"svg", "png", "csv"}, optional
+        Also save each of the page's figures beside it in these formats, as ``heatmap``, ``dose-curves`` and
+        ``dots``. The CSV file has the values that the figure shows.
     """
     images = as_image_set(images)
     if not np.array_equal(images.ids, comparison.images["id"]):
         raise InputError("These are not the images that were compared; give the same ones.")
+    for suffix in figures:
+        check_choice("figures", suffix, ("svg", "png", "csv"))
     details = comparison.details
-    levels = details.replicates.levels
-    palette = [f"#{rgb.tobytes().hex()}" for rgb in pictures.palette(len(levels))]
+    replicates = details.verdict.replicates
+    palette = [f"#{rgb.tobytes().hex()}" for rgb in pictures.palette(len(replicates.levels))]
+    colours = dict(zip(replicates.levels, palette, strict=True))
+    drawn = draw(details.verdict, details.profiles.measures, colours, with_png="png" in figures)
     shown = [rows for sides in details.examples.values() for side in sides for rows in side]
     page = render(
         __package__,
         "comparison",
         ["comparison.css"],
         **details._asdict(),
+        replicates=replicates,
         title=title,
         p_text=p_text,
         strip=_strip,
-        colours=dict(zip(levels, palette, strict=True)),
+        colours=colours,
+        drawn=[(picture, base64.b64encode(picture.svg).decode()) for picture in drawn],
+        saved=figures,
         map=_profile_map(details.profiles.features),
         ids=images.ids,
         pictures=_pictures(images, np.unique(np.concatenate([*shown, *details.typical.values()]))),
         reading="" if images.settings is None else images.settings.describe(),
         version=__version__,
     )
+    with together():
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(page)
+        for picture in drawn:
+            for suffix in figures:
+                _save(picture, Path(path).with_name(f"{picture.name}.{suffix}"))
+
+
+def _save(picture: Picture, path: Path) -> None:
+    if path.suffix == ".csv":
+        with TableWriter(path) as writer:
+            writer.write(as_columns(picture.table))
+        return
     with atomic_path(path) as temporary:
-        temporary.write_bytes(page)
+        temporary.write_bytes(getattr(picture, path.suffix[1:]))
 
 
 def _pictures(images: ImageSet, rows: np.ndarray) -> dict[int, tuple[str, str]]:
@@ -88,6 +122,8 @@ def _strip(values: np.ndarray, sides: tuple[np.ndarray, ...]) -> list[tuple[np.n
 
 def _profile_map(features: np.ndarray) -> dict[str, Any] | None:
     """Two principal components on one scale: each dot's replicate and place, and the axes' ``shares``."""
+    known = np.flatnonzero(np.isfinite(features[:, 0]))
+    features = features[known]
     if min(features.shape) < 3 or not np.ptp(features, axis=0).any():
         return None
     pca = PCA(2, random_state=0)
@@ -95,7 +131,8 @@ def _profile_map(features: np.ndarray) -> dict[str, Any] | None:
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
     places /= np.max(np.abs(places) / [200, 105])  # half the width and height of the picture
     rows = _thinned(np.arange(len(places)), _MOST_ON_MAP)
-    return {"dots": zip(rows, places[rows].round(1), strict=True), "shares": pca.explained_variance_ratio_}
+    dots = zip(known[rows], places[rows].round(1), strict=True)
+    return {"dots": dots, "shares": pca.explained_variance_ratio_}
 
 
 def _thinned(values: np.ndarray, most: int) -> np.ndarray:

@@ -1,13 +1,14 @@
-"""Whether groups of images differ, and in what."""
+"""Whether groups of images differ, and in what: from the images to the tables."""
 
 import tempfile
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
-from ...estimators import Encoder, ImagesLike, InvariantClustering
+from ...estimators import Encoder, ImagesLike, InvariantClassifier, InvariantClustering, predictor_of
 from ...images import ImageSet, as_columns, as_image_set
 from ...tables import TableLike
 from ..encoding import encode
@@ -15,21 +16,28 @@ from ..exploring.pictures import typical_first
 from ..measuring.measurements import joined, measured_names, unit_of
 from ..measuring.traits import Traits
 from ..table import measurer_for
-from .contrasts import Contrast, Profiles, Verdict, find_contrasts, overall
-from .replicates import Replicates, find_replicates
+from . import screen
+from .contrasts import Contrast, Difference, Profiles, find_contrasts, overall
+from .curves import Curve
+from .flags import flag_fields
+from .replicates import Columns, Replicates, find_replicates
+from .verdict import Verdict
+
+Table = dict[str, np.ndarray]
 
 _N_EXTREME = 12
 _N_TYPICAL = 4
-_MOST_CANDIDATES = 10_000
+#: Clusters are described, and pictures are picked, from a sample of so many images.
+_SAMPLE = 10_000
 
 
 class Details(NamedTuple):
     """What the page shows beyond the tables. Images are given by their rows."""
 
-    replicates: Replicates
-    profiles: Profiles
     verdict: Verdict
-    #: For each contrast's group, its most extreme images and random ones, and the same of its reference.
+    #: Normalised, where there are several plates.
+    profiles: Profiles
+    #: For each group that is shown, its most extreme images and random ones, and the same of its reference.
     examples: dict[str, list[tuple[np.ndarray, np.ndarray]]]
     #: The most typical images of each cluster, by the name of its measure.
     typical: dict[str, np.ndarray]
@@ -46,55 +54,77 @@ class Comparison:
     differ : bool or None
         Whether any adjusted p is under 0.05, or None if there are too few replicates to tell.
     differences : dict of str to ndarray
-        ``measure``, ``group``, ``effect``, ``p`` and ``p_adjusted``. The measure ``features`` is the whole
-        profile. With three groups or more, the first row has no group, and tests all of them at once.
+        ``measure``, ``group``, ``effect``, ``p`` and ``p_adjusted``, and the two sides' ``mean`` and
+        ``reference_mean``. The measure ``features`` is the whole profile. With three groups or more and no
+        dose, the first row has no group, and tests all of them at once.
     profiles : dict of str to ndarray
         A row for each replicate, with the ``Metadata_`` and ``Cells_`` columns that pycytominer infers.
     images : dict of str to ndarray
-        Each image's ``id``, ``replicate``, ``group`` and ``cluster``.
+        Each image's ``id``, ``replicate``, ``group`` and ``cluster``, and with a classifier ``predicted``.
+    scores : dict of str to ndarray, or None
+        With a positive control, each ``well``, its ``score``, and the columns of the metadata.
+    quality : dict of str to ndarray, or None
+        With a positive control, each ``measure`` and its ``z_prime``.
+    curves : dict of str to ndarray, or None
+        With a dose, each ``group`` and ``measure``, its ``ec50`` and the ``low`` and ``high`` end of its 95%
+        interval, and the curve's ``unit``, ``hill``, ``start`` and ``end``. Where the data fix no EC50, those
+        are NaN, and ``note`` says why.
+    fields : dict of str to ndarray, or None
+        Each ``field`` with its ``sharpness``, ``saturation`` and ``flag``, if the images come from fields.
     """
 
     verdict: str
     differ: bool | None
-    differences: dict[str, np.ndarray] = field(repr=False)
-    profiles: dict[str, np.ndarray] = field(repr=False)
-    images: dict[str, np.ndarray] = field(repr=False)
+    differences: Table = field(repr=False)
+    profiles: Table = field(repr=False)
+    images: Table = field(repr=False)
+    scores: Table | None = field(repr=False)
+    quality: Table | None = field(repr=False)
+    curves: Table | None = field(repr=False)
+    fields: Table | None = field(repr=False)
     details: Details = field(repr=False)
 
 
 def compare(
-    model: Encoder,
+    model: Encoder | InvariantClassifier,
     images: ImagesLike,
     metadata: TableLike,
-    by: str,
+    by: Columns,
     *,
-    unit: str | None = None,
+    unit: Columns | None = None,
     control: str | None = None,
+    positive: str | None = None,
+    dose: str | None = None,
     n_clusters: int | None = None,
     random_state: int = 0,
     verbose: bool = False,
 ) -> Comparison:
     """Test whether groups of images differ: as a whole, in each measurement, and in each cluster's share.
 
-    Each replicate, a field or a well, gets one profile, and the tests relabel whole replicates. Images are
-    read a few at a time, and their features wait in a temporary file.
+    Each replicate, such as a well, gets one profile, and the tests compare the replicates of each plate.
+    Images are read a few at a time, and their features wait in a temporary file.
 
     Parameters
     ----------
     model : fitted model
+        With an ``InvariantClassifier``, the shares of its classes are compared too.
     images : images
         The ids of a bare array are its row numbers.
     metadata : path, DataFrame or dict of columns
-        A table with a column of file names, wells or folders. A ``ReadingWarning`` names any row that
-        matches no image, any image without a row, and any group of one replicate.
-    by : str
-        The column of groups.
-    unit : str, optional
-        The column of replicates, or several with commas between. By default they are the fields that
-        objects were cut from, or the wells or folders that the table names, or else the images.
+        A table with a column of file names, wells or folders, or a plate map. A ``ReadingWarning`` names any
+        row that matches no image, any image without a row, and any group of one replicate.
+    by : str or sequence of str
+        The column of groups, or several. One string may have commas between them.
+    unit : str or sequence of str, optional
+        The column of replicates, or several. By default they are the wells, if the table or the files' names
+        give them, and otherwise the animals, slides or folders, the fields, or the images.
     control : str, optional
-        The group to set each other against. Without it, the second of two groups is set against the first,
-        and each of several against the rest.
+        What each group is set against: a group, or the wells with some value, as in ``"role=negative"``.
+        Without it, the second of two groups is set against the first, and each of several against the rest.
+    positive : str, optional
+        The positive control, named in the same way. With it, each well gets a score, and each measure a Z′.
+    dose : str, optional
+        The column of doses. Each group is then tested for a trend, and gets a curve for each measure.
     n_clusters : int, optional
         By default it is chosen.
     random_state : int, default=0
@@ -107,95 +137,207 @@ def compare(
     Examples
     --------
     >>> nuclei = open_images("fields/", masks="masks/")  # doctest: +SKIP
-    >>> print(compare(model, nuclei, "plate.csv", "treatment", unit="well").verdict)  # doctest: +SKIP
+    >>> print(compare(model, nuclei, "plate.csv", "treatment", control="DMSO").verdict)  # doctest: +SKIP
     """
     images = as_image_set(images)
-    replicates = find_replicates(images, metadata, by, unit)
-    control = None if control is None else replicates.level(str(control))
-    return compare_replicates(model, images, replicates, control, n_clusters, random_state, verbose)
+    replicates = find_replicates(images, metadata, by, unit, control, positive, dose)
+    return compare_replicates(model, images, replicates, n_clusters, random_state, verbose)
 
 
 def compare_replicates(
-    model: Encoder,
+    model: Encoder | InvariantClassifier,
     images: ImageSet,
     replicates: Replicates,
-    control: str | None,
     n_clusters: int | None,
     seed: int,
     verbose: bool,
 ) -> Comparison:
     """`compare`, once the metadata are joined, which a command does before it spends time on a model."""
+    encoder = model.encoder_ if isinstance(model, InvariantClassifier) else model
     rng = np.random.default_rng(seed)
-    measured = joined(measurer_for(model, images).parts(verbose=verbose))
+    sample = images.sample(_SAMPLE, seed)
+    measures, sampled = _measure(encoder, images, replicates, sample, verbose)
+    fields = flag_fields(images, replicates, verbose)
+    listed = replicates.table.rename_axis("replicate").reset_index()[["replicate", "group"]]
+    listed = listed.reindex(replicates.of_image, fill_value="").reset_index(drop=True)
+
     with tempfile.TemporaryFile() as file:
+        features = _FeatureFile(file, encoder, images, verbose)
+        clustering = InvariantClustering(n_clusters, encoder=encoder, random_state=seed, verbose=verbose)
+        listed["cluster"] = clusters = clustering.fit(images, features=features).labels_
+        shares = replicates.mean(pd.get_dummies(clusters, prefix="cluster"))
+        if isinstance(model, InvariantClassifier):
+            listed["predicted"] = _predicted(model, features)
+            classes = pd.Categorical(listed["predicted"], model.classes_)
+            shares = shares.join(replicates.mean(pd.get_dummies(classes, prefix="class")))
+        raw = Profiles(measures.join(shares), _mean_features(replicates, features))
+        profile_table = _profile_table(replicates, raw)
+        if replicates.positive is not None:
+            raw.measures["score"] = screen.scores(replicates, raw.features, features, rng)
+
+        traits = Traits(sampled, clusters[sample])
+        # The clusters' medians would be mistaken for those of the groups.
+        phrases = zip(traits.groups, traits.phrases(medians=False), strict=True)
+        descriptions = dict.fromkeys(shares, "") | {f"cluster_{k}": phrase for k, phrase in phrases}
+        units = {name: unit_of(name, sampled) for name in measured_names(sampled)}
+        verdict, profiles = judge(replicates, raw, seed, units, descriptions, fields)
+        examples = {one.group: _examples(one, profiles, replicates, features, rng) for one in verdict.shown}
+        order = sample[typical_first(features[sample], clusters[sample])]
+    typical = {f"cluster_{k}": order[clusters[order] == k][:_N_TYPICAL] for k in traits.groups}
+
+    return Comparison(
+        verdict.text(),
+        verdict.differ,
+        _difference_table(verdict),
+        profile_table,
+        {"id": images.ids} | as_columns(listed),
+        None if replicates.positive is None else _score_table(replicates, profiles),
+        None if verdict.quality is None else as_columns(verdict.quality.round(4).reset_index()),
+        None if replicates.dose is None else _curve_table(verdict),
+        None if fields is None else as_columns(fields),
+        Details(verdict, profiles, examples, typical),
+    )
+
+
+def judge(
+    replicates: Replicates,
+    raw: Profiles,
+    seed: int = 0,
+    units: dict[str, str] | None = None,
+    shares: dict[str, str] | None = None,
+    fields: pd.DataFrame | None = None,
+) -> tuple[Verdict, Profiles]:
+    """All that follows from the replicates' profiles, and the normalised profiles."""
+    profiles = screen.normalise(replicates, raw, list(shares or {}))
+    contrasts = find_contrasts(replicates, raw, profiles, seed)
+    whole = overall(replicates, raw, profiles, contrasts, seed)
+    curves = screen.dose_curves(replicates, profiles.measures, contrasts)
+    quality = None if replicates.positive is None else screen.z_primes(replicates, profiles.measures)
+    return Verdict(replicates, contrasts, whole, units or {}, shares or {}, curves, quality, fields), profiles
+
+
+# From the images to the profiles.
+
+
+class _FeatureFile:
+    """The features of all images, in a file. Unlike one memory map, it lets go of the pages it has read."""
+
+    def __init__(self, file: IO[bytes], encoder: Encoder, images: ImageSet, verbose: bool) -> None:
         for rows in images.walk(label="Encoding", verbose=verbose):
-            file.write(encode(model, images, rows).astype(np.float32).tobytes())
+            file.write(encode(encoder, images, rows).astype(np.float32).tobytes())
         file.flush()
-        features = np.memmap(file, np.float32, "r").reshape(len(images), -1)
-        clustering = InvariantClustering(n_clusters, encoder=model, random_state=seed, verbose=verbose)
-        clusters = clustering.fit(images, features=features).labels_
-        measures = _measures(replicates, images.obs, measured, clusters)
-        profiles = Profiles(replicates.groups.to_numpy(), measures, replicates.mean_features(features))
-        contrasts = find_contrasts(profiles, control, seed)
-        examples = {
-            one.group: _examples(one, profiles, replicates.of_image, features, rng) for one in contrasts
-        }
-        typical = {f"cluster_{k}": _typical(clusters == k, features, rng) for k in np.unique(clusters)}
+        self._file = file
+        self.shape = len(images), file.tell() // (4 * len(images))
 
-    # The clusters' medians would be mistaken for those of the groups.
-    descriptions = dict(zip(typical, Traits(measured, clusters).phrases(medians=False), strict=True))
-    units = {name: unit_of(name, measured) for name in measures}
-    verdict = Verdict(replicates.noun, units, descriptions, contrasts, overall(profiles, seed))
-    owners = replicates.groups.rename("group").rename_axis("replicate").reset_index()
-    listed = as_columns(owners.reindex(replicates.of_image, fill_value="").assign(cluster=clusters))
-    tables = verdict.table(), _profile_table(replicates, profiles), {"id": images.ids, **listed}
-    details = Details(replicates, profiles, verdict, examples, typical)
-    return Comparison(verdict.text(), verdict.differ, *tables, details)
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        features = np.empty((len(rows), self.shape[1]), np.float32)
+        blocks = rows // screen.ROWS_AT_ONCE
+        for block in np.unique(blocks):
+            mapped = np.memmap(self._file, np.float32, "r", shape=self.shape)
+            features[blocks == block] = mapped[rows[blocks == block]]
+        return features
 
 
-def _measures(
-    replicates: Replicates, obs: pd.DataFrame, measured: dict[str, np.ndarray], clusters: np.ndarray
-) -> pd.DataFrame:
-    """Each replicate's mean measurements, NaN if unknown, and its share of each cluster."""
-    means = replicates.mean(pd.DataFrame({name: measured[name] for name in measured_names(measured)}))
-    if "field" in obs:
-        fields = obs.assign(replicate=replicates.of_image).query("replicate >= 0")
-        if fields.groupby("field")["replicate"].nunique().max() == 1:  # unless replicates divide fields
-            means["objects_per_field"] = replicates.counts / fields.groupby("replicate")["field"].nunique()
-    return means.join(replicates.mean(pd.get_dummies(clusters, prefix="cluster")))
+def _measure(
+    encoder: Encoder, images: ImageSet, replicates: Replicates, sample: np.ndarray, verbose: bool
+) -> tuple[pd.DataFrame, Table]:
+    """Each replicate's mean measurements, and all the measurements of the images in ``sample``."""
+    sums = []
+    counts = []
+    sampled = []
+    start = 0
+    for part in measurer_for(encoder, images).parts(verbose=verbose):
+        values = pd.DataFrame({name: part[name] for name in measured_names(part)}, dtype=float)
+        rows = start + np.arange(len(values))
+        start += len(rows)
+        grouped = values.where(np.isfinite(values)).groupby(replicates.of_image[rows])
+        sums.append(grouped.sum())
+        counts.append(grouped.count())
+        is_sampled = np.isin(rows, sample)
+        sampled.append({name: column[is_sampled] for name, column in part.items()})
+    means = pd.concat(sums).groupby(level=0).sum() / pd.concat(counts).groupby(level=0).sum()
+    means = means.reindex(range(len(replicates.table)))
+    if replicates.table["fields"].notna().all():
+        means["objects_per_field"] = (replicates.table["images"] / replicates.table["fields"]).to_numpy()
+    return means, joined(sampled)
 
 
-def _profile_table(replicates: Replicates, profiles: Profiles) -> dict[str, np.ndarray]:
+def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray:
+    counts = replicates.table["images"].replace(0, np.nan).to_numpy()
+    sums = np.zeros((len(counts) + 1, features.shape[1]))  # the last row takes the images that are left out
+    for rows in gen_batches(len(features), screen.ROWS_AT_ONCE):
+        part = pd.DataFrame(features[rows], dtype=float).groupby(replicates.of_image[rows]).sum()
+        sums[part.index] += part.to_numpy()
+    return sums[:-1] / counts[:, None]
+
+
+def _predicted(classifier: InvariantClassifier, features: _FeatureFile) -> np.ndarray:
+    predictor = predictor_of(classifier)
+    batches = gen_batches(len(features), screen.ROWS_AT_ONCE)
+    codes = [predictor.assess(features[rows]).chances.argmax(axis=1) for rows in batches]
+    return classifier.classes_[np.concatenate(codes)]
+
+
+def _examples(
+    contrast: Contrast,
+    profiles: Profiles,
+    replicates: Replicates,
+    features: _FeatureFile,
+    rng: np.random.Generator,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Of each side, the images furthest along the line from the other side's mean, and random ones."""
+    owners = replicates.of_image
+    members = [np.flatnonzero(np.isin(owners, side)) for side in contrast.sides]
+    if not all(map(len, members)):
+        return []
+    own, other = (np.nanmean(profiles.features[side], axis=0).astype(np.float32) for side in contrast.sides)
+    chosen = []
+    for rows, direction in zip(members, (own - other, other - own), strict=True):
+        rows = rng.permutation(rows)[:_SAMPLE]
+        ranked = rows[np.argsort(features[rows] @ -direction, kind="stable")]
+        # Replicates take turns, so that one odd field cannot fill the row.
+        turns = pd.Series(ranked).groupby(owners[ranked]).cumcount().to_numpy()
+        chosen.append((ranked[np.argsort(turns, kind="stable")[:_N_EXTREME]], rows[: _N_EXTREME // 2]))
+    return chosen
+
+
+# The tables.
+
+
+def _profile_table(replicates: Replicates, profiles: Profiles) -> Table:
     """As pycytominer infers them, columns start with ``Metadata_`` or with a compartment."""
     table = replicates.metadata.rename(columns=lambda name: f"Metadata_{name.removeprefix('Metadata_')}")
-    for name, values in (("Replicate", replicates.groups.index), ("Object_Count", replicates.counts)):
-        table[f"Metadata_{name}_2" if f"Metadata_{name}" in table else f"Metadata_{name}"] = values
+    for name, values in (("Replicate", replicates.table.index), ("Object_Count", replicates.table["images"])):
+        table[f"Metadata_{name}_2" if f"Metadata_{name}" in table else f"Metadata_{name}"] = np.array(values)
     features = pd.DataFrame(profiles.features, dtype=np.float32).add_prefix("f")
     return as_columns(table.join(profiles.measures.join(features).add_prefix("Cells_")))
 
 
-def _examples(
-    contrast: Contrast, profiles: Profiles, owners: np.ndarray, features: np.ndarray, rng: np.random.Generator
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Of each side, the images furthest along the line from the other side's mean, and random ones."""
-    if not all(map(len, contrast.sides)):
-        return []
-    own, other = (profiles.features[side].mean(axis=0) for side in contrast.sides)
-    chosen = []
-    for side, direction in zip(contrast.sides, (own - other, other - own), strict=True):
-        rows = _sample(np.isin(owners, side), rng)
-        rows = rows[np.argsort(features[rows] @ -direction.astype(np.float32), kind="stable")]
-        # Replicates take turns, so that one odd field cannot fill the row.
-        turns = pd.Series(rows).groupby(owners[rows]).cumcount().to_numpy()
-        extremes = rows[np.argsort(turns, kind="stable")[:_N_EXTREME]]
-        chosen.append((extremes, rng.permutation(rows)[: _N_EXTREME // 2]))
-    return chosen
+def _difference_table(verdict: Verdict) -> Table:
+    rows = [] if verdict.overall is None else [("", *verdict.overall)]
+    rows += [(pair.group, *one) for pair in verdict.contrasts for one in (pair.features, *pair.measures)]
+    table = pd.DataFrame(rows, columns=["group", *Difference._fields]).round({"effect": 4})
+    return as_columns(table[["measure", "group", *Difference._fields[1:]]])
 
 
-def _typical(is_member: np.ndarray, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    rows = _sample(is_member, rng)
-    return rows[typical_first(features[rows], np.zeros(len(rows), int))[:_N_TYPICAL]]
+def _score_table(replicates: Replicates, profiles: Profiles) -> Table:
+    wells = replicates.table.reset_index()
+    table = pd.DataFrame({"well": wells["well"].where(wells["well"] != "", wells["name"])})
+    table["score"] = profiles.measures["score"].round(4)
+    table = table.join(replicates.metadata.drop(columns="well", errors="ignore"), rsuffix="_2")
+    if replicates.plates.any() and "plate" not in table:
+        table["plate"] = wells["plate"]
+    return as_columns(table)
 
 
-def _sample(wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return np.sort(rng.permutation(np.flatnonzero(wanted))[:_MOST_CANDIDATES])
+def _curve_table(verdict: Verdict) -> Table:
+    rows = [(*key, verdict.dose_unit(key[0]), *curve) for key, curve in verdict.curves.items()]
+    table = pd.DataFrame(rows, columns=["group", "measure", "unit", *Curve._fields])
+    table = table.sort_values("measure", key=lambda names: names != "score", kind="stable")
+    return as_columns(
+        table[["group", "measure", "ec50", "low", "high", "unit", "hill", "start", "end", "note"]]
+    )

@@ -1,4 +1,15 @@
-"""Permutation tests between groups of replicates. Each row of ``values`` is one replicate."""
+"""Tests of whether replicates' profiles follow their groups or doses. Each row of an array is a replicate.
+
+A permutation test is exact if the replicates are exchangeable, whatever their distribution. They are not
+exchangeable if one group's wells hold fewer cells or scatter more, and then the test errs most of the time.
+Welch's test allows for that, but relies on a normal distribution. So each p is the larger of the two.
+
+References
+----------
+P. Westfall and S. Young, Resampling-Based Multiple Testing, Wiley, 1993.
+J. MacKinnon and H. White, "Some heteroskedasticity-consistent covariance matrix estimators with improved
+finite sample properties", Journal of Econometrics 29, 1985.
+"""
 
 import itertools
 import math
@@ -6,133 +17,311 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.spatial.distance import pdist
+from scipy.special import fdtrc
 
-_BATCH_VALUES = 2**21
-_TIE = (
-    1e-9  # the statistics lie in [0, 1], and rounding must not put a relabelling below its own mirror image
-)
+_BATCH_VALUES = 2**20
+# Of values that are scaled to a variance of 1, a smaller variance is only rounding.
+_LEAST_VARIANCE = 1e-12
+# Rounding must not put a relabelling below its own mirror image.
+_TIE = 1e-5
 
 
 class Tested(NamedTuple):
-    """The p of the features as a whole, and each measure's p, alone and adjusted for the other measures."""
+    """The first entry of each array is for the features as a whole, and the others are for the measures."""
 
-    features: float
     p: np.ndarray
+    #: The chance that any of these is under a level, when nothing differs, is at most that level.
     adjusted: np.ndarray
+    #: The smallest adjusted p of Welch's tests alone.
+    welch: float
 
 
-def two_groups(
-    features: np.ndarray, measures: np.ndarray, size: int, most: int, rng: np.random.Generator
+def trend_test(
+    x: np.ndarray,
+    plates: np.ndarray,
+    features: np.ndarray,
+    measures: np.ndarray,
+    most: int,
+    rng: np.random.Generator,
 ) -> Tested:
-    """Test the first ``size`` rows against the others.
+    """Test whether the profiles change with ``x``, within each plate.
 
-    A measure's statistic is Welch's t², which a small, scattered group does not fool as it does a plain
-    difference. That of the features is the same ratio with both its terms summed over them. The adjustment
-    is Westfall and Young's step-down max-T, which loses nothing to measures that say the same thing.
+    Parameters
+    ----------
+    x : ndarray of shape (n,)
+        0 and 1 for two groups, or the ranks of doses.
+    plates : ndarray of int, shape (n,)
+        Numbered from 0.
+    features, measures : ndarray of shape (n, d) and (n, m)
+        NaN where a replicate has none. What too few replicates have is not tested, and its p is NaN.
+    most : int
+        With more possible relabellings than this, so many are drawn at random.
     """
-    features, measures = _reduced(features), _standardised(measures)
-    given = np.arange(len(features)) >= size
+    features = _principal_axes(features, plates)
+    measures = _standardised(measures, plates)
+    varies = np.nan_to_num(measures).any(axis=0)
+    welch = np.append(_welch_features(x, plates, features), _welch_measures(x, plates, measures))
+    welch_adjusted = np.fmin(welch, 1)
+    welch_adjusted[1:][varies] = _holm(welch_adjusted[1:][varies])
+    # Simes's rule joins the two questions, of the features and of the measures, into one.
+    smaller, larger = sorted([welch_adjusted[0], welch_adjusted[1:].min(initial=1)])
+    welch_joint = min(2 * smaller, larger)
 
-    def statistics(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shifts, errors = _welch(labels, features)
-        return _share(shifts.sum(axis=1), errors.sum(axis=1)), _share(*_welch(labels, measures))
-
-    whole, each = (found[0] - _TIE for found in statistics(given[None]))
-    order = np.argsort(each, kind="stable")
-    total, n_whole, n_each, n_largest = 0, 0, np.zeros(len(each)), np.zeros(len(each))
-    for labels in _relabellings(given.astype(int), most, features.shape[1], rng):
-        null_whole, null_each = statistics(labels)
-        total, n_whole = total + len(labels), n_whole + int(np.sum(null_whole >= whole))
-        n_each += np.sum(null_each >= each, axis=0)
-        n_largest += np.sum(np.maximum.accumulate(null_each[:, order], axis=1) >= each[order], axis=0)
-    adjusted = np.maximum.accumulate(n_largest[::-1])[::-1][np.argsort(order)]
-    return Tested(n_whole / total, n_each / total, adjusted / total)
+    # A missing value becomes the mean of its plate, which favours no group.
+    p, adjusted = _permute(x, plates, np.nan_to_num(features), np.nan_to_num(measures), most, rng)
+    adjusted = np.maximum(adjusted, welch_adjusted).clip(welch_joint)
+    return Tested(np.maximum(p, welch), np.where(np.isnan(welch), np.nan, adjusted), welch_joint)
 
 
-def any_group(features: np.ndarray, groups: np.ndarray, most: int, rng: np.random.Generator) -> float:
-    """The p that any of the ``groups``, numbered from 0, differ: PERMANOVA on Euclidean distances."""
-    features, sizes = _reduced(features), np.bincount(groups)
-    scatter = np.square(features).sum() or 1
+def any_group(
+    groups: np.ndarray, plates: np.ndarray, features: np.ndarray, most: int, rng: np.random.Generator
+) -> float:
+    """The permutation p that any of the ``groups``, numbered from 0, differ: PERMANOVA within plates."""
+    features = np.nan_to_num(_principal_axes(features, plates))
+    sizes = np.bincount(groups)
+    starts = np.cumsum(sizes) - sizes
 
-    def explained(labels: np.ndarray) -> np.ndarray:
-        between = (np.square((labels == k) @ features).sum(axis=1) / size for k, size in enumerate(sizes))
-        return np.sum(list(between), axis=0) / scatter
+    def scatter_between(labels: np.ndarray) -> float:
+        sums = np.add.reduceat(features[np.argsort(labels)], starts)
+        return float(np.square(sums).sum(axis=1) @ (1 / sizes))
 
-    observed = explained(groups[None])[0] - _TIE
-    null = np.concatenate([explained(one) for one in _relabellings(groups, most, features.shape[1], rng)])
-    return float(np.mean(null >= observed))
-
-
-def smallest_p(size: int, other: int) -> float:
-    """What no data can get below. With equal sizes, swapping the two groups gives the same statistic."""
-    return (1 + (size == other)) / math.comb(size + other, size)
+    relabellings = itertools.chain.from_iterable(_relabellings(groups, plates, most, rng))
+    null = np.array([scatter_between(labels) for labels in relabellings])
+    return float(np.mean(null >= scatter_between(groups) * (1 - _TIE)))
 
 
-def cohens_d(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+def can_test(x: np.ndarray, plates: np.ndarray) -> bool:
+    """Whether there are enough replicates to estimate the noise on both sides."""
+    # A side of one replicate has no degree of freedom, and two pairs give each side a half.
+    return len(x) > 0 and bool(_Line(x, plates).dof.min() > 0.4)
+
+
+def smallest_p(x: np.ndarray, plates: np.ndarray) -> float:
+    """What no data can get below. If ``x`` is symmetric, reversing it gives the same statistic."""
+    x = _centred(x, plates)
+    blocks = [np.sort(x[plates == plate]) for plate in np.unique(plates)]
+    symmetric = all(np.allclose(block, -block[::-1]) for block in blocks)
+    count = math.prod(_count_arrangements(np.unique(block, return_counts=True)[1]) for block in blocks)
+    return min((2 if symmetric else 1) / count, 1)
+
+
+# Effects.
+
+
+def cohens_d(values: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
     """The difference of each column's means, in pooled standard deviations."""
-    shift, spread = values.mean(axis=0) - others.mean(axis=0), np.sqrt(_pooled_variance(values, others))
-    rounding = 1e-12 * np.abs(np.concatenate([values, others])).max(axis=0)
-    shift, spread = np.where(np.abs(shift) > rounding, shift, 0), np.where(spread > rounding, spread, 0)
+    scatter = values.count() * values.var(ddof=0) + others.count() * others.var(ddof=0)
+    spread = np.sqrt(scatter / (values.count() + others.count() - 2))
+    shift = values.mean() - others.mean()
+    rounding = 1e-12 * np.maximum(values.abs().max(), others.abs().max())
+    return (shift / spread.mask(spread <= rounding, 0)).mask(shift.abs() <= rounding, 0)
+
+
+def separation(*groups: np.ndarray) -> float:
+    """`cohens_d` for whole rows: the distance between two groups' means, less what chance alone adds to it.
+
+    Of more groups, it is the root mean square over all pairs.
+    """
+    sizes = np.array([len(group) for group in groups])
+    if sizes.min() < 2:
+        return np.nan
+    variances = np.array([group.var(axis=0, ddof=1).sum() for group in groups])
+    pairs = np.array(np.triu_indices(len(groups), 1))
+    chance = (variances / sizes)[pairs].sum(axis=0)
+    squared = pdist([group.mean(axis=0) for group in groups], "sqeuclidean") - chance
+    pooled = np.average(variances[pairs], axis=0, weights=sizes[pairs] - 1)
     with np.errstate(divide="ignore"):
-        return np.divide(shift, spread, out=np.zeros_like(shift), where=shift != 0)
+        ratios = np.divide(squared, pooled, out=np.zeros_like(squared), where=squared > 0)
+    return float(np.sqrt(ratios.mean()))
 
 
-def separation(values: np.ndarray, others: np.ndarray) -> float:
-    """`cohens_d` for whole rows: the distance between the means, less what chance alone adds to it."""
-    chance = sum(one.var(axis=0, ddof=1).sum() / len(one) for one in (values, others))
-    squared = np.square(values.mean(axis=0) - others.mean(axis=0)).sum() - chance
-    with np.errstate(divide="ignore"):
-        return float(np.sqrt(squared / _pooled_variance(values, others).sum())) if squared > 0 else 0.0
+# Welch's tests.
 
 
-def _pooled_variance(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    scatter = len(values) * values.var(axis=0) + len(others) * others.var(axis=0)
-    return scatter / (len(values) + len(others) - 2)
+class _Line:
+    """The regression on ``x`` within plates, with a standard error that lets each replicate's noise differ.
+
+    The error is MacKinnon and White's HC2. For two groups on one plate, the slope is the difference of the
+    means and the error is Welch's. The two sides are the replicates below and above their plate's mean ``x``.
+    """
+
+    def __init__(self, x: np.ndarray, plates: np.ndarray) -> None:
+        self.plates = plates
+        self.x = _centred(x, plates)
+        #: The slope is ``coefficients @ values``, and its variance is ``weights @ residuals**2``.
+        self.coefficients = self.x / max(self.x @ self.x, _LEAST_VARIANCE)
+        freedom = (1 - 1 / np.bincount(plates)[plates] - self.coefficients * self.x).clip(_LEAST_VARIANCE)
+        self.weights = self.coefficients**2 / freedom
+        self.sides = np.array([self.x < -1e-9, self.x > 1e-9], float)
+        squares = (self.sides @ self.weights**2).clip(np.finfo(float).tiny)
+        #: Each side's degrees of freedom, which for two groups are their sizes less one.
+        self.dof = (self.sides @ self.weights) * (self.sides @ (self.weights * freedom)) / squares
+
+    def fit(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's slope, and residuals whose squares sum to the slope's variance."""
+        values = _centred(values, self.plates)
+        slopes = self.coefficients @ values
+        return slopes, (values - np.outer(self.x, slopes)) * np.sqrt(self.weights)[:, None]
+
+    def variances(self, residuals: np.ndarray) -> np.ndarray:
+        """What each side adds to the variance of each column's slope, of shape (2, columns)."""
+        return self.sides @ residuals**2 + _LEAST_VARIANCE * (self.sides @ self.weights)[:, None]
+
+    def satterthwaite(self, variances: np.ndarray) -> np.ndarray:
+        """The degrees of freedom of the sum of both sides' ``variances``."""
+        return variances.sum(axis=0) ** 2 / ((1 / self.dof) @ variances**2)
 
 
-def _welch(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of ``labels``, the squared difference of the means and its squared standard error."""
-    members, powers = labels.astype(float), np.hstack([values, values**2])
-    sums, size = members @ powers, members[0].sum()
-    means, errors = [], []
-    for total, count in ((sums, size), (powers.sum(axis=0) - sums, len(values) - size)):
-        mean, square = np.split(total / count, 2, axis=1)
-        means.append(mean)
-        errors.append((square - mean**2).clip(0) / (count - 1))
-    return np.square(means[0] - means[1]), errors[0] + errors[1]
+def _welch_measures(x: np.ndarray, plates: np.ndarray, measures: np.ndarray) -> np.ndarray:
+    """Welch's p of each measure, among the replicates that have it.
+
+    In a group of three or four, some of many measures have a tiny variance by chance, and Welch's test then
+    trusts it too much. The ratio of the sides' variances that is typical of all measures corrects for that.
+    """
+    p = np.full(measures.shape[1], np.nan)
+    patterns, pattern_of = np.unique(np.isfinite(measures), axis=1, return_inverse=True)
+    for number, known in enumerate(patterns.T):
+        if not can_test(x[known], plates[known]):
+            continue
+        line = _Line(x[known], plates[known])
+        columns = pattern_of.ravel() == number
+        slopes, residuals = line.fit(measures[known][:, columns])
+        variances = line.variances(residuals)
+        is_scattered = line.sides @ residuals**2 > _LEAST_VARIANCE
+        typical = line.sides @ line.weights
+        if (both := is_scattered.all(axis=0)).any():
+            typical = np.array([1, np.median(variances[1, both] / variances[0, both])])
+
+        dof = np.minimum(line.satterthwaite(variances), line.satterthwaite(typical))
+        own = fdtrc(1, dof, slopes**2 / variances.sum(axis=0))
+        # Wells of few cells may all lack a rare cluster, which does not show that its share has no noise.
+        trust = line.dof[:, None] * (is_scattered | ~is_scattered.any(axis=0))
+        pooled = np.average(variances / typical[:, None], axis=0, weights=trust) * typical.sum()
+        p[columns] = np.maximum(own, fdtrc(1, line.dof.sum(), slopes**2 / pooled))
+    return p
 
 
-def _share(shift: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """t² / (1 + t²), which ranks as t² does, and is finite where neither group varies."""
-    return np.divide(shift, shift + error, out=np.zeros_like(shift), where=shift + error > 0)
+def _welch_features(x: np.ndarray, plates: np.ndarray, features: np.ndarray) -> float:
+    """The p of Welch's t² with both its terms summed over the features, by Box's approximation to F."""
+    known = np.isfinite(features[:, 0])
+    if not can_test(x[known], plates[known]):
+        return np.nan
+    line = _Line(x[known], plates[known])
+    slopes, residuals = line.fit(features[known])
+    shift = slopes @ slopes
+    if shift < _LEAST_VARIANCE:
+        return 1.0
+    variances = line.variances(residuals).sum(axis=1)
+    dof = float(line.satterthwaite(variances))
+    dimensions = _dimensions(residuals, dof)
+    whole = fdtrc(dimensions, dimensions * dof, shift / variances.sum())
+    # A small group may scatter in one direction only, which its few replicates need not reveal. So the
+    # shift must also stand out along its own direction, with the smaller side's degrees of freedom.
+    along = line.variances(residuals @ slopes[:, None] / np.sqrt(shift)).sum()
+    return float(max(whole, fdtrc(1, line.dof.min(), shift / along)))
 
 
-def _standardised(values: np.ndarray) -> np.ndarray:
-    varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
-    return (values - values.mean(axis=0)) / np.where(varies, values.std(axis=0), np.inf)
+def _dimensions(residuals: np.ndarray, dof: float) -> float:
+    """In how many directions the rows scatter, with Huynh and Feldt's correction for having seen few."""
+    scatter = residuals.T @ residuals
+    if np.trace(scatter) < _LEAST_VARIANCE:
+        return 1.0
+    seen = np.trace(scatter) ** 2 / np.square(scatter).sum()
+    return float(max(((dof + 1) * seen - 2) / max(dof - seen, 0.3), 1))
 
 
-def _reduced(features: np.ndarray) -> np.ndarray:
-    """Centred, with the same distances between rows in no more columns than rows."""
-    centred = features - features.mean(axis=0)
-    return np.asarray(np.linalg.qr(centred.T, "r")).T if len(centred) < centred.shape[1] else centred
+def _holm(p: np.ndarray) -> np.ndarray:
+    order = np.argsort(p, kind="stable")
+    adjusted = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return adjusted.clip(max=1)[np.argsort(order)]
+
+
+# Permutations.
+
+
+def _permute(
+    x: np.ndarray,
+    plates: np.ndarray,
+    features: np.ndarray,
+    measures: np.ndarray,
+    most: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The permutation p of the features and of each measure, alone and adjusted.
+
+    Measures are adjusted for each other by Westfall and Young's step-down max-T. No adjusted p is under that
+    of the joint test, whose statistic is the stronger of the features' and the best measure's.
+    """
+    line = _Line(x, plates)
+    values = np.hstack([features, measures])
+    squares = values**2
+    width = features.shape[1]
+    # These three only put the two statistics on one scale. They do not depend on the labels.
+    dof = line.satterthwaite(line.sides @ line.weights)
+    dimensions = _dimensions(features, len(x) - 1)
+    n_measures = max(measures.any(axis=0).sum(), 1)
+
+    def statistics(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The t² of the features and of each measure, and the joint statistic, if ``x`` were ``x[rows]``."""
+        slopes = line.coefficients[rows] @ values
+        variances = line.weights[rows] @ squares - 2 * slopes * ((line.weights * line.x)[rows] @ values)
+        variances = (variances + slopes**2 * (line.weights @ line.x**2)).clip(_LEAST_VARIANCE)
+        whole = np.square(slopes[:, :width]).sum(axis=1) / variances[:, :width].sum(axis=1)
+        each = slopes[:, width:] ** 2 / variances[:, width:]
+        best = n_measures * fdtrc(1, dof, each.max(axis=1, initial=0))
+        return np.column_stack([whole, each]), np.minimum(fdtrc(dimensions, dimensions * dof, whole), best)
+
+    (observed,), (joint,) = statistics(np.arange(len(x))[None])
+    observed = observed * (1 - _TIE) - _LEAST_VARIANCE
+    order = 1 + np.argsort(observed[1:], kind="stable")
+    # Replicates of one plate and one x are alike to the line, so the first of them stands for all.
+    _, first, labels = np.unique(np.column_stack([plates, x]), axis=0, return_index=True, return_inverse=True)
+    total = 0
+    n_joint = 0
+    n_each = np.zeros(len(observed))
+    n_largest = np.zeros(len(order))
+    for batch in _relabellings(labels.ravel(), plates, most, rng, values.shape[1]):
+        null, null_joint = statistics(first[batch])
+        total += len(batch)
+        n_joint += np.sum(null_joint <= joint * (1 + _TIE))
+        n_each += np.sum(null >= observed, axis=0)
+        n_largest += np.sum(np.maximum.accumulate(null[:, order], axis=1) >= observed[order], axis=0)
+    n_adjusted = n_each.copy()
+    n_adjusted[order] = np.maximum.accumulate(n_largest[::-1])[::-1]
+    return n_each / total, n_adjusted.clip(n_joint) / total
 
 
 def _relabellings(
-    labels: np.ndarray, most: int, width: int, rng: np.random.Generator
+    labels: np.ndarray, plates: np.ndarray, most: int, rng: np.random.Generator, width: int = 1
 ) -> Iterator[np.ndarray]:
-    """Batches of every arrangement of ``labels``, or if those are over ``most``, of it and random ones."""
-    sizes, step = np.bincount(labels).tolist(), max(1, _BATCH_VALUES // max(len(labels), width))
-    if math.prod(map(math.comb, itertools.accumulate(sizes), sizes)) <= most:
-        every = _arrangements(sizes)
-        yield from np.split(every, range(step, len(every), step))
+    """Batches of each arrangement of ``labels`` within plates, or if too many, of this and random ones."""
+    blocks = [np.flatnonzero(plates == plate) for plate in np.unique(plates)]
+    back = np.argsort(np.concatenate(blocks))
+    contents = [np.unique(labels[block], return_counts=True) for block in blocks]
+    counts = [_count_arrangements(sizes) for _, sizes in contents]
+    step = max(1, _BATCH_VALUES // max(len(labels), width))
+    if (total := math.prod(counts)) <= most:
+        every = [distinct[_arrangements(sizes)] for distinct, sizes in contents]
+        for start in range(0, total, step):
+            numbers = np.arange(start, min(start + step, total))
+            parts = [part[numbers // math.prod(counts[:k]) % len(part)] for k, part in enumerate(every)]
+            yield np.hstack(parts)[:, back]
         return
     yield labels[None]
     for start in range(1, most, step):
-        yield rng.permuted(np.tile(labels, (min(step, most - start), 1)), axis=1)
+        parts = [
+            rng.permuted(np.tile(labels[block], (min(step, most - start), 1)), axis=1) for block in blocks
+        ]
+        yield np.hstack(parts)[:, back]
 
 
-def _arrangements(sizes: list[int]) -> np.ndarray:
+def _count_arrangements(sizes: np.ndarray) -> int:
+    return math.prod(map(math.comb, np.cumsum(sizes).tolist(), sizes.tolist()))
+
+
+def _arrangements(sizes: np.ndarray) -> np.ndarray:
     """Every row that holds each number k ``sizes[k]`` times."""
     rows = np.zeros((1, sizes[0]), np.int16)
     for number, size in enumerate(sizes[1:], 1):
@@ -142,3 +331,33 @@ def _arrangements(sizes: list[int]) -> np.ndarray:
         np.put_along_axis(longer, np.array(places)[:, None], rows[None], axis=2)
         rows = longer.reshape(-1, length)
     return rows
+
+
+# Preparing the values.
+
+
+def _centred(values: np.ndarray, plates: np.ndarray) -> np.ndarray:
+    """``values`` less the mean of those of their plate that are known."""
+    centred = np.array(values, float)
+    for plate in np.unique(plates):
+        block = centred[plates == plate]
+        centred[plates == plate] -= np.nansum(block, axis=0) / np.isfinite(block).sum(axis=0).clip(1)
+    return centred
+
+
+def _standardised(measures: np.ndarray, plates: np.ndarray) -> np.ndarray:
+    """Centred, with a variance of 1, or all 0 if a measure varies only by rounding."""
+    centred = _centred(measures, plates)
+    spread = np.sqrt(np.mean(np.nan_to_num(centred) ** 2, axis=0))
+    varies = spread > 1e-12 * np.abs(np.nan_to_num(measures)).max(axis=0)
+    return centred / np.where(varies, spread, np.inf)
+
+
+def _principal_axes(features: np.ndarray, plates: np.ndarray) -> np.ndarray:
+    """Centred, with a total variance of 1 and the same relative distances, in no more columns than rows."""
+    centred = np.nan_to_num(_centred(features, plates))
+    if len(centred) < centred.shape[1]:
+        centred = np.asarray(np.linalg.qr(centred.T, "r")).T
+    spread = np.sqrt(np.square(centred).sum(axis=1).mean())
+    varies = spread > 1e-6 * np.abs(np.nan_to_num(features)).max()  # features are float32
+    return np.where(np.isfinite(features[:, :1]), centred / spread if varies else 0 * centred, np.nan)
