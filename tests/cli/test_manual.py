@@ -101,3 +101,16 @@ def test_the_library_example(follow, run, folder):
     follow("library.md", "## Analysis and plots")
     result = run("features", "model.rotrbm", "images", "-o", "f.csv")
     assert "outlier" in result.rows("f.csv")[0] and "holds no sample" not in result.err
+
+
+@pytest.mark.slow
+def test_the_slide_tutorial(follow):
+    assert "1024 × 768, 2 levels" in follow("tutorial-slide.md")
+    with Path("areas.csv").open(encoding="utf-8") as table:
+        (row,) = csv.DictReader(table)
+    # The simulated section has a third of each tissue, and covers about 65% of the slide.
+    third = 0.65 * 1024 * 768 * 0.5**2 / 3
+    assert row["area_unit"] == "µm²"
+    for tissue in ("tumour", "stroma", "fat"):
+        assert float(row[f"area_{tissue}"]) == pytest.approx(third, rel=0.3)
+    assert Path("map/d.ome.png").exists() and Path("map/d.ome.geojson").exists()

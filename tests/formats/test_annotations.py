@@ -79,6 +79,7 @@ def test_geojson_has_the_form_that_qupath_exports(tmp_path):
     geometry = {"type": "Polygon", "plane": {"c": -1, "z": 2, "t": 0}}
     assert written == {
         "type": "FeatureCollection",
+        "generator": "rotrbm",
         "features": [{"type": "Feature", "geometry": geometry, "properties": properties}],
     }
 

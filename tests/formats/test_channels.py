@@ -146,6 +146,7 @@ CODE = "2F0B1C3D-AB12-4CD3-9E4F-0123456789A"
         ("{}_ch1_z3.png", "{}_CH2_z3.png", "ch1,CH2", "{}_z3.png"),
         ("{}_c1.tif", "{}_c10.tif", "c1,c10", "{}.tif"),
         ("{} DAPI.tif", "{} GFP.png", "DAPI,GFP", "{}.tif"),
+        ("Channel1-{}.png", "Channel2-{}.png", "Channel1,Channel2", "{}.png"),
         ("C1-{}.tif", "C2-{}.tif", "C1,C2", "{}.tif"),
         ("{}_w1DAPI_s1.TIF", "{}_w2FITC 40x_s1.TIF", "w1,w2", "{}_s1.TIF"),
         ("{}_s1_w1" + CODE + "1.tif", "{}_s1_w2" + CODE + "2.tif", "w1,w2", "{}_s1.tif"),

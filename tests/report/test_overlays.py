@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -109,3 +110,92 @@ def test_an_objects_box_follows_the_turn_that_the_file_asks_for(tmp_path, orient
     top, left, height, width = np.rint(field.upright_boxes()[0] * np.tile(shown.shape, 2)).astype(int)
     assert_array_equal(field.upright(field.labels) == 1, shown == 5)
     assert height * width == np.sum(shown[top : top + height, left : left + width] == 5) == 13 * 15
+
+
+def test_objects_come_back_from_the_geojson(tmp_path):
+    """Both pages have an object 2, another file has none, and one object has a hole."""
+    masks = np.stack([MASK, MASK[::-1], 0 * MASK, MASK, MASK])
+    masks[0, 10:14, 35:40] = 0
+    for folder, pages in (("images", masks * 3), ("masks", masks)):
+        (tmp_path / folder).mkdir()
+        tifffile.imwrite(tmp_path / folder / "a.tif", pages)
+        write_image(tmp_path / folder / "b.png", 0 * MASK)
+    objects = open_images(tmp_path / "images", masks=tmp_path / "masks")
+    kinds = ["round", "long", "round"] * 4
+    write_overlays(tmp_path / "out", {"id": objects.ids, "kind": kinds}, objects, "kind")
+    back = open_images(tmp_path / "images", masks=tmp_path / "out")
+    assert (back.ids.tolist(), back.labels.tolist()) == (objects.ids.tolist(), kinds)
+    for field in read_fields(back, np.arange(len(back))):
+        assert_array_equal(field.mask, masks[field.page])
+    feature = json.loads((tmp_path / "out/a.geojson").read_text("utf-8"))["features"][0]
+    assert feature["properties"]["classification"] == {"name": "round", "color": palette(2)[1].tolist()}
+
+
+def test_a_scale_goes_out_as_a_measurement_and_each_position_to_its_own_file(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        for _ in range(2):
+            writer.write(MASK)
+    (tmp_path / "p.csv").write_text("page,x,y\n0,10,20\n1,30,9\n")
+    points = open_images(tmp_path / "a.ome.tif", points=tmp_path / "p.csv", box=9)
+    write_overlays(tmp_path / "out", {"id": points.ids, "score": [0.5, 2.25]}, points, "score")
+    for site, score in enumerate([0.5, 2.25]):
+        (feature,) = json.loads((tmp_path / f"out/a.ome_{site}.geojson").read_text("utf-8"))["features"]
+        assert feature["properties"]["measurements"]["score"] == score and "plane" not in feature["geometry"]
+
+
+@pytest.fixture
+def slide(tmp_path):
+    """Three rows of four tiles, of which the first is glass, and strips that belong to none."""
+    pixels = np.random.default_rng(0).integers(0, 200, (70, 95), np.uint8)
+    pixels[:20, :20] = 240
+    return write_image(tmp_path / "slide.png", pixels)
+
+
+def test_tiles_are_painted_as_regions_and_come_back_from_the_geojson(slide, tmp_path):
+    tiles = open_images(slide, tiles=20)
+    kinds = np.where(tiles.obs["x"] < 40, "left", "right").tolist()
+    (path,) = write_overlays(tmp_path / "out", {"id": tiles.ids, "kind": kinds}, tiles, "kind")
+    assert tifffile.imread(tmp_path / "out/slide_labels.tif").tolist() == [
+        [0, 1, 2, 2],
+        [1, 1, 2, 2],
+        [1, 1, 2, 2],
+    ]
+    picture = np.asarray(Image.open(path).convert("RGB")).astype(int)[:, :700]
+    tinted = np.ptp(picture, axis=2) > 20
+    rows, columns = np.nonzero(tinted)
+    scale = 700 / 95
+    assert (np.ptp(rows), np.ptp(columns)) == pytest.approx((60 * scale, 80 * scale), abs=4)
+    assert tinted.sum() == pytest.approx(11 * (20 * scale) ** 2, rel=0.02)
+    features = json.loads((tmp_path / "out/slide.geojson").read_text("utf-8"))["features"]
+    assert [feature["properties"]["objectType"] for feature in features] == ["annotation"] * 2
+    back = open_images(slide, tiles=20, masks=tmp_path / "out")
+    assert (back.ids.tolist(), back.labels.tolist()) == (tiles.ids.tolist(), kinds)
+
+
+@pytest.mark.parametrize(("side", "columns"), [(30, ["x", "y"]), (10, [])])
+def test_the_values_of_another_grid_are_refused(slide, tmp_path, side, columns):
+    table = open_images(slide, tiles=side).obs[columns].assign(kind="a").reset_index()
+    with pytest.raises(InputError, match="tiles lie elsewhere"):
+        write_overlays(tmp_path / "out", table, open_images(slide, tiles=20), "kind")
+
+
+def test_a_second_overlay_removes_the_first_and_nothing_of_the_users(stack, slide, tmp_path):
+    out = tmp_path / "out"
+    for folder in (out, out / "kept"):
+        write_overlays(folder, {"id": IDS, "c": [1, 2, 3]}, stack, "c")
+    own = [write_image(out / name, MASK) for name in ("mine.png", "mine_labels.tif")]
+    (out / "mine.geojson").write_text("[]")
+    tiles = open_images(slide, tiles=20)
+    table = {"id": tiles.ids, "c": np.arange(11) / 3}
+    write_overlays(out, table, tiles, "c")
+    new = {"key.csv", "slide.png", "slide_labels.tif", "slide.geojson"}
+    assert {path.name for path in out.iterdir()} == {
+        *new,
+        "kept",
+        "mine.geojson",
+        *(path.name for path in own),
+    }
+    assert len(list((out / "kept").iterdir())) == 4
+    (out / "slide.geojson").write_text('{"type":"FeatureCollection","features":[]}')
+    with pytest.raises(InputError, match=r"slide\.geojson holds outlines that rotrbm did not write"):
+        write_overlays(out, table, tiles, "c")

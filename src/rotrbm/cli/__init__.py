@@ -19,6 +19,7 @@ from .evaluate import evaluate
 from .explore import explore
 from .features import features
 from .fit import fit
+from .info import info
 from .label import label
 from .measure import measure
 from .overlay import overlay
@@ -37,7 +38,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Everyday commands": [explore, label, train, predict, audit, segment, measure, compare, overlay, demo],
+    "Everyday commands": [
+        info,
+        explore,
+        label,
+        train,
+        predict,
+        audit,
+        segment,
+        measure,
+        compare,
+        overlay,
+        demo,
+    ],
     "Features and models": [fit, features, evaluate, cluster, search, align],
     "The papers": [reproduce],
 }

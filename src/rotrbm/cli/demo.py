@@ -28,6 +28,9 @@ def demo(
     plate: Annotated[
         bool, typer.Option("--plate", help="Only write a simulated screening plate and its platemap.csv.")
     ] = False,
+    slides: Annotated[
+        bool, typer.Option("--slides", help="Only write simulated slides of tissue, some with annotations.")
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
@@ -36,9 +39,11 @@ def demo(
         raise typer.BadParameter("--fields and --plate both write images/; give one.")
     if plate:
         _write_plate(output, seed)
-        return
     if fields:
         _write_fields(output, seed)
+    if slides:
+        _write_slides(output, seed)
+    if fields or plate or slides:
         return
     import numpy as np
 
@@ -112,6 +117,18 @@ def _write_plate(output: Path, seed: int) -> None:
     with together():
         write_sample_plate(output, seed)
     say(f"Wrote a simulated plate to {output}: images and platemap.csv.")
+
+
+def _write_slides(output: Path, seed: int) -> None:
+    from .._atomic import together
+    from ..datasets.slides import sample_paths, write_sample_slides
+    from ._outputs import check_file
+
+    for path in sample_paths(output):
+        check_file(path, [])
+    with together():
+        write_sample_slides(output, seed)
+    say(f"Wrote simulated slides to {output}: three in annotated, with QuPath's outlines, and one in new.")
 
 
 def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Dataset") -> str:

@@ -1,9 +1,16 @@
 """File formats: a file in, its `Field`s out. Each format's reader is a module of `readers`."""
 
-from .annotations import Annotation, annotations_on, find_annotations, read_annotations, write_geojson
+from .annotations import (
+    Annotation,
+    annotations_on,
+    find_annotations,
+    is_own_geojson,
+    read_annotations,
+    write_geojson,
+)
 from .axes import parse_axes
 from .calibration import METRES, unit_of
-from .channels import ChannelFiles, Channels, hint_at_channel_files, listed, shared_names, words
+from .channels import ChannelFiles, Channels, hint_at_channel_files, listed, words
 from .field import Batch, Field, Hints, PixelSize, as_stored, opaque, upright
 from .files import File, find_files, fold, neighbours, warn_of_leaving, without_suffix
 from .limits import MAX_CHANNELS, MAX_SIZE

@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ _NUMBER = "Object number"  # a measurement, which QuPath keeps and exports again
 _ENDING = re.compile(
     r"([-_. /]?roiset|[-_. ](rois?|annotations?|detections?))?\.(geojson|roi|zip)$", re.IGNORECASE
 )
+_START = b'{"type":"FeatureCollection","generator":"rotrbm","features":['
 _ELLIPSE_POINTS = 360
 
 
@@ -37,6 +38,7 @@ class Annotation:
     z: int | None = None
     time: int | None = None
     plane: int | None = None  # in a Fiji stack, where each channel is a plane too
+    measurements: Mapping[str, float] = field(default_factory=dict)  # written, but not read
 
 
 def find_annotations(source: str | os.PathLike[str]) -> list[tuple[str, File]]:
@@ -81,17 +83,17 @@ def annotations_on(name: str, annotations: Sequence[Annotation], image: Pages) -
             f"{name} does not say which of the {len(image.fields)} series of {image.name} it belongs to; "
             "save that series as a file of its own."
         )
-    (field,) = image.fields
+    (series,) = image.fields
     stated = image.coordinates()
     # A viewer calls the pages of a plain stack depth or time, as it sees fit.
     plain = not stated.keys() & {"z", "time"}
-    planes_per_page = 1 if "S" in field.axes else field.channels
+    planes_per_page = 1 if "S" in series.axes else series.channels
     numbers = np.arange(image.count)
     pages: list[list[Annotation]] = [[] for _ in numbers]
     for annotation in annotations:
-        z = None if field.projected else annotation.z
+        z = None if series.projected else annotation.z
         on = np.ones(image.count, bool)
-        if annotation.plane is not None and image.count > 1 and not field.projected:
+        if annotation.plane is not None and image.count > 1 and not series.projected:
             on = numbers == annotation.plane // planes_per_page
         elif plain and (z, annotation.time) != (None, None):
             on = numbers == (z or 0) + (annotation.time or 0)
@@ -100,11 +102,11 @@ def annotations_on(name: str, annotations: Sequence[Annotation], image: Pages) -
                 if index is not None:
                     on &= stated.get(axis, 0) == index
         low, high = _box(annotation.outline)
-        beside = (low >= (field.width, field.height)).any() or (high <= 0).any()
+        beside = (low >= (series.width, series.height)).any() or (high <= 0).any()
         if beside or not on.any():
             raise InputError(
                 f"Object {annotation.number} of {name} lies outside {image.name}, which has {image.count:,} "
-                f"page(s) of {field.width:,} × {field.height:,} pixels; give the image that it was drawn on."
+                f"page(s) of {series.width:,} × {series.height:,} pixels; give the image it was drawn on."
             )
         for page in np.flatnonzero(on):
             pages[page].append(annotation)
@@ -126,18 +128,26 @@ def _from_qupath(name: str, content: bytes) -> list[Annotation]:
         kinds.append(str(properties.get("objectType") or properties.get("object_type") or feature.get("id")))
         measurements = properties.get("measurements")
         numbers.append(measurements.get(_NUMBER) if isinstance(measurements, dict) else None)
-    # Objects that rotrbm wrote keep their numbers. What was added or copied since is numbered after them.
-    taken = [number for number in numbers if isinstance(number, int | float) and 1 <= number < 2**32]
-    unused = set(map(int, taken))
-    highest = max(unused, default=0)
-    for position, number in enumerate(numbers if taken else ()):
-        if number in unused:
-            unused.remove(number)
-        else:
-            number = highest = highest + 1
-        shapes[position] = replace(shapes[position], number=int(number))
+    shapes = _with_numbers(shapes, numbers)
     detected = [bool(re.search("detection|cell|tile", kind, re.IGNORECASE)) for kind in kinds]
     return _without_regions(shapes, detected)
+
+
+def _with_numbers(shapes: list[Annotation], stated: list[Any]) -> list[Annotation]:
+    """Objects that rotrbm wrote keep their numbers. What was added or copied since is numbered after them."""
+    numbers = [int(n) if isinstance(n, int | float) and 1 <= n < 2**32 else 0 for n in stated]
+    highest = max(numbers, default=0)
+    if not highest:
+        return shapes
+    seen = set()
+    numbered = []
+    for shape, number in zip(shapes, numbers, strict=True):
+        if not number or (shape.z, shape.time, number) in seen:
+            highest += 1
+            number = highest
+        seen.add((shape.z, shape.time, number))
+        numbered.append(replace(shape, number=number))
+    return numbered
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
@@ -253,11 +263,17 @@ def write_geojson(
     small objects, or ``"annotation"`` for regions that can be edited.
     """
     with atomic_path(Path(path)) as temporary, temporary.open("wb") as stream:
-        stream.write(b'{"type":"FeatureCollection","features":[')
+        stream.write(_START)
         for position, annotation in enumerate(annotations):
             stream.write(b",\n" if position else b"\n")
             stream.write(orjson.dumps(_feature(annotation, colours, kind)))
         stream.write(b"\n]}\n")
+
+
+def is_own_geojson(path: Path) -> bool:
+    """Whether a file is as `write_geojson` left it. One that QuPath saved may hold a user's work."""
+    with path.open("rb") as stream:
+        return stream.read(len(_START)) == _START
 
 
 def _feature(annotation: Annotation, colours: Mapping[str, Sequence[int]], kind: str) -> dict[str, Any]:
@@ -267,7 +283,8 @@ def _feature(annotation: Annotation, colours: Mapping[str, Sequence[int]], kind:
         geometry = {"type": "Polygon", "coordinates": parts[0]}
     if annotation.z or annotation.time:
         geometry["plane"] = {"c": -1, "z": int(annotation.z or 0), "t": int(annotation.time or 0)}
-    properties: dict[str, Any] = {"objectType": kind, "measurements": {_NUMBER: int(annotation.number)}}
+    measurements = {**annotation.measurements, _NUMBER: int(annotation.number)}
+    properties: dict[str, Any] = {"objectType": kind, "measurements": measurements}
     if annotation.label:
         colour = [int(value) for value in colours[annotation.label]]
         properties["classification"] = {"name": str(annotation.label), "color": colour}

@@ -16,7 +16,9 @@ from .files import File, without_suffix
 Channels = int | str | Iterable[int | str]
 
 _DYES = "dapi|hoechst|e?[cgry]fp|fitc|tritc|cy[357]|mcherry|txred|brightfield|bf|dic|phase"
-_USUAL = re.compile(rf"(?<![a-z0-9])(w\d(?!\d)|ch\d\d?(?!\d)|(?:c\d\d?|{_DYES})(?![a-z0-9]))", re.IGNORECASE)
+_USUAL = re.compile(
+    rf"(?<![a-z0-9])(w\d(?!\d)|ch(?:annel)?\d\d?(?!\d)|(?:c\d\d?|{_DYES})(?![a-z0-9]))", re.IGNORECASE
+)
 _TILE = re.compile(r"(?<![a-z])r\d+[-_. ]c\d", re.IGNORECASE)
 _SEPARATORS = "-_. /"
 _MOST_HINTED = 8
@@ -87,22 +89,6 @@ def with_channels(name: str, field: Field, chosen: tuple[int | str, ...]) -> Fie
     if own:
         check(len(own))
     return replace(field, finish=choose, channel_names=tuple(own[n] for n in numbers) if own else None)
-
-
-def shared_names(
-    examples: Mapping[tuple[str, ...] | None, str], expected: tuple[str, ...] | None
-) -> tuple[str, ...] | None:
-    """The names that all files give. ``examples`` holds a file for each naming, in the files' order."""
-    namings = [(names, file) for names, file in examples.items() if names]
-    usual, owner = (expected, "the training images") if expected or not namings else namings[0]
-    for names, file in namings:
-        if usual and any(name in usual and usual.index(name) != at for at, name in enumerate(names)):
-            warn(
-                f"The channels of {file} are {some(names, 12)}, and those of {owner} are {some(usual, 12)}; "
-                f"to match them by name, pass {option('channels', ','.join(usual))}."
-            )
-            break
-    return next(iter(examples)) if len(examples) == 1 else None
 
 
 def _stem(file: File) -> str:

@@ -35,6 +35,9 @@ def _rings(inside: np.ndarray) -> list[np.ndarray]:
     """The closed rings of one connected patch: the outer one, then the holes, which run the other way."""
     from skimage.measure import find_contours
 
+    if inside.all():  # as most patches of a map of tiles are
+        height, width = inside.shape
+        return [np.array([(0, 0), (width, 0), (width, height), (0, height), (0, 0)], float)]
     rings = []
     for contour in find_contours(np.pad(inside, 1), 0.5, fully_connected="high"):
         # The contour runs through the middles of the pixels' edges, and steps diagonally round a corner.

@@ -79,7 +79,7 @@ def output_paths(ids: Iterable[str]) -> list[Path]:
     taken: dict[str, int] = {}
     paths = []
     for name in map(str, ids):
-        suffix = re.search(r"(#\d+)?(#(obj|pt)\d+)?$", name)
+        suffix = re.search(r"(#\d+)?(#(obj|pt|tile)\d+)?$", name)
         cut = suffix.start() if suffix else len(name)
         *folders, base = map(_safe, without_suffix(name[:cut]).split("/"))
         wanted = stem = "/".join([*folders, base + name[cut:].replace("#", "_")])

@@ -2,28 +2,37 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tifffile
 from PIL import Image, ImageOps
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from .._atomic import atomic_path, together
+from .._atomic import atomic_path, discard, together
 from .._checks import check_choice
 from .._errors import InputError
+from .._messages import option
 from .._progress import progress
 from ..analysis.exploring.pictures import field_picture
+from ..formats import Annotation, is_own_geojson, outlines, write_geojson
 from ..images import ImageSet
 from ..images.fields import FieldObjects, check_not_read, read_fields
-from ..images.joining import TableLike, read_column
+from ..images.joining import TableLike, read_and_join
 from ..io import TableWriter, output_paths
+from ..tables import Join, find_column
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
 
 # In pixels of the picture.
-_SMALLEST_SIDE, _LARGEST_SIDE, _OUTLINE = 700, 2400, 2
+_SMALLEST_SIDE = 700
+_LARGEST_SIDE = 2400
+_OUTLINE = 2
 _OPACITY = 0.45
 _LONGEST_LEGEND = 30
+_SOFTWARE = "rotrbm overlay"  # in the label images, so that a later run knows what it may remove
 
 
 def write_overlays(
@@ -35,17 +44,18 @@ def write_overlays(
     kind: str = "auto",
     verbose: bool = False,
 ) -> list[Path]:
-    """Paint a column of a table onto each field, as a picture and as a label image for Fiji or napari.
+    """Paint a column of a table onto each field, as a picture, a label image, and outlines for QuPath.
 
     Parameters
     ----------
     folder : path-like
-        It gets ``FIELD.png`` and ``FIELD_labels.tif`` for each field, and ``key.csv``, which says what value
-        each number of the label images stands for. All are replaced together.
+        It gets ``FIELD.png`` and ``FIELD_labels.tif`` for each field, ``FILE.geojson`` for each file, and
+        ``key.csv``, which says what value each number of the label images stands for. All are replaced
+        together, and what an earlier overlay wrote for other fields is removed.
     table : path-like, or dict of str to array
         A CSV or Parquet file, or columns, with an ``id`` for each row.
     images : the result of ``open_images`` or ``read_images``
-        Cut out by ``masks`` or ``points``. One field is read at a time.
+        Cut out by ``masks``, ``find``, ``points`` or ``tiles``. One field is read at a time.
     column : str
     kind : {"auto", "categories", "numbers"}, default="auto"
         By default, text and whole numbers that span less than 50 are categories, and the rest get a scale.
@@ -63,65 +73,208 @@ def write_overlays(
     """
     check_choice("kind", kind, ("auto", "categories", "numbers"))
     if not isinstance(images, ImageSet) or not images.cutouts:
-        raise InputError(
-            "An overlay paints the objects of fields; give masks (--masks) or points (--points)."
-        )
-    colouring = colouring_of(read_column(table, column, images), column, kind)
-    if len(bare := images.ids[colouring.numbers == 0]):
+        ways = ", ".join(map(option, ("masks", "find", "points")))
+        raise InputError(f"An overlay paints the parts of fields; give {ways} or {option('tiles')}.")
+    colouring = _colouring(table, images, column, kind)
+    folder = Path(folder)
+    fields = images.reader.catalog.fields()
+    names = images.obs["field"].unique().tolist()
+    pictures = {name: folder / path for name, path in zip(names, output_paths(names), strict=True)}
+    drawings = _geojson_paths(folder, fields)
+    planes = _planes(fields, drawings)
+    key = folder / "key.csv"
+    check_not_read([key, *pictures.values(), *map(_labels_path, pictures.values())], images)
+    for path in set(drawings.values()):
+        if path.exists() and not is_own_geojson(path):
+            raise InputError(
+                f"{path} holds outlines that rotrbm did not write; move it, or give another output."
+            )
+
+    # QuPath lets the user edit annotations, and is quick with very many detections.
+    as_regions = images.cutouts == "tiles" and colouring.ends is None
+    colours = dict(zip(map(str, colouring.values.tolist()), colouring.colours[1:].tolist(), strict=True))
+    with together(), progress("Painting fields", len(names), verbose) as advance:
+        discard(_earlier_outputs(folder))
+        with TableWriter(key) as writer:
+            writer.write(colouring.key())
+        for path in set(drawings.values()) - {drawings[name] for name in names}:
+            write_geojson(path, [], colours)
+        for path, group in groupby(read_fields(images, np.arange(len(images))), lambda f: drawings[f.name]):
+            annotations: list[Annotation] = []
+            for field in group:
+                objects, step = _objects(field, images.cutouts)
+                _paint(pictures[field.name], field, images, objects, step, column, colouring)
+                plane = planes[field.name]
+                annotations += _annotations(field, objects, step, column, colouring, as_regions, plane)
+                advance()
+            write_geojson(path, annotations, colours, "annotation" if as_regions else "detection")
+    return list(pictures.values())
+
+
+def _colouring(table: TableLike, images: ImageSet, column: str, kind: str) -> Colouring:
+    joined = read_and_join(images, table, [column])
+    cells = joined.column(find_column(joined.table, column)).to_numpy(str)
+    if images.cutouts == "tiles":
+        _check_grid(joined, images)
+    joined.warn_of(joined.strangers)
+    colouring = colouring_of(cells, column, kind)
+    bare = images.ids[colouring.numbers == 0]
+    if len(bare):
         warnings.warn(
             f"{len(bare):,} of the {len(images):,} objects have no {column} in the table, such as {bare[0]}. "
             "They are outlined in grey, and are 0 in the label images.",
-            stacklevel=2,
+            stacklevel=3,
         )
-    names = images.obs["field"].unique().tolist()
-    pictures = {name: Path(folder) / path for name, path in zip(names, output_paths(names), strict=True)}
-    key = Path(folder) / "key.csv"
-    check_not_read([key, *pictures.values(), *map(_labels_path, pictures.values())], images)
-    with together(), progress("Painting fields", len(names), verbose) as advance:
-        with TableWriter(key) as writer:
-            writer.write(colouring.key())
-        for field in read_fields(images, np.arange(len(images))):
-            objects, numbers = _objects(field), np.append(0, colouring.numbers[field.rows])
-            depth = np.uint16 if len(colouring.values) < 2**16 else np.uint32
-            with atomic_path(_labels_path(pictures[field.name])) as temporary:
-                tifffile.imwrite(temporary, numbers.astype(depth)[objects], compression="zlib", metadata=None)
-            painted = _painted(field, images, objects, colouring.colours[numbers], numbers > 0)
-            _save(pictures[field.name], painted, field.name, column, colouring)
-            advance()
-    return list(pictures.values())
+    return colouring
+
+
+def _check_grid(joined: Join, images: ImageSet) -> None:
+    """Any grid has a seventh tile, so ids alone would let the values of one be painted on another."""
+    sides = images.reader.catalog.sides[images.catalog_rows(slice(None))]
+    moved = np.zeros(len(images), bool)
+    for axis in {"x", "y"} & set(joined.table):
+        stated = pd.to_numeric(joined.column(axis).str.replace(",", "."), errors="coerce").to_numpy(float)
+        moved |= np.abs(stated - images.obs[axis].to_numpy()) > sides / 2
+    # Without positions, another grid shows in tiles that the table lacks and rows that match no tile.
+    if moved.any() or (len(joined.strangers) and not joined.matched.all()):
+        raise InputError(
+            "The table's tiles lie elsewhere than these; give the model that made the table before the "
+            f"images, with the same {option('tiles')}."
+        )
 
 
 def _labels_path(picture: Path) -> Path:
     return picture.with_name(f"{picture.stem}_labels.tif")
 
 
-def _objects(field: FieldObjects) -> np.ndarray:
-    """The field's labels. A point has no outline, and gets a disc half as wide as its box."""
+def _geojson_paths(folder: Path, fields: pd.DataFrame) -> dict[str, Path]:
+    """Where each field's outlines go. QuPath opens a stack as one image, and each position as another."""
+    places = fields.filter(["file", "well", "site"]).astype(str)
+    first = places.groupby(list(places), sort=False).cumcount() == 0
+    position = first.groupby(places["file"]).cumsum()
+    several = position.groupby(places["file"]).transform("max") > 1
+    names = places["file"].where(~several, places["file"] + "#" + (position - 1).astype(str))
+    paths = dict(zip(names.unique(), output_paths(names.unique()), strict=True))
+    return {field: folder / paths[name].with_suffix(".geojson") for field, name in names.items()}
+
+
+def _planes(fields: pd.DataFrame, drawings: dict[str, Path]) -> dict[str, tuple[int, int]]:
+    """Each field's depth and time. The pages of a plain stack count as depth."""
+    stated = fields.reindex(columns=["z", "time", "page"]).astype(float)
+    first_page = stated["page"].groupby([drawings[name] for name in fields.index]).transform("min")
+    plain = stated[["z", "time"]].isna().all(axis=1)
+    stated.loc[plain, "z"] = (stated["page"] - first_page)[plain]
+    stated = stated.fillna(0).astype(int)
+    return dict(zip(fields.index, zip(stated["z"], stated["time"], strict=True), strict=True))
+
+
+def _earlier_outputs(folder: Path) -> Iterator[Path]:
+    """What an overlay wrote here before, known by its content. A subfolder with a key is another's."""
+    if not (folder / "key.csv").exists():
+        return
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not Path(parent, name, "key.csv").exists()]
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            if path.suffix == ".geojson" and is_own_geojson(path):
+                yield path
+            elif path.name.endswith("_labels.tif") and _is_own_label_image(path):
+                yield path
+                yield path.with_name(path.name.removesuffix("_labels.tif") + ".png")
+
+
+def _is_own_label_image(path: Path) -> bool:
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            return tiff.pages.first.software == _SOFTWARE
+    except (tifffile.TiffFileError, IndexError):
+        return False
+
+
+def _objects(field: FieldObjects, cutouts: str | None) -> tuple[np.ndarray, int]:
+    """The field's objects as a label image, from 1, and the side of its pixel in the field's pixels."""
     from skimage.draw import disk
 
     if field.labels is not None:
-        return field.labels
+        return field.labels, 1
+    if cutouts == "tiles":  # a slide's own size would not fit in memory
+        step = int(field.boxes[0, 2])
+        grid = np.zeros((field.shape[0] // step, field.shape[1] // step), np.int32)
+        grid[tuple(field.boxes[:, :2].T // step)] = np.arange(1, len(field.boxes) + 1)
+        return grid, step
+    # A point has no outline, and gets a disc half as wide as its box.
     labels = np.zeros(field.shape, np.int32)
     for number, (top, left, side, _) in enumerate(field.boxes.tolist(), 1):
         centre = top + (side - 1) / 2, left + (side - 1) / 2
         labels[disk(centre, max(side / 4, 1), shape=field.shape)] = number
-    return labels
+    return labels, 1
 
 
-def _painted(
-    field: FieldObjects, images: ImageSet, objects: np.ndarray, colours: np.ndarray, filled: np.ndarray
-) -> np.ndarray:
-    """The field in grey, with each object tinted if it is ``filled``, and outlined."""
+def _annotations(
+    field: FieldObjects,
+    objects: np.ndarray,
+    step: int,
+    column: str,
+    colouring: Colouring,
+    as_regions: bool,
+    plane: tuple[int, int],
+) -> Iterator[Annotation]:
+    """An outline for each object, or with ``as_regions`` one for all the tiles of each value."""
+    values = [None, *colouring.values.tolist()]
+    numbers = colouring.numbers[field.rows]
+    if as_regions:
+        regions = np.append(0, numbers + 1)[objects]  # tiles with no value make a region too
+        for number, outline in outlines(regions, step).items():
+            yield Annotation(number, outline, "" if number == 1 else str(values[number - 1]), *plane)
+        return
+    for rank, outline in outlines(objects, step).items():
+        number = int(field.numbers[rank - 1])
+        value = values[numbers[rank - 1]]
+        if value is None:
+            yield Annotation(number, outline, "", *plane)
+        elif colouring.ends is None:
+            yield Annotation(number, outline, str(value), *plane)
+        else:
+            yield Annotation(number, outline, "", *plane, measurements={column: value})
+
+
+def _paint(
+    path: Path,
+    field: FieldObjects,
+    images: ImageSet,
+    objects: np.ndarray,
+    step: int,
+    column: str,
+    colouring: Colouring,
+) -> None:
+    """Write the label image, and the field in grey with each object that has a value tinted."""
+    numbers = np.append(0, colouring.numbers[field.rows])
+    depth = np.uint16 if len(colouring.values) < 2**16 else np.uint32
+    with atomic_path(_labels_path(path)) as temporary:
+        tifffile.imwrite(
+            temporary, numbers.astype(depth)[objects], compression="zlib", metadata=None, software=_SOFTWARE
+        )
+
     side = int(np.clip(max(field.shape), _SMALLEST_SIDE, _LARGEST_SIDE))
     channels = field_picture(field, images.reader.settings, side)
     grey = ImageOps.autocontrast(Image.fromarray(channels.mean(axis=2).astype(np.uint8)))
-    objects = np.asarray(Image.fromarray(field.upright(objects)).resize(grey.size, Image.Resampling.NEAREST))
-    reach = 2 * _OUTLINE + 1
-    outline = (objects > 0) & (maximum_filter(objects, reach) != minimum_filter(objects, reach))
-    opacity = Image.fromarray(
-        np.where(outline, 255, (round(255 * _OPACITY) * filled)[objects]).astype(np.uint8)
+    # Under each pixel of the picture, as the field is stored. The strips past the last tiles are in none.
+    stored_shape = grey.size if field.image.orientation > 4 else grey.size[::-1]
+    rows, columns = (
+        ((np.arange(shown) + 0.5) * length / shown).astype(int) // step
+        for shown, length in zip(stored_shape, field.shape, strict=True)
     )
-    return np.asarray(Image.composite(Image.fromarray(colours[objects]), grey.convert("RGB"), opacity))
+    shown = field.upright(np.pad(objects, (0, 1))[np.ix_(rows, columns)])
+    outlined = shown
+    if images.cutouts == "tiles":  # which fill regions, and would vanish under outlines of their own
+        outlined = (shown > 0) & (numbers[shown] == 0)
+    reach = 2 * _OUTLINE + 1
+    outline = (outlined > 0) & (maximum_filter(outlined, reach) != minimum_filter(outlined, reach))
+    tint = np.where(numbers > 0, round(255 * _OPACITY), 0).astype(np.uint8)
+    opacity = Image.fromarray(np.where(outline, np.uint8(255), tint[shown]))
+    painted = Image.composite(
+        Image.fromarray(colouring.colours[numbers][shown]), grey.convert("RGB"), opacity
+    )
+    _save(path, np.asarray(painted), field.name, column, colouring)
 
 
 def _save(path: Path, painted: np.ndarray, title: str, column: str, colouring: Colouring) -> None:
@@ -141,10 +294,13 @@ def _save(path: Path, painted: np.ndarray, title: str, column: str, colouring: C
         if colouring.ends is None:
             names = [*map(str, colouring.values[:_LONGEST_LEGEND].tolist())]
             handles = [Patch(color=tuple(colour / 255)) for colour in colouring.colours[1 : 1 + len(names)]]
-            if more := len(colouring.values) - len(names):
-                names, handles = [*names, f"and {more:,} more in key.csv"], [*handles, Patch(visible=False)]
+            more = len(colouring.values) - len(names)
+            if more:
+                names.append(f"and {more:,} more in key.csv")
+                handles.append(Patch(visible=False))
             if colouring.counts[0]:
-                names, handles = [*names, "no value"], [*handles, Patch(fill=False, edgecolor="grey")]
+                names.append("no value")
+                handles.append(Patch(fill=False, edgecolor="grey"))
             # Matplotlib would leave out a name that starts with an underscore.
             names = [f" {name}" for name in names]
             ax.legend(handles, names, title=column, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

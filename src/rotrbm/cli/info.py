@@ -1,0 +1,96 @@
+"""``rotrbm info``."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .._errors import InputError, MissingExtraError
+from .._messages import counted, some
+from ._console import printable
+from ._options import ImagesPath, Reading
+
+if TYPE_CHECKING:
+    from ..images.inventory import Inventory
+
+#: The options whose effect shows in a file's header. Any other needs the pixels.
+_FROM_HEADERS = {"axes", "key", "channels", "channel_files", "project"}
+_SHOWN = 12
+
+
+def info(
+    images: ImagesPath,
+    reading: Reading,
+    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+) -> None:
+    """Say what rotrbm sees: axes, channels, depth, pixel size and wells, and what it leaves out and why.
+
+    It reads only headers. With an option such as --masks or --tiles, it reads the pixels too, to count.
+    """
+    from ..images import open_images
+    from ..images.inventory import take_inventory
+    from ..images.settings import Options
+
+    given = {name: value for name, value in asdict(reading).items() if value is not None}
+    found = take_inventory(images, Options(**given), verbose=True)
+    outcome = []
+    if given.keys() - _FROM_HEADERS:
+        try:
+            opened = open_images(images, verbose=True, **given)
+            outcome = [
+                "",
+                f"These options give {counted(len(opened), 'image')}.",
+                opened.reader.settings.describe(),
+            ]
+        except (InputError, MissingExtraError) as error:
+            found.problems = list(dict.fromkeys([*found.problems, str(error)]))
+    n_files = len({series["file"] for series in found.series})
+    n_images = sum(series["count"] for series in found.series)
+    limit = None if everything else _SHOWN
+    print(printable(f"{images}: {counted(n_images, 'image')} in {counted(n_files, 'file')}"))
+    for line in [*_contents(found, limit), *_omissions(found, limit), *outcome]:
+        print(printable(line))
+
+
+def _contents(found: "Inventory", limit: int | None) -> Iterator[str]:
+    if not found.series:
+        return
+    kinds = found.kinds()
+    shown = kinds.head(limit or len(kinds)).astype(str)
+    widths = [max(map(len, [name, *shown[name]])) for name in shown]
+    yield ""
+    for cells in [list(shown), *shown.to_numpy().tolist()]:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
+    yield from _rest(len(kinds) - len(shown))
+    places = found.places()
+    wells = places[places["well"] != ""].drop_duplicates()
+    yield ""
+    if wells.empty:
+        yield "Wells: none are stated in the files or their names."
+        return
+    names = sorted(set(wells["well"]), key=lambda well: (len(well), well))
+    span = " to ".join(dict.fromkeys([names[0], names[-1]]))
+    yield f"Wells: {len(wells):,} ({span}), on {counted(wells['plate'].nunique(), 'plate')}."
+    without = places.index[places["well"] == ""].unique().tolist()
+    if without:
+        yield f"No well is known for {some(without, 3 if limit else len(without))}."
+
+
+def _omissions(found: "Inventory", limit: int | None) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in found.left_out:
+        by_reason.setdefault(reason, []).append(name)
+    if by_reason:
+        yield from ("", "Left out:")
+    for reason, names in list(by_reason.items())[:limit]:
+        yield f"  Because {reason}: {some(names, 3 if limit else len(names))}"
+    yield from _rest(len(by_reason) - (limit or len(by_reason)))
+    if found.problems:
+        yield from ("", "A command would stop at:")
+    yield from (f"  {problem}" for problem in found.problems[:limit])
+    yield from _rest(len(found.problems) - (limit or len(found.problems)))
+
+
+def _rest(count: int) -> list[str]:
+    return [f"  ... and {count:,} more, which --all shows."] if count > 0 else []
