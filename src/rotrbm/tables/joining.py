@@ -34,7 +34,7 @@ _FOLDER_HEADINGS = ("folder", "directory", "dir")
 #: The headings under which a bare number names an image, the surest first.
 _NUMBER_HEADINGS = (*IMAGE_HEADINGS, "page", *OBJECT_HEADINGS, "index", "field")
 _ID = re.compile(
-    r"(?P<name>.*?)(?P<suffix>(#(?P<page>\d{1,15}))?(#(obj|pt)(?P<object>\d{1,15}))?)", re.DOTALL
+    r"(?P<name>.*?)(?P<suffix>(#(?P<page>\d{1,15}))?(#(obj|pt|tile)(?P<object>\d{1,15}))?)", re.DOTALL
 )
 _WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")
 _TRIAL_CELLS = 2000
