@@ -112,5 +112,5 @@ def test_the_slide_tutorial(follow):
     third = 0.65 * 1024 * 768 * 0.5**2 / 3
     assert row["area_unit"] == "µm²"
     for tissue in ("tumour", "stroma", "fat"):
-        assert float(row[f"area_{tissue}"]) == pytest.approx(third, rel=0.3)
+        assert float(row[f"area_{tissue}"]) == pytest.approx(third, rel=0.2)
     assert Path("map/d.ome.png").exists() and Path("map/d.ome.geojson").exists()

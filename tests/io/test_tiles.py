@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from rotrbm import InputError
+from rotrbm.analysis.counting.prediction import tile_areas
 from rotrbm.formats import Annotation, Pages, limits, write_geojson
 from rotrbm.io import open_images, read_images
 
@@ -56,6 +57,22 @@ def test_empty_glass_and_background_are_skipped(save, level):
         5,
         *range(7, 13),
     ]
+
+
+def test_a_tile_that_is_mostly_the_glass_outside_counts_only_its_tissue(save):
+    pixels = np.full((48, 80), 240, np.uint8)
+    pixels[:, 28:] = np.random.default_rng(0).integers(50, 150, (48, 52))
+    pixels[16:32, 20:28] = 100  # three quarters of this tile are tissue
+    pixels[17:31, 49:63] = 240  # a fat cell, which is not at the rim
+    tiles = open_images(save("a.png", pixels), tiles=16)
+    kinds = np.where(tiles.obs["x"] < 32, np.array("rim", object), None)
+    areas = tile_areas(tiles, kinds, np.array(["rim"]), np.array(["empty.png", "a.png"]))
+    assert len(tiles) == 12
+    assert {name: column.tolist() for name, column in areas.items()} == {
+        "area_rim": [0, 64 + 256 + 64],
+        "area_unfamiliar": [0, 9 * 256],
+        "area_unit": ["px²"] * 2,
+    }
 
 
 def test_a_slide_is_read_at_the_models_pixel_size_from_the_level_that_has_it(tmp_path, monkeypatch):

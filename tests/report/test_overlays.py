@@ -175,8 +175,14 @@ def test_tiles_are_painted_as_regions_and_come_back_from_the_geojson(slide, tmp_
 @pytest.mark.parametrize(("side", "columns"), [(30, ["x", "y"]), (10, [])])
 def test_the_values_of_another_grid_are_refused(slide, tmp_path, side, columns):
     table = open_images(slide, tiles=side).obs[columns].assign(kind="a").reset_index()
-    with pytest.raises(InputError, match="tiles lie elsewhere"):
+    with pytest.raises(InputError, match="If a model cut the table's tiles"):
         write_overlays(tmp_path / "out", table, open_images(slide, tiles=20), "kind")
+
+
+def test_an_unfamiliar_image_is_painted_in_no_class(stack, tmp_path):
+    table = {"id": IDS, "predicted": ["a", "b", "b"], "unfamiliar": [False, True, False]}
+    write_overlays(tmp_path / "out", table, stack, "predicted")
+    assert painted(tmp_path / "out") == ["a", None, "b"]
 
 
 def test_a_second_overlay_removes_the_first_and_nothing_of_the_users(stack, slide, tmp_path):

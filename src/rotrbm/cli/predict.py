@@ -32,8 +32,11 @@ def predict(
     device: Device = None,
 ) -> None:
     """Give each image a class with its probability, and mark those that are unlike the training images."""
+    import numpy as np
+
     from .._atomic import together
     from ..analysis import Counts, Drift, classify
+    from ..analysis.counting.prediction import tile_areas
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import announce, check_table, write_table
@@ -46,15 +49,22 @@ def predict(
         raise InputError(f"--output and --counts cannot both be {output}.")
     tally = Counts(model.classes_, job.stack.fields.index if job.stack.cutouts else ())
     drift = Drift()
+    tiled = job.stack.cutouts == "tiles"
+    kinds = []
     with together():
         with TableWriter(output) as writer:
             for rows in job.stack.walk(label="Classifying", verbose=True):
                 table = classify(model, job.stack, rows, drift=drift)
                 writer.write(table)
                 tally.add(table)
+                if tiled:
+                    kinds.append(np.where(table["unfamiliar"], np.array(None), table["predicted"]))
         announce(f"Wrote {output}: {counted(writer.rows, 'row')}.")
         if counts is not None:
-            write_table(counts, tally.table())
+            totals = tally.table()
+            if tiled:
+                totals |= tile_areas(job.stack, np.concatenate(kinds), model.classes_, totals["group"])
+            write_table(counts, totals)
     if n_unfamiliar := int(tally.table()["unfamiliar"].sum()):
         say(f"Unfamiliar, and so counted in no class: {counted(n_unfamiliar, 'image')}.")
     if drift.found:

@@ -13,7 +13,7 @@ _SLIDES = ("annotated/a", "annotated/b", "annotated/c", "new/d")
 _TISSUES = {"tumour": (200, 0, 0), "stroma": (150, 200, 150), "fat": (255, 200, 0)}  # with QuPath's colours
 _SHAPE = (768, 1024)
 _MICRONS = 0.5
-_COARSE = 16  # the tissues are laid out on a grid of this many pixels
+_COARSE = 4  # the tissues are laid out on a grid of this many pixels
 _GLASS = np.array([242, 241, 243])
 # The optical densities of the two stains in red, green and blue.
 _HAEMATOXYLIN = np.array([0.65, 0.70, 0.29])
@@ -38,11 +38,8 @@ def write_sample_slides(folder: Path, seed: int = 0) -> None:
             file.write(pixels, tile=(256, 256), subifds=1, metadata=metadata)
             file.write(half, tile=(256, 256), subfiletype=1)
         if name.startswith("annotated"):
-            # As a person would, outline only what is clearly one tissue.
-            clear = layout * (ndimage.minimum_filter(layout, 3) == ndimage.maximum_filter(layout, 3))
-            drawn = [
-                Annotation(n, parts, list(_TISSUES)[n - 1]) for n, parts in outlines(clear, _COARSE).items()
-            ]
+            regions = outlines(layout, _COARSE)
+            drawn = [Annotation(number, regions[number], name) for number, name in enumerate(_TISSUES, 1)]
             write_geojson(folder / f"{name}.geojson", drawn, _TISSUES, "annotation")
 
 
@@ -58,9 +55,9 @@ def _layout(rng: np.random.Generator) -> np.ndarray:
     """An oval section on glass (0), with a third of each tissue (1 to 3)."""
     shape = (_SHAPE[0] // _COARSE, _SHAPE[1] // _COARSE)
     y, x = np.meshgrid(*(np.linspace(-1, 1, length) for length in shape), indexing="ij")
-    section = np.hypot(x, y) + 0.05 * _noise(rng, shape, 4) < 0.92
+    section = np.hypot(x, y) + 0.05 * _noise(rng, shape, 16) < 0.92
     angle = rng.uniform(0, 2 * np.pi)
-    depth = x * np.cos(angle) + y * np.sin(angle) + 0.15 * _noise(rng, shape, 6)
+    depth = x * np.cos(angle) + y * np.sin(angle) + 0.15 * _noise(rng, shape, 24)
     return section * (1 + np.digitize(depth, np.quantile(depth[section], [1 / 3, 2 / 3])))
 
 

@@ -14,8 +14,10 @@ from .masks import Annotations
 
 _READ_PIXELS = 2**21  # neighbouring tiles are read as one region of at most this size
 _PROBE_SIDE = 16  # a tile is judged empty or not from this many samples a side
+_NEAR_GLASS = 0.02  # a sample is glass within this share of the glass's level
 # An empty tile is flat, and is as light as glass or as dark as the background of fluorescence. All three are
-# shares of the page's brightest tile. Fat, the palest tissue, varies by more than this.
+# shares of the page's brightest tile. Fat, the palest tissue, varies by more than this, unless a tile lies
+# wholly inside one of its cells.
 _FLAT = 0.006
 _GLASS = 0.85
 _DARK = 0.05
@@ -27,6 +29,8 @@ class Tiles(Objects):
 
     #: For each page, the level of its pyramid to read, and that level's pixel in full-size pixels.
     levels: dict[int, tuple[int, float]] = field(default_factory=dict)
+    #: The share of each tile that counts as area. It is under 1 only for mostly glass, at the tissue's rim.
+    cover: np.ndarray | float = 1.0
 
     def downsample(self, page: int) -> float:
         return self.levels[page][1]
@@ -74,17 +78,21 @@ class Tiler:
                 side = max(1, round(self._side * self._pixel_size / sizes[page]))
             levels[page] = _coarsest_level(pages, page, side / self._side)
             grid = _grid(image, pages, page, side)
+            cover = np.ones(len(grid))
             if drawn is None:
-                kept = _shows_something(grid, pages, page)
+                cover = _cover(grid, pages, page)
+                kept = cover > 0
             else:
                 inside = _annotation_of(grid, drawn[page], pages.levels(page)[0], side)
                 kept = inside > 0
                 labels = {annotation.number: annotation.label for annotation in drawn[page]}
                 names += [labels[number] for number in inside[kept].tolist()]
-            parts.append((grid.pages[kept], grid.numbers[kept], grid.centres[kept], grid.windows[kept]))
-        in_page, numbers, centres, windows = map(np.concatenate, zip(*parts, strict=True))
+            parts.append(
+                [column[kept] for column in (grid.pages, grid.numbers, grid.centres, grid.windows, cover)]
+            )
+        in_page, numbers, centres, windows, cover = map(np.concatenate, zip(*parts, strict=True))
         labelled = None if drawn is None else np.array(names, str)
-        return Tiles("tile", in_page, numbers, centres, windows, names=labelled, levels=levels)
+        return Tiles("tile", in_page, numbers, centres, windows, names=labelled, levels=levels, cover=cover)
 
 
 def _grid(image: File, pages: Pages, page: int, side: int) -> Tiles:
@@ -111,8 +119,8 @@ def _coarsest_level(pages: Pages, page: int, downsample: float) -> tuple[int, fl
     return int(level), float(factors[level])
 
 
-def _shows_something(grid: Tiles, pages: Pages, page: int) -> np.ndarray:
-    """For each tile, whether it is more than empty glass or background."""
+def _cover(grid: Tiles, pages: Pages, page: int) -> np.ndarray:
+    """For each tile, 0 if it is empty glass or background, and otherwise the share that counts as area."""
     probe = replace(grid, levels={page: _coarsest_level(pages, page, grid.windows[0, 2] / _PROBE_SIDE)})
     means = []
     deviations = []
@@ -126,7 +134,36 @@ def _shows_something(grid: Tiles, pages: Pages, page: int) -> np.ndarray:
     flat = np.all(np.concatenate(deviations) <= _FLAT * brightest, axis=1)
     glass = np.all(mean >= _GLASS * brightest, axis=1)
     dark = np.all(mean - mean.min(axis=0) <= _DARK * brightest, axis=1)
-    return ~(flat & (glass | dark))
+    cover = np.where(flat & (glass | dark), 0.0, 1.0)
+    if (flat & glass).any():
+        shape = np.array(pages.levels(page)[0]) // grid.windows[0, 2]
+        level = np.median(mean[flat & glass], axis=0)
+        for rows, shares in _glass_at_rim(probe, pages, (flat & glass).reshape(shape), level):
+            # A sliver of any tissue on glass looks like fat, and whole tiles of it would add up.
+            cover[rows] *= np.where(shares > 0.5, np.maximum(1 - shares, 1 / _PROBE_SIDE**2), 1)
+    return cover
+
+
+def _glass_at_rim(
+    probe: Tiles, pages: Pages, empty: np.ndarray, level: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of the tiles beside ``empty`` ones, and the share of each that the glass reaches into."""
+    from scipy.ndimage import binary_propagation, generate_binary_structure
+
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(empty, 1), (3, 3)).reshape(-1, 3, 3)
+    rim = np.flatnonzero(around.any(axis=(1, 2)) & ~empty.ravel())
+    within_a_tile = generate_binary_structure(2, 1)[None]
+    for batch in probe.cut(pages, rim) if len(rim) else ():
+        samples = _block_means(colours(batch))
+        rows = rim[: len(samples)]
+        rim = rim[len(samples) :]
+        # Each tile gets a frame of one sample, which is glass where its neighbour is.
+        widths = [1, samples.shape[1], 1]
+        outside = around[rows].repeat(widths, axis=1).repeat(widths, axis=2)
+        like_glass = outside.copy()
+        like_glass[:, 1:-1, 1:-1] = np.all(np.abs(samples - level) <= _NEAR_GLASS * level, axis=3)
+        reached = binary_propagation(outside, within_a_tile, like_glass)
+        yield rows, reached[:, 1:-1, 1:-1].mean(axis=(1, 2))
 
 
 def _block_means(tiles: np.ndarray) -> np.ndarray:

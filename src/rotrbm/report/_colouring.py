@@ -24,6 +24,8 @@ class Colouring:
     colours: np.ndarray  # uint8, of each number
     #: For a scale, the values at its two ends. Categories have none.
     ends: tuple[float, float] | None
+    #: What the legend calls the number 0.
+    absence: str = "no value"
 
     @property
     def counts(self) -> np.ndarray:

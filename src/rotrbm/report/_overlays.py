@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from ..images import ImageSet
 from ..images.fields import FieldObjects, check_not_read, read_fields
 from ..images.joining import TableLike, read_and_join
 from ..io import TableWriter, output_paths
-from ..tables import Join, find_column
+from ..tables import find_column
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
 
 # In pixels of the picture.
@@ -112,35 +113,31 @@ def write_overlays(
 
 
 def _colouring(table: TableLike, images: ImageSet, column: str, kind: str) -> Colouring:
-    joined = read_and_join(images, table, [column])
-    cells = joined.column(find_column(joined.table, column)).to_numpy(str)
-    if images.cutouts == "tiles":
-        _check_grid(joined, images)
+    try:
+        joined = read_and_join(images, table, [column])
+    except InputError as error:
+        if images.cutouts != "tiles":
+            raise
+        raise InputError(f"{error} If a model cut the table's tiles, give it before the images.") from error
+    heading = find_column(joined.table, column)
+    cells = joined.column(heading).to_numpy(str)
     joined.warn_of(joined.strangers)
-    colouring = colouring_of(cells, column, kind)
-    bare = images.ids[colouring.numbers == 0]
+    unfamiliar = np.zeros(len(cells), bool)
+    if heading == "predicted" and "unfamiliar" in joined.table:  # they are counted in no class either
+        unfamiliar = joined.column("unfamiliar").str.lower().eq("true").to_numpy(bool)
+    bare = images.ids[(cells == "") & ~unfamiliar]
+    if unfamiliar.all():
+        raise InputError(
+            "Every image of the table is unfamiliar, so none has a class; paint outlier instead."
+        )
+    colouring = colouring_of(np.where(unfamiliar, "", cells), column, kind)
     if len(bare):
         warnings.warn(
             f"{len(bare):,} of the {len(images):,} objects have no {column} in the table, such as {bare[0]}. "
             "They are outlined in grey, and are 0 in the label images.",
             stacklevel=3,
         )
-    return colouring
-
-
-def _check_grid(joined: Join, images: ImageSet) -> None:
-    """Any grid has a seventh tile, so ids alone would let the values of one be painted on another."""
-    sides = images.reader.catalog.sides[images.catalog_rows(slice(None))]
-    moved = np.zeros(len(images), bool)
-    for axis in {"x", "y"} & set(joined.table):
-        stated = pd.to_numeric(joined.column(axis).str.replace(",", "."), errors="coerce").to_numpy(float)
-        moved |= np.abs(stated - images.obs[axis].to_numpy()) > sides / 2
-    # Without positions, another grid shows in tiles that the table lacks and rows that match no tile.
-    if moved.any() or (len(joined.strangers) and not joined.matched.all()):
-        raise InputError(
-            "The table's tiles lie elsewhere than these; give the model that made the table before the "
-            f"images, with the same {option('tiles')}."
-        )
+    return replace(colouring, absence="unfamiliar") if unfamiliar.any() and not len(bare) else colouring
 
 
 def _labels_path(picture: Path) -> Path:
@@ -299,7 +296,7 @@ def _save(path: Path, painted: np.ndarray, title: str, column: str, colouring: C
                 names.append(f"and {more:,} more in key.csv")
                 handles.append(Patch(visible=False))
             if colouring.counts[0]:
-                names.append("no value")
+                names.append(colouring.absence)
                 handles.append(Patch(fill=False, edgecolor="grey"))
             # Matplotlib would leave out a name that starts with an underscore.
             names = [f" {name}" for name in names]

@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from ...classifier import Assessment
 from ...estimators import ImagesLike, InvariantClassifier, predictor_of, reference_of
 from ...images import ImageSet, Rows, as_image_set
+from ...images.fields import calibration_of
+from ...objects.tiles import Tiles
 from ..encoding import encode
 from ..exploring.outliers import outlier_scores
 
@@ -40,7 +43,8 @@ def classify(
     -------
     dict of str to ndarray
         ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class,
-        ``unfamiliar``, and for cut-outs their ``field``. ``outlier`` is about 1 for a typical training image,
+        ``unfamiliar``, for cut-outs their ``field``, and for tiles their ``x`` and ``y``.
+        ``outlier`` is about 1 for a typical training image,
         and more for one that is unlike all labelled images, or unlike all training images. An image of one
         tone is unfamiliar and has no class: its ``predicted`` is "" or -1, and its probabilities are 0.
     """
@@ -71,6 +75,8 @@ def _classify(
     table["unfamiliar"] = found.unfamiliar | blank
     if "field" in images.obs:
         table["field"] = images.obs["field"].to_numpy(str)
+    if images.cutouts == "tiles":
+        table |= {axis: images.obs[axis].to_numpy() for axis in ("x", "y")}
     return table
 
 
@@ -166,3 +172,23 @@ class Counts:
             title: np.array([self._counts[group, kind] for group in groups]) for title, kind in kinds.items()
         }
         return {"group": np.array(groups), "total": np.sum(list(columns.values()), axis=0)} | columns
+
+
+def tile_areas(
+    tiles: ImageSet, predicted: np.ndarray, classes: np.ndarray, fields: np.ndarray
+) -> dict[str, np.ndarray]:
+    """``area_CLASS`` for each class, ``area_unfamiliar`` and ``area_unit``, for each of ``fields``.
+
+    ``predicted`` holds each tile's class, or None if it is unfamiliar.
+    """
+    unit, spacing = calibration_of(tiles)
+    found = [entry.objects for entry in tiles.reader.catalog.entries if isinstance(entry.objects, Tiles)]
+    pixels = np.concatenate([objects.sides.astype(float) ** 2 * objects.cover for objects in found])
+    areas = pixels[tiles.catalog_rows(slice(None))] * spacing.prod(axis=1)
+    rows = pd.Index(fields).get_indexer(tiles.obs["field"])
+    kinds = {f"area_{name}": name for name in classes.tolist()} | {"area_unfamiliar": None}
+    table = {
+        title: np.bincount(rows, areas * (predicted == kind), len(fields)).round(3)
+        for title, kind in kinds.items()
+    }
+    return table | {"area_unit": np.full(len(fields), f"{unit}²")}
