@@ -1,6 +1,9 @@
 """A classifier of images that learns from a few labels."""
 
+import copy
+import warnings
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +19,7 @@ from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
 from .._rows import ImageRows
 from ..classifier import ADDED_STATE, STATE, Earlier, Learned, Predictor, SemiSupervised, upgraded
+from ..encoder.disturbing import disturbed
 from ..images import ImageSet
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder, columns_of
@@ -46,7 +50,23 @@ class Learner(SemiSupervised):
     ) -> None:
         kept = None if earlier is None else Earlier(earlier.classes_, predictor_of(earlier).arrays)
         disturb = None
+        if images is not None and isinstance(model, InvariantEncoder):
+            disturb = partial(_encode_copies, model, model._rows(images), seed)
         super().__init__(features, _blocks_of(model), seed, kept, disturb, originals)
+
+
+def _encode_copies(model: InvariantEncoder, images: ImageRows, seed: int, rows: np.ndarray) -> np.ndarray:
+    """The features of a disturbed copy of each of ``rows``."""
+    quiet = copy.copy(model).set_params(verbose=False)
+    chosen = images.subset(rows)
+
+    def on_chunk(place: slice, chunk: np.ndarray) -> np.ndarray:
+        copies = disturbed(chunk, np.random.default_rng([seed, place.start]))
+        scales = chosen.scales(place).__getitem__ if chosen.scales_of else None
+        return np.asarray(quiet.transform(ImageRows(copies, chosen.geometry, np.asarray, scales_of=scales)))
+
+    with warnings.catch_warnings(action="ignore"):  # that the copies are unlike the training images
+        return chosen.map(on_chunk)
 
 
 def _blocks_of(model: Encoder | None) -> list[slice]:
@@ -60,8 +80,9 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     """Classifies images whichever way they point, from as little as one label a class.
 
     It learns from the unlabelled images too: labels spread along the graph of nearest neighbours. With many
-    labels it also learns which blocks of the features matter. Its confidence falls for images that are unlike
-    the training images.
+    labels it also learns which blocks of the features matter. Copies of the labelled images with another
+    stain, exposure, focus and scale count as more labels. Its confidence falls for images that are unlike the
+    training images.
 
     Parameters
     ----------
