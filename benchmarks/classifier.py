@@ -16,13 +16,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import encoder_of, folder, load, print_table, remembered, svm_accuracy
+from common import FOLDERS, encoder_of, folder, load, print_table, remembered, svm_accuracy
 
 import rotrbm
 from rotrbm import analysis
 from rotrbm.estimators import Learner, classifier_from
 
-SETS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7", "herlev")
 SHARED_CELLS = ["basophil", "eosinophil", "lymphocyte", "monocyte", "neutrophil"]
 DRAWS = range(5)
 AUDITS = range(200)
@@ -100,15 +99,17 @@ def measured(name):
 
 
 def held_out_slides():
-    """Each slide of kather, judged by an encoder and a classifier that saw only the other nine."""
-    images = rotrbm.read_images(folder("kather"))
-    slides = np.array([re.search(r"HE-\d+", name)[0] for name in images.obs["file"]])
+    """Each slide of kather, judged by an encoder and a classifier that saw only the other four folds."""
 
-    def without(slide):
-        classifier = rotrbm.InvariantClassifier(random_state=0).fit(images[slides != slide])
-        return judged(classifier, images[slides == slide])
+    def fold(number):
+        images = rotrbm.read_images(folder("kather"))
+        slides = np.array([int(re.search(r"HE-(\d+)", name)[1]) for name in images.obs["file"]])
+        classifier = rotrbm.InvariantClassifier(random_state=0).fit(images[slides % 5 != number])
+        held_out = np.unique(slides[slides % 5 == number])
+        return {f"HE-{slide:02}": judged(classifier, images[slides == slide]) for slide in held_out}
 
-    return {slide: remembered(f"classifier-{slide}", partial(without, slide)) for slide in np.unique(slides)}
+    folds = [remembered(f"classifier-slides-{number}", partial(fold, number)) for number in range(5)]
+    return dict(sorted(item for one in folds for item in one.items()))
 
 
 def other_laboratories():
@@ -176,11 +177,11 @@ def audits():
     cases = {"kather, all slides held out": columns(*held_out_slides().values())}
     cases |= {f"kather, slide {name}": columns(held_out_slides()[name]) for name in ("HE-03", "HE-06")}
     cases["blood-labs"] = columns(*other_laboratories().values())
-    cases |= {name: columns(measured(name)["whole"]) for name in ("jurkat", "kather", "wafers")}
-    whole = cases["kather"]
-    is_rare = whole["truth"] == "03_COMPLEX"
+    cases |= {name: columns(measured(name)["whole"]) for name in ("jurkat", "wafers")}
+    whole = cases["jurkat"]
+    is_rare = whole["truth"] == np.unique(whole["truth"])[-1]
     kept = ~is_rare | (np.cumsum(is_rare) <= 0.02 / 0.98 * np.sum(~is_rare))
-    cases["kather, with a class of 2%"] = {
+    cases["jurkat, with a class of 2%"] = {
         name: whole[name][kept] for name in ("truth", "predicted", "confidence")
     }
     rows = []
@@ -239,4 +240,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*SETS, *OTHERS])
+    main(sys.argv[1:] or [*FOLDERS, *OTHERS])
