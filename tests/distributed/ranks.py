@@ -21,7 +21,7 @@ CASES = {
         kl_weight=2, device="cpu", centred=True, **COMMON | {"batch_size": 7}
     ),
     "pooled": rotrbm.TransformationInvariantRBM(
-        visible="gaussian", learn_variance=True, **COMMON | {"learning_rate": 0.003}
+        visible="gaussian", learn_variance=True, sparsity="bias", **COMMON | {"learning_rate": 0.003}
     ),
     "sparse": rotrbm.TransformationInvariantRBM(sparsity="weights", sparsity_weight=3, **COMMON),
     "slices": rotrbm.DominantRBM(**COMMON),

@@ -144,7 +144,7 @@ def test_a_diverged_fit_leaves_no_checkpoint_in_the_way(tmp_path):
     ("newer", "model"),
     [
         ("corners", RotationInvariantRBM(5, corners="keep")),
-        ("sparsity", rotrbm.TransformationInvariantRBM(5)),
+        ("sparsity", rotrbm.TransformationInvariantRBM(5, sparsity="bias")),
     ],
 )
 def test_a_checkpoint_older_than_a_setting_is_resumed(
@@ -163,3 +163,17 @@ def test_a_checkpoint_older_than_a_setting_is_resumed(
     model.fit(X)
     assert epochs_run == [2, 3]
     assert_same(model, clone(model).fit(X))
+
+
+@pytest.mark.parametrize("sparsity", ["bias", "weights", "auto"])
+def test_a_default_ti_rbm_resumes_with_the_sparsity_term_that_it_began_with(
+    sparsity, tmp_path, interrupt, epochs_run
+):
+    """Released checkpoints have "bias", which was the default."""
+    default = rotrbm.TransformationInvariantRBM(5, n_iter=6, random_state=0, checkpoint=tmp_path / "c")
+    began = interrupt(clone(default).set_params(sparsity=sparsity), after=2)
+    interrupt(default, after=4)
+    epochs_run.clear()
+    default.fit(X)
+    assert epochs_run == [4, 5]
+    assert_same(default, began.fit(X))

@@ -177,3 +177,10 @@ def test_ti_rbm(S, visible, rate, sparsity, device):
     replay(model, lambda rows, *rest: oracle.step(X[rows], *rest[:3]))
     assert_close(model.intercept_visible_, oracle.c)
     assert_close(model.transform(IMAGES), oracle.features(X))
+
+
+def test_ti_rbm_has_its_authors_sparsity_by_default_and_the_journals_in_the_papers_settings():
+    cls = rotrbm.TransformationInvariantRBM
+    default, explicit = (cls(5, **SETTINGS, **given).fit(IMAGES) for given in ({}, {"sparsity": "weights"}))
+    assert_allclose(default.components_, explicit.components_)
+    assert (cls.paper().sparsity, cls.paper().sparsity_weight) == ("bias", 0.003)

@@ -45,7 +45,9 @@ def single_layer_cases():
         "iri-4": rotrbm.RotationInvariantRBM(kl_weight=1.0, reflections=True, **common),
         "iri-gaussian": rotrbm.RotationInvariantRBM(visible="gaussian", learn_variance=True, **common),
         "iri-unshared": rotrbm.RotationInvariantRBM(share_gradients=False, **common),
-        "ti-gaussian": rotrbm.TransformationInvariantRBM(visible="gaussian", n_rotations=8, **common),
+        "ti-gaussian": rotrbm.TransformationInvariantRBM(
+            visible="gaussian", n_rotations=8, sparsity="bias", **common
+        ),
         "eri-4": rotrbm.ExplicitRotationRBM(**common),
     }
 

@@ -62,6 +62,11 @@ class Checkpoint:
             raise self._of_another_fit("another random_state")
         return seed
 
+    @property
+    def has_bias_sparsity(self) -> bool:
+        """Whether the fit is a TI-RBM's that began with ``sparsity="bias"``."""
+        return self._identity["settings"].get("sparsity") == "bias"
+
     def resume(self, trainer: Trainer, stopping: EarlyStopping | None) -> list[dict[str, Any]]:
         """Put both where the saved fit was, if there is one, and return its history."""
         if not self._saved:
@@ -107,6 +112,8 @@ class Checkpoint:
     def _check_identity(self) -> None:
         then = _IMPLIED | self._saved["settings"]
         now = self._identity["settings"]
+        if now.get("sparsity") == "auto":  # it used to be "bias" by default
+            now["sparsity"] = then["sparsity"]
         changed = [key for key in now if then.get(key) != now[key]]
         changed = ["model"] if "model" in changed else changed
         if changed:

@@ -30,6 +30,7 @@ PAPER = {
     "momentum": 0.9,
     "initial_momentum": 0.5,
     "weight_decay": 0.0,
+    "sparsity": "bias",
     "sparsity_target": 0.1,
     "sparsity_weight": 0.003,
     "n_rotations": 4,
@@ -41,7 +42,7 @@ _SWITCHES = ("persistent", "centred", "learn_variance", "early_stopping", "refle
 _CHOICES = {
     "visible": ("bernoulli", "gaussian"),
     "schedule": tuple(SCHEDULES),
-    "sparsity": ("bias", "weights"),
+    "sparsity": ("auto", "weights", "bias"),
     "inference": ("lazy", "every_step"),
     "corners": ("auto", "keep"),
 }
@@ -92,6 +93,8 @@ def resolve(settings: dict[str, Any], n_views: int, **decided: Any) -> Hyperpara
     """The trainer's settings, as plain Python values: a NumPy float64 would widen float32 arrays."""
     names = settings.keys() & {field.name for field in fields(Hyperparameters)}
     same = {name: np.asarray(settings[name]).item() for name in names}
+    if same.get("sparsity") == "auto":
+        same["sparsity"] = "weights"
     return Hyperparameters(n_epochs=settings["n_iter"], prior=_prior(settings, n_views), **same | decided)
 
 

@@ -119,17 +119,18 @@ class TransformationInvariantRBM(RBMWithPose):
 
     Parameters
     ----------
-    sparsity : {"bias", "weights"}, default="bias"
-        What the sparsity term moves. "bias" is the term of the other models. "weights" is Sohn and Lee's,
-        which moves the weights too. It gives better features of digits with ``sparsity_weight`` from 1 to 3;
-        at 10, units die.
+    sparsity : {"auto", "weights", "bias"}, default="auto"
+        What the sparsity term moves. "weights" is Sohn and Lee's term, which moves the weights and the bias,
+        and gives the better features; keep ``sparsity_weight`` from 1 to 3, since units die at 10. "bias" is
+        the term of the other models and of ``paper()``. "auto" is "weights", except that a fit which resumes
+        from a checkpoint keeps the term that it began with.
     """
 
     _variant = Variant(Orientation.POOLED)
     _: KW_ONLY
     reflections: bool = False
     sparsity_weight: float = 1.0
-    sparsity: str = Hyperparameters.sparsity
+    sparsity: str = "auto"
 
 
 @documented(_JOURNAL, invariant=True)

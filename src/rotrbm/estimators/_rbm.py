@@ -446,7 +446,10 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
             held_out = None
             if self.early_stopping and not partial:
                 data, held_out = hold_out(data, self.validation_fraction, self.seed_)
-            loop = trainer(machine, self._hyperparameters(machine, data.n_rows, degrees is not None), ranks)
+            settings = self._hyperparameters(machine, data.n_rows, degrees is not None)
+            if checkpoint and checkpoint.has_bias_sparsity:
+                settings = replace(settings, sparsity="bias")
+            loop = trainer(machine, settings, ranks)
             # A model file holds no momentum, so a loaded model goes on from rest.
             loop.restore(vars(self).get("_trainer_state") or {"epoch": np.array([len(self.history_)])})
             stopping = EarlyStopping(loop, held_out, self.n_iter_no_change) if held_out else None
