@@ -8,6 +8,7 @@ from samples import blobs
 
 from rotrbm import InputError
 from rotrbm.analysis.counting.prediction import tile_areas
+from rotrbm.analysis.measuring import measurements
 from rotrbm.formats import Annotation, Pages, limits, write_geojson
 from rotrbm.io import open_images, read_images
 
@@ -57,6 +58,24 @@ def test_empty_glass_and_background_are_skipped(save, level):
         5,
         *range(7, 13),
     ]
+
+
+def test_noisy_background_is_skipped_and_a_dim_cell_is_not(save):
+    means = np.full((96, 192), 100.0)
+    means[:48, :48] = 300
+    means[60:70, 60:70] += 30
+    pixels = np.random.default_rng(0).normal(means, 10).astype(np.uint16)
+    pixels[:24, :48] += 50
+    assert open_images(save("a.png", pixels), tiles=48).obs["object"].tolist() == [1, 6]
+
+
+def test_an_image_that_is_too_large_to_measure_whole_is_sent_to_tiles(save, monkeypatch):
+    slide = save("a.png", mosaic())
+    monkeypatch.setattr(measurements, "_MOST_PIXELS", 80 * 60 - 1)
+    with pytest.raises(InputError, match=r"a\.png is 80 × 60 px.*--tiles"):
+        measurements.measure(open_images(slide))
+    assert len(measurements.measure(open_images(slide, tiles=20))["id"]) == 12
+    assert len(measurements.measure(open_images(slide, crop=30))["id"]) == 1
 
 
 def test_a_tile_that_is_mostly_the_glass_outside_counts_only_its_tissue(save):

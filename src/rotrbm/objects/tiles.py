@@ -21,6 +21,7 @@ _NEAR_GLASS = 0.02  # a sample is glass within this share of the glass's level
 _FLAT = 0.006
 _GLASS = 0.85
 _DARK = 0.05
+_NOISE = 1.4  # a dark tile may vary by this many times what its camera's noise explains
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,17 +125,24 @@ def _cover(grid: Tiles, pages: Pages, page: int) -> np.ndarray:
     probe = replace(grid, levels={page: _coarsest_level(pages, page, grid.windows[0, 2] / _PROBE_SIDE)})
     means = []
     deviations = []
+    noises = []
     for batch in probe.cut(pages, np.arange(len(grid))):
         samples = _block_means(colours(batch))
         means.append(samples.mean(axis=(1, 2)))
         deviations.append(samples.std(axis=(1, 2)))
+        noises.append(_noise_of_samples(colours(batch)))
     mean = np.concatenate(means)
     brightest = np.abs(mean).max(axis=0)
     # Each channel is judged against its own brightest, so that a faint dye counts.
-    flat = np.all(np.concatenate(deviations) <= _FLAT * brightest, axis=1)
+    deviation = np.concatenate(deviations)
+    flat = np.all(deviation <= _FLAT * brightest, axis=1)
+    # The camera's noise is that of the quietest tile. A tile's own could be the fine grain of dark tissue.
+    noise = np.concatenate(noises).min(axis=0)
+    only_noise = np.all(deviation <= np.hypot(_FLAT * brightest, _NOISE * noise), axis=1)
     glass = np.all(mean >= _GLASS * brightest, axis=1)
     dark = np.all(mean - mean.min(axis=0) <= _DARK * brightest, axis=1)
-    cover = np.where(flat & (glass | dark), 0.0, 1.0)
+    empty = np.where(glass, flat, dark & only_noise)
+    cover = np.where(empty, 0.0, 1.0)
     if (flat & glass).any():
         shape = np.array(pages.levels(page)[0]) // grid.windows[0, 2]
         level = np.median(mean[flat & glass], axis=0)
@@ -174,6 +182,17 @@ def _block_means(tiles: np.ndarray) -> np.ndarray:
     whole = tiles[:, : blocks * step, : blocks * step]
     rows = whole.reshape(count, blocks, step, -1).sum(axis=2, dtype=np.float32)
     return np.nan_to_num(rows.reshape(count, blocks, blocks, step, channels).sum(axis=3) / step**2)
+
+
+def _noise_of_samples(tiles: np.ndarray) -> np.ndarray:
+    """The deviation that noise alone gives each tile's `_block_means`, from the steps between pixels."""
+    step = max(1, tiles.shape[1] // _PROBE_SIDE)
+    if step < 3:  # too few pixels are averaged to tell noise from texture
+        return np.zeros((len(tiles), tiles.shape[3]))
+    rows = tiles[:, ::step].astype(np.float32)
+    jumps = np.nan_to_num(np.abs(np.diff(rows, axis=2))).sum(axis=1).sum(axis=1)
+    # Two values of normal noise differ by 2 / √π deviations on average.
+    return jumps / max(1, rows[0, :, 1:, 0].size) * (np.sqrt(np.pi) / 2) / step
 
 
 def _annotation_of(grid: Tiles, drawn: list[Annotation], shape: tuple[int, int], side: int) -> np.ndarray:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..._checks import check_choice
+from ..._errors import InputError
+from ..._messages import option
 from ..._parallel import ordered_map
 from ...estimators import ImagesLike
 from ...images import ImageSet, Rows, as_columns, as_image_set
@@ -18,6 +20,7 @@ from .segmentation import Block, blocks, blocks_of, framing_of, segment, stored_
 Columns = dict[str, np.ndarray]
 
 _PIXELS_AT_ONCE = 2**24
+_MOST_PIXELS = 64_000_000  # of an image that is measured whole, which takes tens of bytes a pixel
 _SHAPE = ("area", "major_axis", "minor_axis", "eccentricity", "solidity", "cell_area")
 #: The kinds of column that describe a channel, in words. The rest of a compartment's say nearly the same.
 _OF_CHANNELS = {
@@ -118,6 +121,22 @@ def major_axes(images: ImageSet) -> np.ndarray:
     return axes_of(covariance)[:, 1] * images.scales
 
 
+def _check_size(images: ImageSet) -> None:
+    """Refuse an image that is too large to be measured as one object."""
+    if images.cutouts or images.reader.settings.crop:
+        return
+    catalog = images.reader.catalog
+    for entry in catalog.entries:
+        if int(entry.page_sides.max()) ** 2 <= _MOST_PIXELS:
+            continue
+        for series in catalog.open(entry.file, entry.hints).fields:
+            if series.height * series.width > _MOST_PIXELS:
+                raise InputError(
+                    f"{entry.file.name} is {series.width:,} × {series.height:,} px, too large to measure as "
+                    f"one object; cut it up with {option('tiles')}, {option('find')} or {option('masks')}."
+                )
+
+
 class Measurer:
     """Decides once what holds for a whole set, so that its rows can be measured a part at a time."""
 
@@ -126,6 +145,7 @@ class Measurer:
         self._images = images = as_image_set(images)
         self.masked = images.cutouts == "masks"
         if images.has_files:
+            _check_size(images)
             self.unit, self._spacing = calibration_of(images)
             areas = self._spacing.prod(axis=1)
             # A total is a sum over pixels, so those of another size than most count by their area.
