@@ -74,14 +74,14 @@ def write_shapes(folder, each, seed):
 
 def name_as(page, name):
     page.keyboard.press("l")
-    page.keyboard.insert_text(name)
+    page.keyboard.type(name)
     page.keyboard.press("Enter")
     settled(page)
 
 
 def find(page, text):
     page.keyboard.press("/")
-    page.keyboard.insert_text(text)
+    page.keyboard.type(text)
     page.keyboard.press("Escape")
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -25,6 +25,30 @@ Port = Annotated[
     typer.Option("--port", metavar="N", min=0, max=65_535, help="By default a free one.", show_default=False),
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")]
+
+
+class _Options(NamedTuple):
+    """What an encoder was fitted with. Other options fit it again."""
+
+    fitting: dict[str, Any]
+    reading: dict[str, Any]
+    seed: int
+
+    def as_json(self) -> str:
+        return json.dumps(self, default=str)
+
+    def are_in(self, path: Path) -> bool:
+        try:
+            stored = _Options(*json.loads(path.read_bytes()))
+            return stored.given() == _Options(*json.loads(self.as_json())).given()
+        except (FileNotFoundError, ValueError, TypeError):
+            return False
+
+    def given(self) -> dict[str, Any]:
+        """The options without those that were left out, which differ from release to release."""
+        unset = {"exclude_edge": False, "skip_bad": False}  # as rotrbm 0.1 stored them
+        pairs = (self.fitting | self.reading | {"seed": self.seed}).items()
+        return {name: value for name, value in pairs if value not in (None, unset.get(name))}
 
 
 def label(
@@ -54,7 +78,7 @@ def label(
         if reading.labels not in (None, "none"):
             say(f"{output} has labels already, so they are used in place of --labels.")
         reading = replace(reading, labels="none", label_column=None)
-    options = [asdict(fitting), asdict(replace(reading, labels=None, label_column=None)), seed]
+    options = _Options(asdict(fitting), asdict(replace(reading, labels=None, label_column=None)), seed)
     job = _job(folder, paths, reading, fitting, options, device)
     job.check_cluster_count(clusters)
 
@@ -86,15 +110,14 @@ def _job(
     paths: list[Path],
     reading: Reading,
     fitting: Fitting,
-    options: list[Any],
+    options: _Options,
     device: str | None,
 ) -> "Job":
     """The model is the one given, or the one that an earlier run left in ``folder``, or a new one."""
     from ._job import Job
     from ._outputs import check_file
 
-    seed = options[-1]
-    job = Job(paths, reading, fitting, seed, device)
+    job = Job(paths, reading, fitting, options.seed, device)
     for path in (folder.labels, folder.classifier, folder.cache):
         if not (path == folder.classifier and folder.is_classifier(job.model_file)):
             check_file(path, job.inputs)
@@ -106,21 +129,11 @@ def _job(
             )
         return job
     if folder.earlier.exists():
-        return Job([folder.earlier, *paths], reading, fitting, seed, device)
-    if folder.encoder.exists() and folder.encoder_options.exists():
-        fitted_with = json.loads(folder.encoder_options.read_bytes())
-        if _given(fitted_with) == _given(json.loads(json.dumps(options, default=str))):
-            return Job([folder.encoder, *paths], reading, Fitting(), seed, device)
+        return Job([folder.earlier, *paths], reading, fitting, options.seed, device)
+    if folder.encoder.exists() and options.are_in(folder.encoder_options):
+        return Job([folder.encoder, *paths], reading, Fitting(), options.seed, device)
     job.will_save_to(folder.encoder)
     return job
-
-
-def _given(options: list[Any]) -> list[Any]:
-    """``options`` without those that were not given, which differ from release to release."""
-    fitting, reading, seed = options
-    unset = {"exclude_edge": False, "skip_bad": False}  # as an earlier release stored them
-    pairs = (fitting | reading).items()
-    return [{name: value for name, value in pairs if value not in (None, unset.get(name))}, seed]
 
 
 def _identities(job: "Job", folder: "Folder", reading: Reading) -> "list[Identity]":
@@ -192,7 +205,7 @@ def _earlier_readings(job: "Job", folder: "Folder", reading: Reading) -> "Iterat
 
 
 def _encoded(
-    job: "Job", folder: "Folder", identities: "list[Identity]", options: list[Any], clusters: int | None
+    job: "Job", folder: "Folder", identities: "list[Identity]", options: _Options, clusters: int | None
 ) -> "Cached":
     """The features, clusters and map, from the cache unless the model, an image or an option has changed."""
     from .._atomic import atomic_path, keep_copy, together
@@ -202,7 +215,7 @@ def _encoded(
     from ..labelling.identity import file_digest
     from ..labelling.page import describe
 
-    seed = options[-1]
+    seed = options.seed
 
     def key() -> str:
         # A classifier that grows in place changes with each label, and its encoder does not.
@@ -223,7 +236,7 @@ def _encoded(
         if folder.encoder.exists():
             say(f"Kept the encoder that was here as {keep_copy(folder.encoder)}.")
         with together(), atomic_path(folder.encoder_options) as temporary:
-            temporary.write_text(json.dumps(options, default=str), "utf-8")
+            temporary.write_text(options.as_json(), "utf-8")
             model.save(folder.encoder)
     overview = describe(model, job.images, table, job.clustering(table.features, clusters), seed)
     keep(folder.cache, key(), table.features, overview)
