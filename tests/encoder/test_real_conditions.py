@@ -153,7 +153,7 @@ def files(tmp_path_factory):
 @pytest.mark.parametrize("read", [rotrbm.read_images, rotrbm.open_images])
 def test_a_wide_margin_changes_neither_the_features_nor_the_size(files, read):
     root, model = files
-    tight, wide = (read(root / name, 48, like=model) for name in ("tight", "wide"))
+    tight, wide = (read(root / name, like=model) for name in ("tight", "wide"))
     before, after = analysis.tabulate(model, tight), analysis.tabulate(model, wide)
     assert (after.features @ before.features.T).argmax(axis=1).tolist() == list(range(24))
     assert_allclose(after.columns["size"], before.columns["size"], rtol=0.05)

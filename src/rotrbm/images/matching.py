@@ -9,11 +9,14 @@ from .._errors import InputError, MissingExtraError
 from .._messages import option, some
 from ..formats import File, Hints, open_file
 from .catalog import Catalog, Entry
+from .reader import Reader
 from .settings import Options, Settings, misplaced, same_size
 
 # An image may be this many times as long as the largest training image before it cannot be one of them.
 _MOST_SHRINKING = 3
 _MOST_SHRINKING_OF_CUTOUTS = 2  # which leave their objects little room
+_MOST_MARGIN = 4  # times that limit: a longer image is refused without being decoded
+_TRIED = 16
 
 
 def with_channels_in_order(entries: list[Entry], settings: Settings, options: Options) -> list[Entry]:
@@ -97,6 +100,12 @@ def check_framing(catalog: Catalog, settings: Settings, stored: Settings, option
     else:
         return settings
     sides = model_sides(catalog, settings)
+    too_long = np.flatnonzero(sides > limit)
+    if settings.trim and 0 < len(too_long) and sides.max() <= _MOST_MARGIN * limit:
+        # What is long may be just an empty margin, which reading cuts off.
+        longest = too_long[np.argsort(-sides[too_long], kind="stable")[:_TRIED]]
+        sides[too_long] = 0
+        sides[longest] = Reader(catalog, settings, options).scales(longest) * settings.size
     if sides.max() <= limit:
         return settings
     if options.has("size"):  # the user wants them shrunk, and not cropped to the training images' length

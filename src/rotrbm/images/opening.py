@@ -98,8 +98,15 @@ def open_images(
     asked = Options(size, **options).completed(stored)
     settings = asked.settings(stored)
     catalog, settings, skipped, left_out = _scan(source, asked, settings, stored is not None, verbose)
-    catalog, settings = _framed(catalog, settings, asked, stored)
-    settings = (decide_settings if stored is None else check_settings)(catalog, settings, asked)
+    if stored is None:
+        settings = _with_scale(catalog, settings)
+    if settings.has_objects:
+        catalog = catalog.with_windows(settings)
+    if stored is None:
+        settings = decide_settings(catalog, settings, asked)
+    else:
+        settings = check_framing(catalog, settings, stored, asked)
+        settings = check_settings(catalog, settings, asked)
 
     images = ImageSet(Reader(catalog, settings, asked), skipped=skipped)
     images.left_out = left_out
@@ -175,21 +182,14 @@ def _scan(
     return catalog, settings, skipped, left_out
 
 
-def _framed(
-    catalog: Catalog, settings: Settings, options: Options, stored: Settings | None
-) -> tuple[Catalog, Settings]:
+def _with_scale(catalog: Catalog, settings: Settings) -> Settings:
     """Settle the pixel size, and how much of its field each cut-out shows."""
-    if stored is not None:
-        settings = check_framing(catalog, settings, stored, options)
-    else:
-        commonest = choose_pixel_size(catalog)
-        settings = replace(settings, pixel_size=settings.pixel_size or commonest)
-        if settings.cutouts == "masks" and settings.box is None:
-            sides = catalog.sides * catalog.zooms(slice(None), settings)
-            settings = replace(settings, span=choose_span(sides))
-    if settings.has_objects:
-        catalog = catalog.with_windows(settings)
-    return catalog, settings
+    commonest = choose_pixel_size(catalog)
+    settings = replace(settings, pixel_size=settings.pixel_size or commonest)
+    if settings.cutouts == "masks" and settings.box is None:
+        sides = catalog.sides * catalog.zooms(slice(None), settings)
+        settings = replace(settings, span=choose_span(sides))
+    return settings
 
 
 def _find_files(
