@@ -9,6 +9,7 @@ import typer
 from .._errors import InputError
 from ._console import counted, say
 from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
+from .measure import what_is_measured
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,7 +32,7 @@ def explore(
 ) -> None:
     """Fit a model, and write a report: a map, clusters, outliers, look-alikes and measurements."""
     from .._atomic import together
-    from ..analysis.table import outlier_column, tabulate_and_measure
+    from ..analysis.table import measurer_for, outlier_column, tabulate_and_measure
     from ..io import TableWriter
     from ..report import write_report
     from ._job import Job
@@ -52,6 +53,7 @@ def explore(
 
     job.stack.reader.keep_originals()
     model = job.fitted()
+    say(what_is_measured(measurer_for(model, job.images)))
     table, measurements = tabulate_and_measure(model, job.images, verbose=True)
     if "outlier" not in table.columns:
         job.ensure_reference(table.features)
