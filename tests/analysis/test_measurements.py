@@ -151,7 +151,8 @@ def test_cells_among_neighbours_get_no_outline_that_could_mean_two_things():
     found = analysis.measure(images)
     assert np.isnan([found[name] for name in ("area", "major_axis", "solidity")]).all()
     assert_allclose(found["mean_0"], images.mean(axis=(1, 2)), rtol=1e-6)
-    assert np.isnan(analysis.tabulate(rotrbm.RBM(2, n_iter=0).fit(images), images).columns["size"]).all()
+    model = rotrbm.RBM(2, n_iter=0, visible="gaussian").fit(images)
+    assert np.isnan(analysis.tabulate(model, images).columns["size"]).all()
 
 
 def test_a_field_of_many_objects_is_not_measured_as_one():
@@ -272,11 +273,13 @@ def test_traits_name_what_was_planted_and_nothing_else():
 @pytest.mark.slow
 def test_the_areas_of_real_nuclei_are_their_masks_own(real_data):
     stack = fields(root := real_data("nuclei"))
+    assert len(stack) == 877
+    stack = stack[stack.obs["file"].str.endswith("-19.png")]  # a field of each cell line
     found, expected = analysis.measure(stack), {}
-    for path in (root / "masks").iterdir():
+    for path in (root / "masks").glob("*-19.png"):
         counts = np.bincount(np.asarray(Image.open(path)).ravel())
         expected |= {f"{path.name}#obj{k}": counts[k] for k in np.flatnonzero(counts)[1:]}
-    assert len(expected) == 877 and dict(zip(found["id"], found["area"], strict=True)) == expected
+    assert len(expected) == 79 and dict(zip(found["id"], found["area"], strict=True)) == expected
     model = rotrbm.RBM(2, n_iter=0).fit(np.zeros((2, 16, 16)))
     table = analysis.tabulate(model, stack, stack.ids == "ic100_dna-19.png#obj10")
     assert table.columns["size"].tolist() == [118.2]

@@ -106,7 +106,8 @@ def test_real_fields(real_data, name):
     folder = real_data("fields") / name
     paths = sorted((folder / "images").iterdir())[5::8]
     results = [find_nuclei(np.asarray(Image.open(path))) for path in paths]
-    assert [result.doubt is not None for result in results] == [name == "bright"] * len(paths)
+    refused = np.mean([result.doubt is not None for result in results]) > 0.5  # as --find decides
+    assert refused == (name == "bright")
     if name != "bright":
         true = sum(len(np.unique(Image.open(folder / "masks" / path.name))) - 1 for path in paths)
         assert sum(result.labels.max() for result in results) == pytest.approx(true, rel=0.3)

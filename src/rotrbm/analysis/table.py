@@ -59,11 +59,15 @@ def shows_full_frames(model: Encoder, images: ImagesLike) -> bool:
 
 def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
     """One that measures as the user has told ``model`` to frame the images, or else as ``measure`` does."""
-    return Measurer(images, getattr(model, "framing", "auto"))
+    return Measurer(images, _asked_framing(model))
+
+
+def _asked_framing(model: Encoder) -> str:
+    return model.framing if isinstance(model, InvariantEncoder) else "auto"
 
 
 def _framing(model: Encoder, images: ImageSet) -> str:
-    asked = getattr(model, "framing", "auto")
+    asked = _asked_framing(model)
     return framing_of(images) if asked == "auto" or images.cutouts == "masks" else asked
 
 

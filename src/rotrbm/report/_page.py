@@ -102,10 +102,7 @@ def write_report(
             f"measurements, table and clustering need a row for each of the {len(images)} images."
         )
     if "outlier" not in table.columns:
-        if reference_of(model) is None:
-            model = copy.copy(model)
-            keep_reference(model, images, features=table.features)
-        table = table.assign(**outlier_column(model, table.features))
+        table = _with_outliers(model, images, table)
 
     rows = _shown(table, clustering.labels_, max_shown, random_state)
     thumbnails = Thumbnails(model, images, pose_of(table.columns), _MOST_CHANNELS)
@@ -115,7 +112,6 @@ def write_report(
     data["outliers"] = _oddest(table.columns["outlier"][rows], len(rows)).tolist()
     data["measurements"] = _measurements(measurements, rows)
     data["fields"] = _fields(images, rows, verbose) if images.cutouts else None
-    n_turned = int(np.clip(_TURNED_VALUES / math.prod(images.shape[1:]), 40, 100))
     page = render(
         __package__,
         "report",
@@ -124,18 +120,32 @@ def write_report(
         data=data,
         total=len(images),
         n_features=table.features.shape[1],
-        is_encoder=isinstance(model, InvariantEncoder),
         labels=None if images.labels is None else _label_traits(Traits(measurements, images.labels)),
-        filters=[data_uri(picture) for picture in pictures.filter_pictures(model, _N_FILTERS)],
         petals=_petals(table.obs) if "angle" in table.columns else None,
-        invariance=measure_invariance(
-            model, images, max_samples=n_turned, random_state=random_state, verbose=verbose
-        ),
-        baseline=measure_invariance(None, images, max_samples=n_turned, random_state=random_state),
-        methods=_methods(model, images),
+        **_about_model(model, images, random_state, verbose),
     )
     with atomic_path(path) as temporary:
         temporary.write_bytes(page)
+
+
+def _with_outliers(model: Encoder, images: ImageSet, table: Features) -> Features:
+    if reference_of(model) is None:
+        model = copy.copy(model)
+        keep_reference(model, images, features=table.features)
+    return table.assign(**outlier_column(model, table.features))
+
+
+def _about_model(model: Encoder, images: ImageSet, seed: int, verbose: bool) -> dict[str, Any]:
+    count = int(np.clip(_TURNED_VALUES / math.prod(images.shape[1:]), 40, 100))
+    return {
+        "is_encoder": isinstance(model, InvariantEncoder),
+        "filters": [data_uri(picture) for picture in pictures.filter_pictures(model, _N_FILTERS)],
+        "invariance": measure_invariance(
+            model, images, max_samples=count, random_state=seed, verbose=verbose
+        ),
+        "baseline": measure_invariance(None, images, max_samples=count, random_state=seed),
+        "methods": _methods(model, images),
+    }
 
 
 def _oddest(scores: np.ndarray, n_shown: int) -> np.ndarray:
