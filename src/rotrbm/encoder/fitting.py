@@ -46,6 +46,7 @@ def learn(
     copied = np.flatnonzero(np.isin(rows, order[: recipe.n_copies]))
     copies = _describe(network, backend, images.subset(rows[copied]), "Disturbing", fitting.seed)
     likeness = []
+    measured_share = 0.0
     with images.progress("Learning", len(network.branches) + 1) as advance:
         for number, branch in enumerate(network.branches):
             own = branch.fit(described[branch.name], fitting)
@@ -61,13 +62,14 @@ def learn(
             learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
             features = (backend.to_numpy(values[: recipe.most_patch_images]) - mean) @ axes
             if isinstance(branch, Measurements):
-                learned["far"] = _far(features, recipe.measurement_share)
+                measured_share = min(recipe.measurement_share * len(mean), recipe.most_measurement_share)
+                learned["far"] = _far(features, measured_share)
             else:
                 likeness.append(_likeness(features))
             del values, changed, changes
             advance()
 
-        learned["shares"] = branch_shares(likeness, recipe)
+        learned["shares"] = branch_shares(likeness, measured_share, recipe)
         some = fitting.rng.permutation(len(codes))[:_TEMPLATE_IMAGES]
         elongations = described["moments"][some] @ np.array([1, 1j])
         learned["templates"] = fit_templates(
@@ -140,13 +142,13 @@ def _likeness(features: np.ndarray) -> float:
     return float(cosines.max(axis=1).mean())
 
 
-def branch_shares(likeness: list[float], recipe: Recipe) -> np.ndarray:
+def branch_shares(likeness: list[float], measured_share: float, recipe: Recipe) -> np.ndarray:
     """Each branch's share of a typical feature vector's squared length.
 
     A branch in which no image is like any other, as the outline of tissue, adds only noise to distances.
     """
     weights = recipe.branch_weights * np.maximum(likeness, recipe.least_likeness) ** recipe.likeness_power
-    shares = [*weights / weights.sum() * (1 - recipe.measurement_share), recipe.measurement_share]
+    shares = [*weights / weights.sum() * (1 - measured_share), measured_share]
     return np.array(shares[: len(recipe.branches)], np.float32)
 
 

@@ -22,9 +22,11 @@ class Recipe:
     version: int = 3
     reflections: bool = False
     branches: tuple[str, ...] = ("frame_patch", "frame_shape", "patch", "shape", "measurements")
-    #: The measurements' share of a typical feature vector's squared length. The others divide the rest
-    #: by their weights, each times a power of how alike images and their nearest neighbours are in it.
-    measurement_share: float = 0.16
+    #: Each measurement's share of a typical feature vector's squared length, and the most for all of them.
+    measurement_share: float = 0.006
+    most_measurement_share: float = 0.25
+    #: The other branches divide the rest by these weights, each times a power of how alike images and their
+    #: nearest neighbours are in that branch.
     branch_weights: tuple[float, ...] = (0.8, 0.4, 0.15, 1.0)
     likeness_power: float = 3
     least_likeness: float = 0.35
@@ -81,8 +83,8 @@ class Recipe:
     core_level: float = 0.1  # of the peak
     stray_beyond: float = 0.48
     stray_radii: float = 3.0
-    #: Strays are dropped if they hold less than the first share of the mass, and kept beyond the second.
-    stray_shares: tuple[float, ...] = (0.5, 0.65)
+    #: Strays are dropped if on average they hold under the first share of the mass, and kept over the second.
+    stray_shares: tuple[float, ...] = (0.2, 0.3)
 
     # Marks: bars in pure black or white, and black areas at the edge.
     ink_tolerance: float = 0.08  # of the way from black or white to the background
@@ -158,14 +160,14 @@ class Recipe:
     # A direction of the features is halved if disturbances move it by the tolerance times its variance.
     n_features: tuple[int, ...] = (140, 300, 80, 500, 64)
     whitenings: tuple[float, ...] = (0.15, 0.4, 0.15, 0.4, 0.1)
-    tolerances: tuple[float, ...] = (0.7, 0.4, 0.7, 0.4, 1.0)
+    tolerances: tuple[float, ...] = (0.5, 0.4, 0.5, 0.4, 1.0)
 
     # Disturbed copies. The deviations are of logarithms, at a strength of 1, which is another laboratory.
     n_copies: int = 600
     copy_strength: float = 0.45
     copy_chance: float = 0.5
     zoom_deviation: float = 0.12
-    exposure_deviation: float = 0.15
+    exposure_deviation: float = 0.22
     balance_deviation: float = 0.08
     stain_deviation: float = 0.25
     stain_mixing: float = 0.1
@@ -182,7 +184,7 @@ class Recipe:
     symmetric_above: float = 0.75
 
     def without_measurements(self) -> Self:
-        return replace(self, branches=self.branches[:-1], measurement_share=0.0)
+        return replace(self, branches=self.branches[:-1])
 
     def sized(self, side: int, n_images: int, most: int | None) -> Self:
         """For ``n_images`` of ``side`` pixels, and at ``most`` so many features."""

@@ -54,6 +54,8 @@ class Statistics(Levels):
     #: The contrast of what lies on a typical rim, and how empty that makes the background, from 0 to 1.
     clutter: float = 0.0
     emptiness: float = 0.0
+    #: How far stray parts are dropped: 1 if images usually show one thing, and 0 if they show many.
+    singleness: float = 1.0
 
 
 class Found(NamedTuple):
@@ -98,7 +100,9 @@ class TwoViews:
         small = self.exposed(small, exposure)
         own = self.own_backgrounds(small)
         drift = _unusual_part(own, levels.drifts, self.recipe.most_drift)
-        place, dropped = self._isolate(self.strength(small - own[:, :, None, None]))
+        mass, dropped = self.mass_and_strays(small - own[:, :, None, None])
+        dropped *= levels.singleness
+        place = centroid_and_radius(mass * (1 - dropped), self.distance < 0.5)
 
         dropped *= levels.emptiness  # among clutter, a hole would be no less of a disturbance
         rows = np.flatnonzero(dropped.any(axis=(1, 2)))
@@ -233,10 +237,10 @@ class TwoViews:
         opposite = np.float32(self.levels.opposite)[:, None, None]
         return np.maximum(small, -opposite * small).mean(axis=1)
 
-    def _isolate(self, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each object's row, column and radius, and how far each pixel is dropped for being no part of it."""
+    def mass_and_strays(self, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How much each pixel counts as an object, and 1 where that is not the image's main object."""
         recipe = self.recipe
-        strength = strength * self._corners(recipe.locating_side)
+        strength = self.strength(small) * self._corners(recipe.locating_side)
         peak = np.max(strength * (self.distance < recipe.peak_within), axis=(1, 2), keepdims=True)
         noise = self.levels.noise / (2 * math.sqrt(math.pi) * self._locating_sigma)
         level = max(recipe.clutter_factor * self.levels.clutter, recipe.noise_factor * noise)
@@ -254,10 +258,7 @@ class TwoViews:
             parts = np.stack([stray[rows], cores[rows] & ~stray[rows]]).astype(np.float32)
             near_stray, near_object = smooth(parts, gaussian_derivatives(recipe.locating_side, 0.7))
             dropped[rows] = near_stray > near_object
-        # Where most of an image is strays, it shows many things and not one.
-        share = np.sum(mass * dropped, axis=(1, 2)) / (np.sum(mass, axis=(1, 2)) + 1e-9)
-        dropped *= np.interp(share, recipe.stray_shares, [1, 0])[:, None, None]
-        return centroid_and_radius(mass * (1 - dropped), self.distance < 0.5), dropped
+        return mass, dropped
 
     def _corners(self, side: int) -> np.ndarray:
         """A turn loses the corners, so they count only where they hold nothing but the object."""
@@ -342,13 +343,16 @@ def measure_set(
     )
     emptiness = float(np.clip(2 - clutter / recipe.empty_below, 0, 1))
     emptiness = {"auto": emptiness, "object": 1.0, "frame": 0.0}[framing]
+    views = TwoViews(replace(views.levels, clutter=clutter, emptiness=emptiness), recipe)
+    mass, stray = views.mass_and_strays(small)
+    stray_share = np.mean(np.sum(mass * stray, axis=(1, 2)) / (np.sum(mass, axis=(1, 2)) + 1e-9))
+    singleness = float(np.interp(stray_share, recipe.stray_shares, [1, 0]))
     pixels = np.moveaxis(small, 1, 3).reshape(-1, channels)
     mixing = _leading_axes(pixels, recipe.most_channels) if channels > recipe.most_channels else None
     return replace(
         views.levels,
         drifts=_usual_ranges(own, recipe),
-        clutter=clutter,
-        emptiness=emptiness,
+        singleness=1.0 if framing == "object" else singleness,
         full_frame=levels.full_frame or (emptiness < 1 and not _middle_stands_out(views, small)),
         mixing=mixing,
         outline_mix=_leading_axes(pixels @ np.transpose(mixing) if mixing else pixels, 1),
