@@ -20,8 +20,8 @@ from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.store import LabelStore
 
 SETS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "wafers")
-RUNS = range(4)
-BATCHES = 26
+RUNS = range(3)
+BATCHES = 25
 RANDOM = 8
 SUGGESTED = 16
 

@@ -145,7 +145,7 @@ def test_the_interval_holds_a_steady_accuracy_and_the_verdict_follows_the_curve(
     assert np.mean([result["verdict"] == "flat" for result in steady]) > 0.75
     rising = [assessed(np.linspace(0.1, 0.9, 120)) for _ in range(100)]
     assert np.mean([result["verdict"] == "rising" for result in rising]) > 0.9
-    assert assessed(np.ones(120))["verdict"] == "good"
+    assert assessed(np.ones(80))["verdict"] == "good"
     assert assessed(np.ones(20))["verdict"] == "unclear"
     assert assessed(np.ones(10)) == {"verdict": "unknown", "needed": 6, "curve": []}
 

@@ -14,6 +14,8 @@ _LEAST_CHECKS = 16
 _MOST_POINTS = 8
 #: A guess counts for the present accuracy if it was made with this share of the labels, or more.
 _RECENT = 2 / 3
+#: The latest guesses count in any case, up to half of all. With fewer, no interval could lie above 90%.
+_ENOUGH_CHECKS = 40
 #: Labelling may stop if the whole interval is above this,
 _GOOD_ENOUGH = 0.9
 #: or if, among at least this many checks, the later ones are no better than those before.
@@ -49,8 +51,9 @@ def assess(checks: Sequence[Check]) -> dict[str, Any]:
     right = np.array([check.right for check in in_order])
 
     # An early guess is a worse classifier's. Which guesses count does not depend on which were right.
-    first_recent = min(int(np.searchsorted(n_labels, _RECENT * n_labels[-1])), len(right) - _LEAST_CHECKS)
-    present = _point(n_labels[first_recent:], right[first_recent:])
+    n_recent = int(np.sum(n_labels >= _RECENT * n_labels[-1]))
+    n_recent = max(n_recent, _LEAST_CHECKS, min(_ENOUGH_CHECKS, len(right) // 2))
+    present = _point(n_labels[-n_recent:], right[-n_recent:])
 
     parts = np.array_split(np.arange(len(right)), min(_MOST_POINTS, len(right) // _LEAST_CHECKS))
     curve = [_point(n_labels[part], right[part]) for part in parts]
