@@ -78,6 +78,12 @@ def build(path: Path, side: int, tissue: float) -> None:
             file.write(level, subfiletype=1, **options)
 
 
+def decoded(page: tifffile.TiffPage, index: int) -> np.ndarray:
+    page.parent.filehandle.seek(page.dataoffsets[index])
+    content = page.parent.filehandle.read(page.databytecounts[index])
+    return page.decode(content, index)[0][0]
+
+
 def decode_and_encode(slide: Path, table: Path) -> None:
     """The least that mapping needs: tifffile decodes the blocks with tissue, and the encoder reads them."""
     encoder = rotrbm.load(MODEL).encoder_
@@ -89,8 +95,7 @@ def decode_and_encode(slide: Path, table: Path) -> None:
         for start in range(0, len(groups), 32):
             tiles = []
             for index, within in groups[start : start + 32]:
-                file.filehandle.seek(page.dataoffsets[index])
-                block = page.decode(file.filehandle.read(page.databytecounts[index]), index)[0]
+                block = decoded(page, index)
                 tiles.append(
                     block.reshape(4, TILE, 4, TILE, 3).swapaxes(1, 2).reshape(16, TILE, TILE, 3)[within]
                 )
@@ -106,8 +111,7 @@ def agreement(slide: Path, table: Path) -> None:
         page = file.pages.first
         for number, (x, y) in enumerate((rows[["x", "y"]].to_numpy() // TILE * TILE).astype(int)):
             index = y // BLOCK * (page.imagewidth // BLOCK) + x // BLOCK
-            file.filehandle.seek(page.dataoffsets[index])
-            block = page.decode(file.filehandle.read(page.databytecounts[index]), index)[0][0]
+            block = decoded(page, index)
             write_image(own / f"{number:04}.png", block[y % BLOCK :, x % BLOCK :][:TILE, :TILE])
     model = rotrbm.load(MODEL)
     same = model.predict(rotrbm.read_images(own, like=model)) == rows["predicted"].to_numpy()

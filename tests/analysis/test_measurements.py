@@ -15,6 +15,7 @@ from rotrbm.analysis.measuring.traits import Traits
 from rotrbm.analysis.table import tabulate_and_measure
 from rotrbm.images import as_image_set
 from rotrbm.images import catalog as _catalog
+from rotrbm.images.fields import read_fields
 from rotrbm.io import open_images, read_images, write_image
 
 THEIRS = {
@@ -299,3 +300,17 @@ def test_the_total_of_dna_sets_the_phases_of_real_cells_apart(real_data):
         open_images(real_data("jurkat"), channel_names="bright,DNA,dark"), slice(0, None, 4)
     )
     assert "differ most in the total of channel DNA" in Traits(found, found["label"]).summary("labels")
+
+
+def test_tiles_of_a_smaller_level_are_measured_in_the_units_of_the_slide(tmp_path):
+    tissue = np.random.default_rng(0).integers(0, 200, (32, 64), np.uint8)
+    for name, zoom in (("coarse", 1), ("fine", 4)):
+        with tifffile.TiffWriter(tmp_path / f"{name}.ome.tif", ome=True) as file:
+            metadata = {"axes": "YX", "PhysicalSizeX": 2 / zoom, "PhysicalSizeY": 2 / zoom}
+            file.write(tissue.repeat(zoom, 0).repeat(zoom, 1), subifds=1, metadata=metadata)
+            file.write(tissue if zoom > 1 else tissue[::2, ::2], subfiletype=1)
+    tiles = open_images(tmp_path / "fine.ome.tif", like=read_images(tmp_path / "coarse.ome.tif", tiles=32))
+    assert next(read_fields(tiles, np.arange(2))).downsample == 4
+    found = analysis.measure(tiles)
+    assert (found["area"].tolist(), found["x"].tolist()) == ([64**2] * 2, [63.5, 191.5])
+    assert found["total_0"].tolist() == (16 * tissue.reshape(32, 2, 32).sum(axis=(0, 2))).tolist()

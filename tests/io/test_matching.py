@@ -150,8 +150,10 @@ def test_a_model_refuses_images_that_were_read_otherwise(save, ome):
 
 def test_a_given_size_shrinks_a_large_calibrated_image(ome):
     train = read_images(ome("train.tif", disc(4, 0.25), 0.25))
-    large = read_images(ome("large.tif", disc(4, 0.25).repeat(4, 0).repeat(4, 1), 0.25), 32, like=train)
-    assert_allclose(large.images, train.images, atol=0.03)
+    large = ome("large.tif", disc(4, 0.25).repeat(4, 0).repeat(4, 1), 0.25)
+    with pytest.raises(InputError, match="is 128 px long"):
+        read_images(large, like=train)
+    assert_allclose(read_images(large, 32, like=train).images, train.images, atol=0.03)
 
 
 @pytest.mark.parametrize("find", ["DNA", 0])

@@ -103,9 +103,10 @@ def _earlier_outputs(output: Path, inputs: list[str]) -> list[Path]:
     """The images that an earlier run wrote to ``output``, which the new table would not describe."""
     from ..tables import read_table
 
-    if not (output / _TABLE).exists():
+    try:
+        table = read_table(output / _TABLE, ["file"])
+    except InputError:  # there is none, or it is no table
         return []
-    table = read_table(output / _TABLE, ["file"])
     if not {"id", "file", "angle"} <= set(table):  # another program's table
         return []
     paths = {(output / name).resolve() for name in table["file"]}

@@ -10,6 +10,8 @@ from ._console import counted, printable
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..analysis import Evaluation
 
 
@@ -36,8 +38,6 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Measure how well the features tell your labels apart, and label the other images."""
-    import pandas as pd
-
     from .. import analysis
     from .._atomic import together
     from ..analysis.counting.evaluation import cross_validate, describe_drivers, predict_all
@@ -82,15 +82,7 @@ def evaluate(
             random_state=seed,
             verbose=True,
         )
-        table = pd.DataFrame({"channel": map(printable, worth["channel"]), "alone": worth["alone"]})
-        table["without it"] = worth["without"]
-        table["points it adds"] = 100 * (result.accuracy - worth["without"])
-        formats = {"points it adds": "{:+.1f}".format}
-        print(
-            "",
-            table.to_string(index=False, na_rep="-", float_format="{:.1%}".format, formatters=formats),
-            sep="\n",
-        )
+        print("", _by_channel(worth, result.accuracy), sep="\n")
 
     with together():
         if confusion is not None and as_picture:
@@ -116,6 +108,16 @@ def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:
         lines.append(f"{name:15}{accuracy:>15}{one.balanced_accuracy:17.1%}")
     lines.append(f"{'Largest class':15}{sizes.max() / sizes.sum():9.1%}{1 / (sizes > 0).sum():23.1%}")
     return "\n".join(lines)
+
+
+def _by_channel(worth: "dict[str, np.ndarray]", accuracy: float) -> str:
+    import pandas as pd
+
+    table = pd.DataFrame({"channel": map(printable, worth["channel"]), "alone": worth["alone"]})
+    table["without it"] = worth["without"]
+    table["points it adds"] = 100 * (accuracy - worth["without"])
+    formats = {"points it adds": "{:+.1f}".format}
+    return table.to_string(index=False, na_rep="-", float_format="{:.1%}".format, formatters=formats)
 
 
 def _by_class(result: "Evaluation") -> str:

@@ -4,6 +4,7 @@ import copy
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -70,4 +71,6 @@ def encoded(encoder: Encoder, images: ImageRows, rows: np.ndarray, features: Sli
         return np.asarray(encoder.transform(images.subset(rows)), np.float32)
     if len(features) != len(images):
         raise InputError(f"features has {len(features)} rows for {len(images)} images.")
+    if isinstance(features, pd.DataFrame):  # as an encoder gives them after set_output
+        features = features.to_numpy()
     return np.asarray(features[rows], np.float32)

@@ -142,7 +142,8 @@ class Catalog:
         self.starts = np.cumsum([0, *(entry.count for entry in entries)])
         self._open = lru_cache(_OPEN_FILES)(open_file)
         self._lock = threading.Lock()
-        self.thumbnail = lru_cache(_OPEN_FILES)(self._thumbnail)
+        # No bound method is kept, as that cycle would hold files open after the last set is gone.
+        self._thumbnail = lru_cache(_OPEN_FILES)(Pages.thumbnail)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.entries,)
@@ -270,9 +271,9 @@ class Catalog:
         with self._lock:
             return self._open(file, hints)
 
-    def _thumbnail(self, number: int, page: int) -> Batch:
+    def thumbnail(self, number: int, page: int) -> Batch:
         entry = self.entries[number]
-        return self.open(entry.file, entry.hints).thumbnail(page, _THUMBNAIL_SIDE)
+        return self._thumbnail(self.open(entry.file, entry.hints), page, _THUMBNAIL_SIDE)
 
     def visit(
         self,

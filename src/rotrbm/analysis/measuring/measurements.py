@@ -111,9 +111,7 @@ def major_axes(images: ImageSet) -> np.ndarray:
             assert field.labels is not None
             regions = labelled_regions(field.labels, field.image.pixels[0])
             axes[field.rows] = axes_of(regions.covariance)[:, 1]
-        # A row that was asked for twice has been measured once.
-        _, first, places = np.unique(images.catalog_rows(slice(None)), return_index=True, return_inverse=True)
-        return axes[first][places]
+        return axes
     squares = images.images
     levels = images.backgrounds(squares)[:, 0, 0]
     masks = (segment(squares[part], levels[part])[0] for part in blocks(squares))
@@ -164,12 +162,10 @@ class Measurer:
         images = self._images
         for part in images.walk(rows, "Measuring", verbose):
             if images.cutouts:
-                table = pd.concat(map(self._of_field, read_fields(images, part)))
-                table.index = images.catalog_rows(table.index.to_numpy())
-                table = table.loc[images.catalog_rows(part)]
+                tables = map(self._of_field, read_fields(images, part))
             else:
-                table = pd.concat(map(self._of_whole_images, self._affordable(np.unique(part)))).loc[part]
-            yield images.names(part) | as_columns(table)
+                tables = map(self._of_whole_images, self._affordable(np.unique(part)))
+            yield images.names(part) | as_columns(pd.concat(tables).loc[part])
 
     def _affordable(self, rows: np.ndarray) -> list[np.ndarray]:
         """``rows``, in parts whose pixels fit in memory at their own resolution."""
