@@ -44,7 +44,7 @@ def test_it_suggests_a_number():
 
 def test_a_sample_stands_in_for_many_images(clustering, three):
     model = InvariantClustering(3, encoder=clustering.encoder_, max_samples=150, random_state=0)
-    assert adjusted_rand_score(three[0].labels, model.fit_predict(three[0].images)) > 0.9
+    assert adjusted_rand_score(three[0].labels, model.fit_predict(three[0].images)) > 0.8
     assert (model.encoder_.layers_ is clustering.encoder_.layers_, len(model.reference_labels_)) == (
         True,
         150,

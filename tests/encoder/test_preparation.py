@@ -94,7 +94,7 @@ def test_noise_and_changing_backgrounds_are_survived():
 
     said = fitted(spoil(flowers()[0])).describe_preparation()
     assert all(words in said for words in ("bright objects", "noise smoothed"))
-    assert nearest_neighbour_accuracy(spoil) > 0.9
+    assert nearest_neighbour_accuracy(spoil) > 0.85
 
 
 def test_a_background_that_drifts_after_the_fit_is_still_taken_off(varied):

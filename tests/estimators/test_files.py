@@ -138,6 +138,6 @@ def test_a_model_takes_what_the_readers_give_and_remembers_how_it_was_read(cls, 
     use = model.predict if cls is rotrbm.InvariantClustering else model.transform
     assert read(tmp_path / "dim.npy", like=model).settings == data.settings
     assert len(use(data)) == 30
-    with pytest.raises(rotrbm.InputError, match="another intensity.*like=model"):
+    with pytest.raises(rotrbm.InputError, match=r"another intensity.*like=model"):
         use(read(tmp_path / "dim.npy", crop=12))
     assert "reading_" not in vars(model.fit(X))

@@ -51,11 +51,16 @@ class Recipe:
     compression: float = 0.7
     knee: float = 0.05
 
-    # Exposure, which is read from the brightest pixels, and drift of the background.
-    bright_quantile: float = 0.98
-    #: Both are left as they are within these quantiles of the training images', widened by the margin.
-    usual_quantiles: tuple[float, ...] = (0.05, 0.95)
-    usual_margin: float = 0.01
+    # Exposure, and drift of the background.
+    #: Exposure is read from one of these quantiles, which must reach this share of the highest one's level.
+    light_quantiles: tuple[float, ...] = (0.98, 0.9, 0.75, 0.5)
+    least_light: float = 0.6
+    saturated_above: float = 0.99  # of white
+    #: The sizes of ordinary accidents: in the logarithm of the exposure of all channels together, in that of
+    #: each by itself, and in the background.
+    usual_exposure: float = 0.1
+    usual_balance: float = 0.07
+    usual_drift: float = 0.01
     #: A greater change than these is no accident, and the rest of it is left to show.
     most_exposure: float = 1.5
     most_drift: float = 0.3
@@ -85,6 +90,8 @@ class Recipe:
     stray_radii: float = 3.0
     #: Strays are dropped if on average they hold under the first share of the mass, and kept over the second.
     stray_shares: tuple[float, ...] = (0.2, 0.3)
+    #: A set is centred if three in four main parts lie within the first distance, and is not from the second.
+    centred_within: tuple[float, ...] = (0.05, 0.1)
 
     # Marks: bars in pure black or white, and black areas at the edge.
     ink_tolerance: float = 0.08  # of the way from black or white to the background
@@ -136,15 +143,15 @@ class Recipe:
     patch_order: int = 4
     fade: float = 0.1
     colour_whitening: float = 0.25
-    contrast_power: float = 0.5
+    contrast_power: float = 0.8
     contrast_floor: float = 0.1  # of the mean contrast
     mean_weight: float = 0.9
     n_visible: int = 20
     visible_whitening: float = 0.35
-    patch_temperature: float = 2.0
+    patch_temperature: float = 1.0
     n_patch_units: int = 32
-    n_patches: int = 10_000
-    patch_epochs: int = 5
+    n_patches: int = 20_000
+    patch_epochs: int = 15
     patch_learning_rate: float = 0.3
     patch_rings: tuple[float, ...] = (0.1, 0.45, 0.85)
     ring_width: float = 0.22

@@ -22,8 +22,8 @@ from ..encoder import fitting
 from ..encoder.branches import Fitting
 from ..encoder.network import RECIPES, Network, learned_arrays, recipe_from
 from ..encoder.orientation import best_poses, common_template
+from ..encoder.prepare.levels import measure_set, objects_in_fields
 from ..encoder.prepare.prepared import Batch
-from ..encoder.prepare.views import measure_set, objects_in_fields
 from ..encoder.recipe import Recipe
 from ..geometry import Pose
 from ._base import ImageEstimator, keeps_dask_lazy

@@ -103,7 +103,7 @@ def check_framing(catalog: Catalog, settings: Settings, stored: Settings, option
     too_long = np.flatnonzero(sides > limit)
     # An image that states its pixel size would be cropped about its centre, whatever lies outside that.
     is_cropped = settings.frame and np.isfinite(catalog.microns[too_long]).any()
-    if settings.trim and not is_cropped and 0 < len(too_long) and sides.max() <= _MOST_MARGIN * limit:
+    if settings.trim and not is_cropped and len(too_long) > 0 and sides.max() <= _MOST_MARGIN * limit:
         # What is long may be just an empty margin, which reading cuts off.
         longest = too_long[np.argsort(-sides[too_long], kind="stable")[:_TRIED]]
         sides[too_long] = 0

@@ -5,25 +5,21 @@ keeps both views. Every step uses only statistics that do not change when the im
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
-from scipy import ndimage
 
 from ...backend import Array
 from ...geometry.frame import centred_grid
 from ..filters import Window, gaussian_derivatives, gaussian_resizing, mixed, resample, signed_power, smooth
 from ..recipe import Recipe
-from .clutter import centroid_and_radius, find_marks, pure_pixels, strays
+from .clutter import centroid_and_radius, find_marks, strays
 from .prepared import Batch, Levels, Prepared, levelled, like
 
-# These only word hints and reports, and shape no feature.
-_STANDS_OUT = 2.2  # the middle's variance over the rim's, in an image of an object
-_FIELD_SIDE = 200
-_FIELD_OBJECTS = 8
 # By whether the frame view, and the object view, takes each out.
 _PLACES = {
     (False, False): "not moved",
@@ -46,16 +42,20 @@ class Statistics(Levels):
     rescale_frame: bool
     #: For each channel, how much contrast against the sign of ``gain`` counts as the object, from 0 to 1.
     opposite: tuple[float, ...] = ()
-    #: The usual level of each channel's brightest pixels, and the usual range of its logarithm about that.
-    brightest: tuple[float, ...] = ()
-    exposures: tuple[tuple[float, ...], ...] = ()
-    #: The usual range of each channel's background, after ``gain``.
-    drifts: tuple[tuple[float, ...], ...] = ()
+    #: For each channel, the quantile of an image that shows its exposure best, and its usual level.
+    light_quantiles: tuple[float, ...] = ()
+    light_levels: tuple[float, ...] = ()
+    #: The matrix that takes the logarithms of the changes in those levels to those of the exposures.
+    exposure_filter: tuple[tuple[float, ...], ...] = ()
+    #: The same for the changes in the background, and its drift.
+    drift_filter: tuple[tuple[float, ...], ...] = ()
     #: The contrast of what lies on a typical rim, and how empty that makes the background, from 0 to 1.
     clutter: float = 0.0
     emptiness: float = 0.0
     #: How far stray parts are dropped: 1 if images usually show one thing, and 0 if they show many.
     singleness: float = 1.0
+    #: 1 if the main parts lie in the middle, as in cut-outs. Stray parts then never move the window.
+    centredness: float = 0.0
 
 
 class Found(NamedTuple):
@@ -99,11 +99,12 @@ class TwoViews:
         exposure = self.exposures(small)
         small = self.exposed(small, exposure)
         own = self.own_backgrounds(small)
-        drift = _unusual_part(own, levels.drifts, self.recipe.most_drift)
+        drift = np.clip(own, -self.recipe.most_drift, self.recipe.most_drift) @ levels.drift_filter
         mass, dropped = self.mass_and_strays(small - own[:, :, None, None])
-        dropped *= levels.singleness
-        place = centroid_and_radius(mass * (1 - dropped), self.distance < 0.5)
+        ignored = dropped * max(levels.singleness, levels.centredness)
+        place = centroid_and_radius(mass * (1 - ignored), self.distance < 0.5)
 
+        dropped *= levels.singleness
         dropped *= levels.emptiness  # among clutter, a hole would be no less of a disturbance
         rows = np.flatnonzero(dropped.any(axis=(1, 2)))
         if len(rows):
@@ -209,17 +210,28 @@ class TwoViews:
         shrinking = gaussian_resizing(levels.side, self.recipe.locating_side, self._locating_sigma)
         return smooth(levelled(images, background, gain, keep), shrinking)
 
-    def brightest_levels(self, small: np.ndarray) -> np.ndarray:
-        """Of each image and channel, in the images' own intensities."""
+    def quantiles(self, small: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+        """One quantile of each channel within the inscribed disc, in the images' own intensities."""
         values = np.sort(small[:, :, self.distance <= 0.5], axis=2)
-        rank = int(self.recipe.bright_quantile * values.shape[2])
-        brightest = np.where(np.array(self.levels.gain) > 0, values[:, :, rank], values[:, :, -1 - rank])
-        return self.levels.background + brightest / self.levels.gain
+        ranks = (np.array(shares) * values.shape[2]).astype(int)
+        ranks = np.where(np.array(self.levels.gain) > 0, ranks, -1 - ranks)
+        return self.levels.background + values[:, np.arange(len(ranks)), ranks] / self.levels.gain
 
     def exposures(self, small: np.ndarray) -> np.ndarray:
-        """The factor to divide each image and channel by, which is 1 within the training images' range."""
-        change = _log_ratio(self.brightest_levels(small), np.array(self.levels.brightest))
-        return np.exp(_unusual_part(change, self.levels.exposures, math.log(self.recipe.most_exposure)))
+        """The factor to divide each image and channel by."""
+        light = self.quantiles(small, self.levels.light_quantiles)
+        usual = np.array(self.levels.light_levels)
+        # A dark background that rises is the camera's offset, and adds as much to the light.
+        is_dark = np.array(self.levels.background) < self.recipe.least_light * usual
+        offset = is_dark * self.own_backgrounds(small) / self.levels.gain
+        change = log_ratio(light - offset, usual)
+        # A saturated channel cannot show more light, so it is taken to have gained what the others have.
+        is_saturated = light > self.recipe.saturated_above * self.levels.white
+        n_others = np.maximum(np.sum(~is_saturated, axis=1, keepdims=True), 1)
+        of_others = np.sum(change * ~is_saturated, axis=1, keepdims=True) / n_others
+        change = np.where(is_saturated, np.maximum(change, of_others), change)
+        most = math.log(self.recipe.most_exposure)
+        return np.exp(np.clip(change, -most, most) @ self.levels.exposure_filter)
 
     def exposed(self, small: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What ``shrunk`` would have given for the images divided by their ``exposure``."""
@@ -276,162 +288,7 @@ class TwoViews:
         return middle[:, 0], middle[:, 1], reach
 
 
-def _log_ratio(levels: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def log_ratio(levels: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """0 where either is not positive, since such values are no amounts of light."""
     valid = (levels > 0) & (usual > 0)
     return np.log(np.where(valid, levels, 1) / np.where(valid, usual, 1))
-
-
-def _unusual_part(changes: np.ndarray, ranges: tuple[tuple[float, ...], ...], most: float) -> np.ndarray:
-    """None of a change within its usual range, and from twice as far out all of it, up to ``most``."""
-    low, high = np.array(ranges).T
-    excess = changes / np.where(changes < 0, low, high) - 1
-    return np.clip(changes, -most, most) * np.clip(excess, 0, 1)
-
-
-def _usual_ranges(changes: np.ndarray, recipe: Recipe) -> tuple[tuple[float, ...], ...]:
-    low, high = np.quantile(changes, recipe.usual_quantiles, axis=0)
-    return _rows(np.column_stack([low.clip(max=0) - recipe.usual_margin, high.clip(0) + recipe.usual_margin]))
-
-
-def measure_set(
-    images: np.ndarray,
-    scales: np.ndarray | None,
-    recipe: Recipe,
-    *,
-    framing: str,
-    polarity: str,
-    centre: bool | str,
-    rescale: bool | str,
-) -> Statistics:
-    """The statistics of a sample of the training images, (n, side, side, channels)."""
-    side = images.shape[1]
-    channels = images.shape[3]
-    levels = Statistics(
-        side=side,
-        background=(0.0,) * channels,
-        gain=(1.0,) * channels,
-        noise=0.0,
-        blur=recipe.least_blur,
-        full_frame=framing == "frame",
-        centre=framing != "frame" and bool(centre),
-        rescale=framing != "frame" and bool(rescale),
-        centre_frame=centre != "auto" and bool(centre),
-        rescale_frame=rescale != "auto" and bool(rescale),
-        black=min(float(images.min()), 0.0),
-        white=max(float(images.max()), 1.0) if images.min() >= 0 else float(images.max()),
-    )
-    if scales is not None:
-        spread = np.ptp(np.percentile(np.log(scales), [5, 95]))
-        levels = replace(levels, scale=float(np.median(scales)), scales_vary=bool(spread > 0.1))
-    levels = _with_contrast(TwoViews(levels, recipe), images, polarity)
-    black, white = pure_pixels(levels, recipe, images)
-    ink = (black | white)[:, np.abs(centred_grid(side)) < 0.3 * side].mean(axis=1)
-    views = TwoViews(replace(levels, solid=bool(np.median(ink) > recipe.solid_above)), recipe)
-
-    small = views.shrunk(images, (~find_marks(views.levels, recipe, images)).astype(np.float32))
-    brightest = views.brightest_levels(small)
-    usual = np.median(brightest, axis=0)
-    exposures = _usual_ranges(_log_ratio(brightest, usual), recipe)
-    views = TwoViews(replace(views.levels, brightest=tuple(usual.tolist()), exposures=exposures), recipe)
-    small = views.exposed(small, views.exposures(small))
-    own = views.own_backgrounds(small)
-    small -= own[:, :, None, None]
-
-    clutter = float(
-        np.median(np.quantile(views.strength(small)[:, views.rim], recipe.clutter_quantile, axis=1))
-    )
-    emptiness = float(np.clip(2 - clutter / recipe.empty_below, 0, 1))
-    emptiness = {"auto": emptiness, "object": 1.0, "frame": 0.0}[framing]
-    views = TwoViews(replace(views.levels, clutter=clutter, emptiness=emptiness), recipe)
-    mass, stray = views.mass_and_strays(small)
-    stray_share = np.mean(np.sum(mass * stray, axis=(1, 2)) / (np.sum(mass, axis=(1, 2)) + 1e-9))
-    singleness = float(np.interp(stray_share, recipe.stray_shares, [1, 0]))
-    pixels = np.moveaxis(small, 1, 3).reshape(-1, channels)
-    mixing = _leading_axes(pixels, recipe.most_channels) if channels > recipe.most_channels else None
-    return replace(
-        views.levels,
-        drifts=_usual_ranges(own, recipe),
-        singleness=1.0 if framing == "object" else singleness,
-        full_frame=levels.full_frame or (emptiness < 1 and not _middle_stands_out(views, small)),
-        mixing=mixing,
-        outline_mix=_leading_axes(pixels @ np.transpose(mixing) if mixing else pixels, 1),
-    )
-
-
-def _with_contrast(views: TwoViews, images: np.ndarray, polarity: str) -> Statistics:
-    """Add each channel's background, contrast and polarity, and the noise."""
-    recipe = views.recipe
-    small = views.shrunk(images, np.ones(images.shape[:3], np.float32))
-    background = np.median(small[:, :, views.rim], axis=(0, 2))
-    small -= background[:, None, None]
-    small -= views.own_backgrounds(small)[:, :, None, None]
-    peaks = np.abs(small).max(axis=(2, 3))
-    noise = _noise_of(images)
-    contrast = np.maximum(np.quantile(peaks, recipe.contrast_quantile, axis=0), noise)
-    if np.any(
-        contrast > recipe.clear_signal * noise
-    ):  # beside a clear channel, one of mere noise stays faint
-        contrast = np.maximum(contrast, recipe.clear_signal * noise)
-    # Smoothing leaves rounding errors in a flat channel, which must not pass for contrast.
-    least = 1e-5 * np.abs(background)
-    contrast = np.where(contrast > least, contrast, peaks.max(axis=0))
-    contrast = np.where(contrast > least, contrast, np.abs(background) + 1)
-
-    if polarity == "auto":  # each image has one vote, or a hot pixel could win
-        cubes = (small[:, :, views.distance < 0.4] / contrast[:, None]) ** 3
-        lean = np.mean(cubes.sum(axis=2) / (np.abs(cubes).sum(axis=2) + 1e-12), axis=0)
-    else:
-        lean = np.full(len(contrast), 1 if polarity == "bright" else -1)
-    relative_noise = float(np.sqrt(np.mean((noise / contrast) ** 2)))
-    blur = relative_noise / recipe.tolerable_noise / (2 * math.sqrt(math.pi))
-    return replace(
-        views.levels,
-        background=tuple(background.tolist()),
-        gain=tuple((np.where(lean < 0, -1, 1) / contrast).tolist()),
-        opposite=tuple(np.clip(1 - np.abs(lean) / recipe.clear_polarity, 0, 1).tolist()),
-        noise=relative_noise / math.sqrt(len(contrast)),
-        blur=max(min(blur, recipe.most_blur * views.levels.side), recipe.least_blur),
-    )
-
-
-def _noise_of(images: np.ndarray) -> np.ndarray:
-    """Each channel's noise deviation, from differences between nearby pixels on the border."""
-    edges = np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]])
-    # Two pixels apart, because resizing makes direct neighbours' noise alike.
-    return np.median(np.abs(edges[:, 2:] - edges[:, :-2]), axis=(0, 1)) / (0.6745 * math.sqrt(2))
-
-
-def _leading_axes(pixels: np.ndarray, count: int) -> tuple[tuple[float, ...], ...]:
-    """The leading principal axes of the channels, scaled so that the first keeps a contrast of about 1."""
-    axes = np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :count].T
-    signs = np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
-    return _rows(signs * axes / np.abs(axes[0]).sum())
-
-
-def _rows(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:
-    return tuple(map(tuple, matrix.tolist()))
-
-
-def _middle_stands_out(views: TwoViews, small: np.ndarray) -> bool:
-    side = views.recipe.locating_side
-    squares = views.strength(smooth(small, gaussian_resizing(side, side, side / 20))) ** 2
-    middle = squares[:, views.distance < 0.28].mean(axis=1)
-    rim = squares[:, views.rim].mean(axis=1)
-    return bool(np.median(middle / (rim + 1e-12)) > _STANDS_OUT)
-
-
-def objects_in_fields(images: np.ndarray, scale: float) -> int:
-    """The usual number of blobs, if ``images`` are large and show many on an empty background, or else 0."""
-    side = images.shape[1]
-    if side * scale < _FIELD_SIDE:
-        return 0
-    counts = []
-    for image in ndimage.gaussian_filter(images[:20].mean(axis=3), side / 200 + 0.5, axes=(1, 2)):
-        difference = np.abs(image - np.median(image))
-        present = difference > 0.25 * np.quantile(difference, 0.99)
-        areas = np.bincount(ndimage.label(present)[0].ravel())[1:]
-        scattered = len(areas) and present.mean() < 0.5 and areas.max() < 0.35 * areas.sum()
-        counts.append(np.sum(areas > 0.1 * np.quantile(areas, 0.9)) if scattered else 0)
-    usual = round(np.median(counts))
-    return usual if usual >= _FIELD_OBJECTS else 0
