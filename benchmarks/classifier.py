@@ -7,7 +7,6 @@ The last times `rotrbm train` on hep2 beside the package in another source folde
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -99,17 +98,16 @@ def measured(name):
 
 
 def held_out_slides():
-    """Each slide of kather, judged by an encoder and a classifier that saw only the other four folds."""
+    """Each slide of kather, judged by an encoder and a classifier that saw only the other nine."""
 
-    def fold(number):
+    def without(slide):
         images = rotrbm.read_images(folder("kather"))
-        slides = np.array([int(re.search(r"HE-(\d+)", name)[1]) for name in images.obs["file"]])
-        classifier = rotrbm.InvariantClassifier(random_state=0).fit(images[slides % 5 != number])
-        held_out = np.unique(slides[slides % 5 == number])
-        return {f"HE-{slide:02}": judged(classifier, images[slides == slide]) for slide in held_out}
+        is_held_out = images.obs["file"].str.contains(slide).to_numpy()
+        classifier = rotrbm.InvariantClassifier(random_state=0).fit(images[~is_held_out])
+        return judged(classifier, images[is_held_out])
 
-    folds = [remembered(f"classifier-slides-{number}", partial(fold, number)) for number in range(5)]
-    return dict(sorted(item for one in folds for item in one.items()))
+    slides = [f"HE-{number:02}" for number in range(1, 11)]
+    return {slide: remembered(f"classifier-{slide}", partial(without, slide)) for slide in slides}
 
 
 def other_laboratories():
@@ -141,7 +139,7 @@ def strangers():
         load("galaxies").train
     )
     _, confidence, unfamiliar = summary(
-        judged(classifier, rotrbm.read_images(folder("wafers"), like=classifier))
+        judged(classifier, rotrbm.read_images(folder("wafers"), like=classifier, grey=False))
     )
     print(
         f"Wafer maps, to a classifier of galaxies: {unfamiliar:.1f}% unfamiliar, confidence {confidence:.1f}%"

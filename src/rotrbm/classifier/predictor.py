@@ -91,7 +91,7 @@ class _Familiarity(NamedTuple):
         """Share a part of each image's probabilities evenly among the classes. No ``caution`` shares none."""
         if not caution:
             return chances
-        trust = np.maximum(self.farness, 1) ** -caution / np.maximum(self.strangeness, 1)
+        trust = np.maximum(self.farness, 1) ** -caution / np.maximum(self.strangeness, 1) ** 2
         return trust[:, None] * chances + (1 - trust[:, None]) / chances.shape[1]
 
 
@@ -161,8 +161,11 @@ class Predictor:
         centred = (features - self.arrays["mean"]).astype(np.float32)
         neighbours = Neighbours.of(centred, nodes)
         familiarity = _judge(centred, neighbours, self.arrays)
+        places = neighbours.places(self.arrays["embedding"])
+        if self.caution:  # a stranger's nearest nodes say little of it, so its place on the graph fades
+            places /= np.maximum(familiarity.strangeness, 1)[:, None] ** 6
         # In double precision, the other rows of a batch cannot change how a row is rounded.
-        points = Points(centred.astype(float), neighbours.places(self.arrays["embedding"]).astype(float))
+        points = Points(centred.astype(float), places.astype(float))
         similarity = self.kernel(points, self.centres)
         chances = familiarity.temper(self._calibrated(similarity), self.caution)
         others = neighbours.others()

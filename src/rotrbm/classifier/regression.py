@@ -20,6 +20,9 @@ MOST_CENTRES = 4_000
 _MOST_TUNED = 1_000
 # A disturbed copy may have lost what its label rests on, so it is fitted less closely than an image.
 _COPY_PENALTY = 0.5
+# A weight changes only if the loss falls by this much, and by a hundredth. A smaller gain is as likely to be
+# chance, or to rest on a detail of the training images that new ones lack.
+_LEAST_GAIN = 0.005
 # With few labels the sharpness stays near this. On the benchmarks' training splits it settles at 7 to 11.
 _USUAL_SHARPNESS = 10.0
 
@@ -188,7 +191,7 @@ def tune(
             trial = factors.copy()
             trial[which] *= step
             value = loss(trial)
-            if value > 0.99 * least:  # a smaller gain is as likely to be chance
+            if value > least - max(0.01 * least, _LEAST_GAIN):
                 break
             factors = trial
             least = value

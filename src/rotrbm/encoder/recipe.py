@@ -27,7 +27,7 @@ class Recipe:
     most_measurement_share: float = 0.25
     #: The other branches divide the rest by these weights, each times a power of how alike images and their
     #: nearest neighbours are in that branch.
-    branch_weights: tuple[float, ...] = (0.8, 0.4, 0.15, 1.0)
+    branch_weights: tuple[float, ...] = (0.8, 0.3, 0.15, 0.8)
     likeness_power: float = 3
     least_likeness: float = 0.35
 
@@ -146,12 +146,12 @@ class Recipe:
     contrast_power: float = 0.8
     contrast_floor: float = 0.1  # of the mean contrast
     mean_weight: float = 0.9
-    n_visible: int = 20
+    n_visible: int = 12
     visible_whitening: float = 0.35
     patch_temperature: float = 1.0
     n_patch_units: int = 32
-    n_patches: int = 20_000
-    patch_epochs: int = 15
+    n_patches: int = 12_000
+    patch_epochs: int = 10
     patch_learning_rate: float = 0.3
     patch_rings: tuple[float, ...] = (0.1, 0.45, 0.85)
     ring_width: float = 0.22
@@ -165,9 +165,9 @@ class Recipe:
 
     # Each branch's output layer: its number of features, the power of their whitening, and its tolerance.
     # A direction of the features is halved if disturbances move it by the tolerance times its variance.
-    n_features: tuple[int, ...] = (140, 300, 80, 500, 64)
-    whitenings: tuple[float, ...] = (0.15, 0.4, 0.15, 0.4, 0.1)
-    tolerances: tuple[float, ...] = (0.5, 0.4, 0.5, 0.4, 1.0)
+    n_features: tuple[int, ...] = (100, 300, 80, 500, 64)
+    whitenings: tuple[float, ...] = (0.1, 0.4, 0.15, 0.4, 0.1)
+    tolerances: tuple[float, ...] = (1.5, 0.4, 0.5, 0.4, 1.0)
 
     # Disturbed copies. The deviations are of logarithms, at a strength of 1, which is another laboratory.
     n_copies: int = 600
