@@ -91,7 +91,7 @@ class Recipe:
     #: Strays are dropped if on average they hold under the first share of the mass, and kept over the second.
     stray_shares: tuple[float, ...] = (0.2, 0.3)
     #: A set is centred if three in four main parts lie within the first distance, and is not from the second.
-    centred_within: tuple[float, ...] = (0.05, 0.1)
+    centred_offsets: tuple[float, ...] = (0.05, 0.1)
 
     # Marks: bars in pure black or white, and black areas at the edge.
     ink_tolerance: float = 0.08  # of the way from black or white to the background

@@ -157,7 +157,7 @@ def _singleness_and_centredness(views: TwoViews, small: np.ndarray) -> tuple[flo
     centroids = centroid_and_radius(mass * (1 - stray), views.distance < 0.5)[:, :2]
     offsets = np.linalg.norm((centroids + 0.5) / recipe.locating_side - 0.5, axis=1)
     singleness = np.interp(stray_share, recipe.stray_shares, [1, 0])
-    centredness = np.interp(np.quantile(offsets, 0.75), recipe.centred_within, [1, 0])
+    centredness = np.interp(np.quantile(offsets, 0.75), recipe.centred_offsets, [1, 0])
     return float(singleness), float(centredness)
 
 
