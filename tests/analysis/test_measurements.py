@@ -314,3 +314,9 @@ def test_tiles_of_a_smaller_level_are_measured_in_the_units_of_the_slide(tmp_pat
     found = analysis.measure(tiles)
     assert (found["area"].tolist(), found["x"].tolist()) == ([64**2] * 2, [63.5, 191.5])
     assert found["total_0"].tolist() == (16 * tissue.reshape(32, 2, 32).sum(axis=(0, 2))).tolist()
+
+
+def test_a_set_of_even_images_has_their_means():
+    images = np.uint8([50, 100, 150])[:, None, None] * np.ones((24, 24), np.uint8)
+    means = analysis.measure(images)["mean_0"]
+    assert_allclose(means / means[0], [1, 2, 3], rtol=1e-5)

@@ -60,6 +60,7 @@ def test_the_classifying_tutorial(follow):
     assert len(audited) == 3 and all(55 < int(row["low"]) <= 70 <= int(row["high"]) < 85 for row in audited)
 
 
+@pytest.mark.slow
 def test_the_mask_tutorial(follow):
     assert "```python" not in (DOCS / "tutorial-plate.md").read_text("utf-8")
     printed = follow("tutorial-plate.md", "## Fields with masks")

@@ -108,6 +108,8 @@ def framing_of(images: ImageSet) -> str:
 
 
 def _framing(masks: np.ndarray, planes: np.ndarray) -> str:
+    if not masks.any():  # even images have their intensities, and nothing to outline
+        return "frame"
     n, side, _ = masks.shape
     frame = _frame(side, side)
     soft = ndimage.gaussian_filter(planes, _WIDE_BLUR * side, axes=(1, 2)).reshape(n, -1)
