@@ -2,8 +2,8 @@
 
 import io
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
@@ -37,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Everyday commands": [
         info,
         explore,

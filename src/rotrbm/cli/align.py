@@ -94,7 +94,7 @@ def align(
                 write_image(target, pixels, alpha=alpha).relative_to(output).as_posix()
                 for target, (pixels, alpha) in zip(targets, turned, strict=True)
             ]
-        write_parts(output / _TABLE, [{**images.names(), "file": files, **poses}])
+        write_parts(output / _TABLE, [{**images.names(), "file": np.array(files), **poses}])
     place = f" in {_STACK}," if as_stack else ""
     say(f"Wrote {counted(len(images), 'image')}{place} and {_TABLE} to {output}")
 

@@ -39,7 +39,7 @@ def disturbed(
     n, side, _, channels = images.shape
 
     def chosen(share: float = 1.0) -> np.ndarray:
-        return rng.random(n) < share * chance
+        return rng.random(len(images)) < share * chance
 
     def amounts(deviation: float, *shape: int) -> np.ndarray:
         sizes = strength * deviation * chosen()
@@ -64,8 +64,9 @@ def disturbed(
         return copies
     np.clip(copies, 0, 1, out=copies)
     if channels in (1, 3):
+        worst, best = recipe.jpeg_qualities
         for row in np.flatnonzero(chosen(0.5)):
-            copies[row] = _compressed(copies[row], int(rng.integers(*recipe.jpeg_qualities)))
+            copies[row] = _compressed(copies[row], int(rng.integers(worst, best)))
     return copies
 
 

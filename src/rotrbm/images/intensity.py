@@ -139,9 +139,9 @@ def _like_8_bits(sample: Sample) -> Range | None:
         if np.all(np.abs(levels - step * np.rint(levels / step)) < rounding) and (white == 1 or highest > 1):
             return 0.0, float(white)
     # Pictures that fill their dtype's range are converted by it, as every viewer does.
-    _, white = nominal(dtype)
-    least = white / 16 if dtype.kind == "f" else white / 2
-    return nominal(dtype) if least < highest <= white * 1.001 else None
+    _, full = nominal(dtype)
+    least = full / 16 if dtype.kind == "f" else full / 2
+    return nominal(dtype) if least < highest <= full * 1.001 else None
 
 
 def _check_one_depth(sample: Sample) -> None:

@@ -209,7 +209,10 @@ class Masked:
         if cells is not None:
             lengths = np.maximum(lengths, _cell_lengths(cells, centres))
         sides = lengths + 2 * np.maximum(2, np.rint(self._surround * lengths).astype(int))
-        windows = [window_around(*box, side) for box, side in zip(boxes, sides.tolist(), strict=True)]
+        windows = [
+            window_around(rows, columns, side)
+            for (rows, columns), side in zip(boxes, sides.tolist(), strict=True)
+        ]
         at_edge = np.isin(numbers, border(labels[None, :, :, None]))
         kept = self._limits.keeps(name, counts, at_edge, size)
         return (

@@ -4,7 +4,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -18,7 +18,7 @@ from ..analysis.comparing.contrasts import Contrast
 from ..analysis.comparing.verdict import Verdict
 from ..tables import ROW_NAMES, well_name, well_position
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -97,7 +97,7 @@ def _heat_maps(verdict: Verdict, wells: pd.DataFrame, colours: dict[str, str]) -
                 ax.add_patch(Rectangle((column, row), 0.84, 0.84, fill=False, ec=edge, lw=1.3))
             handles.append(Patch(fill=False, ec=edge, lw=1.3, label=_wrapped(control)))
         if (is_flagged := own["replicate"].isin(verdict.flagged["replicate"]).to_numpy()).any():
-            style = {"marker": "X", "c": "white", "edgecolors": "black", "linewidths": 0.6}
+            style: dict[str, Any] = {"marker": "X", "c": "white", "edgecolors": "black", "linewidths": 0.6}
             handles.append(
                 ax.scatter(columns[is_flagged], rows[is_flagged], 28, label="has a flagged field", **style)
             )

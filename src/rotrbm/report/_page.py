@@ -174,7 +174,7 @@ def _groups(
 ) -> dict[str, Any]:
     """The labels, and of each cluster its commonest, its traits and the ids of the members not shown."""
     labels = np.full(len(images), "") if images.labels is None else images.labels.astype(str)
-    codes, names = pd.factorize(np.where(labels == "", None, labels), sort=True)  # -1 is no label
+    codes, names = pd.factorize(pd.Series(labels).mask(labels == ""), sort=True)  # -1 is no label
     table = pd.DataFrame({"id": images.ids.astype(str), "label": codes, "listed": len(images) <= _MOST_IDS})
     table.loc[rows, "listed"] = False
     phrases = Traits(measurements, clusters).phrases() if clusters.any() else [""]

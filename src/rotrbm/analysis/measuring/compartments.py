@@ -35,7 +35,7 @@ def compartments(
         "nucleus": _statistics(values, nuclei, numbers, background),
         "cytoplasm": _statistics(values, cytoplasm, owners, background),
     }
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for compartment, statistics in found.items():
         for name, table in statistics.items():
             columns |= {f"{compartment}_{name}_{channel}": table[:, k] for k, channel in enumerate(channels)}

@@ -73,7 +73,7 @@ def axes_of(covariance: np.ndarray) -> np.ndarray:
 
 def _convex_areas(masks: np.ndarray) -> np.ndarray:
     """How many pixels lie in each mask's convex hull."""
-    occupied = masks.any(axis=2)
+    occupied = np.asarray(masks.any(axis=2))
     if not occupied.any():
         return np.zeros(len(masks))
     widths = masks.shape[2] - _hull_margins(masks, occupied) - _hull_margins(masks[:, :, ::-1], occupied)

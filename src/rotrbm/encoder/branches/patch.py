@@ -68,7 +68,7 @@ class Patch(Branch):
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         recipe = self.recipe
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for scale, sigma in enumerate(recipe.patch_scales):
             grid = min(recipe.patch_grids[scale], math.ceil(recipe.patch_side / sigma))
             filters, mix = patch_filters(recipe.patch_side, sigma, grid, recipe.patch_order)
@@ -263,7 +263,7 @@ def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: 
     """
     xp = array_namespace(patches.means)
     means = layer["weights"]
-    learned = (layer[name] for name in ("floor", "axes", "offset", "weights", "bias"))
+    learned = (layer["floor"], layer["axes"], layer["offset"], layer["weights"], layer["bias"])
     sums = _moments(*patches, rings, *learned, recipe.contrast_power)
     counts = sums[..., :1]
     first = sums[..., 1 : 1 + means.shape[1]]

@@ -198,6 +198,6 @@ def objects_in_fields(images: np.ndarray, scale: float) -> int:
         present = difference > 0.25 * np.quantile(difference, 0.99)
         areas = np.bincount(ndimage.label(present)[0].ravel())[1:]
         scattered = len(areas) and present.mean() < 0.5 and areas.max() < 0.35 * areas.sum()
-        counts.append(np.sum(areas > 0.1 * np.quantile(areas, 0.9)) if scattered else 0)
-    usual = round(np.median(counts))
+        counts.append(np.count_nonzero(areas > 0.1 * np.quantile(areas, 0.9)) if scattered else 0)
+    usual = round(float(np.median(np.array(counts))))
     return usual if usual >= _FIELD_OBJECTS else 0

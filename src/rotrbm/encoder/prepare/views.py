@@ -205,8 +205,8 @@ class TwoViews:
     def shrunk(self, images: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """Small copies as (n, channels, side, side), less the set's background and times its gain."""
         levels = self.levels
-        background = np.tile(np.float32(levels.background), (len(images), 1))
-        gain = np.tile(np.float32(levels.gain), (len(images), 1))
+        background = np.tile(np.array(levels.background, np.float32), (len(images), 1))
+        gain = np.tile(np.array(levels.gain, np.float32), (len(images), 1))
         shrinking = gaussian_resizing(levels.side, self.recipe.locating_side, self._locating_sigma)
         return smooth(levelled(images, background, gain, keep), shrinking)
 
@@ -236,7 +236,9 @@ class TwoViews:
     def exposed(self, small: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What ``shrunk`` would have given for the images divided by their ``exposure``."""
         shift = (1 / exposure - 1) * self.levels.background * self.levels.gain
-        return small / np.float32(exposure)[:, :, None, None] + np.float32(shift)[:, :, None, None]
+        return (
+            small / exposure.astype(np.float32)[:, :, None, None] + shift.astype(np.float32)[:, :, None, None]
+        )
 
     def own_backgrounds(self, small: np.ndarray) -> np.ndarray:
         """The level nearest to the set's background that is common on each image's rim."""
@@ -246,7 +248,7 @@ class TwoViews:
 
     def strength(self, small: np.ndarray) -> np.ndarray:
         """How far each pixel stands out from the background, in all channels together."""
-        opposite = np.float32(self.levels.opposite)[:, None, None]
+        opposite = np.array(self.levels.opposite, np.float32)[:, None, None]
         return np.maximum(small, -opposite * small).mean(axis=1)
 
     def mass_and_strays(self, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

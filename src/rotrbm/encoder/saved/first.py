@@ -47,7 +47,9 @@ class FirstPreparer:
     def constants(self) -> dict[str, np.ndarray]:
         side = self.levels.side
         given = {"gain": self.levels.gain, "background": self.levels.background}
-        arrays = {name: np.float32(values)[:, None, None] for name, values in given.items() if values}
+        arrays = {
+            name: np.array(values, np.float32)[:, None, None] for name, values in given.items() if values
+        }
         if self.levels.mixing:
             arrays["mixing"] = np.array(self.levels.mixing, np.float32)
         distance = np.abs(centred_grid(side))
