@@ -187,3 +187,11 @@ def test_what_is_said_of_real_images(real_data, name, words, full_frame):
     model = fitted(stack[:: len(stack) // 60])
     assert model.describe_preparation().startswith(words)
     assert model.preparation_["full_frame"] == full_frame
+
+
+def test_separate_dyes_give_the_measurements_more_weight_than_one_stain():
+    X = flowers()[0]
+    noise = np.random.default_rng(0).normal(0, 0.01, X.shape)
+    stain = fitted(np.stack([X, 0.5 * X, noise], axis=3))
+    dyes = fitted(np.stack([X, blobs(len(X), X.shape[1]), blobs(len(X), X.shape[1])[::-1]], axis=3))
+    assert stain.layers_["shares"][-1] < 0.15 and dyes.layers_["shares"][-1] > 0.3

@@ -17,6 +17,7 @@ from .network import Network
 from .orbits import orbit, unit_length
 from .orientation import best_poses, fit_templates
 from .prepare.prepared import Prepared
+from .prepare.views import Statistics
 from .recipe import Recipe
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def learn(
             learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
             features = (backend.to_numpy(values[: recipe.most_patch_images]) - mean) @ axes
             if isinstance(branch, Measurements):
-                measured_share = min(recipe.measurement_share * len(mean), recipe.most_measurement_share)
+                measured_share = _measured_share(network)
                 learned["far"] = _far(features, measured_share)
             else:
                 likeness.append(_likeness(features))
@@ -140,6 +141,14 @@ def _likeness(features: np.ndarray) -> float:
     cosines = directions @ directions.T
     np.fill_diagonal(cosines, -1)
     return float(cosines.max(axis=1).mean())
+
+
+def _measured_share(network: Network) -> float:
+    recipe = network.recipe
+    levels = network.preparer.levels
+    assert isinstance(levels, Statistics)
+    share = recipe.measurement_share * levels.independent_channels**recipe.channel_power
+    return min(share, recipe.most_measurement_share)
 
 
 def branch_shares(likeness: list[float], measured_share: float, recipe: Recipe) -> np.ndarray:

@@ -22,9 +22,11 @@ class Recipe:
     version: int = 3
     reflections: bool = False
     branches: tuple[str, ...] = ("frame_patch", "frame_shape", "patch", "shape", "measurements")
-    #: Each measurement's share of a typical feature vector's squared length, and the most for all of them.
-    measurement_share: float = 0.006
-    most_measurement_share: float = 0.25
+    #: The measurements' share of a typical feature vector's squared length is this, times a power of the
+    #: number of independent channels. The colours of one stain say little more than grey, but dyes do.
+    measurement_share: float = 0.08
+    channel_power: float = 1.5
+    most_measurement_share: float = 0.4
     #: The other branches divide the rest by these weights, each times a power of how alike images and their
     #: nearest neighbours are in that branch.
     branch_weights: tuple[float, ...] = (0.8, 0.3, 0.15, 0.8)
@@ -167,7 +169,7 @@ class Recipe:
     # A direction of the features is halved if disturbances move it by the tolerance times its variance.
     n_features: tuple[int, ...] = (100, 300, 80, 500, 64)
     whitenings: tuple[float, ...] = (0.1, 0.4, 0.15, 0.4, 0.1)
-    tolerances: tuple[float, ...] = (1.5, 0.4, 0.5, 0.4, 1.0)
+    tolerances: tuple[float, ...] = (1.5, 0.4, 0.5, 0.4, 10.0)
 
     # Disturbed copies. The deviations are of logarithms, at a strength of 1, which is another laboratory.
     n_copies: int = 600

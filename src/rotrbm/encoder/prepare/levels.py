@@ -77,6 +77,7 @@ def measure_set(
         drift_filter=_rows(_wiener_filter(own, recipe.usual_drift**2 * np.eye(channels))),
         singleness=singleness,
         centredness=centredness,
+        independent_channels=_effective_number(pixels),
         full_frame=levels.full_frame or is_scattered or is_texture,
         mixing=mixing,
         outline_mix=_leading_axes(pixels @ np.transpose(mixing) if mixing else pixels, 1),
@@ -159,6 +160,17 @@ def _singleness_and_centredness(views: TwoViews, small: np.ndarray) -> tuple[flo
     singleness = np.interp(stray_share, recipe.stray_shares, [1, 0])
     centredness = np.interp(np.quantile(offsets, 0.75), recipe.centred_offsets, [1, 0])
     return float(singleness), float(centredness)
+
+
+def _effective_number(pixels: np.ndarray) -> float:
+    """The participation ratio of the channels' correlations. A channel of faint noise counts for little."""
+    covariance = np.atleast_2d(np.cov(pixels.T))
+    variances = np.diag(covariance)
+    if not variances.any():
+        return 1.0
+    deviations = np.sqrt(variances + 0.1 * variances.max())
+    correlations = covariance / np.outer(deviations, deviations)
+    return float(np.trace(correlations) ** 2 / np.sum(correlations**2))
 
 
 def _noise_of(images: np.ndarray) -> np.ndarray:

@@ -56,6 +56,8 @@ class Statistics(Levels):
     singleness: float = 1.0
     #: 1 if the main parts lie in the middle, as in cut-outs. Stray parts then never move the window.
     centredness: float = 0.0
+    #: The effective number of channels: 1 if all show the same, and their number if they are uncorrelated.
+    independent_channels: float = 1.0
 
 
 class Found(NamedTuple):
