@@ -140,8 +140,8 @@ def rates(design: Design, cells: np.ndarray, width: int, count: int, seed: int) 
 
 def baseline(treated: np.ndarray, profiles: np.ndarray, width: int, rng: np.random.Generator) -> float:
     """The smaller of the features' permutation p and the best measure's max-T p."""
-    (labels,) = permutation._relabellings(treated.astype(int), np.zeros(len(treated)), RELABELLINGS, rng)
-    labels = np.vstack([treated, labels])
+    shuffled = rng.permuted(np.tile(treated.astype(int), (RELABELLINGS, 1)), axis=1)
+    labels = np.vstack([treated, shuffled])
     centred = profiles - profiles.mean(axis=0)
     values = np.hstack([np.linalg.qr(centred[:, :width].T, "r").T, centred[:, width:]])
     means = []

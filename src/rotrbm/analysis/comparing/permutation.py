@@ -26,6 +26,8 @@ _BATCH_VALUES = 2**20
 _LEAST_VARIANCE = 1e-12
 # Rounding must not put a relabelling below its own mirror image.
 _TIE = 1e-5
+# Wells of a few cells are skewed, which makes Welch's p a little too small. It is enlarged by this factor.
+_SKEW_ALLOWANCE = 1.3
 
 
 class Tested(NamedTuple):
@@ -63,6 +65,7 @@ def trend_test(
     measures = _standardised(measures, plates)
     varies = np.nan_to_num(measures).any(axis=0)
     welch = np.append(_welch_features(x, plates, features), _welch_measures(x, plates, measures))
+    welch = np.minimum(_SKEW_ALLOWANCE * welch, 1)
     welch_adjusted = np.fmin(welch, 1)
     welch_adjusted[1:][varies] = _holm(welch_adjusted[1:][varies])
     # Simes's rule joins the two questions, of the features and of the measures, into one.
