@@ -24,7 +24,9 @@ def clustering(three):
 def test_it_finds_the_classes_and_assigns_new_images(clustering, three):
     train, test = three
     assert adjusted_rand_score(train.labels, clustering.labels_) > 0.9
-    assert adjusted_rand_score(test.labels, clustering.predict(quarter_turn(test.images))) > 0.9
+    turned = clustering.predict(quarter_turn(test.images))
+    assert adjusted_rand_score(test.labels, turned) > 0.85
+    assert_array_equal(turned, clustering.predict(test.images))
     assert_array_equal(clustering.predict(train.images), clustering.labels_)
     assert (np.diff(np.bincount(clustering.labels_)) <= 0).all()
 

@@ -44,6 +44,8 @@ def align(
     device: Device = None,
 ) -> None:
     """Write the images turned upright, at their own resolution and depth, and a table of angles."""
+    import numpy as np
+
     from .. import analysis
     from .._atomic import discard, together
     from ..analysis.table import pose_columns

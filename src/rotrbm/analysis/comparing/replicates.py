@@ -354,7 +354,7 @@ def _default_units(
         choices.append(("folder", obs["file"].str.rpartition("/")[0].replace("", ".")))
         choices += [("stack", obs["file"])] if "page" in obs else []
     for noun, names in choices:
-        spread = groups.groupby(names[kept]).nunique()
+        spread = groups.groupby(names[kept].to_numpy()).nunique()
         if len(spread) > groups.nunique() and spread.max() == 1 and "" not in spread:
             return noun, names
     return ("field", obs["field"]) if "field" in obs else ("image", obs.index.to_series().astype(str))
