@@ -6,6 +6,7 @@ import pytest
 
 from rotrbm import InputError
 from rotrbm.io import ReadingWarning, open_images
+from rotrbm.tables import read_table
 
 BLANK = np.zeros((8, 8), np.uint8)
 
@@ -107,6 +108,15 @@ def test_encodings_of_excel(save, tmp_path, encoding, words):
     text = "id,label\r\n" + "".join(f"cell{number}.png,{words[number % 2]}\r\n" for number in range(8))
     table = save("t.csv", text.encode(encoding))
     assert open_images(tmp_path / "in", labels=table).labels.tolist() == words * 4
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman", "utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("word", ["allongée", "größer", "célula", "año", "10 µM", "37 °C"])
+def test_one_accented_word_among_many_codes(save, encoding, word):
+    codes = np.random.default_rng(0).integers(2**62, size=60)
+    rows = [f"{code:x}.png;x" for code in codes]
+    table = save("t.csv", "\r\n".join(["id;label", *rows, f"last.png;{word}"]).encode(encoding))
+    assert read_table(table, ["label"])["label"].iloc[-1] == word
 
 
 def test_an_encoding_can_be_given(labelled_by):

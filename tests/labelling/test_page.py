@@ -170,10 +170,13 @@ def test_suggestions_are_labelled_by_keys_and_undone(visit, serve, tmp_path):
     for key in keys[:-1]:
         press(key)
     assert names(settled(page).locator("#suggested .tile")) == batch
+    shown = tiles.last.text_content()  # which may come from the refit with the wrong label
     press("Enter")
     expect(tiles).to_have_count(48 - 3 - 24)
     written = column(tmp_path / "labels.csv")
-    assert len(written) == 27 and all(name.startswith(label) for name, label in written.items())
+    assert shown.endswith(f"% {written[batch[-1]]}?")
+    assert len(written) == 27
+    assert all(name.startswith(label) for name, label in written.items() if name != batch[-1])
     assert not set(names(tiles)) & set(written)
 
 

@@ -350,12 +350,20 @@ def _read_text(path: Path, expected: Sequence[str], encoding: str | None) -> pd.
     return _cleaned(cells)
 
 
+def _cells_beyond_ascii(content: bytes) -> bytes:
+    """What shows a table's encoding. Its file names and numbers would drown a few accented words."""
+    if b"\0" in content:  # UTF-16 cannot be cut at single bytes
+        return content
+    lines = (line for line in content.splitlines() if not line.isascii())
+    cells = (cell for line in lines for cell in re.split(rb"[,;\t]", line) if not cell.isascii())
+    return b" ".join(dict.fromkeys(cells)) + b" "
+
+
 def _decode(path: Path, encoding: str | None) -> str:
     content = path.read_bytes()
     if encoding is None:
-        encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
+        sample = _cells_beyond_ascii(content)
+        encoding = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)["encoding"]
     cure = f'save it as "CSV UTF-8", or name its encoding with {option("encoding")}'
     try:
         text = content.decode(encoding or "utf-8").removeprefix("\ufeff").rstrip("\0")
