@@ -13,6 +13,7 @@ from rotrbm.io import Original
 @pytest.mark.parametrize("name", ["encoder", "iri"])
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("quarters", [1, 2])
+@pytest.mark.slow
 def test_search_gives_the_move_that_lays_an_image_over_the_query(name, mirror, quarters, monkeypatch):
     monkeypatch.setattr(imageset, "_MOST_ROWS", 20)
     query = np.rot90(shapes().images[37], quarters)

@@ -14,6 +14,8 @@ from rotrbm.estimators import MODELS
 from rotrbm.images import imageset
 from rotrbm.io import ImageStack, write_image
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--components", "8", "--epochs", "2"]
 
 

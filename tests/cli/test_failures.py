@@ -161,6 +161,7 @@ def test_an_interrupt_leaves_the_old_file_whole(run, here, monkeypatch, number):
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_killed_fit_resumes(run):
     for n, image in enumerate(np.random.default_rng(0).integers(0, 255, (30, 8, 8), np.uint8)):
         write_image(f"in/{n}.png", image)

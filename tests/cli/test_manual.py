@@ -38,6 +38,7 @@ def follow(run):
     return page
 
 
+@pytest.mark.slow
 def test_the_folder_tutorial(follow):
     assert "two/0.png,5,two/" in follow("tutorial-folder.md")
     with Path("predictions.csv").open() as table:
@@ -48,6 +49,7 @@ def test_the_folder_tutorial(follow):
     assert len(list(Path("upright").rglob("*.png"))) == 90
 
 
+@pytest.mark.slow
 def test_the_classifying_tutorial(follow):
     printed = follow("tutorial-classify.md")
     assert "not on the set" in printed and "95% interval" in printed
@@ -96,6 +98,7 @@ def test_the_plate_tutorial(follow):
     assert "dose (nM)" in Path("results/dose-curves.svg").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_library_example(follow, run, folder):
     matplotlib.use("agg")
     Path("images").symlink_to(folder / "ell")

@@ -15,6 +15,8 @@ from rotrbm.cli import main
 from rotrbm.distributed import extraction
 from rotrbm.images import imageset
 
+pytestmark = pytest.mark.slow
+
 dask_array = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 IMAGES = blobs(120, 12)

@@ -9,6 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 import rotrbm
 from rotrbm import InputError, InvariantClustering, _neighbours
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def three(digits):

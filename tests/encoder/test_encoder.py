@@ -50,6 +50,7 @@ def test_like_digits_get_a_like_upright(encoder, digits):
 @pytest.mark.parametrize(
     ("side", "channels", "reflections"), [(17, None, False), (44, 2, True), (64, None, True)]
 )
+@pytest.mark.slow
 def test_quarter_turns_and_mirrors_are_exact(side, channels, reflections):
     model = InvariantEncoder(reflections=reflections, random_state=0).fit(blobs(40, side, channels))
     X = blobs(8, side, channels, seed=1)
@@ -106,6 +107,7 @@ def test_the_second_layer_is_the_cores_pooled_rbm(digits):
     assert_allclose(orbits.pooled_posterior(network.arrays, visible), expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_contrastive_divergence_moves_the_weights_and_keeps_invariance(digits, device):
     X = digits.train.images[:60]
     start, refined = (InvariantEncoder(cd_epochs=n, random_state=0, device=device).fit(X) for n in (0, 3))
@@ -113,6 +115,7 @@ def test_contrastive_divergence_moves_the_weights_and_keeps_invariance(digits, d
     assert_allclose(refined.transform(quarter_turn(X)), refined.transform(X), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_fit_off_the_host_never_mixes_tensors_with_arrays(monkeypatch):
     """An accelerator's chunks, threads and refusal to become a NumPy array, on the CPU."""
     torch, images, own = pytest.importorskip("torch"), blobs(70, 16), TorchBackend.__init__
@@ -138,6 +141,7 @@ def test_it_saves_and_loads(encoder, digits, tmp_path):
     assert loaded.describe_preparation() == encoder.describe_preparation()
 
 
+@pytest.mark.slow
 def test_it_converts_to_an_exportable_module(encoder, digits):
     torch = pytest.importorskip("torch")
     module, X = rotrbm.nn.to_module(encoder), torch.tensor(digits.test.images[:9])
@@ -152,6 +156,7 @@ def test_it_converts_to_an_exportable_module(encoder, digits):
     )  # reads no value
 
 
+@pytest.mark.slow
 def test_sizes_follow_the_data_and_the_settings():
     X = blobs(40, 16)
     assert InvariantEncoder(random_state=0).fit_transform(X).shape == (40, 4 * 20 + 11)

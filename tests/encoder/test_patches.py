@@ -89,6 +89,7 @@ def test_the_features_are_the_gradients_of_eqs_3_and_4():
         assert_allclose(ours[1, unit, :6] * np.sqrt(layer["usual"][unit]), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_patches_see_how_two_channels_go_together():
     """Each channel alone is the same kind of texture in both classes."""
     first, second, labels = blobs(80, 96)[:, ::3, ::3], blobs(80, 96, seed=1)[:, ::3, ::3], np.arange(80) % 2
@@ -98,6 +99,7 @@ def test_patches_see_how_two_channels_go_together():
     assert accuracy == 100
 
 
+@pytest.mark.slow
 def test_one_small_spot_in_a_plain_cell_is_noticed():
     rng, labels = np.random.default_rng(0), np.arange(80) % 2
     z = centred_grid(40) - 7 * rng.random((80, 1, 1)) * np.exp(2j * np.pi * rng.random((80, 1, 1)))

@@ -129,6 +129,7 @@ def test_the_schema_declares_all_that_is_fitted_and_a_users_own_attributes_are_k
 
 @pytest.mark.parametrize("cls", [rotrbm.RBM, rotrbm.InvariantEncoder, rotrbm.InvariantClustering])
 @pytest.mark.parametrize("read", [rotrbm.read_images, rotrbm.open_images])
+@pytest.mark.slow
 def test_a_model_takes_what_the_readers_give_and_remembers_how_it_was_read(cls, read, tmp_path):
     np.save(tmp_path / "deep.npy", np.rint(4000 * X).astype(np.uint16))
     np.save(tmp_path / "dim.npy", np.rint(1000 * X).astype(np.uint16))

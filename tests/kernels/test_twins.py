@@ -51,6 +51,7 @@ def with_neighbours():
     ],
     ids=["grey", "colour", "frames", "small"],
 )
+@pytest.mark.slow
 def test_the_encoder(images, settings):
     encoder = InvariantEncoder(random_state=0, **settings)
     features, expected = both(encoder.fit_transform, images)
@@ -62,6 +63,7 @@ def test_the_encoder(images, settings):
     assert_allclose(encoder.transform(images[:1]), encoder.transform(images)[:1], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_every_twin_is_reached_and_only_from_the_compiled_path(monkeypatch):
     reached, original = Counter(), kernels.importlib.import_module
 
@@ -146,6 +148,7 @@ def test_arrays_that_do_not_fit_are_refused():
         filters.separable(uniform(1, 1, 8, 8), uniform(1, 8, 9), uniform(1, 8, 8))
 
 
+@pytest.mark.slow
 def test_numba_waits_until_a_kernel_is_needed():
     script = """
 import sys, numpy, rotrbm, rotrbm.analysis, rotrbm.cli
