@@ -1,6 +1,7 @@
 """The patch branch: upright patches, the softmax RBM, and the statistics that become features."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from samples import blobs
 from scipy.special import logsumexp, softmax
