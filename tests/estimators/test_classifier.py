@@ -295,3 +295,22 @@ def test_one_fit_for_all_folds_keeps_random_labels_and_leaky_groups_at_chance():
     rng = np.random.default_rng(0)
     assert analysis.evaluate(features, rng.integers(0, 2, 720)).accuracy < 0.56
     assert analysis.evaluate(features, slides % 2, groups=slides).accuracy < 0.7
+
+
+@pytest.mark.parametrize(("blur", "kept"), [(0.3, True), (1.5, False)])
+def test_copies_are_judged_once_the_blocks_are_weighed(blur, kept):
+    """Until then, the noise of the large block hides what the copies do to the small one."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(300) % 3
+    brightness = labels + rng.normal(0, 0.15, 300)
+    features = np.column_stack([rng.normal(0, 1, (300, 60)), brightness]).astype(np.float32)
+
+    def disturb(rows):
+        copies = features[rows]
+        copies[:, -1] += rng.normal(0, blur, len(rows))
+        return copies
+
+    learner = SemiSupervised(features, [slice(0, 60), slice(60, 61)], 0, disturb=disturb)
+    learned = learner.fit(labels.astype(str))
+    assert learned.predictor.arrays["is_copy"].any() == kept
+    assert np.mean(learned.left_out.argmax(axis=1) == labels) > 0.98

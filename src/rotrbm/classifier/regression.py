@@ -168,22 +168,32 @@ def tune(
     # Whole origins are drawn, so that an image comes with its copies.
     turn = rng.permutation(examples.origins.max() + 1)[examples.origins]
     sample = examples.take(np.argsort(turn, kind="stable")[:_MOST_TUNED])
-    loss = _Loss(kernel, sample, n_classes, blocks)
-    factors = np.ones(len(blocks) + 1, np.float32)
+    has_enough = np.sum(~examples.is_copy) >= max(120, 10 * n_classes)
+    untuned = np.ones(len(blocks) + 1, np.float32)
 
-    # Where brightness or size is what tells the classes apart, copies that change them are mislabelled.
-    keep_copies = bool(sample.is_copy.any())
-    if keep_copies:
-        without = _Loss(kernel, sample.take(~sample.is_copy), n_classes, blocks)
-        if loss(factors, ~sample.is_copy) > 1.05 * without(factors) + 0.03:
-            keep_copies = False
-            loss = without
-    if np.sum(~examples.is_copy) < max(120, 10 * n_classes):
-        return kernel, keep_copies
+    loss = _Loss(kernel, sample.take(~sample.is_copy), n_classes, blocks)
+    factors = _search(loss, untuned) if has_enough else untuned
+    keep_copies = False
+    if sample.is_copy.any():
+        loss_with_copies = _Loss(kernel, sample, n_classes, blocks)
+        factors_with_copies = _search(loss_with_copies, untuned) if has_enough else untuned
+        # Where brightness or size is what tells the classes apart, copies that change them are mislabelled.
+        # They also hide which blocks matter, so each side is judged with its own weights.
+        keep_copies = loss_with_copies(factors_with_copies, ~sample.is_copy) <= 1.05 * loss(factors) + 0.03
+        if keep_copies:
+            factors = factors_with_copies
 
-    # One weight changes at a time, the graph's first, for as long as the loss falls.
+    gammas = kernel.gammas.copy()
+    for factor, part in zip(factors, blocks, strict=False):
+        gammas[part] *= factor
+    return Kernel(gammas, kernel.graph_weight * float(factors[-1])), keep_copies
+
+
+def _search(loss: "_Loss", factors: np.ndarray) -> np.ndarray:
+    """Change one factor at a time, the graph's first, for as long as the loss falls."""
     least = loss(factors)
-    moves = [(-1, 1 / 9)] + [(k, step) for k in reversed(range(len(blocks))) for step in (1 / 3, 3)]
+    n_blocks = len(factors) - 1
+    moves = [(-1, 1 / 9)] + [(k, step) for k in reversed(range(n_blocks)) for step in (1 / 3, 3)]
     for which, step in moves:
         if factors[which] != 1:
             continue
@@ -195,10 +205,7 @@ def tune(
                 break
             factors = trial
             least = value
-    gammas = kernel.gammas.copy()
-    for factor, part in zip(factors, blocks, strict=False):
-        gammas[part] *= factor
-    return Kernel(gammas, kernel.graph_weight * float(factors[-1])), keep_copies
+    return factors
 
 
 class _Loss:
