@@ -23,6 +23,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import rotrbm
+from rotrbm.analysis import classify
 from rotrbm.io import write_image
 
 HERE = CACHE / "slide"
@@ -114,7 +115,8 @@ def agreement(slide: Path, table: Path) -> None:
             block = decoded(page, index)
             write_image(own / f"{number:04}.png", block[y % BLOCK :, x % BLOCK :][:TILE, :TILE])
     model = rotrbm.load(MODEL)
-    same = model.predict(rotrbm.read_images(own, like=model)) == rows["predicted"].to_numpy()
+    as_files = classify(model, rotrbm.read_images(own, like=model))["predicted"]
+    same = as_files == rows["predicted"].fillna("").to_numpy()  # a tile of one tone has no class
     print(f"{same.sum()} of {len(same)} sampled tiles of {slide.name} get the class that they get as files.")
 
 

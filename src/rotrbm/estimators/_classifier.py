@@ -174,7 +174,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         return np.concatenate([predictor.assess(part).chances for part in features])
 
     def predict(self, X: ImagesLike) -> np.ndarray:
-        """Each image's most probable class."""
+        """Each image's most probable class, even a blank's. For counting, use `rotrbm.analysis.classify`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

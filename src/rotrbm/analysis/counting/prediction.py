@@ -82,7 +82,11 @@ def _classify(
 
 def is_blank(images: ImageSet) -> np.ndarray:
     """Which images have one tone throughout, as an empty, a saturated or a one-pixel image has."""
-    return np.ptp(images.squares(slice(None)), axis=(1, 2)).max(axis=1) < 1e-6
+    squares = images.squares(slice(None))
+    # One axis at a time, since NumPy is very slow to reduce two when a short axis of channels follows them.
+    brightest = squares.max(axis=1).max(axis=1)
+    darkest = squares.min(axis=1).min(axis=1)
+    return (brightest - darkest).max(axis=1) < 1e-6
 
 
 def without_class(predicted: np.ndarray, blank: np.ndarray) -> np.ndarray:
