@@ -47,7 +47,7 @@ def check_encoder(encoder: Encoder | None, reflections: bool) -> None:
         raise InputError(f"encoder must be one of rotrbm's models; got {type(model).__name__}.")
     if model is not encoder:
         check_is_fitted(model)
-    if reflections and model is not None and not model.get_params().get("reflections"):
+    if reflections and isinstance(model, ImageEstimator) and not model.get_params().get("reflections"):
         raise InputError("reflections=True needs an encoder that has reflections=True itself.")
 
 
