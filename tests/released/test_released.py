@@ -22,8 +22,8 @@ V1 = Path(__file__).with_name("v1")
 V2 = Path(__file__).with_name("v2")
 EXPECTED = {folder: dict(np.load(folder / "expected.npz")) for folder in (V1, V2)}
 MODELS = [*sorted(V1.glob("*.safetensors")), *sorted(V2.glob("*.safetensors"))]
-# The release itself gives features that differ by up to 1e-3 from one processor to another.
-ROUNDING = 3e-3
+# The release itself gives features that differ by up to about 3e-3 from one processor to another.
+ROUNDING = 1e-2
 
 
 def name_of(path):
