@@ -7,6 +7,8 @@ import rotrbm
 from rotrbm.geometry.frame import centred_grid, disc
 from rotrbm.io import write_image
 
+PETALS = ["rod", "=three", "vier Blätter", "star, small"]
+
 
 def as_bytes(images):
     return np.rint(255 * np.clip(images, 0, 1)).astype(np.uint8)
@@ -16,6 +18,20 @@ def write_files(images, folder):
     """As TIFF files, each a row shorter than the last."""
     for n, pixels in enumerate(images):
         write_image(folder / f"{n}.tif", pixels[n:])
+
+
+def write_inputs(expected, folder):
+    """The files that the commands of the third release were given. Each field or slide is a class."""
+    write_files(expected["label.files"], folder / "images")
+    for source, classes in {"fields": ("round", "long"), "slides": ("coarse", "fine")}.items():
+        for name, pixels in zip(classes, expected[f"{source}.files"], strict=True):
+            write_image(folder / source / name / "a.tif", pixels)
+
+
+def write_answers(path):
+    """The true class of each of the 16 files in images/."""
+    rows = [f'{n}.tif,"{PETALS[n % 4]}"' for n in range(16)]
+    path.write_text("\n".join(["id,label", *rows]), "utf-8")
 
 
 def encoder_cases():

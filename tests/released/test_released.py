@@ -1,17 +1,30 @@
-"""What users saved with a release opens, and gives what it gave. v1/ is of 61b521e, and v2/ of 12e459f."""
+"""What users saved with a release opens, and gives what it gave.
+
+v1/ is of 61b521e, v2/ of 12e459f, and v3/ of 2cd7a45. Each has the number of its encoders' recipe.
+"""
 
 import contextlib
 import csv
+import json
 import shutil
 import signal
 import subprocess
 import sys
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from released.cases import checkpointed, encoder_cases, single_layer_cases, write_files
+from released.cases import (
+    PETALS,
+    checkpointed,
+    encoder_cases,
+    single_layer_cases,
+    write_answers,
+    write_files,
+    write_inputs,
+)
 
 import rotrbm
 from rotrbm.cli import main
@@ -20,8 +33,9 @@ from rotrbm.tables import read_table
 
 V1 = Path(__file__).with_name("v1")
 V2 = Path(__file__).with_name("v2")
-EXPECTED = {folder: dict(np.load(folder / "expected.npz")) for folder in (V1, V2)}
-MODELS = [*sorted(V1.glob("*.safetensors")), *sorted(V2.glob("*.safetensors"))]
+V3 = Path(__file__).with_name("v3")
+EXPECTED = {folder: dict(np.load(folder / "expected.npz")) for folder in (V1, V2, V3)}
+MODELS = [path for folder in EXPECTED for path in sorted(folder.glob("*.safetensors"))]
 # The release itself gives features that differ by up to about 3e-3 from one processor to another.
 ROUNDING = 1e-2
 
@@ -45,12 +59,12 @@ def run(command):
 def assert_same_table(path, released):
     """Later releases may add columns. ``size`` is measured on the file, and is none of the model's doing."""
     now = list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
-    then = list(csv.DictReader(released.read_text("utf-8").splitlines()))
+    then = list(csv.DictReader(released.read_text("utf-8-sig").splitlines()))
     assert [column for column in now[0] if column in then[0]] == list(then[0])
     for column in then[0].keys() - {"size"}:
         ours = [row[column] for row in now]
         theirs = [row[column] for row in then]
-        if column in ("id", "predicted"):
+        if column in ("id", "label", "class", "predicted", "unfamiliar", "field"):
             assert ours == theirs
         else:
             tolerance = {"angle": 0.3, "angle_confidence": 1e-2, "outlier": 1e-2}
@@ -103,8 +117,8 @@ def test_a_released_clustering_assigns_as_it_did():
     assert (model.cluster_images_.shape, model.labels_.shape) == ((3, 24, 24), (16,))
 
 
-def test_a_released_classifier_predicts_as_it_did_and_does_so_when_saved_again(tmp_path):
-    path = V2 / "classifier.model"
+@pytest.mark.parametrize("path", [V2 / "classifier.model", V3 / "classifier.model"], ids=name_of)
+def test_a_released_classifier_predicts_as_it_did_and_does_so_when_saved_again(path, tmp_path):
     rotrbm.load(path).save(tmp_path / "again")
     expected = pinned(path)
     for model in map(rotrbm.load, (path, tmp_path / "again")):
@@ -132,39 +146,115 @@ def test_a_model_of_the_command_line_reads_and_scores_files_as_it_did(name, tmp_
     assert_same_table(tmp_path / "features.csv", V1 / f"command-{name}.csv")
 
 
+@pytest.mark.parametrize(("name", "images"), [("find", "fields --find 0"), ("tiles", "slides --tiles 24")])
+def test_a_released_classifier_of_cut_outs_cuts_and_predicts_as_it_did(name, images, tmp_path):
+    write_inputs(EXPECTED[V3], tmp_path)
+    shutil.copy(V3 / f"{name}.model", tmp_path / "classifier.rotrbm")
+    with contextlib.chdir(tmp_path):
+        run(f"predict classifier.rotrbm {images} -o predictions.csv")
+    assert_same_table(tmp_path / "predictions.csv", V3 / f"{name}-predictions.csv")
+
+
 @pytest.fixture
-def session(tmp_path, monkeypatch):
-    """The images, and the folder as ``rotrbm label images -o label --size 24`` left it."""
-    write_files(EXPECTED[V2]["label.files"], tmp_path / "images")
-    shutil.copytree(V2 / "label", tmp_path / "label")
+def release(request, tmp_path, monkeypatch):
+    """Work beside the images, and the folders that the release's ``label`` and ``audit`` left."""
+    folder = request.param
+    write_files(EXPECTED[folder]["label.files"], tmp_path / "images")
+    for output in filter(Path.is_dir, folder.iterdir()):
+        shutil.copytree(output, tmp_path / output.name)
     for path in (tmp_path / "label").glob("*.model"):
         path.rename(path.with_suffix(".rotrbm"))
     monkeypatch.chdir(tmp_path)
-    return tmp_path
+    return folder
 
 
-def test_the_models_of_a_released_label_folder_give_what_they_gave(session):
+def of_releases(*folders):
+    return pytest.mark.parametrize("release", folders, indirect=True, ids=lambda folder: folder.name)
+
+
+@contextlib.contextmanager
+def served(command):
+    """Run a command that serves a page, and give a function that sends the page's requests."""
+    words = [sys.executable, "-m", "rotrbm", *command.split(), "--no-browser"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        address = server.stdout.readline().strip()
+        assert address.startswith("http://127.0.0.1:"), server.stderr.read()
+        host, token = address.removeprefix("http://").split("/?token=")
+
+        def post(action, **body):
+            with contextlib.closing(HTTPConnection(host, timeout=60)) as connection:
+                connection.request("POST", f"/api/{action}", json.dumps(body), {"X-Token": token})
+                answer = connection.getresponse()
+                assert answer.status == 200, answer.read()
+                return json.load(answer)
+
+        try:
+            yield post
+        finally:
+            server.send_signal(signal.SIGINT)
+            said = server.communicate(timeout=60)[1]
+    assert "Error" not in said
+
+
+needs_sigint = pytest.mark.skipif(sys.platform == "win32", reason="stops the server with SIGINT")
+
+
+def labels_in(path):
+    return read_table(path)[["id", "label"]].to_numpy().tolist()
+
+
+@of_releases(V2, V3)
+def test_the_models_of_a_released_label_folder_give_what_they_gave(release):
     run("features label/encoder.rotrbm images -o features.csv")
-    assert_same_table(session / "features.csv", V2 / "label-features.csv")
+    assert_same_table(Path("features.csv"), release / "label-features.csv")
     run("predict label/classifier.rotrbm images -o predictions.csv")
-    assert_same_table(session / "predictions.csv", V2 / "label-predictions.csv")
+    assert_same_table(Path("predictions.csv"), release / "label-predictions.csv")
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform == "win32", reason="stops the server with SIGINT")
-def test_a_released_label_folder_resumes_with_its_labels_and_its_encoder(session):
-    command = [
-        sys.executable,
-        *["-m", "rotrbm", "label", "images", "-o", "label", "--no-browser", "--size", "24"],
-    ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
-        address = server.stdout.readline()
-        server.send_signal(signal.SIGINT)
-        said = server.communicate(timeout=60)[1]
-    assert address.startswith("http://127.0.0.1:"), said
-    for now, then in [("classes.json",) * 2, ("encoder.rotrbm", "encoder.model")]:
-        assert (session / "label" / now).read_bytes() == (V2 / "label" / then).read_bytes(), now
-    now, then = (read_table(path / "label/labels.csv")[["id", "label"]] for path in (session, V2))
-    assert now.equals(then)
-    classes = rotrbm.load(session / "label/classifier.rotrbm").classes_
-    assert classes.tolist() == ["=three", "rod", "star, small", "vier Blätter"]
+@needs_sigint
+@of_releases(V2, V3)
+def test_a_released_label_folder_resumes_with_its_labels_and_its_encoder(release):
+    options = {V2: "--size 24", V3: "--size 24 --components 20"}
+    with served(f"label images -o label {options[release]}") as post:
+        state = post("labels", version=-1)
+    assert state["classes"] == [*PETALS, "unused"]
+    assert sum(code >= 0 for code in state["codes"]) == 8
+    assert Path("label/encoder.rotrbm").read_bytes() == (release / "label/encoder.model").read_bytes()
+    assert labels_in(Path("label/labels.csv")) == labels_in(release / "label/labels.csv")
+    assert rotrbm.load("label/classifier.rotrbm").classes_.tolist() == sorted(PETALS)
+
+
+@pytest.mark.slow
+@needs_sigint
+@of_releases(V3)
+def test_a_released_label_folder_can_still_undo_and_redo(release):
+    with served("label images -o label --size 24 --components 20") as post:
+        state = post("labels", version=-1)
+        state = post("redo", version=state["version"])
+        assert sum(code >= 0 for code in state["codes"]) == 9
+        for _ in range(2):
+            state = post("undo", version=state["version"])
+    assert state["classes"][0] == "stick"
+    assert ["0.tif", "stick"] in labels_in(Path("label/labels.csv"))
+
+
+@pytest.mark.slow
+@needs_sigint
+@of_releases(V3)
+def test_a_half_finished_audit_resumes_and_gives_the_counts_that_it_would_have_given(release):
+    drawn = read_table(release / "audit/sample.csv")["id"]
+    truth = [PETALS[int(Path(name).stem) % 4] for name in drawn]
+    with served("audit label/classifier.rotrbm images -o audit --sample 10") as post:
+        state = post("labels", version=-1)
+        shown = [[*state["classes"], ""][code] for code in state["codes"]]
+        assert shown == truth[:5] + [""] * 5
+        post("label", groups=[[truth[row], [row]] for row in range(5, 10)])
+    assert_same_table(Path("audit/counts.csv"), release / "audit-counts.csv")
+
+
+@of_releases(V3)
+def test_a_half_finished_audit_can_be_finished_with_a_table(release):
+    write_answers(Path("all.csv"))
+    run("audit label/classifier.rotrbm images -o audit --sample 10 --answers all.csv")
+    assert_same_table(Path("audit/counts.csv"), release / "audit-counts.csv")
