@@ -1,5 +1,8 @@
 """Plate maps in the layouts that laboratories keep them in."""
 
+import re
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -77,6 +80,38 @@ def test_a_sheet_for_each_variable(workbook):
     assert_right(workbook(sheets, merged=["C2:D2"]))
     merged = [DRUG_GRID[0], ["B", "DMSO", "taxol"], ["C", None, "colchicine"]]
     assert_right(workbook({"dose": DOSE_GRID, "drug": merged}, merged=["B2:B3", "C2:D2", "C3:D3"]))
+
+
+def test_each_cell_of_a_workbook_keeps_its_own_value(workbook):
+    values = [True, 1, 0, False, 2.0, "#DIV/0!"]
+    table = read_table(workbook({"Wells": [["well", "flag"], *zip(WELLS, values, strict=True)]}))
+    assert table["flag"].tolist() == ["True", "1", "0", "False", "2", ""]
+
+
+@pytest.mark.parametrize(
+    ("saved", "is_computed", "expected"),
+    [
+        ("><f>B2/2</f><v/>", False, None),  # as openpyxl writes it
+        ("><f>B2/2</f><v>0</v>", False, None),  # as XlsxWriter does
+        ("><f>B2/2</f>", True, None),
+        ("><f>B2/2</f><v>5</v>", True, "5"),
+        ("><f>B2*0</f><v>0</v>", True, "0"),
+        (' t="str"><f>""</f><v></v>', True, ""),
+    ],
+)
+def test_a_formula_needs_its_value(workbook, saved, is_computed, expected):
+    path = workbook({"Wells": [["well", "dose"], ["B02", 10], ["B03", "=B2/2"]]})
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in members.items():
+            text = re.sub(r"><f>B2/2</f>.*?(?=</c>)", saved, text)
+            archive.writestr(name, text.replace('fullCalcOnLoad="1"', "") if is_computed else text)
+    if expected is None:
+        with pytest.raises(InputError, match="formulas without values, in Wells!B3;"):
+            read_table(path)
+    else:
+        assert read_table(path)["dose"].tolist() == ["10", expected]
 
 
 def test_a_list_of_wells_comes_before_its_picture(workbook):

@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import re
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -20,6 +19,7 @@ from .._messages import option, some
 from ..formats import without_suffix
 from .plate_maps import from_grids, has_grid, wells_of
 from .text import LENGTH_UNIT, clean, decimal_marks, heading, parse_number, plain_digits, plain_heading
+from .workbooks import read_workbook
 
 TableLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame
 
@@ -295,36 +295,15 @@ def _read_features(path: Path, expected: Sequence[str]) -> pd.DataFrame:
 
 
 def _read_workbook(path: Path) -> dict[str, pd.DataFrame]:
-    """The sheets that are not hidden."""
-    import openpyxl
-
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of the styles and extensions that openpyxl leaves out
-            book = openpyxl.load_workbook(file, data_only=True)
-        shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        for sheet in shown:
-            _fill_merged_cells(sheet)
-        names = [sheet.title for sheet in shown]
-        sheets = pd.read_excel(book, names, header=None, dtype=str, na_filter=False, engine="openpyxl")
+            sheets = read_workbook(path, archive)
     except InputError:
         raise
     except Exception as error:  # on a damaged or foreign archive, openpyxl raises nearly every type there is
         raise InputError(f"{path} cannot be read as a workbook ({error}); save it as CSV.") from error
-    return {name: _cleaned(sheet.fillna("")) for name, sheet in sheets.items()}
-
-
-def _fill_merged_cells(sheet: Any) -> None:
-    """A drug's name is often merged across its wells, and then only the first cell holds it."""
-    for merged in list(sheet.merged_cells.ranges):
-        is_title = merged.min_col == 1 and merged.max_col > 1
-        if not is_title:
-            value = sheet.cell(merged.min_row, merged.min_col).value
-            sheet.unmerge_cells(merged.coord)
-            for row, column in merged.cells:
-                sheet.cell(row, column, value)
+    return {name: _cleaned(sheet) for name, sheet in sheets.items()}
 
 
 def _read_text(path: Path, expected: Sequence[str], encoding: str | None) -> pd.DataFrame:
