@@ -107,7 +107,7 @@ def test_wells_that_are_also_the_names_of_some_files(joined):
     [
         ("plate,well,dose", "{},{},{}"),
         ("Barcode,well,dose", "Plate {},{},{}"),
-        ("plate,well,dose,file", "{},{},{},f.tif"),
+        ("plate,well,dose,file", "plate{0},{1},{2},{1}/f.tif"),
         ("plate,well,dose,FileName_DNA,PathName_DNA", "{0},{1},{2},f.tif,D:\\x\\plate{0}\\{1}\\"),
     ],
 )
@@ -162,3 +162,61 @@ def test_an_image_set_takes_a_table_s_columns(save, tmp_path):
     assert "drug" not in images.obs
     with pytest.warns(ReadingWarning, match=r"no row for images of B02_s1\.png, B04_s1\.png"):
         assert images.join({"file": ["B03_s1_w2.png"], "label": [7]}).labels.tolist() == ["", "7", ""]
+
+
+@pytest.fixture
+def folder(save, tmp_path):
+    def write(*names):
+        for name in names:
+            save(f"in/{name}", np.eye(8, dtype=np.uint8))
+        return tmp_path / "in"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("files", "text", "key"),
+    [
+        (["1.png", "2.png"], "count,galaxy,label\n1,2,q\n2,1,p\n", "Galaxy"),
+        (["1.png", "2.png"], "2,q\n1,p\n", "1"),
+        (["1.png", "2.png"], "id,Datei,label\n1,2.png,q\n2,1.png,p\n", "Datei"),
+        (["a.png", "b.png"], "nearest,query,label\na.png,b.png,q\nb.png,a.png,p\n", "query"),
+        (["x/1/a.png", "x/2/a.png"], "group,mouse,label\nx,2,q\nx,1,p\n", "mouse"),
+        (["B02_s1.png", "B03_s1.png"], "Title\nposition,label\nb3,q\nb2,p\n", "picture, position"),
+        (["B02/f.png", "B03/f.png"], "well,file,label\nB3,f.png,q\nB2,f.png,p\n", "well"),
+    ],
+)
+def test_a_key_that_is_not_plain_is_asked_for(folder, save, files, text, key):
+    source, table = folder(*files), save("t.csv", text)
+    with pytest.raises(InputError, match="--key-column"):
+        open_images(source, labels=table)
+    assert open_images(source, labels=table, key_column=key).labels.tolist() == ["p", "q"]
+    if "label" in text:
+        assert open_images(source).join(table, key_column=key).labels.tolist() == ["p", "q"]
+
+
+def test_a_named_key_is_the_only_one_that_is_tried(folder):
+    images = open_images(folder("a.png", "b.png"))
+    table = {"id": ["a.png", "b.png"], "partner": ["b", "a"], "label": ["p", "q"]}
+    assert images.join(table).labels.tolist() == ["p", "q"]
+    assert images.join(table, key_column="partner").labels.tolist() == ["q", "p"]
+    with pytest.raises(InputError, match="names none of the images"):
+        images.join(table, key_column="label")
+    with pytest.raises(InputError, match="no column 'partnre', but id, partner, label"):
+        images.join(table, key_column="partnre")
+
+
+def test_a_named_key_numbers_the_pages_of_a_stack(save):
+    stack = save("s.npy", np.zeros((5, 8, 8)))
+    images = open_images(stack, labels=save("t.csv", "2,p\n0,q\n"), key_column=1)
+    assert images.labels.tolist() == ["q", "", "p", "", ""]
+
+
+def test_points_and_metadata_each_have_a_key(folder, save):
+    source = folder("7/1.png", "8/2.png")
+    points = save("p.csv", "picture,x,y,sort\n2,3,3,q\n1,4,4,p\n")
+    with pytest.raises(InputError, match="--key-column"):
+        open_images(source, points=points, box=3)
+    spots = open_images(source, points=points, box=3, labels=points, key_column="picture,mouse")
+    obs = spots.join({"mouse": [8, 7], "dose": [5, 0]}).obs
+    assert obs[["x", "label", "dose"]].to_numpy().tolist() == [[4, "p", 0], [3, "q", 5]]

@@ -67,7 +67,7 @@ def test_a_plate_map_finds_the_wells_in_the_names(joined, form):
     ("header", "row"),
     [
         ("plate,well,dose", "{},{},{}"),
-        ("plate,well,dose,file", "{},{},{},f.tif"),
+        ("plate,well,dose,file", "{0},{1},{2},plate{0}/{1}/f.tif"),
         ("plate,well,dose,FileName_DNA,PathName_DNA", "{0},{1},{2},f.tif,D:\\x\\plate{0}\\{1}\\"),
     ],
 )
@@ -127,7 +127,7 @@ def test_numbers_name_files_and_pages_only_under_a_fitting_heading(joined):
     assert design(found) == ["001.tif: 10", "002.tif: 10", "003.tif: 2", "004.tif: 2"]
     assert found.levels == ["2", "10"]
     assert design(joined(text.format("page"), [f"s.tif#{k}" for k in "1234"]))[0] == "s.tif#1: 10"
-    with pytest.raises(InputError, match="which column names the images"):
+    with pytest.raises(InputError, match="name that column with key_column"):
         joined(text.format("other"), [f"00{k}.tif" for k in "1234"])
 
 

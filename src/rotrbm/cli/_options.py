@@ -79,6 +79,7 @@ class Reading:
 
     labels: str | None = _reading("--labels", "HOW", "folders, parent, prefix, none, a pattern or a table.")
     label_column: str | None = _reading("--label-column", "NAME", "The table's column of labels.")
+    key_column: str | None = _reading("--key-column", "NAME", "A table's column of files, wells or folders.")
     channels: str | None = _reading("--channels", "LIST", "Read only these: numbers from 0, or names.")
     channel_names: str | None = _reading("--channel-names", "LIST", "What to call them, as in DNA,actin.")
     channel_files: str | None = _reading("--channel-files", "LIST", "Join a file a channel, as in w1,w2.")

@@ -78,7 +78,8 @@ def label(
         if reading.labels not in (None, "none"):
             say(f"{output} has labels already, so they are used in place of --labels.")
         reading = replace(reading, labels="none", label_column=None)
-    options = _Options(asdict(fitting), asdict(replace(reading, labels=None, label_column=None)), seed)
+    unlabelled = replace(reading, labels=None, label_column=None, key_column=None)
+    options = _Options(asdict(fitting), asdict(unlabelled), seed)
     job = _job(folder, paths, reading, fitting, options, device)
     job.check_cluster_count(clusters)
 

@@ -154,18 +154,20 @@ class ImageSet:
             return {"id": part.ids}
         return {"id": part.ids, "label": part.labels}
 
-    def join(self, table: TableLike, *, encoding: str | None = None) -> Self:
+    def join(self, table: TableLike, *, key_column: str | None = None, encoding: str | None = None) -> Self:
         """The same images, with the columns of ``table`` added to ``obs``.
 
         Parameters
         ----------
         table : path, DataFrame or dict of columns
             Its rows may name images, files, wells or folders.
+        key_column : str, optional
+            The column that names them, if the table does not make that plain.
         encoding : str, optional
             That of a text file, which by default is found from its bytes.
         """
         result = copy.copy(self)
-        result._obs = joined_obs(self, table, encoding)
+        result._obs = joined_obs(self, table, key_column, encoding)
         return result
 
     # The pixels.

@@ -1,9 +1,8 @@
 """Tables joined to an ImageSet: all their columns, or one."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Protocol
 
-import numpy as np
 import pandas as pd
 
 from .._errors import InputError
@@ -12,7 +11,6 @@ from ..tables import (
     Join,
     Names,
     aliases_in,
-    find_column,
     heading,
     join,
     read_table,
@@ -43,29 +41,33 @@ def aliases_of(images: _Images) -> dict[str, str]:
 
 
 def read_and_join(
-    images: _Images, source: TableLike, expected: Collection[str] = (), encoding: str | None = None
+    images: _Images,
+    source: TableLike,
+    expected: Sequence[str] = (),
+    key_column: str | None = None,
+    encoding: str | None = None,
 ) -> Join:
     """Read a table and match it to the images. ``expected`` are the headings of columns of values."""
-    if encoding is None and images.has_files:
-        encoding = images.reader.options.encoding
+    if images.has_files:
+        key_column = key_column or images.reader.options.key_column
+        encoding = encoding or images.reader.options.encoding
     aliases = aliases_of(images)
     names = Names(images.obs["file"], aliases)
-    table = read_table(source, list(expected), encoding=encoding, names_image=names.__contains__)
+
+    def names_image(cell: str) -> bool:
+        # A table whose key is given by its place may have no header, and may number a stack's pages.
+        return cell in names or (cell.isdecimal() and str(key_column).isdecimal())
+
+    table = read_table(source, expected, key_column=key_column, encoding=encoding, names_image=names_image)
     complete = images.has_files and len(images.obs) == len(images.reader.catalog) and not images.left_out
-    return join(table, images.obs, aliases=aliases, exclude=expected, complete=complete)
+    return join(table, images.obs, aliases=aliases, complete=complete)
 
 
-def read_column(source: TableLike, column: str, images: _Images) -> np.ndarray:
-    """Each image's value as text, with "" where the table gives none."""
-    joined = read_and_join(images, source, [column])
-    values = joined.column(find_column(joined.table, column))
-    joined.warn_of(joined.strangers)
-    return values.to_numpy(str)
-
-
-def joined_obs(images: _Images, source: TableLike, encoding: str | None) -> pd.DataFrame:
+def joined_obs(
+    images: _Images, source: TableLike, key_column: str | None, encoding: str | None
+) -> pd.DataFrame:
     """``images.obs`` with the columns of a table. Those that the files gave stay as they are."""
-    joined = read_and_join(images, source, encoding=encoding)
+    joined = read_and_join(images, source, (), key_column, encoding)
     obs = images.obs.copy()
     for name in filter(heading, joined.table):
         is_known = name == "id" or (name in COLUMNS and name in obs)

@@ -133,8 +133,9 @@ def labels_from_table(images: ImageSet, path: Path, column: str | None, given_as
     """``column`` is the user's choice if there is one, and ``given_as`` is the option that makes it."""
     options = images.reader.options
     if options.points is not None and path.samefile(Path(options.points).expanduser()):
-        table = read_coordinates(path, options.points_unit, options.encoding).table
-        name = _label_column(table, headed(table, ("page", *FILE_HEADINGS)), column, given_as)
+        table = read_coordinates(path, options.points_unit, options.encoding, options.key_column).table
+        keys = [table.attrs["key"]] if "key" in table.attrs else headed(table, FILE_HEADINGS)
+        name = _label_column(table, keys + headed(table, ["page"]), column, given_as)
         labels = table[name].iloc[images.obs["object"] - 1]
     else:
         joined = read_and_join(images, path, [] if column is None else [str(column)])

@@ -156,7 +156,7 @@ def _scan(
             raise InputError(
                 f"{options.points} gives only centres; say how many pixels to cut out with {option('box')}."
             )
-        table = read_coordinates(options.points, options.points_unit, options.encoding)
+        table = read_coordinates(options.points, options.points_unit, options.encoding, options.key_column)
         finder = Points(table, files, settings.box)
 
     entries, unreadable = scan(files, hints, finder, options.skip_bad, verbose)

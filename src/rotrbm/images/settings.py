@@ -48,6 +48,9 @@ class Options:
         or ``_``, no labels, the first group of a pattern, or a table, .npy or IDX file.
     label_column : str, optional
         The column of the table that holds the labels.
+    key_column : str, optional
+        The heading or the number of the column that names each row's image, well or folder, in any table
+        that is joined to these images. If the tables differ, give one of each, with commas between them.
     masks : path, optional
         A label mask, or a folder of them named after the images. Each object becomes an image. QuPath's
         GeoJSON and Fiji's RoiSet.zip serve too, and their names become labels.
@@ -99,6 +102,7 @@ class Options:
     crop: int | None = None
     labels: Location | bool | None = None
     label_column: str | None = None
+    key_column: str | None = None
     masks: Location | None = None
     points: Location | None = None
     points_unit: str | None = None

@@ -13,6 +13,7 @@ from ..tables import (
     Coordinates,
     NoMatchError,
     aliases_in,
+    find_column,
     headed,
     join,
     table_name,
@@ -43,6 +44,8 @@ class Points:
         titled = headed(table, FILE_HEADINGS)
         # Most columns hold numbers, which name images only under a fitting heading.
         naming = [name for name in table if name in titled or table[name].str.contains(r"[^\d.,+-]").any()]
+        if "key" in table.attrs:
+            naming = titled = [find_column(table, table.attrs["key"])]
         obs = pd.DataFrame({"file": [file.name for file in files]}).set_index("file", drop=False)
         joined = None
         with suppress(NoMatchError):
@@ -56,7 +59,8 @@ class Points:
                 )
             if len(files) > 1:
                 raise InputError(
-                    f"{self._name} does not say which image each point is in; add a column image."
+                    f"{self._name} does not say which image each point is in; add a column image, "
+                    f"or name that column with {option('key_column')}."
                 )
             named = [name for name, cell in table.iloc[0].items() if without_suffix(cell) != cell]
             self._check_one_image(files[0], table[named])

@@ -40,9 +40,13 @@ class Coordinates:
     may_be_calibrated: bool
 
 
-def read_coordinates(path: str | os.PathLike[str], unit: str | None, encoding: str | None) -> Coordinates:
+def read_coordinates(
+    path: str | os.PathLike[str], unit: str | None, encoding: str | None, key_column: str | None = None
+) -> Coordinates:
     """Read a table of points. A ``unit`` overrides the one that the table states."""
-    table = read_table(path, [name for pair in _PAIRS for name in pair], encoding=encoding)
+    table = read_table(
+        path, [name for pair in _PAIRS for name in pair], key_column=key_column, encoding=encoding
+    )
     table = table.drop(columns=table.attrs.get("added", []))  # a point's row and column are no well
     if (axes := _axes(table)) is None:
         raise InputError(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from .._errors import InputError
-from .._messages import some, warn
+from .._messages import option, some, warn
 from ..formats import File, fold, without_suffix
 from .coordinates import positions_in
 from .reading import (
@@ -31,12 +31,11 @@ from .wells import find_mentions, locate, well_name
 
 OBJECT_HEADINGS = ("object", "objectnumber", "objectid", "obj")
 _FOLDER_HEADINGS = ("folder", "directory", "dir")
-#: The headings under which a bare number names an image, the surest first.
-_NUMBER_HEADINGS = (*IMAGE_HEADINGS, "page", *OBJECT_HEADINGS, "index", "field")
 _ID = re.compile(
     r"(?P<name>.*?)(?P<suffix>(#(?P<page>\d{1,15}))?(#(obj|pt|tile)(?P<object>\d{1,15}))?)", re.DOTALL
 )
 _WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")
+_NUMBER = re.compile(r"[+-]?\d*([.,]\d+)?(e[+-]?\d+)?")
 _TRIAL_CELLS = 2000
 _POSITION_TOLERANCE = 3  # pixels, for programs that count from 1 or find centres otherwise
 _FAR = 1e7
@@ -217,7 +216,6 @@ def join(
     obs: pd.DataFrame,
     *,
     aliases: Mapping[str, str] | None = None,
-    exclude: Collection[str] = (),
     whole: bool = False,
     complete: bool = False,
 ) -> Join:
@@ -226,22 +224,24 @@ def join(
     Parameters
     ----------
     table : DataFrame
-        From `read_table`.
+        From `read_table`. If its key column was named there, no other is tried.
     obs : DataFrame
         A row for each image, with ``file``, and perhaps ``page``, ``object``, ``well`` and ``plate``.
     aliases : dict of str to str, optional
         The file in ``obs`` that each channel's own file is a part of.
-    exclude : collection of str
-        Columns of values, whose bare numbers must not be taken for the names of files.
     whole : bool, default=False
         If ``obs`` has no pages or no objects, a row that names one describes the whole that holds it.
     complete : bool, default=False
         ``obs`` has every object of its files, so a row for any other shows that the table is of other masks.
     """
     names = Names(obs["file"], aliases)
-    key = _file_column(table, obs, names, exclude)
-    keys = _by_well(table, obs) if key is None else _by_file(table, obs, names, key, whole)
-    keys = keys or _by_folder(table, obs, names, exclude)
+    named = table.attrs.get("key")
+    columns = table if named is None else table[[named]]
+    key = _file_column(columns, obs, names)
+    if key is None:
+        keys = _by_well(table, columns, obs) or _by_folder(table, columns, obs, names)
+    else:
+        keys = _by_file(table, obs, names, key, whole)
     if keys is not None:
         links, members = _link(keys, obs)
         if len(links):
@@ -249,10 +249,11 @@ def join(
             if keys.by == "file" and "object" in obs:
                 _check_objects(joined, obs, keys.rows, complete)
             return joined
-    example = some(list(filter(None, table.iloc[len(table) // 2])), limit=6)
+    example = some(list(filter(None, columns.iloc[len(table) // 2])), limit=6)
     raise NoMatchError(
         f"{table_name(table)} names none of the images: its names and values are like {example!r}, and "
-        f"theirs like {str(obs.index[0])!r}; give it a column of ids, file names, wells or folders."
+        f"theirs like {str(obs.index[0])!r}; give it a column of ids, file names, wells or folders, or "
+        f"name that column with {option('key_column')}."
     )
 
 
@@ -327,48 +328,47 @@ def _link(keys: _Keys, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return links.reset_index(names="line"), members
 
 
-def _file_column(
-    table: pd.DataFrame, obs: pd.DataFrame, names: Names, exclude: Collection[str]
-) -> str | None:
-    """The column whose distinct cells name the images best, if any does."""
-    wells = headed(table, WELL_HEADINGS)
-    cells = {name: values.unique() for name, values in table.items() if name not in wells}
-    titled = headed(table, IMAGE_HEADINGS)
-    # A long table is sampled first, but it may describe many more images than are here.
-    for limit in (_TRIAL_CELLS, len(table)):
-        scores: dict[str, int] = defaultdict(int)
-        numbered: dict[str, int] = defaultdict(int)
-        for name, distinct in cells.items():
-            for cell in distinct if name in titled else distinct[:: -(-len(distinct) // limit)]:
-                if _WHOLE_NUMBER.fullmatch(cell):
-                    numbered[name] += bool(cell in names or _numbered_part(table, obs, names))
-                elif cell in names:
-                    scores[name] += 1 if without_suffix(cell) == cell else 10
-        if scores:
-            return max(scores, key=scores.__getitem__)
-        if len(table) <= _TRIAL_CELLS:
-            break
-    return _number_column(table, {name: n for name, n in numbered.items() if n and name not in exclude})
+def _titled(columns: pd.DataFrame, headings: Iterable[str]) -> list[str]:
+    """The columns that are said to be keys, by the user or by their headings, the surest first."""
+    if "key" in columns.attrs:
+        return list(columns)
+    return [name for title in headings for name in headed(columns, [title])]
 
 
-def _number_column(table: pd.DataFrame, counts: dict[str, int]) -> str | None:
-    """A dose or a running count matches files that are named by numbers as well as their names do."""
-    for title in _NUMBER_HEADINGS:
-        if found := [name for name in headed(table, [title]) if name in counts]:
-            return found[0]
-    if headed(table, (*WELL_HEADINGS, *_FOLDER_HEADINGS)):
-        return None
-    # Under any other heading, the names of images are the numbers that do not repeat.
-    rows = table[table.ne("").sum(axis=1) > 1].drop_duplicates()
-    parts = headed(table, ("page", *OBJECT_HEADINGS))
-    unique = [name for name in counts if not rows.duplicated([name, *parts]).any()]
-    best = [name for name in unique if counts[name] == max(counts[other] for other in unique)]
-    if len(best) > 1:
-        raise InputError(f"{table_name(table)} does not show which column names the images; head it id.")
-    return best[0] if best else None
+def _words(cells: pd.Series) -> list[str]:
+    """The distinct cells that are not numbers. A long column that starts with numbers alone has none."""
+    if cells.head(_TRIAL_CELLS).str.fullmatch(_NUMBER).all():
+        return []
+    return [cell for cell in cells.unique() if not _NUMBER.fullmatch(cell)]
 
 
-def _numbered_part(table: pd.DataFrame, obs: pd.DataFrame, names: Names) -> str | None:
+def _best(table: pd.DataFrame, counts: dict[str, int], titled: list[str], rivals: list[str]) -> str | None:
+    """The column with the most names. Unless its heading says so too, it must have no equal and no rival."""
+    most = max(counts.values(), default=0)
+    best = [name for name, count in counts.items() if count == most > 0]
+    found = [name for name in best if name in titled][:1] or best + rivals
+    if len(found) > 1:
+        raise InputError(
+            f"{table_name(table)} has several columns that could name the images ({some(found)}); "
+            f"choose with {option('key_column')}."
+        )
+    return next(iter(found), None)
+
+
+def _file_column(columns: pd.DataFrame, obs: pd.DataFrame, names: Names) -> str | None:
+    """The column of file names. Numbers need a title, since a dose or a count may fit numbered files."""
+    columns = columns.drop(columns=headed(columns, WELL_HEADINGS))
+    counts = {name: sum(cell in names for cell in _words(cells)) for name, cells in columns.items()}
+    titled = _titled(columns, IMAGE_HEADINGS)
+    numbered = [name for name in titled if any(cell in names for cell in columns[name].unique())]
+    key = _best(columns, counts, titled, numbered[:1])
+    if key is None and _numbered_part(obs, names):
+        parts = _titled(columns, (*IMAGE_HEADINGS, "page", *OBJECT_HEADINGS, "index"))
+        key = next((name for name in parts if columns[name].str.fullmatch(_WHOLE_NUMBER).any()), None)
+    return key
+
+
+def _numbered_part(obs: pd.DataFrame, names: Names) -> str | None:
     """What a bare number stands for if there is only one file: one of its pages, or else of its objects."""
     if len(names.files) > 1 or len(obs) == 1:
         return None
@@ -377,9 +377,8 @@ def _numbered_part(table: pd.DataFrame, obs: pd.DataFrame, names: Names) -> str 
 
 def _by_file(table: pd.DataFrame, obs: pd.DataFrame, names: Names, key: str, whole: bool) -> _Keys:
     cells = _with_folders(table, names, key)
-    numbered = _numbered_part(table, obs, names)
+    numbered = _numbered_part(obs, names)
     found = {}
-    ambiguous = {}
     for cell in cells.unique():
         files, parts = names.split(cell)
         page, number = (int(parts[part] or _ALL) if parts else _ALL for part in _PARTS)
@@ -387,15 +386,16 @@ def _by_file(table: pd.DataFrame, obs: pd.DataFrame, names: Names, key: str, who
             files = [0]
             page, number = (int(digits[1]) if part == numbered else _ALL for part in _PARTS)
         elif len(files) > 1:
-            ambiguous[cell] = files
+            meant = some([names.files[file] for file in files])
+            raise InputError(
+                f"{table_name(table)}, line {cells.eq(cell).idxmax()}: {cell!r} could mean {meant}; "
+                f"write the whole path, or name a column of wells or folders with {option('key_column')}."
+            )
         elif files and parts and parts["object"] and "object" in obs:
             # The seventh point is not the seventh object of a mask.
             number = number if names.files[files[0]] + parts["suffix"] in obs.index else _ABSENT
         found[cell] = (files[0] if files else _NONE, page, number)
     rows = pd.DataFrame([found[cell] for cell in cells], table.index, ["place", *_PARTS])
-    if ambiguous:
-        unclear = cells[cells.isin(list(ambiguous))]
-        rows.loc[unclear.index, "place"] = _told_apart(table, names, unclear, ambiguous)
 
     for part, headings in zip(_PARTS, (["page"], OBJECT_HEADINGS), strict=True):
         if part not in obs:
@@ -419,42 +419,18 @@ def _whole_number(cell: str) -> int:
 def _with_folders(table: pd.DataFrame, names: Names, key: str) -> pd.Series:
     """The cells of ``key`` after their folders, if those have a column like CellProfiler's PathName_DNA."""
     own = plain_heading(key).replace("filename", "pathname")
-    candidates = headed(table, [own]) + headed(table, ["pathname", "path", *_FOLDER_HEADINGS])
-    folders = [name for name in candidates if name != key]
-    if not folders:
-        return table[key]
-    paths = table[folders[0]].str.rstrip("/\\") + "/" + table[key]
-    return paths.where(paths.map(names.__contains__), table[key])
+    folders = headed(table, [own]) + headed(table, ["pathname", "path", *_FOLDER_HEADINGS])
+    cells = table[key]
+    for name in reversed(folders + headed(table, PLATE_HEADINGS)):
+        paths = table[name].str.rstrip("/\\") + "/" + table[key]
+        cells = cells.mask(
+            paths.isin([path for path in paths.unique() if len(names.split(path)[0]) == 1]), paths
+        )
+    return cells
 
 
-def _told_apart(
-    table: pd.DataFrame, names: Names, cells: pd.Series, files: dict[str, list[int]]
-) -> list[int]:
-    """The file of each row whose name fits several, going by the row's plate and well."""
-    mentioned = {
-        name: find_mentions(names.files, table[name].unique())
-        for name in headed(table, (*PLATE_HEADINGS, *WELL_HEADINGS))
-    }
-    columns = [name for name, values in mentioned.items() if any(values)]
-    candidates = defaultdict(list)
-    for cell, numbers in files.items():
-        for number in numbers:
-            candidates[cell, *(mentioned[name][number] for name in columns)].append(number)
-
-    chosen = []
-    for line, *place in table.loc[cells.index, columns].itertuples(name=None):
-        numbers = candidates.get((cells[line], *place), [_NONE])
-        if len(numbers) > 1:
-            meant = some([names.files[number] for number in numbers])
-            raise InputError(
-                f"{table_name(table)}, line {line}: {cells[line]!r} could mean {meant}; write the whole path."
-            )
-        chosen.append(numbers[0])
-    return chosen
-
-
-def _by_well(table: pd.DataFrame, obs: pd.DataFrame) -> _Keys | None:
-    for key in headed(table, WELL_HEADINGS):
+def _by_well(table: pd.DataFrame, columns: pd.DataFrame, obs: pd.DataFrame) -> _Keys | None:
+    for key in _titled(columns, WELL_HEADINGS):
         wells = table[key].map(well_name)
         wanted = set(wells) - {""}
         if "well" in obs and obs["well"].isin(wanted).any():
@@ -471,15 +447,15 @@ def _by_well(table: pd.DataFrame, obs: pd.DataFrame) -> _Keys | None:
     return None
 
 
-def _by_folder(
-    table: pd.DataFrame, obs: pd.DataFrame, names: Names, exclude: Collection[str]
-) -> _Keys | None:
+def _by_folder(table: pd.DataFrame, columns: pd.DataFrame, obs: pd.DataFrame, names: Names) -> _Keys | None:
     """By the folders above each file. A well that is not named as on a plate may also be a file."""
     # The labels beside file names that match nothing are often the names of folders.
-    if any(without_suffix(cell) != cell for cell in table.iloc[len(table) // 2]):
+    if any(without_suffix(cell) != cell for cell in columns.iloc[len(table) // 2]):
         return None
+    if headed(columns, IMAGE_HEADINGS):
+        columns = columns.drop(columns=headed(columns, set().union(*LABEL_HEADINGS)))
     above = [(name[: slash.start()], name) for name in names.files for slash in re.finditer("/", name)]
-    wells = headed(table, WELL_HEADINGS)
+    wells = headed(columns, WELL_HEADINGS)
     if wells and any(len(names.find(cell)) == 1 for cell in table[wells[0]].unique()):
         above += [(name, name) for name in names.files]
     contents = pd.DataFrame(above, columns=["name", "file"])
@@ -488,14 +464,12 @@ def _by_folder(
     def find(cell: str) -> list[str]:
         return [folders.files[number] for number in folders.find(cell.rstrip("/\\"))]
 
-    counts = {name: sum(bool(find(cell)) for cell in values.unique()) for name, values in table.items()}
-    titled = headed(table, (*WELL_HEADINGS, *_FOLDER_HEADINGS))
-    labels = headed(table, set().union(*LABEL_HEADINGS)) if headed(table, IMAGE_HEADINGS) else []
-    candidates = [name for name in counts if counts[name] and name not in labels]
-    if not candidates:
-        return None
     # The innermost folders say the most, and there are the most of them.
-    key = max(candidates, key=lambda name: (name in titled, counts[name], name not in exclude))
+    counts = {name: sum(bool(find(cell)) for cell in cells.unique()) for name, cells in columns.items()}
+    titled = _titled(columns, (*WELL_HEADINGS, *_FOLDER_HEADINGS, *IMAGE_HEADINGS))
+    key = _best(table, counts, titled, [])
+    if key is None or not (key in titled or any(map(find, _words(table[key])))):
+        return None
     images = pd.DataFrame({"file": obs["file"].to_numpy(), "image": np.arange(len(obs))})
     named = table[key].map(find).explode().dropna()
     places = contents[contents["name"].isin(named)].merge(images, on="file")

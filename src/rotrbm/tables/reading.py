@@ -75,6 +75,7 @@ def read_table(
     source: TableLike,
     expected: Sequence[str] = (),
     *,
+    key_column: str | None = None,
     encoding: str | None = None,
     names_image: _NamesImage | None = None,
 ) -> pd.DataFrame:
@@ -87,6 +88,9 @@ def read_table(
     expected : sequence of str
         Headings that help to tell the header from the titles above it. Of the features ``f0``, ``f1``...
         of a feature table, only these are read.
+    key_column : str, optional
+        The heading or the number of the column that `join` is to use. Of several with commas between them,
+        it is the first that the table has.
     encoding : str, optional
         By default it is detected.
     names_image : callable, optional
@@ -98,10 +102,11 @@ def read_table(
         Indexed by line, with "" for a missing value. A column whose heading is empty or repeated has its
         place added, as in ``dose (column 4)``. A plate map has a column of wells, whatever its layout.
     """
+    keys = [] if key_column is None else [str(key_column), *map(str.strip, str(key_column).split(","))]
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         try:
-            table = _read_file(Path(source).expanduser(), expected, encoding, names_image)
+            table = _read_file(Path(source).expanduser(), expected, keys, encoding, names_image)
         except OSError as error:
             raise InputError(f"{name} cannot be read ({error.strerror}); give a table's path.") from error
     else:
@@ -110,7 +115,22 @@ def read_table(
     if table.empty:
         raise InputError(f"{name} has no rows under its header; give a row for each image, object or well.")
     table.attrs["name"] = name
-    return _with_wells(table)
+    table = _with_wells(table)
+    if keys:
+        table.attrs["key"] = _key_column(table, keys)
+    return table
+
+
+def _key_column(table: pd.DataFrame, keys: list[str]) -> str:
+    for key in keys:
+        if columns_called(table, key):
+            return find_column(table, key)
+        if key.isdecimal() and 1 <= int(key) <= table.shape[1]:
+            return str(table.columns[int(key) - 1])
+    raise InputError(
+        f"{table_name(table)} has no column {keys[0]!r}, but {some(list(table), 12)}; "
+        f"give {option('key_column')} a column of each table, with commas between them."
+    )
 
 
 def table_name(table: pd.DataFrame) -> str:
@@ -164,8 +184,9 @@ def cells_past_header(table: pd.DataFrame) -> pd.Series:
 
 
 def _read_file(
-    path: Path, expected: Sequence[str], encoding: str | None, names_image: _NamesImage | None
+    path: Path, values: Sequence[str], keys: list[str], encoding: str | None, names_image: _NamesImage | None
 ) -> pd.DataFrame:
+    expected = [*values, *(key for key in keys if not key.isdecimal())]
     with path.open("rb") as file:
         start = file.readline(2**20)
     if start.startswith(b"PAR1"):
@@ -184,8 +205,8 @@ def _read_file(
     lists = {name: cells for name, cells in sheets.items() if not has_grid(cells)}
     merits = {name: _best_header(_first_rows(cells), expected)[0] for name, cells in lists.items()}
     # Beside a list of wells, a grid is only a picture of it. Beside notes, it is the table.
-    if len(lists) < len(sheets) and max(merits.values(), default=0) < 2 + bool(expected):
-        return from_grids(path, sheets, expected)
+    if len(lists) < len(sheets) and max(merits.values(), default=0) < 2 + bool(values):
+        return from_grids(path, sheets, values)
     best = [name for name in lists if merits[name] == max(merits.values())]
     tables = {name: _under_header(lists[name], expected, names_image, is_workbook) for name in best}
     return _stacked(path, tables)

@@ -95,6 +95,7 @@ def compare(
     control: str | None = None,
     positive: str | None = None,
     dose: str | None = None,
+    key_column: str | None = None,
     n_clusters: int | None = None,
     random_state: int = 0,
     verbose: bool = False,
@@ -125,6 +126,8 @@ def compare(
         The positive control, named in the same way. With it, each well gets a score, and each measure a Z′.
     dose : str, optional
         The column of doses. Each group is then tested for a trend, and gets a curve for each measure.
+    key_column : str, optional
+        The column of file names, wells or folders, if the table does not make that plain.
     n_clusters : int, optional
         By default it is chosen.
     random_state : int, default=0
@@ -140,7 +143,7 @@ def compare(
     >>> print(compare(model, nuclei, "plate.csv", "treatment", control="DMSO").verdict)  # doctest: +SKIP
     """
     images = as_image_set(images)
-    replicates = find_replicates(images, metadata, by, unit, control, positive, dose)
+    replicates = find_replicates(images, metadata, by, unit, control, positive, dose, key_column)
     return compare_replicates(model, images, replicates, n_clusters, random_state, verbose)
 
 

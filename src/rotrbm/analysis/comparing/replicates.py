@@ -71,6 +71,7 @@ def find_replicates(
     control: object = None,
     positive: object = None,
     dose: str | None = None,
+    key_column: str | None = None,
 ) -> Replicates:
     """Join ``metadata`` to the images. The arguments are those of ``compare``."""
     if positive is not None and control is None:
@@ -79,10 +80,10 @@ def find_replicates(
         )
     asked = [*_listed(by), *_listed(dose or [])]
     asked += re.findall(r"([^,=]+)=", f"{control},{positive}")
-    found = read_and_join(images, metadata, asked)
+    found = read_and_join(images, metadata, asked, key_column)
     obs = _with_empty_fields(images)
     if len(obs) > len(images):
-        found = tables.join(found.table, obs, aliases=aliases_of(images), exclude=asked)
+        found = tables.join(found.table, obs, aliases=aliases_of(images))
     by_columns = _columns(found.table, by)
     dose = None if dose is None else tables.find_column(found.table, dose)
     # The doses of one drug make one curve, so they are not groups of their own.
