@@ -107,6 +107,12 @@ def once_written(action: Callable[[], object]) -> None:
         transaction.afterwards.append(action)
 
 
+def waiting() -> list[tuple[Path, Path]]:
+    """What this block of `together` has written so far: each temporary file, and the path that it is for."""
+    with _transaction() as transaction:
+        return [(temporary, Path(name)) for temporary, _, name in transaction.written]
+
+
 def discard(paths: Iterable[Path]) -> None:
     """Remove an earlier run's outputs when this block of `together` ends well, unless it wrote them anew."""
     with _transaction() as transaction:

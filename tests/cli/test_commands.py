@@ -140,6 +140,7 @@ def test_explore_works_on_two_colour_images(run, name):
         "measurements.csv",
         "model.rotrbm",
         "report.html",
+        "run.json",
     ]
 
 
@@ -156,6 +157,7 @@ def test_demo(run, digits, monkeypatch):
         "filters.png",
         "aligned.png",
         "report.html",
+        "run.json",
     }
 
 

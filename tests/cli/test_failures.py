@@ -210,12 +210,11 @@ def test_an_interrupted_command_changes_none_of_its_outputs(run, here, monkeypat
             raise KeyboardInterrupt
         return real(*arguments, **options)
 
-    Path("out").mkdir()
-    for name in ("model.rotrbm", "features.csv", "angles.csv", "00.png"):
-        Path("out", name).write_text("old")
+    options = "-o", "out", "--model", "iri", "--epochs", 1, "--components", 4
+    assert run(command, "in", *options, "--seed", 1).status == 0
     before = files()
     Path("out/.part-0123456789ab.csv").write_text("what a killed run left")
     monkeypatch.setattr(f"rotrbm.{step}", interrupt_once_something_is_written)
-    result = run(command, "in", "-o", "out", "--model", "iri", "--epochs", 1, "--components", 4)
+    result = run(command, "in", *options)
     assert (result.status, "Wrote" in result.err) == (130, False)
     assert files() == before

@@ -34,13 +34,13 @@ def test_a_second_run_leaves_nothing_of_the_first_and_other_masks_are_safe(run):
     write_image("second/slide/b.png", stained(nuclei()))
     for folder in ("first", "second"):
         assert run("segment", folder, "-o", "out").status == 0
-    written = sorted(path.as_posix() for path in Path("out").rglob("*.*"))
+    written = sorted(path.as_posix() for path in Path("out").rglob("*.*") if path.name != "run.json")
     assert written == ["out/fields.csv", "out/masks/slide/b.tif", "out/outlines/slide/b.png"]
     assert np.all(np.asarray(Image.open(written[2])) == (0, 150, 40), axis=2).sum() > 1000
 
     corrected = write_image("out/masks/slide/b.tif", nuclei().astype(np.uint16)).read_bytes()
     result = run("segment", "second", "-o", "out")
-    assert result.status == 1 and "b.tif was not written by rotrbm segment" in result.err
+    assert result.status == 1 and "changed since rotrbm wrote it" in result.err
     assert Path("out/masks/slide/b.tif").read_bytes() == corrected
 
 

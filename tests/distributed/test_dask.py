@@ -6,6 +6,7 @@ import signal
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from samples import blobs
@@ -14,6 +15,7 @@ import rotrbm
 from rotrbm.cli import main
 from rotrbm.distributed import extraction
 from rotrbm.images import imageset
+from rotrbm.io import write_image
 
 pytestmark = pytest.mark.slow
 
@@ -100,6 +102,35 @@ def test_a_rerun_skips_the_finished_parts_unless_the_input_changed(job, tmp_path
     np.save("images.npy", IMAGES)
     assert job() == 0
     assert len(written) == 16 + 12
+
+
+@pytest.mark.parametrize("output", ["f.csv", "images/f.csv"])
+def test_a_rerun_notices_a_mask_that_was_edited(tmp_path, monkeypatch, client, output):
+    def write_mask(height):
+        mask = np.zeros((40, 40), np.uint8)
+        mask[4 : 4 + height, 4:10] = 1
+        mask[22 : 22 + height, 24:30] = 2
+        np.save("masks/a.npy", mask)
+        os.utime("masks/a.npy", (0, 0))  # as `cp -p` would leave it
+
+    def interrupt(count):
+        if count == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(imageset.ImageSet, "chunk_size", 1)
+    monkeypatch.chdir(tmp_path)
+    write_image("images/a.png", np.random.default_rng(0).integers(0, 255, (40, 40), np.uint8))
+    (tmp_path / "masks").mkdir()
+    write_mask(8)
+    source = "images", "--masks", "masks"
+    assert run("fit", *source, "--model", "rbm", "--components", 5, "--epochs", 1, "-o", "m.rotrbm") == 0
+    command = "features", "m.rotrbm", *source, "-o", output, "--scheduler", client.scheduler.address
+    written = after_each_part(monkeypatch, interrupt)
+    assert run(*command) == 130
+    write_mask(12)
+    assert run(*command) == 0 and len(written) == 3
+    assert run("features", "m.rotrbm", *source, "-o", "alone.csv") == 0
+    assert pd.read_csv(output)["size"].tolist() == pd.read_csv("alone.csv")["size"].tolist()
 
 
 def test_a_killed_worker_is_survived(job, client, tmp_path, monkeypatch):

@@ -194,14 +194,14 @@ def test_a_second_overlay_removes_the_first_and_nothing_of_the_users(stack, slid
     tiles = open_images(slide, tiles=20)
     table = {"id": tiles.ids, "c": np.arange(11) / 3}
     write_overlays(out, table, tiles, "c")
-    new = {"key.csv", "slide.png", "slide_labels.tif", "slide.geojson"}
+    new = {"key.csv", "slide.png", "slide_labels.tif", "slide.geojson", "run.json"}
     assert {path.name for path in out.iterdir()} == {
         *new,
         "kept",
         "mine.geojson",
         *(path.name for path in own),
     }
-    assert len(list((out / "kept").iterdir())) == 4
+    assert len(list((out / "kept").iterdir())) == 5
     (out / "slide.geojson").write_text('{"type":"FeatureCollection","features":[]}')
-    with pytest.raises(InputError, match=r"slide\.geojson holds outlines that rotrbm did not write"):
+    with pytest.raises(InputError, match=r"changed since rotrbm wrote it: .*slide\.geojson"):
         write_overlays(out, table, tiles, "c")

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._runs import Inputs, OutputFolder
 from ..analysis import keep_reference
 from ..backend import get_backend
 from ..distributed import fit as fit_on_all_ranks
@@ -24,6 +26,7 @@ from ..estimators import (
     reference_of,
 )
 from ..images import ImageSet, open_images
+from ..images.fields import files_read
 from ._console import counted, say
 from ._options import Fitting, Reading
 from ._outputs import check_file
@@ -66,24 +69,41 @@ class Job:
         named = [os.path.expanduser(path) for path in (*paths, *reading.paths)]  # noqa: PTH111
         #: What no output may overwrite. Unlike Path, os.path takes a pattern that is no possible name.
         self.inputs = [Path(path) for path in filter(os.path.exists, named)]
-        if fitting.checkpoint is not None:
-            check_file(fitting.checkpoint, self.inputs)
+        self._outputs: list[Path] = []
+        self.will_write(fitting.checkpoint)
+
+    def will_write(self, *paths: Path | None) -> None:
+        """Check files that the command will write: now, and again once it is known which files are read."""
+        for path in filter(None, paths):
+            check_file(path, self.inputs)
+            if path.resolve() in map(Path.resolve, self._outputs):
+                raise InputError(f"Two outputs cannot both be {path}; give each a name of its own.")
+            self._outputs.append(path)
+
+    def output_folder(self, folder: Path, command: str, planned: Iterable[Path]) -> OutputFolder:
+        return OutputFolder(folder, command, planned, self.files())
+
+    def files(self) -> Iterator[Path]:
+        """Every file that is read."""
+        yield from filter(Path.is_file, self.inputs)
+        yield from files_read(self.stack)
+
+    def reads_from(self, folder: Path) -> bool:
+        """Whether a picture in ``folder`` would be read as an image or a mask next time."""
+        return any(folder.resolve().is_relative_to(path.resolve()) for path in self.inputs)
 
     def will_save_to(self, path: Path) -> None:
         """Check the model's future ``path``, and keep the checkpoint beside it unless one was named."""
-        check_file(path, self.inputs)
-        if not isinstance(self.model, BaseRBM):
-            return
-        if self.model.checkpoint is None:
+        self.will_write(path)
+        if isinstance(self.model, BaseRBM) and self.model.checkpoint is None:
             self.model.checkpoint = path.with_name(path.name + ".checkpoint")
-        elif Path(self.model.checkpoint).resolve() == path.resolve():
-            raise InputError(f"--checkpoint and the model cannot both be {path}; give another checkpoint.")
 
     @cached_property
     def stack(self) -> ImageSet:
         """The images, which are read as they are asked for."""
         like = None if self.model_file is None else self.model
         images = open_images(self.source, like=like, verbose=True, **_given(self._reading))
+        Inputs(files_read(images)).protect(self._outputs)
         if like is None and isinstance(self.model, BaseRBM):
             images = self._for_single_layer(images)
         for skipped in images.skipped:

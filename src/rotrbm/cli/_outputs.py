@@ -53,21 +53,17 @@ def check_folder(path: Path) -> None:
     clear_stale(path)
 
 
-def check_table(path: Path | None, inputs: list[Path], *, features: bool = False) -> None:
+def check_table(path: Path | None, *, features: bool = False) -> None:
     if path is None:
         return
-    check_file(path, inputs)
     if not features:
         _check_suffix(path, (".csv", ".parquet"))
-    elif path.suffix.lower() == ".npy":
-        check_file(path.with_suffix(".ids.csv"), inputs)
     TableWriter(path)  # refuses other suffixes, and Parquet without its extra
 
 
-def check_picture(path: Path | None, inputs: list[Path]) -> None:
+def check_picture(path: Path | None) -> None:
     if path is not None:
         _check_suffix(path, PICTURE_SUFFIXES)
-        check_file(path, inputs)
 
 
 def write_table(path: Path | None, columns: Mapping[str, np.ndarray]) -> None:

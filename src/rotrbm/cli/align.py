@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _TABLE = "angles.csv"
 _STACK = "aligned.mrcs"
-_SUFFIXES = (".png", ".tif", ".mrcs")
 
 
 def align(
@@ -47,10 +46,8 @@ def align(
     import numpy as np
 
     from .. import analysis
-    from .._atomic import discard, together
     from ..analysis.table import pose_columns
     from ..estimators import PoseEstimator
-    from ..images.fields import check_not_read
     from ..images.write_stack import check_stackable, write_stack
     from ..io import output_paths, write_image
     from ._job import Job
@@ -70,10 +67,10 @@ def align(
     targets = [output / target for target in output_paths(images.ids)]
     if as_stack:
         check_stackable(output / _STACK, images)
-        check_not_read([output / _STACK], images, job.inputs)
-    elif output.exists():
-        pictures = (path.with_suffix(suffix) for path in targets for suffix in (".png", ".tif"))
-        check_not_read(pictures, images, job.inputs)
+        planned = [output / _STACK]
+    else:  # the format depends on each image's pixels
+        planned = [path.with_suffix(suffix) for path in targets for suffix in (".png", ".tif")]
+    folder = job.output_folder(output, "align", [*planned, output / _TABLE])
 
     if superimpose:
         images.reader.keep_originals()  # each image is read several times
@@ -86,8 +83,7 @@ def align(
     if superimpose or as_stack:
         side = int(min(images.reader.catalog.sides.max(), images.reader.settings.window or math.inf))
     turned = _turned(images, poses, side, expand=not keep_frame, smooth=not nearest)
-    with together():
-        discard(_earlier_outputs(output, images.paths))
+    with folder.writing():
         if as_stack:
             write_stack(output / _STACK, (pixels for pixels, _ in turned), images)
             files = [f"{_STACK}#{row}" for row in range(len(images))]
@@ -99,23 +95,6 @@ def align(
         write_parts(output / _TABLE, [{**images.names(), "file": np.array(files), **poses}])
     place = f" in {_STACK}," if as_stack else ""
     say(f"Wrote {counted(len(images), 'image')}{place} and {_TABLE} to {output}")
-
-
-def _earlier_outputs(output: Path, inputs: list[str]) -> list[Path]:
-    """The images that an earlier run wrote to ``output``, which the new table would not describe."""
-    from ..tables import read_table
-
-    try:
-        table = read_table(output / _TABLE, ["file"])
-    except InputError:  # there is none, or it is no table
-        return []
-    if not {"id", "file", "angle"} <= set(table):  # another program's table
-        return []
-    paths = {(output / name).resolve() for name in table["file"]}
-    if table["file"].str.startswith(_STACK).all():
-        paths = {(output / _STACK).resolve()}
-    paths -= {Path(path).resolve() for path in inputs}
-    return [path for path in paths if path.is_relative_to(output.resolve()) and path.suffix in _SUFFIXES]
 
 
 def _turned(

@@ -28,8 +28,9 @@ def cluster(
     from ._outputs import check_picture, check_table, write_picture, write_table
 
     job = Job(paths, reading, fitting, seed, device)
-    check_table(output, job.inputs)
-    check_picture(picture, job.inputs)
+    check_table(output)
+    check_picture(picture)
+    job.will_write(output, picture)
     job.check_cluster_count(clusters)
     clustering = job.clustering(encode(job.fitted(), job.images, verbose=True), clusters)
     with together():

@@ -46,24 +46,24 @@ def compare(
     device: Device = None,
 ) -> None:
     """Test whether groups of wells differ and in what, score a screen, and fit dose curves."""
-    from .._atomic import discard, together
+    from .._atomic import atomic_path
     from ..analysis.comparing.comparison import compare_replicates
     from ..analysis.comparing.replicates import find_replicates
-    from ..report.comparison import write_comparison
+    from ..report.comparison import render_comparison, save_figures
     from ._job import Job
-    from ._outputs import check_file, write_parts
+    from ._outputs import write_parts
 
     job = Job(paths, reading, fitting, seed, device)
     report = output / "report.html"
     tables = {name: output / f"{name}.csv" for name in _TABLES}
-    # Among the images, a picture would be read as one of them next time.
-    is_inside = any(output.resolve().is_relative_to(path.resolve()) for path in job.inputs)
+    job.inputs.append(metadata)
+    job.will_write(report, *tables.values())
+    is_inside = job.reads_from(output)
     formats = ["svg", "csv"] if is_inside else ["svg", "png", "csv"]
     figures = [
         path for path in output.glob("*") if _FIGURE.fullmatch(path.name) and path.suffix[1:] in formats
     ]
-    for path in (report, *tables.values(), *figures):
-        check_file(path, [*job.inputs, metadata])
+    folder = job.output_folder(output, "compare", [report, *tables.values(), *figures])
     replicates = find_replicates(job.stack, metadata, by, unit, control, positive, dose)
     job.check_cluster_count(clusters)
     say(f"Comparing {counted(len(replicates.levels), 'group')}, with one profile for each {replicates.noun}.")
@@ -72,12 +72,13 @@ def compare(
     model = job.fitted() if job.classifier is None else job.classifier
     result = compare_replicates(model, job.images, replicates, clusters, seed, verbose=True)
     written = {path: table for name, path in tables.items() if (table := getattr(result, name)) is not None}
-    with together():
-        if tables["differences"].exists():  # an earlier comparison's curves must not pass for this one's
-            discard([*tables.values(), *figures])
+    page, drawn = render_comparison(result, job.images, job.source.resolve().name, formats)
+    with folder.writing():
         for path, table in written.items():
             write_parts(path, [table])
-        write_comparison(report, result, job.images, title=job.source.resolve().name, figures=formats)
+        save_figures(output, drawn, formats)
+        with atomic_path(report) as temporary:
+            temporary.write_bytes(page)
     print(*map(printable, result.verdict.split("\n")), sep="\n", flush=True)
     kinds = "SVG, since the folder lies among the images" if is_inside else "SVG and PNG"
     say(f"Wrote {', '.join(path.name for path in written)} to {output}, with the figures as {kinds}.")

@@ -9,6 +9,7 @@ from ._console import say
 from ._options import Device, Seed, output_option
 
 if TYPE_CHECKING:
+    from .._runs import OutputFolder
     from ..datasets import Dataset
     from ..estimators import BaseRBM, InvariantEncoder
 
@@ -37,26 +38,20 @@ def demo(
     """Train on built-in rotated digits, compare the models, and write a report. Needs no network."""
     if fields and plate:
         raise typer.BadParameter("--fields and --plate both write images/; give one.")
-    if plate:
-        _write_plate(output, seed)
-    if fields:
-        _write_fields(output, seed)
-    if slides:
-        _write_slides(output, seed)
     if fields or plate or slides:
+        _write_samples(output, seed, fields, plate, slides)
         return
     import numpy as np
 
     from .. import datasets, plot
-    from .._atomic import together
     from ..backend import get_backend
     from ..estimators import RBM, InvariantEncoder, RotationInvariantRBM
     from ..images import ImageSet
     from ..report import write_report
-    from ._outputs import check_file, write_picture
+    from ._outputs import write_picture
 
-    for name in ("filters.png", "aligned.png", "report.html"):
-        check_file(output / name, [])
+    planned = [output / name for name in ("filters.png", "aligned.png", "report.html")]
+    folder = _folder(output, "demo", planned)
     get_backend(device)
     data = datasets.load_digits_rot(copies=1, random_state=seed)
     test = data.test
@@ -80,7 +75,7 @@ def demo(
     rows = np.concatenate([np.flatnonzero(test.labels == digit)[:4] for digit in (2, 3, 4, 7)])
     ids = [f"digit {row}" for row in range(len(test))]
     images = ImageSet(test.images, ids, test.labels.astype(str))
-    with together():
+    with folder.writing():
         write_picture(
             output / "filters.png",
             (8, 9),
@@ -95,40 +90,31 @@ def demo(
     say(f"Wrote {output / 'report.html'}. Open it in a browser, then try: rotrbm explore YOUR_FOLDER -o out")
 
 
-def _write_fields(output: Path, seed: int) -> None:
-    from .._atomic import together
-    from ..datasets.fields import sample_paths, write_sample_fields
-    from ._outputs import check_file
+def _folder(output: Path, command: str, planned: list[Path]) -> "OutputFolder":
+    from .._runs import OutputFolder
+    from ._outputs import check_folder
 
-    for path in sample_paths(output):
-        check_file(path, [])
-    with together():
-        write_sample_fields(output, seed)
-    say(f"Wrote simulated fields of nuclei to {output}: images, masks and metadata.csv.")
+    check_folder(output)
+    return OutputFolder(output, command, planned)
 
 
-def _write_plate(output: Path, seed: int) -> None:
-    from .._atomic import together
-    from ..datasets.fields import plate_paths, write_sample_plate
-    from ._outputs import check_file
+def _write_samples(output: Path, seed: int, fields: bool, plate: bool, slides: bool) -> None:
+    from ..datasets.fields import plate_paths, sample_paths, write_sample_fields, write_sample_plate
+    from ..datasets.slides import sample_paths as slide_paths
+    from ..datasets.slides import write_sample_slides
 
-    for path in plate_paths(output):
-        check_file(path, [])
-    with together():
-        write_sample_plate(output, seed)
-    say(f"Wrote a simulated plate to {output}: images and platemap.csv.")
-
-
-def _write_slides(output: Path, seed: int) -> None:
-    from .._atomic import together
-    from ..datasets.slides import sample_paths, write_sample_slides
-    from ._outputs import check_file
-
-    for path in sample_paths(output):
-        check_file(path, [])
-    with together():
-        write_sample_slides(output, seed)
-    say(f"Wrote simulated slides to {output}: three in annotated, with QuPath's outlines, and one in new.")
+    if plate:
+        with _folder(output, "demo --plate", plate_paths(output)).writing():
+            write_sample_plate(output, seed)
+        say(f"Wrote a simulated plate to {output}: images and platemap.csv.")
+    if fields:
+        with _folder(output, "demo --fields", sample_paths(output)).writing():
+            write_sample_fields(output, seed)
+        say(f"Wrote simulated fields of nuclei to {output}: images, masks and metadata.csv.")
+    if slides:
+        with _folder(output, "demo --slides", slide_paths(output)).writing():
+            write_sample_slides(output, seed)
+        say(f"Wrote simulated slides to {output}: three in annotated, with their outlines, and one in new.")
 
 
 def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Dataset") -> str:

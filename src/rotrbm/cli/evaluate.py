@@ -51,10 +51,9 @@ def evaluate(
     job = Job(paths, reading, fitting, seed, device)
     as_picture = confusion is not None and confusion.suffix.lower() in _outputs.PICTURE_SUFFIXES
     check = _outputs.check_picture if as_picture else _outputs.check_table
-    check(confusion, job.inputs)
-    _outputs.check_table(predict, job.inputs)
-    if confusion and predict and confusion.resolve() == predict.resolve():
-        raise InputError(f"--confusion and --predict cannot both be {predict}.")
+    check(confusion)
+    _outputs.check_table(predict)
+    job.will_write(confusion, predict)
     labelled = Labelled(job, reading, groups, seed, every_label=False)
     if by_channel and job.stack.reader.settings.channels < 2:
         raise InputError(f"--by-channel needs several channels, and {job.source} is read with one.")

@@ -31,24 +31,27 @@ def explore(
     device: Device = None,
 ) -> None:
     """Fit a model, and write a report: a map, clusters, outliers, look-alikes and measurements."""
-    from .._atomic import together
     from ..analysis.table import measurer_for, outlier_column, tabulate_and_measure
     from ..io import TableWriter
     from ..report import write_report
     from ._job import Job
-    from ._outputs import announce, check_file, write_table
+    from ._outputs import announce, write_table
 
     job = Job(paths, reading, fitting, seed, device)
     report, features, measured, model_file = (output / name for name in _NAMES)
-    for path in (report, features, measured):
-        check_file(path, job.inputs)
+    planned = [report, features, measured]
+    job.will_write(*planned)
     if job.model_file is None:
         job.will_save_to(model_file)
-    elif model_file.exists() and not filecmp.cmp(model_file, job.model_file, shallow=False):
-        raise InputError(
-            f"{model_file} is another model than {job.model_file}, and would pass for the new report's; "
-            "give another output."
-        )
+        planned.append(model_file)
+    elif model_file.exists():
+        if not filecmp.cmp(model_file, job.model_file, shallow=False):
+            raise InputError(
+                f"{model_file} is another model than {job.model_file}, and would pass for the new report's; "
+                "give another output."
+            )
+        job.inputs.append(model_file)  # it is the new report's too, and stays
+    folder = job.output_folder(output, "explore", planned)
     job.check_cluster_count(clusters)
 
     job.stack.reader.keep_originals()
@@ -60,7 +63,7 @@ def explore(
         table = table.assign(**outlier_column(model, table.features))
     clustering = job.clustering(table.features, clusters)
     _describe(measurements, clustering.labels_)
-    with together():
+    with folder.writing():
         if job.model_file is None:
             model.save(model_file)
             announce(f"Wrote {model_file}")

@@ -30,13 +30,16 @@ def features(
     from ._outputs import check_table
 
     job = Job([model, images], reading, Fitting(), 0, device)
-    check_table(output, job.inputs, features=True)
+    check_table(output, features=True)
+    job.will_write(output, output.with_suffix(".ids.csv") if output.suffix.lower() == ".npy" else None)
     job.ensure_reference()
     places = chunks(job.stack)
     parts = None
     if scheduler is not None:
-        files = [path for path in job.inputs if path.is_file()]
-        parts = Parts(output, run_key((reading, __version__), [*files, *job.stack.paths]))
+        folder = output.with_name(f"{output.name}.parts")
+        if job.reads_from(folder):  # the parts would be taken for images, unless they are hidden
+            folder = folder.with_name(f".{folder.name}")
+        parts = Parts(folder, run_key((reading, __version__, job.stack.ids.tolist()), job.files()))
         if finished := sum(map(parts.has, places)):
             say(f"Resuming: {finished} of {counted(len(places), 'part')} are already in {parts.folder}.")
         extract(scheduler, tabulate, (job.model, job.stack), places, parts)

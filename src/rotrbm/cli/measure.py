@@ -31,7 +31,8 @@ def measure(
         raise InputError(
             "--framing frame measures whole images, not the objects of --masks or --find; leave it out."
         )
-    check_table(output, job.inputs)
+    check_table(output)
+    job.will_write(output)
     measurer = Measurer(job.stack, framing)
     say(what_is_measured(measurer))
     rows = write_parts(output, measurer.parts(verbose=True))

@@ -43,10 +43,9 @@ def predict(
 
     job = Job([classifier, images], reading, Fitting(), 0, device)
     model = classifier_of(job)
-    check_table(output, job.inputs)
-    check_table(counts, job.inputs)
-    if counts is not None and counts.resolve() == output.resolve():
-        raise InputError(f"--output and --counts cannot both be {output}.")
+    check_table(output)
+    check_table(counts)
+    job.will_write(output, counts)
     tally = Counts(model.classes_, job.stack.fields.index if job.stack.cutouts else ())
     drift = Drift()
     tiled = job.stack.cutouts == "tiles"

@@ -37,8 +37,11 @@ def reproduce(
     study = Study(output, quick, original, device)
     chosen = names or list(experiments.EXPERIMENTS)
     cells = experiments.cells_of(study, chosen)
+    folder = experiments.output_folder(study)
     output.mkdir(parents=True, exist_ok=True)
     say(f"{sum(map(study.has, cells))} of {len(cells)} training runs are already in {output}.")
     running.run(study, cells, jobs)
     experiments.print_tables(study, chosen)
-    say(f"Wrote {experiments.write_page(study)}, with the figures beside it.")
+    with folder.writing():
+        page = experiments.write_page(study)
+    say(f"Wrote {page}, with the figures beside it.")

@@ -46,9 +46,10 @@ def search(
     from ._outputs import check_picture, check_table, write_picture, write_table
 
     job = Job(paths, reading, fitting, seed, device)
-    inputs = [*job.inputs, *map(Path, query)]
-    check_table(output, inputs)
-    check_picture(picture, inputs)
+    job.inputs += [Path(name) for name in query if Path(name).exists()]
+    check_table(output)
+    check_picture(picture)
+    job.will_write(output, picture)
     found = [_queries(name, job.stack) for name in query]
     own_rows = np.concatenate([rows for _, rows in found])
     pixels = np.concatenate([one.images for one, _ in found])

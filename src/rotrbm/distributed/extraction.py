@@ -25,20 +25,23 @@ _CONNECT_SECONDS = 15
 _TASKS_PER_THREAD = 3
 
 
-def run_key(settings: object, files: Sequence[str | os.PathLike[str]]) -> str:
+def run_key(settings: object, files: Iterable[Path]) -> str:
     """A name for one job, which changes if its settings or any of its files do."""
     digest = hashlib.sha256(repr(settings).encode())
     for file in files:
-        status = Path(file).stat()
-        digest.update(os.fsencode(Path(file).resolve()) + f":{status.st_size}:{status.st_mtime_ns}".encode())
+        status = file.stat()
+        # A copy can keep the size and the time of modification, but not that of the last change.
+        stamp = f":{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        digest.update(os.fsencode(file.resolve()) + stamp.encode())
     return digest.hexdigest()[:16]
 
 
 class Parts:
     """A folder of finished chunks. Only the client writes there, so workers need no access to it."""
 
-    def __init__(self, output: Path, key: str) -> None:
-        self.folder, self._key = output.with_name(f"{output.name}.parts"), key
+    def __init__(self, folder: Path, key: str) -> None:
+        self.folder = folder
+        self._key = key
 
     def has(self, rows: slice) -> bool:
         return self._path(rows).exists()

@@ -1,6 +1,7 @@
 """Pixels as their files hold them: whole fields with their objects, and the size of a pixel."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +12,8 @@ from scipy.ndimage import find_objects
 
 from .._errors import InputError
 from .._messages import blame
-from ..formats import METRES, Batch, Pages, PixelSize, upright
+from ..formats import METRES, Batch, Pages, PixelSize, find_annotations, find_files, upright
 from ..objects.cutouts import Mask, colours, field_of
-from ..objects.masks import MaskFile
 from ..objects.tiles import Tiles
 from .catalog import Catalog, runs
 from .imageset import ImageSet
@@ -154,17 +154,27 @@ def _renumbered(stored: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return labels
 
 
-def check_not_read(targets: Iterable[Path], images: ImageSet, inputs: Sequence[Path] = ()) -> None:
-    """Refuse to replace a file of ``images`` or of other ``inputs``, even through a link."""
-    found = [entry.objects for entry in images.reader.catalog.entries if entry.objects is not None]
-    masks = [mask for objects in found for mask in (objects.mask, objects.cells)]
-    mask_paths = [mask.file.location for mask in masks if isinstance(mask, MaskFile)]
-    taken = {Path(path).resolve() for path in (*images.paths, *mask_paths, *map(str, inputs))}
-    folders = [path.resolve() for path in inputs if path.is_dir()]
-    for target in filter(Path.exists, targets):
-        real = target.resolve()
-        if real in taken or any(map(real.is_relative_to, folders)):
-            raise InputError(f"{target} is an input, and would be overwritten; give another output.")
+def files_read(images: ImageSet) -> Iterator[Path]:
+    """Every file on disk that ``images`` depend on: their own, and their masks, outlines and tables."""
+    if not images.has_files:
+        return
+    options = images.reader.options
+    linked = {path for entry in images.reader.catalog.entries for path in entry.linked}
+    paths = [*images.paths, *sorted(linked)]
+    for place in (options.masks, options.cell_masks, options.points, options.labels):
+        if not isinstance(place, str | os.PathLike):
+            continue
+        path = os.path.expanduser(place)  # noqa: PTH111, as `labels` may be a pattern that is no possible name
+        if os.path.isfile(path):  # noqa: PTH113
+            paths.append(path)
+        elif place in (options.masks, options.cell_masks):
+            files = [file for _, file in find_annotations(path)] or find_files(path)
+            paths += [file.location for file in files]
+    for found in map(Path, paths):
+        if found.is_dir():  # a Zarr store
+            yield from sorted(filter(Path.is_file, found.rglob("*")))
+        else:
+            yield found
 
 
 def channel_values(batch: Batch, channels: int, settings: Settings | None = None) -> np.ndarray:

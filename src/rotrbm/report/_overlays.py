@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,16 @@ import tifffile
 from PIL import Image, ImageOps
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from .._atomic import atomic_path, discard, together
+from .._atomic import atomic_path
 from .._checks import check_choice
 from .._errors import InputError
 from .._messages import option
 from .._progress import progress
+from .._runs import OutputFolder
 from ..analysis.exploring.pictures import field_picture
-from ..formats import Annotation, is_own_geojson, outlines, write_geojson
+from ..formats import Annotation, outlines, write_geojson
 from ..images import ImageSet
-from ..images.fields import FieldObjects, check_not_read, read_fields
+from ..images.fields import FieldObjects, files_read, read_fields
 from ..images.joining import TableLike, read_and_join
 from ..io import TableWriter, output_paths
 from ..tables import find_column
@@ -33,7 +34,7 @@ _LARGEST_SIDE = 2400
 _OUTLINE = 2
 _OPACITY = 0.45
 _LONGEST_LEGEND = 30
-_SOFTWARE = "rotrbm overlay"  # in the label images, so that a later run knows what it may remove
+_SOFTWARE = "rotrbm overlay"
 
 
 def write_overlays(
@@ -52,7 +53,8 @@ def write_overlays(
     folder : path-like
         It gets ``FIELD.png`` and ``FIELD_labels.tif`` for each field, ``FILE.geojson`` for each file, and
         ``key.csv``, which says what value each number of the label images stands for. All are replaced
-        together, and what an earlier overlay wrote for other fields is removed.
+        together, and what an earlier overlay wrote for other fields is removed. ``run.json`` lists them, and
+        a file that is not on that list, or has changed since, is never replaced.
     table : path-like, or dict of str to array
         A CSV or Parquet file, or columns, with an ``id`` for each row.
     images : the result of ``open_images`` or ``read_images``
@@ -84,18 +86,14 @@ def write_overlays(
     drawings = _geojson_paths(folder, fields)
     planes = _planes(fields, drawings)
     key = folder / "key.csv"
-    check_not_read([key, *pictures.values(), *map(_labels_path, pictures.values())], images)
-    for path in set(drawings.values()):
-        if path.exists() and not is_own_geojson(path):
-            raise InputError(
-                f"{path} holds outlines that rotrbm did not write; move it, or give another output."
-            )
+    planned = [key, *pictures.values(), *map(_labels_path, pictures.values()), *drawings.values()]
+    tables = [Path(table).expanduser()] if isinstance(table, str | os.PathLike) else []
+    output = OutputFolder(folder, "overlay", planned, chain(tables, files_read(images)))
 
     # QuPath lets the user edit annotations, and is quick with very many detections.
     as_regions = images.cutouts == "tiles" and colouring.ends is None
     colours = dict(zip(map(str, colouring.values.tolist()), colouring.colours[1:].tolist(), strict=True))
-    with together(), progress("Painting fields", len(names), verbose) as advance:
-        discard(_earlier_outputs(folder))
+    with output.writing(), progress("Painting fields", len(names), verbose) as advance:
         with TableWriter(key) as writer:
             writer.write(colouring.key())
         for path in set(drawings.values()) - {drawings[name] for name in names}:
@@ -163,28 +161,6 @@ def _planes(fields: pd.DataFrame, drawings: dict[str, Path]) -> dict[str, tuple[
     stated.loc[plain, "z"] = (stated["page"] - first_page)[plain]
     stated = stated.fillna(0).astype(int)
     return dict(zip(fields.index, zip(stated["z"], stated["time"], strict=True), strict=True))
-
-
-def _earlier_outputs(folder: Path) -> Iterator[Path]:
-    """What an overlay wrote here before, known by its content. A subfolder with a key is another's."""
-    if not (folder / "key.csv").exists():
-        return
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not Path(parent, name, "key.csv").exists()]
-        for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            if path.suffix == ".geojson" and is_own_geojson(path):
-                yield path
-            elif path.name.endswith("_labels.tif") and _is_own_label_image(path):
-                yield path
-                yield path.with_name(path.name.removesuffix("_labels.tif") + ".png")
-
-
-def _is_own_label_image(path: Path) -> bool:
-    try:
-        with tifffile.TiffFile(path) as tiff:
-            return tiff.pages.first.software == _SOFTWARE
-    except (tifffile.TiffFileError, IndexError):
-        return False
 
 
 def _objects(field: FieldObjects, cutouts: str | None) -> tuple[np.ndarray, int]:

@@ -13,11 +13,13 @@ from .. import __version__
 from .._atomic import atomic_path, together
 from .._checks import check_choice
 from .._errors import InputError
+from .._runs import OutputFolder
 from ..analysis import Comparison
 from ..analysis.comparing.verdict import p_text
 from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
 from ..images import ImageSet, as_columns, as_image_set, resized
+from ..images.fields import files_read
 from ..tables import TableWriter
 from ._comparison_figures import Picture, draw
 from .rendering import render
@@ -47,9 +49,25 @@ def write_comparison(
     title : str, default="Images"
     figures : sequence of {"svg", "png", "csv"}, optional
         Also save each of the page's figures beside it in these formats, as ``heatmap``, ``dose-curves`` and
-        ``dots``. The CSV file has the values that the figure shows.
+        ``dots``. The CSV file has the values that the figure shows. ``run.json`` lists them, and a file
+        that is not on that list, or has changed since, is never replaced.
     """
+    path = Path(path)
     images = as_image_set(images)
+    page, drawn = render_comparison(comparison, images, title, figures)
+    with together():
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(page)
+        if figures:
+            run = f"figures of {path.name}"
+            with OutputFolder(path.parent, run, [], files_read(images)).writing():
+                save_figures(path.parent, drawn, figures)
+
+
+def render_comparison(
+    comparison: Comparison, images: ImageSet, title: str, figures: Sequence[str]
+) -> tuple[bytes, list[Picture]]:
+    """The page, and its figures."""
     if not np.array_equal(images.ids, comparison.images["id"]):
         raise InputError("These are not the images that were compared; give the same ones.")
     for suffix in figures:
@@ -78,12 +96,13 @@ def write_comparison(
         reading="" if images.settings is None else images.settings.describe(),
         version=__version__,
     )
-    with together():
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(page)
-        for picture in drawn:
-            for suffix in figures:
-                _save(picture, Path(path).with_name(f"{picture.name}.{suffix}"))
+    return page, drawn
+
+
+def save_figures(folder: Path, drawn: list[Picture], suffixes: Sequence[str]) -> None:
+    for picture in drawn:
+        for suffix in suffixes:
+            _save(picture, folder / f"{picture.name}.{suffix}")
 
 
 def _save(picture: Picture, path: Path) -> None:

@@ -10,14 +10,16 @@ import pandas as pd
 import tifffile
 from PIL import Image
 
-from .._atomic import atomic_path, discard, together
+from .._atomic import atomic_path
 from .._errors import InputError
 from .._messages import blame, some
 from .._parallel import ordered_map
 from .._progress import progress
+from .._runs import OutputFolder
 from ..formats import open_file, upright, without_suffix
 from ..images import ImageSet
 from ..images.catalog import Entry
+from ..images.fields import files_read
 from ..io import TableWriter, output_paths
 from ..objects.finding import ALL_CHANNELS, nuclear_pixels
 from ..objects.segmentation import Segmentation, find_nuclei
@@ -46,8 +48,9 @@ def write_outlines(
             f"Say which channel shows the nuclei with --find: {some(settings.channel_labels, 12)}."
         )
     masks = _mask_paths(folder / "masks", [entry.file.name for entry in entries])
-    pictures = iter(output_paths(images.ids))
-    earlier = _earlier_outputs(folder)
+    outlines = [folder / "outlines" / path for path in output_paths(images.ids)]
+    output = OutputFolder(folder, "segment", [*masks, *outlines, folder / "fields.csv"], files_read(images))
+    pictures = iter(outlines)
 
     def segmented(entry: Entry) -> Iterator[_Field]:
         with blame(entry.file.name):
@@ -66,14 +69,13 @@ def write_outlines(
         return list(segmented(entry)) if entry.n_pages == 1 else segmented(entry)
 
     rows = []
-    with together(), progress("Finding nuclei", len(images), verbose) as advance:
-        discard(earlier)
+    with output.writing(), progress("Finding nuclei", len(images), verbose) as advance:
         for mask, fields in zip(masks, ordered_map(work, entries), strict=True):
             with atomic_path(mask) as temporary, tifffile.TiffWriter(temporary) as writer:
                 for (labels, used, doubt), picture in fields:
                     depth = np.uint16 if labels.max() < 2**16 else np.uint32
                     writer.write(labels.astype(depth), compression="zlib", software=_SOFTWARE, metadata=None)
-                    with atomic_path(folder / "outlines" / next(pictures)) as file:
+                    with atomic_path(next(pictures)) as file:
                         picture.save(file, compress_level=1)
                     rows.append((labels.max(), round(used, 1), doubt or ""))
                     advance()
@@ -94,22 +96,6 @@ def _mask_paths(folder: Path, names: list[str]) -> list[Path]:
     # An archive's member may be named to lie outside of its folder.
     parts = ([part for part in without_suffix(name).split("/") if part not in ("", "..")] for name in names)
     return [folder.joinpath(*folders, f"{stem}.tif") for *folders, stem in parts]
-
-
-def _earlier_outputs(folder: Path) -> list[Path]:
-    """What a run before this one wrote. Any other mask may have been drawn or corrected by hand."""
-    masks = [path for path in (folder / "masks").rglob("[!.]*") if path.is_file()]
-    for path in masks:
-        try:
-            with tifffile.TiffFile(path) as file:
-                is_own = file.pages.first.software == _SOFTWARE
-        except (tifffile.TiffFileError, IndexError):
-            is_own = False
-        if not is_own:
-            raise InputError(
-                f"{path} was not written by rotrbm segment, and may be lost; give another output."
-            )
-    return [*masks, *(folder / "outlines").rglob("[!.]*.png")] if masks else []
 
 
 def _outlined(pixels: np.ndarray, labels: np.ndarray) -> Image.Image:

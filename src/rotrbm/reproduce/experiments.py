@@ -13,6 +13,7 @@ from rich.console import Console
 
 from .._atomic import atomic_path
 from .._errors import InputError
+from .._runs import OutputFolder
 from . import tables
 from .study import Cell, Results, Study, Table
 
@@ -50,12 +51,25 @@ def cells_of(study: Study, names: Sequence[str]) -> list[Cell]:
     return sorted(results.wanted, key=lambda cell: cell.seed)
 
 
-def write_page(study: Study) -> str:
-    """Write every table and figure that the study's cells allow, and return the page's path."""
-    results = Results(study)
+def output_folder(study: Study) -> OutputFolder:
+    """Where `write_page` writes. The cells are only ever added to, and are not on its list."""
+    prefix = _prefix(study)
+    names = ["results.md", *(f"{name}.png" for name, experiment in EXPERIMENTS.items() if experiment.draw)]
+    planned = [study.folder / f"{prefix}{name}" for name in names]
+    return OutputFolder(study.folder, f"{prefix}reproduce", planned)
+
+
+def _prefix(study: Study) -> str:
     prefix = "quick-" if study.quick else ""
     if study.original:
         prefix += "original-"
+    return prefix
+
+
+def write_page(study: Study) -> str:
+    """Write every table and figure that the study's cells allow, and return the page's path."""
+    results = Results(study)
+    prefix = _prefix(study)
     for name, experiment in EXPERIMENTS.items():
         if experiment.draw:
             figure = Figure(figsize=(4.5, 3.6) if name == "figure3" else (7.5, 3.6), layout="constrained")

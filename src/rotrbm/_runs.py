@@ -1,0 +1,156 @@
+"""Whether a file is ours to replace: the list that an output folder keeps in ``run.json``.
+
+The file has an entry for each command that has written to the folder, so that several can share one::
+
+    {"format": "rotrbm run 1", "runs": {"segment": {"version": "0.2.0", "files": {"masks/a.tif": SHA256}}}}
+
+Names are relative to the folder, so it can be moved, and it tells nothing of the machine or its user.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from . import __version__
+from ._atomic import atomic_path, discard, together, waiting
+from ._errors import InputError
+from ._messages import some
+
+RECORD = "run.json"
+_FORMAT = "rotrbm run 1"
+
+
+class Inputs:
+    """The files that a run reads. They are looked at only when an output exists already."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths = paths
+
+    @cached_property
+    def _identities(self) -> set[tuple[int, ...]]:
+        return {_identity(path) for path in self._paths if path.exists()}
+
+    def __contains__(self, path: Path) -> bool:
+        return path.exists() and _identity(path) in self._identities
+
+    def protect(self, outputs: Iterable[Path]) -> None:
+        """Refuse an output that is an input, under any name or link."""
+        for path in outputs:
+            if path in self:
+                raise InputError(f"{path} is an input, and would be overwritten; give another output.")
+
+
+class OutputFolder:
+    """The folder of one run. Making this refuses the run if it could destroy a file that is not ours.
+
+    A file is ours if ``run.json`` lists it and it has not changed since. The run may replace those, and it
+    removes the ones that the same ``command`` wrote before and does not write again, unless it reads them.
+    ``planned`` are all the paths that it may write.
+    """
+
+    def __init__(
+        self, folder: Path, command: str, planned: Iterable[Path], inputs: Iterable[Path] = ()
+    ) -> None:
+        self.path = folder
+        self._command = command
+        self._inputs = Inputs(inputs)
+        self._check(self._read(), list(planned))
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Put what the block writes in place together, with its list."""
+        with together():
+            start = len(waiting())
+            yield
+            written = waiting()[start:]
+            files = {self._name(target): digest(temporary) for temporary, target in written}
+
+            # Once more, since a file may have been edited, or another command run, during the work.
+            runs = self._read()
+            self._check(runs, [target for _, target in written])
+            discard(self._earlier(runs))
+            for run in runs.values():
+                run["files"] = {name: value for name, value in run["files"].items() if name not in files}
+            for name, value in _files(runs, self._command).items():
+                if self.path / name in self._inputs:
+                    files[name] = value
+            runs[self._command] = {"version": __version__, "files": dict(sorted(files.items()))}
+            runs = {command: run for command, run in runs.items() if run["files"]}
+            with atomic_path(self.path / RECORD) as temporary:
+                temporary.write_text(json.dumps({"format": _FORMAT, "runs": runs}, indent=1) + "\n")
+
+    def _check(self, runs: dict[str, Any], planned: list[Path]) -> None:
+        self._inputs.protect(planned)
+        # Where a file system ignores case, one file has several spellings.
+        listed = {(name.casefold(), value) for run in runs.values() for name, value in run["files"].items()}
+        names = {name for name, _ in listed}
+        changed = []
+        unlisted = []
+        for path in filter(os.path.lexists, dict.fromkeys([*planned, *self._earlier(runs)])):
+            name = self._name(path).casefold()
+            if name not in names:
+                unlisted.append(path)
+            elif path.is_symlink() or not path.is_file() or (name, digest(path)) not in listed:
+                changed.append(path)
+        if changed:
+            raise InputError(
+                f"This run would destroy what was changed since rotrbm wrote it: {some(changed)}. "
+                "Give another output, or move that away."
+            )
+        if unlisted and runs:
+            raise InputError(
+                f"This run would replace what rotrbm has no record of writing: {some(unlisted)}. "
+                "Give another output, or move that away."
+            )
+        if unlisted:
+            raise InputError(
+                f"This run would replace {some(unlisted)}, and no {RECORD} says that rotrbm wrote that. "
+                "Give another output. If these are results of an earlier release, which kept no such list, "
+                f"move or delete them once, and later runs into {self.path} will replace their own."
+            )
+
+    def _earlier(self, runs: dict[str, Any]) -> list[Path]:
+        """What this command wrote here before, which would pass for the new run's."""
+        paths = (self.path / name for name in _files(runs, self._command))
+        return [path for path in paths if path not in self._inputs]
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
+    def _read(self) -> dict[str, Any]:
+        path = self.path / RECORD
+        if not path.exists():
+            return {}
+        try:
+            record = json.loads(path.read_bytes())
+            runs: dict[str, Any] = record["runs"]
+            names = [Path(name) for run in runs.values() for name, _ in run["files"].items()]
+            leaves_folder = any(name.anchor or ".." in name.parts for name in names)
+            if record["format"] == _FORMAT and not leaves_folder:
+                return runs
+        except (ValueError, TypeError, KeyError, AttributeError):
+            pass
+        raise InputError(
+            f"{path} is not a list of outputs that this rotrbm can read; move it, or give another output."
+        )
+
+
+def digest(path: Path) -> str:
+    """The SHA-256 of a file, as ``sha256sum`` prints it."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files(runs: dict[str, Any], command: str) -> dict[str, str]:
+    return dict(runs[command]["files"]) if command in runs else {}
+
+
+def _identity(path: Path) -> tuple[int, ...]:
+    """Equal for all names of one file. Some network drives give every file the same inode."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
