@@ -1,6 +1,8 @@
 """Polygons, QuPath's GeoJSON and Fiji's ROIs."""
 
+import gzip
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -8,11 +10,12 @@ import tifffile
 from matplotlib.path import Path as Curve
 from numpy.testing import assert_array_equal
 
-from rotrbm import InputError
+from rotrbm import InputError, open_images
 from rotrbm.formats import (
     Annotation,
     Hints,
     annotations_on,
+    as_objects,
     find_annotations,
     find_files,
     label_image,
@@ -25,7 +28,7 @@ from rotrbm.formats import (
 
 def read(path):
     ((_, file),) = find_annotations(path)
-    return read_annotations(file)
+    return as_objects(read_annotations(file))
 
 
 def drawn(annotations, shape):
@@ -137,11 +140,11 @@ def test_what_fiji_saves(tmp_path):
     rois = [
         roi("0002-0003", kinds.RECT, 1, 2, 3),
         roi("mitotic", kinds.OVAL, 0, 10, 10),
-        roi("mitotic-1", kinds.RECT, 10, 0, 6, multi_coordinates=frame, shape_roi_size=len(frame)),
+        roi("mitotic", kinds.RECT, 10, 0, 6, multi_coordinates=frame, shape_roi_size=len(frame)),
         roi("scale bar", kinds.LINE, 0, 0, 5),
         smoothed,
     ]
-    roifile.roiwrite(tmp_path / "RoiSet.zip", rois)
+    roifile.roiwrite(tmp_path / "RoiSet.zip", rois, name=list("abcde"))
     found = read(tmp_path / "RoiSet.zip")
     assert [one.label for one in found] == ["", "mitotic", "mitotic", "round"]
     labels = drawn(found, (45, 45))
@@ -182,3 +185,108 @@ def test_each_annotation_lies_on_its_own_page(tmp_path):
     for wrong in ({"z": 3}, {"outline": [[outline[0][0] + 7]]}):
         with pytest.raises(InputError, match=r"Object 1 of a\.roi lies outside a\.tif"):
             pages_of(**wrong)
+
+
+def rois(tmp_path, entries):
+    """A set of ROIs, from each entry's name and the fields in which its ROI differs from a square."""
+    roifile = pytest.importorskip("roifile")
+    with zipfile.ZipFile(tmp_path / "a_RoiSet.zip", "w") as archive:
+        for stem, fields in entries.items():
+            fields = {"roitype": roifile.ROI_TYPE.RECT, "right": 20, "bottom": 20, **fields}
+            if "path" in fields:
+                path = np.array(fields.pop("path"), np.float32)
+                fields |= {"multi_coordinates": path, "shape_roi_size": len(path)}
+            archive.writestr(f"{stem}.roi", roifile.ImagejRoi(**fields).tobytes())
+    return read(tmp_path / "a_RoiSet.zip")
+
+
+def areas(annotations, side=80):
+    return np.bincount(drawn(annotations, (side, side)).ravel())[1:].tolist()
+
+
+def test_a_composite_whose_hole_comes_first_hides_nothing(tmp_path):
+    hole = [0, 50, 50, 1, 50, 54, 1, 54, 54, 1, 54, 50, 4]
+    outer = [0, 0, 0, 1, 0, 60, 1, 60, 60, 1, 60, 0, 4]
+    found = rois(tmp_path, {"stroma": {"path": hole + outer}, "tumour": {}})
+    assert areas(found) == [3600 - 16 - 400, 400]
+
+
+def test_a_composite_whose_first_part_is_off_the_image_is_still_on_it(tmp_path, save):
+    parts = [0, -9, 0, 1, -5, 0, 1, -5, 4, 4, 0, 2, 2, 1, 8, 2, 1, 8, 8, 1, 2, 8, 4]
+    rois(tmp_path, {"a": {"path": parts}})
+    assert len(open_images(save("a.png", np.zeros((12, 12), np.uint8)), masks=tmp_path)) == 1
+
+
+def test_the_curves_of_a_composite(tmp_path):
+    """Under a parabola lies 2/3 of its box, and under this cubic arch 3/5 of the box of its controls."""
+    parabola = [0, 0, 0, 2, 30, 120, 60, 0, 4]
+    arch = [0, 0, 0, 3, 0, 80, 60, 80, 60, 0, 4]
+    assert areas(rois(tmp_path, {"a": {"path": parabola}})) == [pytest.approx(2400, abs=8)]
+    assert areas(rois(tmp_path, {"a": {"path": arch}})) == [pytest.approx(2880, abs=8)]
+    with pytest.raises(InputError, match=r"RoiSet\.zip.*damaged"):
+        rois(tmp_path, {"a": {"path": [0, 0, 0, 7, 1, 1]}})
+
+
+@pytest.mark.parametrize(("width", "corner", "area"), [(20, 20, 316), (20, 99, 316), (50, 20, 916)])
+def test_a_rounded_rectangle_has_imagejs_area(tmp_path, width, corner, area):
+    assert areas(rois(tmp_path, {"a": {"right": width, "rounded_rect_arc_size": corner}})) == [area]
+
+
+def test_a_caption_is_no_object(tmp_path):
+    roifile = pytest.importorskip("roifile")
+    caption = {"subtype": roifile.ROI_SUBTYPE.TEXT, "text": "10 µm", "text_name": "Arial", "version": 228}
+    assert [one.label for one in rois(tmp_path, {"bar": caption, "cell": {}})] == ["cell"]
+
+
+def test_rois_keep_the_names_that_they_store(tmp_path):
+    named = {name: {"name": name} for name in ("type-1", "type-2", "MCF-7", "1", "0012-0345", "0012-0345-1")}
+    repeated = {"cell-1": {"name": "cell"}, "cell": {"name": "cell"}}
+    unnamed = {"old-1": {}, "old": {}, "HT-29": {}}
+    labels = [one.label for one in rois(tmp_path, named | repeated | unnamed)]
+    assert labels == ["type-1", "type-2", "MCF-7", "1", "", "", "cell", "cell", "old", "old", "HT-29"]
+
+
+def test_an_automatic_name_gives_the_slice_where_nothing_else_does(tmp_path):
+    found = rois(tmp_path, {"0003-0010-0010": {}, "0003-0010-0011": {"position": 2}, "0003-0010": {}})
+    assert [one.plane for one in found] == [2, 1, None]
+
+
+def test_a_region_is_an_annotation_with_a_detection_inside_it_on_its_own_plane(save):
+    cell = feature(square(12, 12, 4), objectType="detection")
+    above = feature(square(10, 10, 8), {"plane": {"c": -1, "z": 1, "t": 0}}, objectType="annotation")
+    beside = feature([[0, 0], [20, 0], [20, 5], [5, 5], [5, 20], [0, 20]], objectType="annotation")
+    around = feature(square(10, 10, 8), objectType="annotation")
+    found = read(save("a.geojson", json.dumps([cell, above, beside, around])))
+    assert [one.number for one in found] == [1, 2, 3]
+
+
+def test_cells_take_no_tiles_from_the_annotation_around_them(save):
+    image = save("a.png", np.random.default_rng(0).integers(0, 255, (48, 64), np.uint8))
+    features = [
+        feature(square(0, 0, 48), objectType="annotation", classification={"name": "tumour"}),
+        feature(square(4, 4, 8), objectType="cell", classification={"name": "positive"}),
+        feature(square(16, 16, 16), objectType="detection"),
+        feature(square(32, 32, 16), objectType="tile", classification={"name": "necrosis"}),
+    ]
+    tiles = open_images(image, tiles=16, masks=save("a.geojson", json.dumps(features)))
+    assert tiles.obs["label"].tolist() == ["tumour"] * 8 + ["necrosis"]
+
+
+def test_a_measurement_that_qupath_could_not_make(save):
+    cell = feature(square(1, 1, 3), measurements={"OD": np.nan, "Ratio": np.inf, "Object number": np.nan})
+    assert areas(read(save("a.geojson", "\ufeff" + json.dumps(cell)))) == [9]
+
+
+@pytest.mark.parametrize("name", ["a.geojson.gz", "a.png.geojson.zip", "a.zip"])
+def test_qupaths_compressed_exports(save, tmp_path, name):
+    image = save("images/a.png", np.zeros((8, 8), np.uint8))
+    content = json.dumps(feature(square(1, 1, 3), name="Tumor")).encode()
+    export = save(f"masks/{name}", gzip.compress(content))
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(export, "w") as archive:
+            archive.writestr("a.geojson", content)
+    for masks in (export.parent, export):
+        assert open_images(image, masks=masks).obs["label"].tolist() == ["Tumor"]
+    export.write_bytes(export.read_bytes()[:30])
+    with pytest.raises(InputError, match=name):
+        open_images(image, masks=export)

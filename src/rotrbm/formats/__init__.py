@@ -1,13 +1,7 @@
 """File formats: a file in, its `Field`s out. Each format's reader is a module of `readers`."""
 
-from .annotations import (
-    Annotation,
-    annotations_on,
-    find_annotations,
-    is_own_geojson,
-    read_annotations,
-    write_geojson,
-)
+from .annotation_files import find_annotations, read_annotations
+from .annotations import Annotation, annotations_on, as_objects, as_regions
 from .axes import parse_axes
 from .calibration import METRES, unit_of
 from .channels import ChannelFiles, Channels, hint_at_channel_files, listed, words
@@ -17,6 +11,7 @@ from .limits import MAX_CHANNELS, MAX_SIZE
 from .pages import Pages, open_file
 from .polygons import label_image, outlines
 from .projection import PROJECTIONS
+from .qupath import is_own_geojson, write_geojson
 from .readers.idx import read_idx
 from .readers.npy import read_npy
 from .write_image import output_paths, write_image

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-#: The parts of an object. Each is its outer ring and then its holes, and a ring is an array of (n, 2).
+#: The parts of an object. Each is a list of rings of (n, 2), and covers what an odd number of them enclose.
 Outline = list[list[np.ndarray]]
 
 
@@ -16,7 +16,7 @@ def outlines(labels: np.ndarray, scale: float = 1.0) -> dict[int, Outline]:
     """The outline of each object of a label image, along the edges of its pixels, by the object's number.
 
     ``scale`` is the side of a pixel in the polygons' coordinates, as for a map with a pixel for each tile.
-    Pixels that touch only at a corner are separate parts, since GeoJSON's rings may not touch themselves.
+    As GeoJSON asks, a part's outer ring comes first, and pixels that touch only at a corner are two parts.
     """
     from scipy.ndimage import find_objects
     from skimage.measure import label
@@ -57,22 +57,43 @@ def _signed_area(ring: np.ndarray) -> float:
     return float(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2
 
 
+def bounds(outline: Outline) -> tuple[np.ndarray, np.ndarray]:
+    """The least x and y of an outline, and the greatest."""
+    corners = np.vstack([ring for part in outline for ring in part])
+    return corners.min(axis=0), corners.max(axis=0)
+
+
+def encloses_any(outline: Outline, points: np.ndarray) -> bool:
+    """Whether one of ``points``, (n, 2), lies in an outline."""
+    from skimage.measure import points_in_poly
+
+    # A region may hold a million cells, and the first few usually settle it.
+    for start in range(0, len(points), 256):
+        for part in outline:
+            rings_around = sum(points_in_poly(points[start : start + 256], ring) for ring in part)
+            if np.any(rings_around % 2):
+                return True
+    return False
+
+
 def label_image(objects: Mapping[int, Outline], shape: tuple[int, int]) -> np.ndarray:
     """The label image of outlines, given by number. A pixel belongs to an object if its centre lies inside.
 
-    Where objects overlap, the smaller one keeps the pixels.
+    Where objects overlap, the one with fewer pixels keeps them.
     """
     labels = np.zeros(shape, np.min_scalar_type(max(objects, default=0)))
-    areas = {number: sum(abs(_signed_area(part[0])) for part in parts) for number, parts in objects.items()}
+    crossings = {number: [_crossings(part, shape) for part in parts] for number, parts in objects.items()}
+    areas = {number: sum(_area(*part) for part in parts) for number, parts in crossings.items()}
     for number in sorted(objects, key=lambda number: -areas[number]):
-        for part in objects[number]:
-            box, inside = _filled(part, shape)
-            labels[box][inside] = number
+        for rows, columns in crossings[number]:
+            if len(rows):
+                box, inside = _filled(rows, columns)
+                labels[box][inside] = number
     return labels
 
 
-def _filled(rings: list[np.ndarray], shape: tuple[int, int]) -> tuple[tuple[slice, slice], np.ndarray]:
-    """A box of the image, and which of its pixels have an odd number of the rings' edges to their left."""
+def _crossings(rings: list[np.ndarray], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns at which the rings' edges cross the centre lines of an image's rows."""
     starts = np.vstack(rings)
     ends = np.vstack([np.roll(ring, -1, axis=0) for ring in rings])
 
@@ -88,8 +109,17 @@ def _filled(rings: list[np.ndarray], shape: tuple[int, int]) -> tuple[tuple[slic
     x, y = starts[edges].T
     run, rise = (ends - starts)[edges].T
     columns = first_pixel_from(x + (rows + 0.5 - y) * run / rise, 1)
-    if not len(rows):
-        return (slice(0), slice(0)), np.zeros((0, 0), bool)
+    return rows, columns
+
+
+def _area(rows: np.ndarray, columns: np.ndarray) -> int:
+    """From left to right, the crossings of a row enter and leave the object by turns."""
+    ordered = columns[np.lexsort((columns, rows))]
+    return int(np.sum(ordered[1::2] - ordered[::2]))
+
+
+def _filled(rows: np.ndarray, columns: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+    """A box of the image, and which of its pixels have an odd number of crossings to their left."""
     top = rows.min()
     left = columns.min()
     crossings = np.zeros((rows.max() + 1 - top, columns.max() + 1 - left), bool)

@@ -20,6 +20,8 @@ from ..formats import (
     Pages,
     PixelSize,
     annotations_on,
+    as_objects,
+    as_regions,
     as_stored,
     label_image,
     open_file,
@@ -147,13 +149,15 @@ class Annotations:
     def __init__(self, pairs: Pairs) -> None:
         self._pairs = pairs
 
-    def on_pages(self, image: File, pages: Pages) -> list[list[Annotation]]:
+    def regions(self, image: File, pages: Pages, side: int) -> list[list[Annotation]]:
+        """For each page, the outlines that select and label its tiles of ``side`` pixels."""
         file = self._pairs.mask_of(image)
-        return annotations_on(file.name, read_annotations(file), pages)
+        return annotations_on(file.name, as_regions(read_annotations(file), side), pages)
 
     def __call__(self, image: File, pages: Pages) -> HeldMask:
+        file = self._pairs.mask_of(image)
         mask = HeldMask()
-        for page, drawn in enumerate(self.on_pages(image, pages)):
+        for page, drawn in enumerate(annotations_on(file.name, as_objects(read_annotations(file)), pages)):
             mask.append(label_image({one.number: one.outline for one in drawn}, pages.levels(page)[0]))
             mask.names.append({one.number: one.label for one in drawn})
         return mask

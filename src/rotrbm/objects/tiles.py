@@ -69,7 +69,7 @@ class Tiler:
 
     def __call__(self, image: File, pages: Pages) -> Tiles:
         sizes = np.broadcast_to(pages.pixel_sizes(), pages.count)
-        drawn = None if self._annotations is None else self._annotations.on_pages(image, pages)
+        drawn = None if self._annotations is None else self._annotations.regions(image, pages, self._side)
         parts = []
         names = []
         levels = {}
