@@ -3,7 +3,8 @@
     git worktree add ../released 12e459f
     PYTHONPATH=../released/src:tests python tests/released/make_v2.py
 
-The saved encoders have few harmonics and patch units, which makes them small. Their recipes say so.
+The saved encoders have few harmonics, rings and patch units, which makes them small. Their recipes say so.
+With only 2 harmonics, the shape branch's whitening would magnify rounding errors up to 100,000 times.
 Git ignores *.rotrbm, so each such file is kept as *.model.
 """
 
@@ -17,7 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 from released.cases import as_bytes, write_files
-from rotrbm.encoding.recipe import PatchRecipe
+from rotrbm.encoding.recipe import Recipe
 from samples import blobs, flowers
 
 import rotrbm
@@ -58,6 +59,7 @@ def scenes():
         "sloping": (0.8 - 0.5 * scattered + (Z * directions).real / 200, {}, {"sloped": True}),
         "noisy": (0.4 + 0.2 * scattered + rng.normal(0, 0.1, scattered.shape), {}, {"full_frame": False}),
         "channels": (scattered[:, ::2, ::2, None] * rng.random((16, 1, 1, 7)), {}, {"full_frame": False}),
+        "first-recipe": (centred, {"version": 1}, {"full_frame": False}),
         "texture": (blobs(16, 40), {}, {"full_frame": True, "one_sided": False, "brightest": None}),
         "tissue": (tissue, {"reflections": True}, {"full_frame": True, "transmitted": (True,) * 3}),
         "wafer": (wafers, {}, {"full_frame": True, "one_sided": True}),
@@ -76,9 +78,14 @@ def disturbed(images):
 
 
 def small_encoders():
-    sized = PatchRecipe.sized
-    small = {"n_harmonics": 2, "n_patch_units": 3, "n_visible": 6}
-    return patch.object(PatchRecipe, "sized", lambda *given: replace(sized(*given), **small))
+    sized = Recipe.sized
+    small = {"n_harmonics": 6, "ring_radii": (0.3, 0.75)}
+    patches = {"n_patch_units": 3, "n_visible": 6}
+
+    def shrunk(recipe, *given):
+        return replace(sized(recipe, *given), **small, **(patches if recipe.version == 2 else {}))
+
+    return patch.object(Recipe, "sized", shrunk)
 
 
 def encoders():
@@ -86,7 +93,6 @@ def encoders():
         images = as_bytes(images)
         model = rotrbm.InvariantEncoder(16, random_state=0, **settings).fit(images)
         assert decisions.items() <= model.preparation_.items(), (name, model.preparation_)
-        print(name, np.round(model.recipe_["shares"], 2), model.describe_preparation())
         model.layers_["pictures"] = model.layers_["pictures"][:1]
         model.save(HERE / f"encoder-{name}.safetensors")
         new = disturbed(images)

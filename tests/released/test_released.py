@@ -27,6 +27,7 @@ from released.cases import (
 )
 
 import rotrbm
+from rotrbm import kernels
 from rotrbm.cli import main
 from rotrbm.rbm.training import Trainer
 from rotrbm.tables import read_table
@@ -36,8 +37,11 @@ V2 = Path(__file__).with_name("v2")
 V3 = Path(__file__).with_name("v3")
 EXPECTED = {folder: dict(np.load(folder / "expected.npz")) for folder in (V1, V2, V3)}
 MODELS = [path for folder in EXPECTED for path in sorted(folder.glob("*.safetensors"))]
-# The release itself gives features that differ by up to about 3e-3 from one processor to another.
-ROUNDING = 1e-2
+ENCODERS = [path for path in MODELS if "encoder" in path.stem]
+# Processors differ in the last bit of each layer, and the shape branches' whitening magnifies that.
+ROUNDING = 2e-4
+# Those of the columns that a table rounds: one step of the last digit, and a little more.
+COARSER = {"angle": 0.1, "angle_confidence": 1.5e-3, "confidence": 1.5e-3, "outlier": 1.5e-3}
 
 
 def name_of(path):
@@ -67,9 +71,8 @@ def assert_same_table(path, released):
         if column in ("id", "label", "class", "predicted", "unfamiliar", "field"):
             assert ours == theirs
         else:
-            tolerance = {"angle": 0.3, "angle_confidence": 1e-2, "outlier": 1e-2}
             assert_allclose(
-                np.double(ours), np.double(theirs), atol=tolerance.get(column, ROUNDING), err_msg=column
+                np.double(ours), np.double(theirs), atol=COARSER.get(column, ROUNDING), err_msg=column
             )
 
 
@@ -86,6 +89,18 @@ def test_a_released_file_gives_what_it_gave_and_does_so_when_saved_again(path, t
             assert model.describe_preparation() == expected["words"]
 
 
+@pytest.mark.parametrize("path", ENCODERS, ids=name_of)
+def test_rounding_moves_a_released_encoders_features_by_under_half_the_tolerance(path):
+    """A pinned file that magnified rounding errors would pass on this processor, and fail on the next."""
+    expected = pinned(path)
+    images = expected["images"]
+    pixels = np.float32(images / 255 if images.dtype == np.uint8 else images)
+    pixels *= 1 + np.random.default_rng(0).choice(np.float32([-1e-7, 0, 1e-7]), pixels.shape)
+    with kernels.array_path():
+        features = rotrbm.load(path).transform(pixels)
+    assert_allclose(features, expected["features"], rtol=0, atol=ROUNDING / 2)
+
+
 @pytest.mark.parametrize("name", encoder_cases())
 def test_an_encoder_of_the_first_release_says_how_it_prepares_images(name):
     words = encoder_cases()[name][2]
@@ -93,7 +108,7 @@ def test_an_encoder_of_the_first_release_says_how_it_prepares_images(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", [path for path in MODELS if "encoder" in path.stem], ids=name_of)
+@pytest.mark.parametrize("path", ENCODERS, ids=name_of)
 def test_a_released_encoder_gives_the_same_through_torch(path):
     torch = pytest.importorskip("torch")
     expected = pinned(path)
