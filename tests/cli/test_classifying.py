@@ -175,14 +175,14 @@ def test_a_classifier_grows_in_place_and_one_that_is_not_built_on_is_kept(run, c
     for n in range(4):
         disc = np.hypot(*np.mgrid[-32:32, -32:32]) > 14 + n
         write_image(f"more/disc/{n}.png", (255 * disc).astype(np.uint8))
-    grown = run("train", "c.rotrbm", "more", "-o", "c.rotrbm")
+    grown = run("train", "c.rotrbm", "more", "--labels", "folders", "-o", "c.rotrbm")
     assert "4 classes, from 52 labels, of which 4 are new" in grown.err
     rows = run("predict", "c.rotrbm", folder, "-o", "p.csv").rows("p.csv")
     assert [row["predicted"] for row in rows] == shapes().labels.tolist()
 
     before = Path("c.rotrbm").read_bytes()
-    assert "is kept as c-1.rotrbm" in run("train", model, folder, "-o", "c.rotrbm").err
-    assert Path("c-1.rotrbm").read_bytes() == before
+    assert "is kept as c-2.rotrbm" in run("train", model, folder, "-o", "c.rotrbm").err
+    assert Path("c-2.rotrbm").read_bytes() == before
     assert "is kept" not in run("train", model, folder, "-o", "c.rotrbm").err
 
 

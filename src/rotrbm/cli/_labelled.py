@@ -1,34 +1,58 @@
 """What the commands that learn from labels share."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from .._errors import InputError
-from .._messages import counted
+from .._messages import counted, some
 from ..analysis.counting.copies import find_originals
 from ..analysis.counting.evaluation import Split, sample_of_labels
 from ..analysis.encoding import encode
-from ..estimators import InvariantClassifier, Learner, with_unlabelled
+from ..estimators import InvariantClassifier, Learner, class_order, with_unlabelled
 from ..images import ImageSet
 from ..images.groups import find_groups
 from ..images.labels import shared_prefixes
+from ..tables.history import history_path
+from ..tables.spelling import respelt
 from ._console import say
 from ._job import Job
 from ._options import Reading
 
 
 class Labelled:
-    """A job's labelled images and a sample of the others, which are its ``rows``, with labels and groups."""
+    """A job's labelled images and a sample of the others, which are its ``rows``, with labels and groups.
 
-    def __init__(self, job: Job, reading: Reading, how: str | None, seed: int, every_label: bool) -> None:
+    With an ``earlier`` classifier, the labels are added to those that it has learned.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        reading: Reading,
+        how: str | None,
+        seed: int,
+        every_label: bool,
+        earlier: InvariantClassifier | None = None,
+    ) -> None:
         self.job = job
         self.seed = seed
+        self._earlier = earlier
         labels = _labels(job)
+        if earlier is not None:
+            if doubt := doubt_about_subfolders(job, reading):
+                raise InputError(
+                    f"{doubt} Give the labels as --labels, or --labels folders if these are new classes."
+                )
+            labels = respelt(labels, class_order(earlier))
+        #: The classes in the order of their number keys, and the images whose labels were taken off.
+        self.order, self._taken_off = _from_labelling(job, reading, earlier)
         given = np.flatnonzero(labels != "")
         used = given if every_label else given[sample_of_labels(labels[given], seed)]
         if len(used) < len(given):
             say(f"Using a sample of {len(used):,} of the {len(given):,} labelled images.")
+        used = np.union1d(used, self._taken_off)
         self.rows = with_unlabelled(used, np.flatnonzero(labels == ""), seed)
         self.labels = labels[self.rows]
         self._n_unlabelled = len(labels) - len(given)
@@ -66,8 +90,10 @@ class Labelled:
     def features(self) -> np.ndarray:
         return encode(self.job.fitted(), self.images, verbose=True)
 
-    def learner(self, earlier: InvariantClassifier | None = None) -> Learner:
-        return Learner(self.features, self.job.model, self.seed, earlier, self.images, self.originals)
+    def learner(self) -> Learner:
+        model = self.job.model
+        learner = Learner(self.features, model, self.seed, self._earlier, self.images, self.originals)
+        return learner.without(np.searchsorted(self.rows, self._taken_off).tolist())
 
     def caveat(self) -> str:
         """What a cross-validated accuracy does not say."""
@@ -78,6 +104,42 @@ class Labelled:
             f"That is the accuracy on the labelled images, not on the set with its {others}, "
             "which `rotrbm audit` measures."
         )
+
+
+def doubt_about_subfolders(job: Job, reading: Reading) -> str:
+    """Why the subfolders are no classes to add to the job's classifier, or "".
+
+    Unasked, they count as classes only if the classifier knows one of them. Otherwise they are more likely
+    dishes or days.
+    """
+    labels = job.stack.labels
+    if job.classifier is None or labels is None or reading.labels or reading.label_column:
+        return ""
+    if job.stack.reader.catalog.annotated_labels() is not None:
+        return ""
+    classes = class_order(job.classifier)
+    names = sorted(set(respelt(labels, classes).tolist()) - {""})
+    if not set(names).isdisjoint(classes):
+        return ""
+    return f"No subfolder of {job.source} ({some(names)}) is a class of {job.model_file} ({some(classes)})."
+
+
+def _from_labelling(
+    job: Job, reading: Reading, earlier: InvariantClassifier | None
+) -> tuple[list[str], np.ndarray]:
+    """The order of the classes, and the rows that have lost their labels, if --labels is a page's table."""
+    from ..labelling.identity import identify
+    from ..labelling.store import LabelStore
+
+    order = [] if earlier is None else class_order(earlier)
+    table = Path(reading.labels or "").expanduser()
+    if table.suffix != ".csv" or reading.label_column or not history_path(table).exists():
+        return order, np.empty(0, int)
+    # Only an earlier classifier has labels to forget, which takes knowing the images.
+    images = [] if earlier is None else identify(job.stack, verbose=True)
+    snapshot = LabelStore(table, images, read_only=True).snapshot
+    names = respelt(np.array(snapshot.classes, str), order).tolist()
+    return list(dict.fromkeys([*names, *order])), np.array(snapshot.taken_off, int)
 
 
 def _labels(job: Job) -> np.ndarray:

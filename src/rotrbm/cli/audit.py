@@ -37,8 +37,10 @@ def audit(
     import numpy as np
 
     from .. import analysis
-    from .._atomic import discard, together
+    from .._atomic import discard, keep_copy, together
+    from ..estimators import class_order
     from ..images.labels import labels_from_table
+    from ..tables.spelling import respelt
     from ._job import Job
     from ._outputs import check_file, write_table
 
@@ -64,30 +66,34 @@ def audit(
     ]
     predictions = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     rows = analysis.draw_sample(predictions, sample, random_state=seed)
+    classes = class_order(model)
     if known is None:
         from ..labelling.blind import label_blindly
 
         drawn = job.stack.take(rows)
-        classes = model.classes_.astype(str).tolist()
         labels = label_blindly(
             drawn, classes, output, port=port, open_browser=not no_browser, announce=_invite
         )
     else:
-        labels = known[rows]
+        labels = respelt(known, classes)[rows]
 
     ids = predictions["id"][rows]
     missing = ids[labels == ""].tolist()
-    _keep_other_labels(sample_path, ids, labels)
     with together():
-        write_table(sample_path, {"id": ids, "label": labels})
-        if missing:
+        if not _is_continued(sample_path, ids, labels):
+            for path in filter(Path.exists, (sample_path, counts_path)):
+                say(f"The table that was at {path} is kept as {keep_copy(path)}.")
             discard([counts_path])
-        else:
+        write_table(sample_path, {"id": ids, "label": labels})
+        if not missing:
             counts = analysis.audit(predictions, rows, labels)
             write_table(counts_path, counts)
     if missing:
+        outcome = "There are no counts"
+        if counts_path.exists():
+            outcome = f"{counts_path} still has the counts of the earlier sample"
         raise InputError(
-            f"There are no counts, because {len(missing):,} of the {len(rows):,} drawn images have no label "
+            f"{outcome}, because {len(missing):,} of the {len(rows):,} drawn images have no label "
             f"({some(missing)}). Label them in the page, or fill in {sample_path} and give it as --answers."
         )
     print(_report(counts, len(rows), len(job.stack)))
@@ -98,23 +104,20 @@ def _invite(address: str) -> None:
     print(address, flush=True)
 
 
-def _keep_other_labels(path: Path, ids: "np.ndarray", labels: "np.ndarray") -> None:
-    """Someone may have typed into the old sample's table, so it is replaced only if it holds nothing more."""
-    from .._atomic import keep_copy
+def _is_continued(path: Path, ids: "np.ndarray", labels: "np.ndarray") -> bool:
+    """Whether the new sample holds all of the old one at ``path``, whose counts are then still true."""
     from ..tables import read_table
+    from ..tables.spelling import respelt
 
-    if not path.exists():
-        return
-    new = dict(zip(ids.tolist(), labels.tolist(), strict=True))
     try:
         old = read_table(path)
-        held = list(old) == ["id", "label"] and all(
-            label in ("", new.get(name)) for name, label in old.to_numpy()
-        )
     except InputError:
-        held = False
-    if not held:
-        say(f"The table that was at {path} is kept as {keep_copy(path)}.")
+        return False
+    if list(old) != ["id", "label"]:  # someone has typed into it
+        return False
+    new = dict(zip(ids.tolist(), labels.tolist(), strict=True))
+    old_labels = respelt(old["label"].to_numpy(), sorted(set(new.values()) - {""}))
+    return all(label in ("", new.get(name)) for name, label in zip(old["id"], old_labels, strict=True))
 
 
 def _report(counts: "dict[str, np.ndarray]", n_drawn: int, n_images: int) -> str:

@@ -157,8 +157,8 @@ def _store(
     job: "Job", folder: "Folder", reading: Reading, identities: "list[Identity]"
 ) -> "tuple[LabelStore, InvariantClassifier | None]":
     """The labels, and the classifier that they add to. If work would be lost, it refuses."""
-    from ..estimators import InvariantClassifier, load
-    from ..labelling.identity import file_digest
+    from ..estimators import InvariantClassifier, class_order, load
+    from ..images.digests import file_digest
     from ..labelling.sheet import read_sheet
     from ..labelling.store import LabelStore
 
@@ -166,7 +166,7 @@ def _store(
     if folder.is_of_earlier_release:
         labelled = {row.id for row in read_sheet(folder.labels)} & set(job.stack.ids.tolist())
         replaced = folder.replaced_images(_earlier_readings(job, folder, reading), labelled)
-    given = None if job.stack.labels is None else job.stack.labels.tolist()
+    given = _given_labels(job, reading)
     store = LabelStore(folder.labels, identities, given, replaced)
     for copy in folder.take_over(store, job.source, None if job.classifier is None else job.model_file):
         say(f"Kept the classifier that was here as {copy}, since it has learned from other labels.")
@@ -174,7 +174,7 @@ def _store(
     if folder.earlier.exists():
         earlier = load(folder.earlier)
         assert isinstance(earlier, InvariantClassifier)
-        store.inherit([str(name) for name in earlier.classes_], file_digest(folder.earlier)[:16])
+        store.inherit(class_order(earlier), file_digest(folder.earlier)[:16])
         say(f"Adding to a classifier that knows {len(earlier.classes_)} classes.")
     store.refresh()
 
@@ -190,6 +190,21 @@ def _store(
     if store.notice:
         say(f"{store.notice} Undo in the page takes the edits back.")
     return store, earlier
+
+
+def _given_labels(job: "Job", reading: Reading) -> list[str] | None:
+    """The labels to start from, spelt as a classifier that they add to spells its classes."""
+    from ..estimators import class_order
+    from ..tables.spelling import respelt
+    from ._labelled import doubt_about_subfolders
+
+    if job.stack.labels is None:
+        return None
+    if doubt := doubt_about_subfolders(job, reading):
+        say(f"{doubt} So they give no labels. If they are new classes, give --labels folders.")
+        return None
+    classes = [] if job.classifier is None else class_order(job.classifier)
+    return respelt(job.stack.labels, classes).tolist()
 
 
 def _earlier_readings(job: "Job", folder: "Folder", reading: Reading) -> "Iterator[tuple[Encoder, ImageSet]]":
@@ -212,8 +227,8 @@ def _encoded(
     from .._atomic import atomic_path, keep_copy, together
     from ..analysis import tabulate
     from ..analysis.table import outlier_column
+    from ..images.digests import file_digest
     from ..labelling.folder import fingerprint, keep, recall
-    from ..labelling.identity import file_digest
     from ..labelling.page import describe
 
     seed = options.seed

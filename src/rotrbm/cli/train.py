@@ -36,7 +36,7 @@ def train(
     if in_place:
         job.inputs.remove(paths[0])
     job.will_save_to(output)
-    labelled = Labelled(job, reading, groups, seed, every_label=True)
+    labelled = Labelled(job, reading, groups, seed, every_label=True, earlier=earlier)
     given = labelled.labels[labelled.labels != ""]
     if earlier is None and len(set(given)) < 2:
         raise InputError(f"Every label of {job.source} is {given[0]}; a classifier needs at least 2 classes.")
@@ -46,7 +46,7 @@ def train(
     except UntestableError as reason:
         say(f"The classifier cannot be tested. {reason}")
         split = None
-    learner = labelled.learner(earlier)
+    learner = labelled.learner()
     job.ensure_reference(labelled.features if len(labelled.rows) == len(job.stack) else None)
     learned = None
     if split is not None:
@@ -57,8 +57,8 @@ def train(
     if learned is None or len(learned.rows) < len(given):  # of very many labels, only a sample was tested
         learned = learner.fit(labelled.labels)
 
-    classifier = classifier_from(job.model, learned, labelled.rows)
-    if output.exists() and not in_place and not _holds(output, classifier):
+    classifier = classifier_from(job.model, learned, labelled.rows, labelled.order)
+    if output.exists() and not _holds(output, classifier):
         say(f"The file that was at {output} is kept as {keep_copy(output)}.")
     classifier.save(output)
     source = counted(len(given), "label")

@@ -5,6 +5,7 @@ from ._base import check_settings, reference_of, set_reference
 from ._classifier import (
     InvariantClassifier,
     Learner,
+    class_order,
     classifier_from,
     labelled_part,
     predictor_of,

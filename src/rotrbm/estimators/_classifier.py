@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -21,6 +22,7 @@ from .._rows import ImageRows
 from ..classifier import ADDED_STATE, STATE, Earlier, Learned, Predictor, SemiSupervised, upgraded
 from ..encoder.disturbing import disturbed
 from ..images import ImageSet
+from ..tables.spelling import respelt
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder, columns_of
 from ._holding import HoldsEncoder, check_encoder, encoded, fitted_encoder
@@ -48,11 +50,21 @@ class Learner(SemiSupervised):
         images: ImagesLike | None = None,
         originals: np.ndarray | None = None,
     ) -> None:
-        kept = None if earlier is None else Earlier(earlier.classes_, predictor_of(earlier).arrays)
+        kept = None
+        if earlier is not None:
+            kept = Earlier(_as_classes_of(earlier, earlier.classes_), predictor_of(earlier).arrays)
         disturb = None
         if images is not None and isinstance(model, InvariantEncoder):
             disturb = partial(_encode_copies, model, model._rows(images), seed)
         super().__init__(features, _blocks_of(model), seed, kept, disturb, originals)
+
+    def without(self, rows: Sequence[int]) -> Self:
+        """A learner that has forgotten the labels which the earlier classifier has for ``rows``."""
+        if self._kept is None or not len(rows):
+            return self
+        learner = copy.copy(self)
+        learner._kept = self._kept.take(~np.isin(self._kept.origins, self._originals[list(rows)]))
+        return learner
 
 
 def _encode_copies(model: InvariantEncoder, images: ImageRows, seed: int, rows: np.ndarray) -> np.ndarray:
@@ -100,6 +112,8 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels that were given, sorted.
+    class_order_ : ndarray of str
+        If the labels were given in the labelling page, its classes in the order of their number keys.
     encoder_ : fitted model
         The model whose features are classified.
     reading_ : dict
@@ -133,6 +147,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         **ImageEstimator._schema,
         "encoder_": ImageEstimator,
         "classes_": Tensor(()),
+        "class_order_": Optional(Tensor(())),
         "predictor_": {
             **{name: Tensor(axes) for name, axes in STATE.items()},
             **{name: Optional(Tensor(axes)) for name, axes in ADDED_STATE.items()},
@@ -157,11 +172,13 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     def grow(self, X: ImagesLike, y: ArrayLike | None = None) -> Self:
         """Keep all that was learned, and add the images ``X`` with their labels ``y``, as `fit` takes them.
 
-        The encoder stays as it is. An image that the classifier already holds takes its new label.
+        The encoder stays as it is. An image that the classifier already holds takes its new label, and
+        ``round`` is its class ``Round``.
         """
         with self._fitting(fresh=False):
             images = self._rows(X)
             labelled, labels = labelled_part(_labels_of(X, y), len(images))
+            labels = _as_classes_of(self, labels)
             self._learn(images, labelled, labels, None, draw_seed(self.random_state), self)
         return self
 
@@ -242,15 +259,36 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
 
 
 def classifier_from(
-    model: InvariantEncoder | BaseRBM, learned: Learned, rows: np.ndarray | None = None
+    model: InvariantEncoder | BaseRBM,
+    learned: Learned,
+    rows: np.ndarray | None = None,
+    order: Sequence[str] = (),
 ) -> InvariantClassifier:
-    """The classifier that has ``learned`` from the features that ``model`` gave of a set's ``rows``."""
+    """The classifier that has ``learned`` from the features that ``model`` gave of a set's ``rows``.
+
+    ``order`` has the classes in the order of their number keys.
+    """
     classifier = InvariantClassifier(random_state=learned.source.seed)
     classifier.encoder_ = model
     classifier.image_shape_ = model.image_shape_
     classifier.n_features_in_ = model.n_features_in_
     classifier._keep(learned, np.arange(len(learned.source.points.features)) if rows is None else rows)
+    if order:
+        classifier.class_order_ = np.array(order, object)
     return classifier
+
+
+def class_order(classifier: InvariantClassifier) -> list[str]:
+    """The classes in the order of their number keys, which is the same in every page."""
+    names = [*vars(classifier).get("class_order_", ()), *classifier.classes_]
+    return list(dict.fromkeys(respelt(np.array(names, str)).tolist()))
+
+
+def _as_classes_of(classifier: InvariantClassifier, labels: np.ndarray) -> np.ndarray:
+    """Text ``labels`` as the classifier spells them. Numbers stay as they are."""
+    if all(isinstance(label, str) for label in (*classifier.classes_, *labels)):
+        return respelt(labels, class_order(classifier))
+    return labels
 
 
 def predictor_of(classifier: InvariantClassifier) -> Predictor:

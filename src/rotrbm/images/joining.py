@@ -48,19 +48,32 @@ def read_and_join(
     encoding: str | None = None,
 ) -> Join:
     """Read a table and match it to the images. ``expected`` are the headings of columns of values."""
+    return join_to(images, read_for(images, source, expected, key_column, encoding))
+
+
+def read_for(
+    images: _Images,
+    source: TableLike,
+    expected: Sequence[str] = (),
+    key_column: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """The first half of `read_and_join`."""
     if images.has_files:
         key_column = key_column or images.reader.options.key_column
         encoding = encoding or images.reader.options.encoding
-    aliases = aliases_of(images)
-    names = Names(images.obs["file"], aliases)
+    names = Names(images.obs["file"], aliases_of(images))
 
     def names_image(cell: str) -> bool:
         # A table whose key is given by its place may have no header, and may number a stack's pages.
         return cell in names or (cell.isdecimal() and str(key_column).isdecimal())
 
-    table = read_table(source, expected, key_column=key_column, encoding=encoding, names_image=names_image)
+    return read_table(source, expected, key_column=key_column, encoding=encoding, names_image=names_image)
+
+
+def join_to(images: _Images, table: pd.DataFrame) -> Join:
     complete = images.has_files and len(images.obs) == len(images.reader.catalog) and not images.left_out
-    return join(table, images.obs, aliases=aliases, complete=complete)
+    return join(table, images.obs, aliases=aliases_of(images), complete=complete)
 
 
 def joined_obs(

@@ -2,8 +2,6 @@
 
 import os
 import re
-import unicodedata
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +26,10 @@ from ..tables import (
     read_coordinates,
     table_name,
 )
+from ..tables.spelling import doubtful_pair, respelt
 from .imageset import ImageSet
-from .joining import read_and_join
+from .joining import join_to, read_for
+from .recognising import Recogniser, states_contents
 
 #: The ways to take labels from the paths, apart from a pattern.
 FROM_PATHS = ("folders", "parent", "prefix")
@@ -64,7 +64,7 @@ def find_labels(
         return None
     if how is None and not any("/" in entry.file.name for entry in images.reader.catalog.entries):
         return None
-    return labels_from_paths(images, how if isinstance(how, str) else "folders", "labels")
+    return respelt(labels_from_paths(images, how if isinstance(how, str) else "folders", "labels"))
 
 
 def shared_prefixes(names: list[str]) -> list[str]:
@@ -138,18 +138,51 @@ def labels_from_table(images: ImageSet, path: Path, column: str | None, given_as
         name = _label_column(table, keys + headed(table, ["page"]), column, given_as)
         labels = table[name].iloc[images.obs["object"] - 1]
     else:
-        joined = read_and_join(images, path, [] if column is None else [str(column)])
-        _check_objects_are_named(joined, images)
-        places = ["page", *OBJECT_HEADINGS]
-        if joined.by == "well":
-            places += (*PLATE_HEADINGS, *ROW_HEADINGS, *COLUMN_HEADINGS)
-        taken = [joined.key, *headed(joined.table, places)]
-        name = _label_column(joined.rows, taken, column, given_as)
-        labels = joined.column(name)
-        joined.warn_of(joined.strangers[joined.strangers[name] != ""])
+        table = read_for(images, path, [] if column is None else [str(column)])
+        if states_contents(table):
+            labels = _by_content(images, table, path, column, given_as)
+        else:
+            labels = _joined_labels(join_to(images, table), images, column, given_as)
     if labels.eq("").all():
-        raise InputError(f"{path} gives no image a label; fill in its column {name}.")
-    return _spelt_alike(path, labels).to_numpy(str)
+        raise InputError(f"{path} gives no image a label; fill in its column {labels.name}.")
+    return _spelt_alike(path, labels)
+
+
+def _joined_labels(joined: Join, images: ImageSet, column: str | None, given_as: str) -> pd.Series:
+    _check_objects_are_named(joined, images)
+    places = ["page", *OBJECT_HEADINGS]
+    if joined.by == "well":
+        places += (*PLATE_HEADINGS, *ROW_HEADINGS, *COLUMN_HEADINGS)
+    taken = [joined.key, *headed(joined.table, places)]
+    name = _label_column(joined.rows, taken, column, given_as)
+    labels = joined.column(name)
+    joined.warn_of(joined.strangers[joined.strangers[name] != ""])
+    return labels
+
+
+def _by_content(
+    images: ImageSet, table: pd.DataFrame, path: Path, column: str | None, given_as: str
+) -> pd.Series:
+    """The labels of a labelling page's table, which may be of several days with the same file names."""
+    recogniser = Recogniser(images, path)
+    own = recogniser.own_rows(table)
+    labels = pd.Series("", images.obs.index, object, column or "label")
+    if len(own):
+        joined = join_to(images, own)
+        recogniser.check(joined)
+        labels = _joined_labels(joined, images, column, given_as)
+    if labels.name == "label":
+        labels = labels.where(labels != "", recogniser.set_aside())
+
+    others = table.drop(own.index)
+    if len(others) and labels.eq("").all():
+        raise InputError(
+            f"By its column content, {path} is of other images than these; give their own table. If they are "
+            "the same images, saved or read in another way, delete that column in a copy of the table."
+        )
+    if len(others):
+        warn(f"{len(others):,} of the rows of {path} are of other images: {some(others['id'].tolist())}.")
+    return labels
 
 
 def _label_column(table: pd.DataFrame, taken: list[str], asked: str | None, given_as: str) -> str:
@@ -181,27 +214,14 @@ def _label_column(table: pd.DataFrame, taken: list[str], asked: str | None, give
     return found[0]
 
 
-def _spelt_alike(path: Path, labels: pd.Series) -> pd.Series:
-    """Give each class its commonest spelling.
-
-    ``Round.`` and ``round`` are one class. ``URA3`` and ``ura3``, or ``1`` and ``01``, may be one or two.
-    """
-    by_look: dict[str, str] = {}
-    by_meaning: dict[object, str] = {}
-    spellings = {}
-    for label in labels.value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
-        look = " ".join(unicodedata.normalize("NFKC", label).split())
-        if re.fullmatch(r"[^\W\d_]{4}.*", look) and look[1:].islower():  # a word, which may start a sentence
-            look = look.lower().rstrip(".")
-        spellings[label] = by_look.setdefault(look, label)
-        is_number = re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", look, re.IGNORECASE)
-        other = by_meaning.setdefault(Decimal(look) if is_number else look.casefold().rstrip("."), label)
-        if other != spellings[label]:
-            raise InputError(
-                f"{path} has the labels {other!r} and {label!r}; spell them alike if they are one class, "
-                "and give them names that differ more if they are two."
-            )
-    return labels.map(spellings)
+def _spelt_alike(path: Path, labels: pd.Series) -> np.ndarray:
+    """Give each class its commonest spelling, and refuse labels that may be one class or two."""
+    if pair := doubtful_pair(labels[labels != ""].unique()):
+        raise InputError(
+            f"{path} has the labels {pair[0]!r} and {pair[1]!r}; spell them alike if they are one class, "
+            "and give them names that differ more if they are two."
+        )
+    return respelt(labels.to_numpy())
 
 
 def _check_objects_are_named(joined: Join, images: ImageSet) -> None:

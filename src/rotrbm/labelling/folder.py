@@ -17,7 +17,8 @@ from .._errors import InputError
 from ..analysis import tabulate
 from ..estimators import Encoder, InvariantClassifier
 from ..images import ImageSet
-from .identity import file_digest
+from ..images.digests import file_digest
+from ..tables.history import history_path
 from .store import LabelStore
 
 #: An array, and plain JSON values that go with it.
@@ -44,7 +45,7 @@ class Folder:
 
     @property
     def has_labels(self) -> bool:
-        return self.labels.exists() or self.labels.with_suffix(".history.jsonl").exists()
+        return self.labels.exists() or history_path(self.labels).exists()
 
     @property
     def is_of_earlier_release(self) -> bool:
@@ -80,14 +81,17 @@ class Folder:
         can_be_made_again = is_own and learned_from <= labelled
         earlier_digest = file_digest(self.earlier) if self.earlier.exists() else None
         is_new_base = given_digest not in (None, earlier_digest)
-        if self.is_classifier(given) and can_be_made_again:
+        # To build on the folder's own classifier would fix its labels for good, also those that have been
+        # taken off since, or that were never saved. That is only needed for images that are not here.
+        has_other_source = earlier_digest is not None or store.n_labels > 0
+        if self.is_classifier(given) and is_own and learned_from <= set(store.keys) and has_other_source:
             is_new_base = False
 
         copies = []
-        loses_base = is_new_base and earlier_digest is not None
-        if digest is not None and not is_given and (loses_base or not can_be_made_again):
+        is_the_base = is_given if is_new_base else digest == earlier_digest
+        if digest is not None and not is_the_base and (is_new_base or not can_be_made_again):
             copies.append(keep_copy(self.classifier))
-        if loses_base:
+        if is_new_base and earlier_digest is not None:
             copies.append(keep_copy(self.earlier))
         if given is not None and is_new_base:
             with atomic_path(self.earlier) as temporary:

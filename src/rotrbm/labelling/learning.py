@@ -151,7 +151,7 @@ class Learning:
             return
         keys = [self._store.keys[row] for row in learned.rows]
         if len(learned.classes) >= 2:
-            folder.write_classifier(classifier_from(self._model, learned), keys)
+            folder.write_classifier(classifier_from(self._model, learned, order=snapshot.classes), keys)
         elif not _same_labels(snapshot, self._first) or self._saved is not None:
             folder.write_classifier(None, keys)
         self._saved = learned
@@ -163,7 +163,7 @@ class Learning:
                 learned = self._fit[1]
             else:
                 labels = np.array([*snapshot.classes, ""])[snapshot.codes]
-                learned = self._learner.fit(labels, renamed=snapshot.renamed)
+                learned = self._learner.without(snapshot.taken_off).fit(labels, renamed=snapshot.renamed)
                 if len(learned.classes) >= 2:
                     with self._drawing:
                         self._guess([row for row in self._drawn if snapshot.codes[row] < 0], learned)
@@ -173,4 +173,4 @@ class Learning:
 
 def _same_labels(one: Snapshot, other: Snapshot) -> bool:
     same_classes = one.classes == other.classes and one.renamed == other.renamed
-    return same_classes and np.array_equal(one.codes, other.codes)
+    return same_classes and one.taken_off == other.taken_off and np.array_equal(one.codes, other.codes)

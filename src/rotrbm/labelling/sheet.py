@@ -13,8 +13,8 @@ from typing import NamedTuple
 from .._errors import InputError
 from .._messages import some
 from ..tables import read_table
+from ..tables.history import Step, Tables
 from ..tables.text import clean, text_cell
-from .history import Step, Tables
 from .identity import Identity
 
 _COLUMNS = ("id", "label", "x", "y", "content", "version")
@@ -40,15 +40,15 @@ def sheet_bytes(labelled: Sequence[tuple[Identity, str]], version: str) -> bytes
     return "\n".join([*lines, ""]).encode()
 
 
-def read_sheet(path: Path) -> list[Row]:
-    """The rows of a table. One that could not be written again without loss is refused."""
+def read_sheet(path: Path, read_only: bool = False) -> list[Row]:
+    """The rows of a table. Unless ``read_only``, one that writing again would harm is refused."""
     if _ONLY_HEADER.fullmatch(path.read_bytes()):  # as it is once the last label is taken off
         return []
     table = read_table(path, _COLUMNS)
     if not {"id", "label"} <= set(table.columns):
         raise InputError(f"{path} must have the columns id and label; put them back, or move the file away.")
     others = [name for name in table.columns if name not in _COLUMNS and table[name].any()]
-    if others:
+    if others and not read_only:
         raise InputError(
             f"{path} has columns that would be lost ({some(others)}); save a copy of it under another name, "
             "and delete them here."

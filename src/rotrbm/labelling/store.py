@@ -27,9 +27,10 @@ import pandas as pd
 from .._atomic import atomic_path, keep_copy
 from .._errors import InputError
 from .._messages import counted
+from ..tables.history import History, Step, Tables
+from ..tables.spelling import spellings
 from ..tables.text import clean
 from .accuracy import Check
-from .history import History, Tables
 from .identity import Identity, as_written, match
 from .sheet import Row, edits_in, news_in, read_sheet, sheet_bytes
 
@@ -58,6 +59,8 @@ class Snapshot(NamedTuple):
     codes: np.ndarray
     #: The rows whose labels were doubted and kept.
     kept: list[int]
+    #: The rows whose labels were taken off, which a classifier that is built on must forget.
+    taken_off: list[int]
     checks: list[Check]
     #: From each inherited class to its present name, or to "".
     renamed: dict[str, str]
@@ -79,6 +82,8 @@ class LabelStore:
         The labels to start from if none are saved. They are written with the first change.
     replaced : collection of str
         For a table that does not say what its images held, the ids that now name other images.
+    read_only : bool, default=False
+        The caller only wants the first snapshot, so the table may have columns of the user's own.
     """
 
     def __init__(
@@ -87,6 +92,7 @@ class LabelStore:
         images: Sequence[Identity],
         given: Sequence[str] | None = None,
         replaced: Collection[str] = (),
+        read_only: bool = False,
     ) -> None:
         self.path = path
         #: What the latest edit by another program did, and why the table is out of date if it is.
@@ -94,7 +100,8 @@ class LabelStore:
         self.trouble = ""
         #: How many labels have lost their row in the table since the start, as other images took their ids.
         self.n_set_aside = 0
-        self.history = History(path.with_suffix(".history.jsonl"))
+        self.history = History(path)
+        self._of_earlier_runs = {step.version for step in self.history.steps}
         self._state = self.history.state
         self._images = list(images)
         self._inherited: dict[str, str] = {}
@@ -112,7 +119,8 @@ class LabelStore:
         if path.exists():
             self._seen = path.read_bytes()
             if self._seen != self._table():
-                self._take_in(read_sheet(path), replaced, defer=True)
+                self._take_in(read_sheet(path, read_only), replaced, defer=True)
+        self._unite_spellings()
         self._publish()
 
     @property
@@ -134,6 +142,8 @@ class LabelStore:
         """Offer the ``classes`` of the classifier that ``source`` stands for, as they were renamed here."""
         self._inherited = {f"{source}/{name}": name for name in classes}
         new = {key: name for key, name in self._inherited.items() if key not in self._state["inherited"]}
+        names = spellings(new.values(), self._state["folder"].get("classes", []) or self._labelled_classes())
+        new = {key: names[name] for key, name in new.items()}
         self.history.add("note", "inherit classes", {"inherited": new}, defer=True)
         self._publish()
 
@@ -168,7 +178,7 @@ class LabelStore:
     def add(self, name: str, rows: Sequence[int] = (), guesses: Mapping[int, Guess] | None = None) -> None:
         """Label ``rows`` with a class that may be new."""
         with self._current():
-            name = self._checked(name)
+            name = self._checked(name, self._classes())
             labels = dict.fromkeys(rows, name)
             description = _describe(labels) if rows else f"add the class {name}"
             self._change(description, self._labelling(labels, guesses or {}), [*self._classes(), name])
@@ -176,7 +186,7 @@ class LabelStore:
     def rename(self, old: str, new: str, merge: bool = False) -> None:
         """Rename a class, or ``merge`` it into another."""
         with self._current(old, new if merge else old):
-            new = self._checked(new)
+            new = self._checked(new, [name for name in self._classes() if name != old])
             if new == old:
                 return
             if merge:
@@ -187,8 +197,7 @@ class LabelStore:
             else:
                 description = f"rename {old} to {new}"
                 classes = [new if name == old else name for name in self._classes()]
-            patch = {table: dict.fromkeys(self._keys_with(table, old), new) for table in _NAMING}
-            self._change(description, patch, classes)
+            self._change(description, self._renaming(old, new), classes)
 
     def delete(self, old: str) -> None:
         """Take a class's label off the images. The class stays for as long as absent images have it."""
@@ -206,8 +215,8 @@ class LabelStore:
             steps = self.history.redoing if redo else self.history.undoing
             if version != self._version:
                 raise InputError(f"The labels were changed elsewhere. Look at them, and {kind} again.")
-            if not steps:
-                raise InputError(f"There is nothing to {kind}.")
+            if self._next(steps) is None:
+                raise InputError(f"There is nothing to {kind} for these images.")
             self.history.add("redo" if redo else "undo", steps[-1].description, steps[-1].patch)
             self.notice = ""
             self._publish()
@@ -244,6 +253,16 @@ class LabelStore:
                 listed = json.loads(self.path.with_name("classes.json").read_bytes())
                 patch["folder"] = {"classes": [name for name in listed if name and isinstance(name, str)]}
         self.history.add("note", "start", patch, defer=True)
+
+    def _unite_spellings(self) -> None:
+        """Labels that were saved as both ``round`` and ``Round`` are one class."""
+        classes = self._classes()
+        used = [*self._state["labels"].values(), *classes]
+        for old, new in spellings(used).items():
+            if old != new:
+                classes.remove(old)
+                patch = self._renaming(old, new) | {"folder": {"classes": list(classes)}}
+                self.history.add("note", f"spell {old} as {new}", patch, defer=True)
 
     def _labelling(self, labels: Mapping[int, str], guesses: Mapping[int, Guess]) -> Tables:
         """The patch that gives rows their ``labels``."""
@@ -340,6 +359,9 @@ class LabelStore:
         else:
             edits = edits_in(labels, self.history.as_opened(opened_at), self._state["labels"])
 
+        names = spellings(filter(None, edits.values()), self._classes())
+        edits = {key: label and names[label] for key, label in edits.items()}
+
         current = self._state["labels"]
         since = [key for key, label in current.items() if key not in edits and labels.get(key) != label]
         n_since = sum(bool(self._state["images"][key][0]) for key in since)
@@ -357,6 +379,10 @@ class LabelStore:
             self.notice = f"{self.path.name} was saved by another program. Edits taken in: {n_edits:,}."
             if n_since:
                 self.notice += f" Newer labels, which it lacked and which were kept: {n_since:,}."
+            if n_absent := len(edits.keys() - self._rows.keys()):
+                self.notice += (
+                    f" Edits of other images, which the classifier learns when you open those: {n_absent:,}."
+                )
 
     def _keyed(
         self, rows: list[Row], replaced: Collection[str]
@@ -406,8 +432,28 @@ class LabelStore:
             self._publish()
 
     def _classes(self) -> list[str]:
-        used = {*self._state["labels"].values(), *self._renamed().values()} - {""}
-        return list(dict.fromkeys([*self._state["folder"].get("classes", []), *sorted(used)]))
+        """An inherited class keeps its number key, unless this folder has given the keys otherwise."""
+        stored = self._state["folder"].get("classes", [])
+        names = [*stored, *self._renamed().values(), *self._labelled_classes()]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def _labelled_classes(self) -> list[str]:
+        return sorted(set(self._state["labels"].values()))
+
+    def _renaming(self, old: str, new: str) -> Tables:
+        return {table: dict.fromkeys(self._keys_with(table, old), new) for table in _NAMING}
+
+    def _next(self, steps: list[Step]) -> str | None:
+        """The description of the last of ``steps``, unless an earlier run took it with other images."""
+        if not steps:
+            return None
+        step = steps[-1]
+        if step.version in self._of_earlier_runs:
+            keys = {*step.patch.get("labels", ()), *step.patch.get("kept", ())}
+            # A step that only changes the classes is of all the images that have labels.
+            if not self._rows.keys() >= (keys or self._state["labels"].keys()):
+                return None
+        return step.description
 
     def _renamed(self) -> dict[str, str]:
         return {name: self._state["inherited"][key] for key, name in self._inherited.items()}
@@ -430,14 +476,15 @@ class LabelStore:
             classes=classes,
             codes=pd.Index(classes, dtype=object).get_indexer([labels.get(key) for key in self.keys]),
             kept=[self._rows[key] for key in kept if key in self._rows],
+            taken_off=sorted(self._rows[key] for key in self.history.taken_off() if key in self._rows),
             checks=checks,
             renamed=self._renamed(),
-            latest=self.history.undoing[-1].description if self.history.undoing else None,
-            undone=self.history.redoing[-1].description if self.history.redoing else None,
+            latest=self._next(self.history.undoing),
+            undone=self._next(self.history.redoing),
         )
 
-    def _checked(self, name: str) -> str:
-        """``name`` as --labels will read it back."""
+    def _checked(self, name: str, classes: list[str]) -> str:
+        """``name`` as --labels will read it back, or the one of ``classes`` that it is a spelling of."""
         if name in self._classes():
             return name
         name = unicodedata.normalize("NFC", " ".join(name.split()))
@@ -445,7 +492,7 @@ class LabelStore:
             raise InputError(f"A class needs a name of 1 to {_LONGEST_NAME} visible characters.")
         if not clean(name):
             raise InputError(f"In a table, {name} means no label; give the class another name.")
-        return name
+        return spellings([name], classes)[name]
 
 
 def _describe(labels: Mapping[int, str]) -> str:

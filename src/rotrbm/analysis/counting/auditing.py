@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from ..._checks import check_count
 from ..._errors import InputError
+from ...tables.spelling import respelt
 
 _Z = ndtri(0.975)
 _CONTINUITY = 0.08  # of the images that one label stands for
@@ -59,7 +60,8 @@ def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayL
     rows : array of int
         What `draw_sample` gave. Images that were chosen in any other way give no valid interval.
     labels : array, like ``rows``
-        The true class of each, which may be one that the classifier does not know.
+        The true class of each, which may be one that the classifier does not know. ``round`` is its
+        class ``Round``.
 
     Returns
     -------
@@ -93,7 +95,10 @@ def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayL
 
     predicted = np.asarray(predictions["predicted"]).astype(str)
     named = [name.removeprefix("p_") for name in predictions if name.startswith("p_")]
-    classes = np.union1d(named or predicted[predicted != ""], answers)
+    known = respelt(np.array(named) if named else np.unique(predicted[predicted != ""]))
+    predicted = respelt(predicted, known.tolist())
+    answers = respelt(answers, known.tolist())
+    classes = np.union1d(known, answers)
     found = np.zeros((len(classes), len(sizes)))
     np.add.at(found, (np.searchsorted(classes, answers), strata[rows]), 1)
     shares = found / drawn

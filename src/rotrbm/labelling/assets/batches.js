@@ -129,20 +129,27 @@ function review(name, order) {
   update({ tab: "review" });
 }
 
-/** The images of the review that have no label and have been on screen. */
+/** The images of the review that have no label, and whose captions still name its class after any refit. */
+const stillPredicted = () => unconfirmed().filter((i) => classOf(i) >= 0 && classOf(i) === reviewedClass());
+
+/** Those of them that have been on screen. */
 function confirmable() {
   const seen = seenIn(byId("review"));
-  return unconfirmed().filter((i) => seen.has(i));
+  return stillPredicted().filter((i) => seen.has(i));
 }
 
 function showConfirm() {
   const { length } = confirmable();
-  const below = unconfirmed().length - length;
+  const below = stillPredicted().length - length;
+  const changed = unconfirmed().length - stillPredicted().length;
   const button = byId("confirm-all");
   button.hidden = byId("review-next").hidden = byId("review-order").value === "labelled";
   button.ariaDisabled = !length || !mayConfirm || byId("review-section").ariaBusy === "true";
   button.textContent = `Confirm ${count(length)} as ${byId("review-class").value || "…"}`;
-  byId("review-below").textContent = below && length && !button.hidden ? `Scroll down to include ${count(below)} more.` : "";
+  const notes = [];
+  if (below && length) notes.push(`Scroll down to include ${count(below)} more.`);
+  if (changed) notes.push(`Left out, as the guess has changed: ${count(changed)}.`);
+  byId("review-below").textContent = button.hidden ? "" : notes.join(" ");
 }
 
 function confirmReview() {

@@ -75,7 +75,7 @@ byId("naming").onsubmit = (event) => {
   event.preventDefault();
   const box = byId("class-name");
   if (!stage.isShowing(state.current)) return;
-  answer(classNamed(box.value.trim()));
+  answer(box.value);
   box.value = "";
   box.blur();
 };

@@ -153,7 +153,7 @@ function startClasses() {
   byId("editor-close").onclick = () => byId("editor").close();
   byId("naming").onsubmit = (event) => {
     event.preventDefault();
-    const name = classNamed(box.value.trim());
+    const name = box.value;
     box.value = "";
     if (!state.selection.size) return change("add", { name, rows: [] });
     box.blur();

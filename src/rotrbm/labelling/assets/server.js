@@ -12,6 +12,9 @@ let polling = true;
 /** It resolves when all changes that were sent so far have been answered. */
 let changes = Promise.resolve();
 
+/** It says what undo or redo did, until the next change. It floats, so that no image moves under the pointer. */
+const retraced = document.body.appendChild(element("p", { id: "retraced", className: "notice", role: "status", hidden: true }));
+
 function complain(text) {
   byId("trouble").hidden = !text;
   byId("trouble").firstChild.textContent = text;
@@ -43,6 +46,7 @@ function change(what, body = {}) {
   if (!unanswered) refused = false;
   unanswered++;
   complain("");
+  retraced.hidden = true;
   showSaved();
   changes = changes.then(async () => {
     const answer = await ask(what, { ...body, version });
@@ -75,6 +79,8 @@ async function stepThroughHistory(direction) {
   const { label, labelNames } = data;
   const description = direction === "undo" ? data.latest : data.undone;
   if (!description || !(await change(direction))) return [];
+  retraced.textContent = `${direction === "undo" ? "Undone" : "Redone"}: ${description}`;
+  retraced.hidden = false;
   if (labelNames.length === data.labelNames.length && labelNames.some((name, k) => name !== data.labelNames[k])) return []; // renamed
   return everyone.filter((i) => labelNames[label[i]] !== data.labelNames[data.label[i]]);
 }
@@ -97,12 +103,6 @@ function placeOfKey({ key, code }) {
 /** A handler that ignores the second click of a double click, which would label the next image too. */
 function onFirstClick(act) {
   return (event) => event.detail > 1 || act();
-}
-
-/** The class that `typed` names, in any case, or else `typed`, for a new one. */
-function classNamed(typed) {
-  if (data.labelNames.includes(typed)) return typed;
-  return data.labelNames.find((name) => name.toLowerCase() === typed.toLowerCase()) ?? typed;
 }
 
 /** Take in what another tab or a spreadsheet has changed. */

@@ -29,16 +29,21 @@ class Step(NamedTuple):
     opened_at: str | None
 
 
-class History:
-    """The steps in the file at ``path``, the ``state`` that they add up to, and the ways back and forth."""
+def history_path(table: Path) -> Path:
+    return table.with_suffix(".history.jsonl")
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+
+class History:
+    """The steps in the file beside ``table``, the ``state`` that they add up to, and the ways to undo."""
+
+    def __init__(self, table: Path) -> None:
+        self.path = path = history_path(table)
         self.steps: list[Step] = []
         self.state: Tables = defaultdict(dict)
         #: The steps that would undo the latest changes, and those that would redo them. The next is last.
         self.undoing: list[Step] = []
         self.redoing: list[Step] = []
+        self._inherited_labels: set[str] = set()
 
         # A last line without its end was being written when the process was killed. Nobody was told of it.
         *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
@@ -90,6 +95,15 @@ class History:
                 _patch(state, step.patch)
         return state
 
+    def taken_off(self) -> set[str]:
+        """The keys that have lost a label which a classifier may have learned.
+
+        A label that was given and undone is none of them, unless a classifier was inherited in between.
+        """
+        replaced = (step.patch.get("labels", {}).items() for step in self.undoing)
+        keys = {key for pairs in replaced for key, label in pairs if label}
+        return (keys | self._inherited_labels) - self.state["labels"].keys()
+
     def _apply(self, step: Step) -> None:
         reverse = step._replace(patch=_patch(self.state, step.patch))
         reverse.patch.pop("images", None)  # which image a key stands for stays true
@@ -102,6 +116,8 @@ class History:
         elif step.kind == "redo":
             self.redoing.pop()
             self.undoing.append(reverse)
+        elif "inherited" in step.patch:
+            self._inherited_labels |= self.state["labels"].keys()
         self.steps.append(step)
 
     def _write(self, steps: list[Step]) -> None:
