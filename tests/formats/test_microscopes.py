@@ -8,6 +8,7 @@ import types
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rotrbm import InputError
@@ -127,7 +128,8 @@ def test_czi_colour_gaps_levels_and_wells(tmp_path, monkeypatch):
     monkeypatch.setattr(czi.CziReader, "raw_metadata", scenes)
     monkeypatch.setattr("rotrbm.formats.readers.czi._Document.pyramid_factors", lambda document: [3])
     pages = opened(tmp_path, regions=True)
-    expected = np.hstack([blocks, np.full_like(blocks, 255), blocks])
+    expected = np.hstack([blocks, blocks, blocks])
+    expected[:, 6:12] = np.sort(blocks.reshape(-1, 3), axis=0)[15]  # the gap gets the median
     assert_array_equal(pages.page(0).pixels[0, ::3, ::3], expected)
     assert_array_equal(pages.region(0, 1, 2, 9, 15, level=1).pixels[0], expected[1:, 2:17])
     assert (pages.pixel_size, coordinates(pages)) == (None, {"site": [0], "well": ["B03"]})
@@ -268,3 +270,92 @@ def test_the_series_of_bioformats2raw_in_early_versions_of_ome_zarr(tmp_path, mo
         {"site": [0, 0, 0, 1, 1, 1], "time": [0, 1, 2] * 2},
     )
     assert_array_equal(pages.page(4).pixels[0], np.dstack(movie[1, 1]))
+
+
+def write_zarr_image(group, pixels, name="", axes="yx", scale=None):
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": scale}] if scale else []}
+    axes = [{"name": axis, "unit": "micrometer"} for axis in axes]
+    group.attrs["multiscales"] = [{"name": name, "axes": axes, "datasets": [level]}]
+    group.create_array("0", shape=pixels.shape, dtype=pixels.dtype)[:] = pixels
+
+
+def write_series(path, names):
+    """A small image for each name, whose value is its number from 1."""
+    series = {name: np.full((8, 8), number + 1, np.uint8) for number, name in enumerate(names)}
+    if path.suffix == ".lif":
+        pytest.importorskip("liffile")
+        write_lif(path, {name: (pixels, "YX", [(0, "")]) for name, pixels in series.items()})
+    elif path.suffix == ".zarr":
+        root = pytest.importorskip("zarr").open_group(path, mode="w", zarr_format=2)
+        for number, (name, pixels) in enumerate(series.items()):
+            write_zarr_image(root.create_group(str(number)), pixels, name)
+    else:
+        with tifffile.TiffWriter(path) as writer:
+            for name, pixels in series.items():
+                writer.write(pixels, metadata={"Name": name})
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.lif", "a.ome.zarr", "a.ome.tif"])
+@pytest.mark.parametrize(
+    ("names", "kept", "places"),
+    [
+        (["slide", "label image", "a.czi [macro image]"], [1], {}),
+        (["Scan/R1", "Scan/R1_Merged", "Scan/R2_Merged"], [1, 3], {"site": [0, 1]}),
+        (["Scan_001_Merging001", "Scan_001"], [2], {}),
+        (
+            ["Scan 2/B/2/R1", "Scan 2/B/2/R1_Merged", "Scan 2/B/2/R2", "Scan 2/P/11/R1"],
+            [1, 3, 4],
+            {"site": [0, 1, 0], "well": ["B02", "B02", "P11"], "plate": ["a"] * 3},
+        ),
+        (["macro image"], [1], {}),
+    ],
+)
+def test_the_names_of_series_tell_photographs_merged_copies_and_wells(tmp_path, name, names, kept, places):
+    pages = opened(write_series(tmp_path / name, names))
+    assert [pages.page(page).pixels.max() for page in range(pages.count)] == kept
+    assert len(pages.left_out) == len(names) - len(kept)
+    assert coordinates(pages) == places
+
+
+def test_ome_zarr_axes_are_read_by_their_names(tmp_path, movie):
+    root = pytest.importorskip("zarr").open_group(tmp_path / "a.zarr", mode="w")
+    stack = movie[0, :, 0]
+    write_zarr_image(root, stack.T, axes="xyz", scale=[0.25, 0.5, 3])
+    pages = opened(tmp_path)
+    assert (pages.pixel_size, coordinates(pages)) == ((0.25, 0.5, "µm"), {"z": [0, 1, 2]})
+    assert_array_equal(pages.page(2).pixels[0, ..., 0], stack[2])
+
+
+@pytest.mark.parametrize("indices", [{"rowIndex": 1, "columnIndex": 2}, {}])
+def test_a_plate_with_numbered_rows_that_was_imaged_twice(tmp_path, movie, indices):
+    plate = pytest.importorskip("zarr").open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
+    names = [{"name": name} for name in "123"]
+    plate.attrs["plate"] = {"rows": names, "columns": names, "wells": [{"path": "2/3", **indices}]}
+    well = plate.create_group("2/3")
+    well.attrs["well"] = {"images": [{"path": str(n), "acquisition": 5 + n // 2} for n in range(4)]}
+    for number in range(4):
+        write_zarr_image(well.create_group(str(number)), movie[0, :2, 0], axes="tyx")
+    found = coordinates(opened(tmp_path))
+    assert set(found["well"]) == {"B03"}
+    assert (found["site"], found["time"]) == ([0, 0, 1, 1] * 2, [0, 1, 0, 1, 2, 3, 2, 3])
+
+
+def test_an_ome_tiff_plate_that_was_imaged_twice_by_a_computer_with_a_decimal_comma(tmp_path):
+    path = write_series(tmp_path / "a.ome.tif", ["first", "second"])
+    samples = "".join(f'<WellSample ID="S{n}"><ImageRef ID="Image:{n}"/></WellSample>' for n in (0, 1))
+    visits = "".join(f'<PlateAcquisition><WellSampleRef ID="S{n}"/></PlateAcquisition>' for n in (0, 1))
+    plate = f'<Plate ID="P"><Well Row="1" Column="2">{samples}</Well>{visits}</Plate>'
+    xml = tifffile.tiffcomment(path).replace("<Image ", plate + "<Image ", 1)
+    tifffile.tiffcomment(path, xml.replace("<Pixels ", '<Pixels PhysicalSizeX="0,5" PhysicalSizeY="0,5" '))
+    pages = opened(path)
+    assert coordinates(pages) == {"site": [0, 0], "time": [0, 1], "well": ["B03"] * 2}
+    assert pages.pixel_size == (0.5, 0.5, "µm")
+
+
+@pytest.mark.parametrize("size", ["0,2500", "0.2500", "2.5E-01"])
+def test_a_slides_pixel_size_is_read_however_it_is_written(tmp_path, size):
+    words = f"Aperio Image Library v12\n32x32|AppMag = 40|MPP = {size}|Left = 1,5"
+    pixels = np.zeros((32, 32, 3), np.uint8)
+    tifffile.imwrite(tmp_path / "a.svs", pixels, tile=(16, 16), description=words, metadata=None)
+    assert opened(tmp_path).pixel_size == (0.25, 0.25, "µm")

@@ -157,15 +157,6 @@ def test_a_pyramid_is_one_image_with_levels(tmp_path, name):
     assert_array_equal(opened(tmp_path / name, regions=False).page(0).pixels[0], levels[0])
 
 
-def test_the_tiles_that_a_scanner_left_out_are_glass(tmp_path):
-    layout = {"shape": (16, 32, 3), "dtype": "u1", "tile": (16, 16), "compression": "zlib", "metadata": None}
-    tiles = iter([np.zeros((16, 16, 3), np.uint8), None])
-    tifffile.imwrite(tmp_path / "a.svs", tiles, description="Aperio Image Library v12\n32x16|", **layout)
-    pages = opened(tmp_path)
-    assert pages.region(0, 0, 15, 1, 2).pixels[0, 0, :, 0].tolist() == [0, 255]
-    assert pages.page(0).pixels[0, 0, 15:17, 0].tolist() == [0, 255]
-
-
 def test_pages_of_halving_sizes_are_no_pyramid(tmp_path, slide):
     with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
         for side in (64, 32):

@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import accumulate
 
 from .field import Field, PixelSize
 
@@ -20,6 +21,8 @@ _SPELLINGS = {
 }
 METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
 _SCREENS = (0.0254 / 72, 0.0254 / 96)  # metres
+# Leica's Navigator has a folder for each row, and in it one for each column: TileScan 1/B/2/R1.
+_WELL_FOLDERS = re.compile(r"(?<![^/])([A-Z]|A[A-F])/\d{1,2}(?![^/])")
 
 
 def unit_of(word: str) -> str | None:
@@ -27,6 +30,14 @@ def unit_of(word: str) -> str | None:
     word = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), word)
     word = unicodedata.normalize("NFKC", word).strip().casefold()
     return next((unit for unit, spelling in _SPELLINGS.items() if re.fullmatch(spelling, word)), None)
+
+
+def decimal(text: str | None) -> float:
+    """A number that a program wrote with its computer's decimal mark, a point or a comma; or else 0."""
+    try:
+        return float((text or "").replace(",", "."))
+    except ValueError:
+        return 0.0
 
 
 def stated(x: float, y: float, unit: str, y_unit: str | None = None) -> PixelSize | None:
@@ -58,13 +69,41 @@ def well_named(name: str) -> str | None:
     return f"{found[1]}{int(found[2]):02}" if found and int(found[2]) else None
 
 
+def well_at(row: int, column: int) -> str:
+    """The well in a row and a column that are counted from 0."""
+    return f"{'A' * (row // 26)}{chr(ord('A') + row % 26)}{column + 1:02}"
+
+
 def wells_in_names(fields: list[Field]) -> list[Field]:
-    """Take wells from the positions' names, if all are wells and are not just a count like P1, P2, P3."""
-    wells = [well_named(field.name) for field in fields]
-    if all(wells) and {str(well)[0] for well in wells} not in ({"P"}, {"R"}, {"S"}):
-        for field, well in zip(fields, wells, strict=True):
-            field.well = well
+    """Take wells from the positions' names, if those are in a plate's folders or all start with a well."""
+    folders = [_WELL_FOLDERS.search(field.name) for field in fields]
+    wells = [found and well_named(found[0]) for found in folders]
+    if not any(wells):
+        wells = [well_named(field.name) for field in fields]
+        is_count = {str(well)[0] for well in wells} in ({"P"}, {"R"}, {"S"})  # as in P1, P2, P3
+        if is_count or not all(wells):
+            return fields
+    for field, well in zip(fields, wells, strict=True):
+        field.well = well
     return fields
+
+
+def number_acquisitions(samples: Collection[tuple[object, int, int]]) -> list[tuple[int, int | None]]:
+    """The site and first time point of each image of a plate, from its well, acquisition and time points.
+
+    Each acquisition visits a well's sites in the same order. With only one, no time is given.
+    """
+    lengths: dict[int, int] = {}
+    for _, acquisition, length in samples:
+        lengths[acquisition] = max(length, lengths.get(acquisition, 0))
+    order = sorted(lengths)
+    starts = dict(zip(order, accumulate(map(lengths.__getitem__, order), initial=0), strict=False))
+    seen: Counter[tuple[object, int]] = Counter()
+    found = []
+    for well, acquisition, _ in samples:
+        found.append((seen[well, acquisition], starts[acquisition] if len(order) > 1 else None))
+        seen[well, acquisition] += 1
+    return found
 
 
 def number_sites(fields: list[Field]) -> list[Field]:

@@ -88,7 +88,12 @@ def with_channels(name: str, field: Field, chosen: tuple[int | str, ...]) -> Fie
 
     if own:
         check(len(own))
-    return replace(field, finish=choose, channel_names=tuple(own[n] for n in numbers) if own else None)
+    taken = field.taken
+    if taken is not None and taken.shape[1] > 1:
+        check(taken.shape[1])
+        taken = taken[:, numbers]
+    names = tuple(own[n] for n in numbers) if own else None
+    return replace(field, finish=choose, channel_names=names, taken=taken)
 
 
 def _stem(file: File) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._messages import Skipped
+from .coverage import background_level, covered
 
 _BATCH_VALUES = 1 << 20
 
@@ -89,6 +90,9 @@ class Field:
     ``axes`` has a letter for each axis of ``pixels``: Y for rows, X for columns, C for channels and S for
     the samples of a colour. Every other axis counts pages: T for time, Z for depth, P for positions, and N
     or any other letter for images that have no such meaning.
+
+    What was never scanned is missing. A plane that was not ``taken`` is no page, so pages are numbered
+    without it. The pixels outside a page's ``areas`` are not `scanned`, and are read as its background.
     """
 
     pixels: Any  # an array, or anything with a shape and a dtype that takes a slice for each axis
@@ -99,6 +103,7 @@ class Field:
     orientation: int = 1
     name: str = ""  # the file's own name for the series
     site: int | None = None  # which position it is, of its well or else of its file
+    time: int | None = None  # its first time point, if other fields show the same site at other times
     well: str | None = None  # as in B03
     plate: str | None = None
     levels: tuple[Any, ...] = ()  # the smaller copies of `pixels` in a pyramid, largest first
@@ -113,6 +118,11 @@ class Field:
     decode: Callable[[int, Window], Batch] | None = None
     #: Applied to each batch that is read, as to turn a palette's indices into colours.
     finish: Callable[[Batch], Batch] | None = None
+    #: Which planes were acquired, if not all: a row for each place along the pages' axes, and a column for
+    #: each channel or one for all.
+    taken: np.ndarray | None = None
+    #: For a place along the pages' axes, the boxes that were scanned (see `coverage`), or None for all of it.
+    areas: Callable[[int], np.ndarray | None] | None = None
 
     def __post_init__(self) -> None:
         shape = self.pixels.shape
@@ -121,6 +131,11 @@ class Field:
         self.page_shape = [shape[axis] for axis in self.page_axes]
         self.channel_axes = [axis for axis, letter in enumerate(self.axes) if letter in "CS"]
         self.count = math.prod(self.page_shape)
+        self._places = None
+        if self.taken is not None:
+            self._places = np.flatnonzero(self.taken.all(axis=1))
+            self.count = len(self._places)
+        self._backgrounds: dict[int, np.ndarray] = {}
         self.height = shape[self.axes.index("Y")]
         self.width = shape[self.axes.index("X")]
         self.channels = math.prod(shape[axis] for axis in self.channel_axes)
@@ -136,11 +151,53 @@ class Field:
         columns = range(shape[self.axes.index("X")])[window.columns]
         return len(rows), len(columns)
 
+    def places(self, pages: np.ndarray) -> np.ndarray:
+        """Where pages lie along the pages' axes, as flat indices into ``page_shape``."""
+        return pages if self._places is None else self._places[pages]
+
+    def scanned(self, page: int, window: Window = WHOLE) -> np.ndarray | None:
+        """Which pixels of a window of a page hold data, (h, w), or None if all do."""
+        boxes = self._boxes(page)
+        if boxes is None:
+            return None
+        # A smaller level's own tiles reach over the gaps, so the full size says where those are.
+        height, width = self.size(Window(level=window.level))
+        boxes = np.rint(boxes * ((height / self.height, width / self.width) * 2)).astype(int)
+        inside = covered(boxes, range(height)[window.rows], range(width)[window.columns])
+        return None if inside.all() else inside
+
+    def _boxes(self, page: int) -> np.ndarray | None:
+        boxes = self.areas(int(self.places(np.array(page)))) if self.areas else None
+        return None if boxes is None else np.minimum(boxes, (self.height, self.width) * 2)
+
     def read(self, pages: np.ndarray, window: Window = WHOLE) -> Iterator[Batch]:
         """The given pages, in the given order, a bounded batch at a time."""
+        if self.areas is None:
+            return self._read(pages, window)
+        return (self._filled(page, window) for page in pages.tolist())
+
+    def _filled(self, page: int, window: Window) -> Batch:
+        """Black or white in a gap would be an edge, an object, and the image's darkest or brightest value."""
+
+        def read(window: Window) -> Batch:
+            return next(self._read(np.array([page]), window))
+
+        batch = read(window)
+        scanned = self.scanned(page, window)
+        boxes = self._boxes(page)
+        if scanned is None or boxes is None or not len(boxes):
+            return batch
+        if page not in self._backgrounds:
+            self._backgrounds[page] = background_level(boxes, lambda *part: read(Window(*part)).pixels[0])
+        pixels = np.require(batch.pixels, requirements="W")
+        pixels[0, ~scanned] = self._backgrounds[page]
+        return batch._replace(pixels=pixels)
+
+    def _read(self, pages: np.ndarray, window: Window) -> Iterator[Batch]:
         if self.decode is not None:
             batches = (self.decode(page, window) for page in pages.tolist())
         else:
+            pages = self.places(pages)
             step = max(1, _BATCH_VALUES // (math.prod(self.size(window)) * self.channels))
             batches = (
                 self._take(pages[start : start + step], window) for start in range(0, len(pages), step)

@@ -13,10 +13,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._messages import blame
+from .._errors import InputError
+from .._messages import Skipped, blame, option
 from .calibration import METRES
 from .channels import require_alike, stack_channels, with_channels
-from .field import Batch, Field, Hints, Window
+from .field import WHOLE, Batch, Field, Hints, Window
 from .files import File, without_suffix
 from .limits import check_field, check_image
 from .projection import projected
@@ -69,6 +70,15 @@ class Pages:
     def page(self, page: int) -> Batch:
         return next(self.read(np.array([page])))
 
+    def scanned(self, page: int, window: Window = WHOLE) -> np.ndarray | None:
+        """Which pixels of a page hold data, (h, w) as it is stored, or None if all do. Nothing is decoded.
+
+        The others lie in the gaps of a mosaic or a slide, and are read as the level of its background.
+        """
+        number = bisect_right(self.starts, page) - 1
+        with blame(self.name):
+            return self.fields[number].scanned(page - self.starts[number], window)
+
     def coordinates(self) -> dict[str, np.ndarray]:
         """Each page's ``time``, ``z``, ``site``, ``well`` and ``plate``, as far as the file states them.
 
@@ -83,9 +93,14 @@ class Pages:
                 name = {"T": "time", "Z": "z", "P": "site"}.get(field.axes[axis])
                 if name and indices.size > 1:
                     found[name] = indices
+            if field.time is not None:
+                found["time"] = field.time + found.get("time", 0)
+            places = field.places(np.arange(field.count)) if found else None
             for name, values in found.items():
                 column = columns.setdefault(name, np.zeros(self.count, np.int32))
-                column[start : start + field.count] = np.broadcast_to(values, field.page_shape).ravel()
+                column[start : start + field.count] = np.broadcast_to(values, field.page_shape).ravel()[
+                    places
+                ]
         counts = np.diff(self.starts)
         wells = [field.well or "" for field in self.fields]
         # Two files that each span several wells are two plates, whose B03 must not be taken for one well.
@@ -175,9 +190,29 @@ def open_file(file: File, hints: Hints) -> Pages:
             fields = [with_channels(file.name, field, chosen) for field in fields]
         if hints.project:
             fields = [projected(file.name, field, hints.project) for field in fields]
-        pages = Pages(file.name, fields)
+        pages = Pages(file.name, _with_pages(file.name, fields))
         weakref.finalize(pages, resources.pop_all().close)
     return pages
+
+
+def _with_pages(name: str, fields: list[Field]) -> list[Field]:
+    """The fields that have a page in which each channel that is read was taken. The rest is noted."""
+    if all(field.taken is None for field in fields):
+        return fields
+    kept = [field for field in fields if field.count]
+    if not kept:
+        raise InputError(
+            f"{name} has no plane in which every channel was taken; choose some with {option('channels')}."
+        )
+    left_out = [series for field in fields for series in field.left_out]
+    lost = sum(math.prod(field.page_shape) - field.count for field in fields)
+    if lost:
+        planes = f"{name}: {lost:,} of its planes"
+        left_out.append(Skipped(planes, "they were never taken, or not in every channel that is read"))
+    for field in kept:
+        field.left_out = ()
+    kept[0].left_out = tuple(left_out)
+    return kept
 
 
 def _common_order(fields: list[Field]) -> tuple[str, ...] | None:
@@ -218,5 +253,7 @@ def _joined_fields(file: File, hints: Hints, resources: ExitStack) -> list[Field
         if hints.regions:  # windows of like size would hide that the images differ
             require_alike({member.name: f"levels of {member.levels(start)} pixels" for member in members})
         field = replace(field, channel_names=names, encoding=encoding, alpha=False)
+        if field.taken is not None:  # its columns are the first file's own channels
+            field.taken = np.asarray(field.taken.all(axis=1, keepdims=True))
         joined.append(replace(field, decode=partial(decode, start), finish=None))
     return joined

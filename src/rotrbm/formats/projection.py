@@ -1,8 +1,9 @@
 """Turn each z-stack of a field into one image."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -61,13 +62,48 @@ def projected(name: str, field: Field, how: str) -> Field:
                 f"pass {option('axes', depth)}, and otherwise {option('axes', 'N' + depth[1:])}."
             )
         return field
-    pages = np.moveaxis(np.arange(field.count).reshape(field.page_shape), letters.index("Z"), -1)
-    stacks = pages.reshape(-1, pages.shape[-1])
+    places = np.arange(math.prod(field.page_shape)).reshape(field.page_shape)
+    places = np.moveaxis(places, letters.index("Z"), -1)
+    stacks = places.reshape(-1, places.shape[-1])
+    every = replace(field, taken=None)  # its pages are the places
+    taken = np.ones((places.size, 1), bool) if field.taken is None else field.taken
+    stacks_taken = np.asarray(taken[stacks].any(axis=1))
+    kept = stacks[stacks_taken.all(axis=1)]
+
+    def project(stack: np.ndarray, window: Window, channels: slice) -> np.ndarray:
+        def planes() -> Iterator[np.ndarray]:
+            return (plane[..., channels] for batch in every.read(stack, window) for plane in batch.pixels)
+
+        return _REDUCERS[how](planes)
 
     def decode(page: int, window: Window) -> Batch:
-        def planes() -> Iterator[np.ndarray]:
-            return (plane for batch in field.read(stacks[page], window) for plane in batch.pixels)
+        stack = kept[page]
+        own = taken[stack].T
+        if (own == own[0]).all():
+            pixels = project(stack[own[0]], window, slice(None))
+        else:  # as where transmitted light is taken only in the middle of a stack
+            pixels = np.dstack([project(stack[has], window, slice(n, n + 1)) for n, has in enumerate(own)])
+        return Batch(pixels[None], field.alpha, field.orientation)
 
-        return Batch(_REDUCERS[how](planes)[None], field.alpha, field.orientation)
+    return replace(
+        field,
+        projected=True,
+        decode=decode,
+        finish=None,
+        numbered=False,
+        taken=None if field.taken is None else stacks_taken,
+        areas=field.areas and partial(_areas_of_stack, field.areas, stacks),
+    )
 
-    return replace(field, projected=True, decode=decode, finish=None, numbered=False)
+
+def _areas_of_stack(
+    areas: Callable[[int], np.ndarray | None], stacks: np.ndarray, number: int
+) -> np.ndarray | None:
+    """What any plane of a stack covers."""
+    found = []
+    for place in stacks[number].tolist():
+        boxes = areas(place)
+        if boxes is None:
+            return None
+        found.append(boxes)
+    return np.concatenate(found)

@@ -13,6 +13,7 @@ from ..calibration import distinct, number_sites, pixel_size, wells_in_names
 from ..field import Field, Hints, LazyArray, PixelSize
 from ..files import File
 from ..limits import check_unpacked
+from ..series import not_specimens
 
 
 def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
@@ -20,8 +21,11 @@ def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
     source = resources.enter_context(liffile.LifFile(file.on_disk(resources)))
     lock = threading.Lock()
     fields = []
-    left_out = []
-    for image in source.images:
+    copies = not_specimens(file.name, [image.path for image in source.images])
+    left_out = list(copies.values())
+    for number, image in enumerate(source.images):
+        if number in copies:
+            continue
         if isinstance(image, liffile.LifFlimImage) or not {"Y", "X"} <= image.sizes.keys():
             left_out.append(
                 Skipped(f"{file.name}: {image.path}", "it is a line scan, a side view or raw FLIM data")

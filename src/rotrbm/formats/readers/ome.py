@@ -10,7 +10,7 @@ import tifffile
 
 from ..._errors import InputError
 from ..._messages import option
-from ..calibration import distinct, stated
+from ..calibration import decimal, distinct, number_acquisitions, stated, well_at
 from ..field import Hints
 from ..files import File
 
@@ -101,16 +101,26 @@ def _places(root: Element, every: list[Element]) -> list[Facts]:
     """The site of each image, and its well and plate if it is part of one."""
     places: dict[str | None, Facts] = {}
     plates = root.findall("{*}Plate")
+    lengths = {image.get("ID"): int(image.findall("{*}Pixels")[0].get("SizeT", 1)) for image in every}
     for plate in plates:
         name = plate.get("Name") or plate.get("ID") if len(plates) > 1 else None
+        acquisitions = {
+            sample.get("ID"): number
+            for number, acquisition in enumerate(plate.findall("{*}PlateAcquisition"))
+            for sample in acquisition.findall("{*}WellSampleRef")
+        }
+        samples = {}
         for well in plate.findall("{*}Well"):
-            row = int(well.attrib["Row"])
-            label = f"{'A' * (row // 26)}{chr(ord('A') + row % 26)}{int(well.attrib['Column']) + 1:02}"
-            for site, image in enumerate(well.findall("{*}WellSample/{*}ImageRef")):
-                places[image.get("ID")] = {"site": site, "well": label, "plate": name}
+            label = well_at(int(well.attrib["Row"]), int(well.attrib["Column"]))
+            for sample in well.findall("{*}WellSample[{*}ImageRef]"):
+                image = sample.findall("{*}ImageRef")[0].get("ID")
+                samples[image] = (label, acquisitions.get(sample.get("ID"), 0), lengths.get(image, 1))
+        for image, (site, time) in zip(samples, number_acquisitions(samples.values()), strict=True):
+            places[image] = {"site": site, "time": time, "well": samples[image][0], "plate": name}
     several = len(every) > 1
+    unplaced = {"time": None, "well": None, "plate": None}
     return [
-        places.get(image.get("ID"), {"site": site if several else None, "well": None, "plate": None})
+        places.get(image.get("ID"), {"site": site if several else None, **unplaced})
         for site, image in enumerate(every)
     ]
 
@@ -156,9 +166,6 @@ def _reopen(file: File, linked: set[File], root: Element, resources: ExitStack) 
 def _calibration(image: Element) -> Facts:
     pixels = image.findall("{*}Pixels")[0]
     names = distinct(channel.get("Name") or channel.get("Fluor") for channel in pixels.findall("{*}Channel"))
-    try:
-        x, y = (float(pixels.get(f"PhysicalSize{axis}", "")) for axis in "XY")
-    except ValueError:
-        x = y = 0.0
+    x, y = (decimal(pixels.get(f"PhysicalSize{axis}")) for axis in "XY")
     size = stated(x, y, *(pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "XY"))
     return {"pixel_size": size, "channel_names": names}

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -14,20 +15,18 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ..._errors import MissingExtraError, require
-from ..._messages import Skipped
 from ..axes import FEW, ambiguous, array_field, fits_shape
-from ..calibration import distinct, pixel_size, stated
+from ..calibration import decimal, distinct, number_sites, pixel_size, stated, wells_in_names
 from ..field import Batch, Field, Hints, PixelSize, Window, opaque
 from ..files import File
 from ..limits import check_field
+from ..series import not_specimens
 from . import ome
 from .pillow import Frames, look_up
 from .tiff_planes import Planes, quietly
 
 _BUILT_IN_COMPRESSIONS = {1, 8, 32773, 32946, 34925}  # none, Deflate, PackBits, Deflate, LZMA
 _FINER_THAN_PRINT = 1000  # pixels to the centimetre
-# What slide scanners photograph besides the tissue.
-_BESIDE_A_SLIDE = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
 
 
 class _Run(NamedTuple):
@@ -37,6 +36,7 @@ class _Run(NamedTuple):
     axes: str
     page: Any  # the one whose tags describe them
     name: str = ""
+    pages: Any = ()  # all of them, at full size
 
 
 @quietly()
@@ -48,15 +48,18 @@ def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
         return []
     if _lacks_pages(tiff):
         raise ValueError("it is cut short or damaged")
-    is_slide = tiff.is_svs or any(series.is_pyramidal for series in tiff.series)
+    is_slide = tiff.is_svs or tiff.is_philips or any(series.is_pyramidal for series in tiff.series)
     fields = []
     pages = []
-    left_out = []
-    for number, run in enumerate(_runs(tiff, Planes(file, tiff, resources), hints)):
-        if is_slide and _BESIDE_A_SLIDE.fullmatch(run.name):
-            left_out.append(Skipped(f"{file.name}: {run.name}", "it is the scanner's picture of the slide"))
+    planes = Planes(file, tiff, resources)
+    runs = list(_runs(tiff, planes, hints))
+    left_out = not_specimens(file.name, [run.name for run in runs], is_slide)
+    for number, run in enumerate(runs):
+        if number in left_out:
             continue
         field = _field(file.name, hints, run)
+        if field.tiled and not hints.indices:  # a mask's absent tiles are its zeros
+            field.areas = planes.areas(run.pages, field)
         if described and tiff.series[0].kind == "ome" and len(described) == len(tiff.series):
             field = replace(field, **described[number])
         elif described:  # the series are not known to be the images, so only what all of those share holds
@@ -67,9 +70,12 @@ def read(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
             field.channel_names = None
         fields.append(field)
         pages.append(run.page)
-    if left_out and len(fields) == 1 and not fields[0].well:
-        fields[0].site = None
-    fields[0].left_out = tuple(left_out)
+    if len(runs) > 1 and not any(field.well for field in fields):
+        wells_in_names(fields)  # a conversion keeps the names that the microscope gave
+        if left_out or any(field.well for field in fields):
+            fields[0].site = None
+            number_sites(fields)
+    fields[0].left_out = tuple(left_out.values())
     _choose_decoder(file, hints, fields, pages, resources)
     return fields
 
@@ -97,7 +103,7 @@ def _runs(tiff: Any, planes: Planes, hints: Hints) -> Iterator[_Run]:
                 # tifffile's P is a phase, and its R a position.
                 axes = series.axes.replace("P", "N").replace("R", "P")
                 arrays = [planes.of_series(level) for level in levels if level.axes == series.axes]
-                yield _Run(arrays, axes, series.keyframe, series.name)
+                yield _Run(arrays, axes, series.keyframe, series.name, series)
         return
     # Without metadata tifffile groups pages by shape, which would change their order.
     pages = [page.aspage() for page in tiff.pages]
@@ -105,10 +111,10 @@ def _runs(tiff: Any, planes: Planes, hints: Hints) -> Iterator[_Run]:
     first = pages[0]
     alike = len({(page.shape, page.dtype, page.photometric) for page in pages}) == 1
     if alike and len(pages) > 1 and first.photometric != PHOTOMETRIC.PALETTE:
-        yield _Run([planes.of_pages(pages, (len(pages), *first.shape))], "I" + first.axes, first)
+        yield _Run([planes.of_pages(pages, (len(pages), *first.shape))], "I" + first.axes, first, pages=pages)
     else:
         for page in pages:
-            yield _Run([planes.of_pages([page], page.shape)], page.axes, page)
+            yield _Run([planes.of_pages([page], page.shape)], page.axes, page, pages=[page])
 
 
 def _is_described(series: Any) -> bool:
@@ -116,7 +122,7 @@ def _is_described(series: Any) -> bool:
     # tifffile takes any pages of halving sizes for a pyramid.
     pyramid = series.is_pyramidal and (series.keyframe.is_tiled or series.levels[1].keyframe.is_reduced)
     stack = series.kind not in ("generic", "uniform") and series.ndim > series.keyframe.ndim
-    return bool(pyramid or stack or series.kind in ("ome", "svs"))
+    return bool(pyramid or stack or series.kind in ("ome", "svs", "philips"))
 
 
 def _lacks_pages(tiff: Any) -> bool:
@@ -131,7 +137,7 @@ def _lacks_pages(tiff: Any) -> bool:
 
 
 def _field(name: str, hints: Hints, run: _Run) -> Field:
-    (array, *levels), axes, page, _ = run
+    (array, *levels), axes, page, *_ = run
     tiff = page.parent
     shape = array.shape
     # The tags fix where rows and columns are, unless the file is just an array that tifffile saved.
@@ -177,8 +183,10 @@ def _check_alpha(name: str, field: Field, hints: Hints) -> None:
 
 def _pixel_size(page: Any, imagej: dict[str, Any]) -> PixelSize | None:
     if page.is_svs:
-        found = re.search(r"\|MPP *= *([\d.]+)", page.description)
-        return pixel_size(float(found[1]), float(found[1]), "µm") if found else None
+        found = re.search(r"\|MPP *= *([\d.,eE+-]+)", page.description)
+        return pixel_size(decimal(found[1]), decimal(found[1]), "µm") if found else None
+    if page.is_philips:
+        return _philips_pixel_size(page.description)
     tags = [page.tags.valueof(name) for name in ("XResolution", "YResolution")]
     if not all(isinstance(tag, tuple) and len(tag) == 2 and tag[0] for tag in tags):
         return None
@@ -188,6 +196,16 @@ def _pixel_size(page: Any, imagej: dict[str, Any]) -> PixelSize | None:
     if per_centimetre and (x < 1 / _FINER_THAN_PRINT or imagej.get("unit") == "um"):
         return stated(1e4 * x, 1e4 * y, "µm")
     return stated(x, y, str(imagej.get("unit", "")), str(imagej.get("yunit", "")))
+
+
+def _philips_pixel_size(description: str) -> PixelSize | None:
+    """The full-size level's spacing, or else the scanner's: between rows and between columns, in mm."""
+    root = ElementTree.fromstring(description)
+    spacing = "Attribute[@Name='DICOM_PIXEL_SPACING']"
+    text = root.findtext(f".//DataObject[@ObjectType='PixelDataRepresentation']/{spacing}")
+    text = text or root.findtext(f".//{spacing}", "")
+    sides = [1e3 * decimal(side) for side in text.replace('"', " ").split()]
+    return pixel_size(sides[1], sides[0], "µm") if len(sides) == 2 else None
 
 
 def _imagej_channel_names(imagej: dict[str, Any], channels: int) -> tuple[str, ...] | None:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..field import LazyArray, stack_of_planes
+from ..coverage import boxes_of_grid
+from ..field import Field, LazyArray, stack_of_planes
 from ..files import File
 from ..limits import check_image, check_unpacked
 
 _CACHE_BYTES = 64 << 20
+_PAGES_KEPT = 256
 _reading = ContextVar("reading_a_tiff", default=False)
 logging.getLogger("tifffile").addFilter(lambda record: not _reading.get())
 
@@ -69,8 +71,6 @@ class Planes:
         """Like pages as one array, whose first axes count them."""
         lead = next(axis for axis in range(len(shape)) if math.prod(shape[:axis]) == len(pages))
         tags = pages[0].keyframe
-        if self._tiff.is_svs and tags.dtype == np.uint8:
-            tags.nodata = 255  # the scanner leaves out tiles of empty glass, which is white
         # Axes of length 1 may stand before a page's own.
         own = len(shape) - tags.ndim
         in_parts = shape[own:] == tags.shape and tags.imagedepth == 1
@@ -89,6 +89,32 @@ class Planes:
             return self._region(page, parts["Y"], parts["X"])[(None,) * (own - lead)]
 
         return stack_of_planes(shape, tags.dtype, lead, read_plane)
+
+    def areas(self, pages: Any, field: Field) -> Callable[[int], np.ndarray | None] | None:
+        """`Field.areas` of tiled pages. Scanners store no bytes for the tiles that they passed over."""
+        tags = pages[0].keyframe
+        shape = field.pixels.shape
+        lead = next((axis for axis in range(len(shape)) if math.prod(shape[:axis]) == len(pages)), 0)
+        if isinstance(field.pixels, np.ndarray) or field.count > len(pages) or field.used_axes:
+            return None
+        # The pages of the file that hold the channels of each page of the field.
+        numbers = np.arange(len(pages)).reshape(shape[:lead])
+        channels = [axis for axis in field.channel_axes if axis < lead]
+        numbers = np.moveaxis(numbers, channels, range(-len(channels), 0)).reshape(field.count, -1)
+        grid = math.ceil(tags.imagelength / tags.tilelength), math.ceil(tags.imagewidth / tags.tilewidth)
+        lock = self._lock
+
+        @lru_cache(_PAGES_KEPT)
+        @quietly()
+        def boxes(place: int) -> np.ndarray | None:
+            with lock:
+                sizes = np.array([pages[number].databytecounts for number in numbers[place].tolist()])
+            if sizes.all():
+                return None
+            stored = np.asarray(sizes.reshape(-1, *grid).any(axis=0))
+            return boxes_of_grid(stored, tags.tilelength, tags.tilewidth)
+
+        return boxes
 
     def _region(self, page: Any, rows: slice, columns: slice) -> np.ndarray:
         """Every sample of some rows and columns of a page."""
