@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 import rotrbm
+from rotrbm import ImageSet
 from rotrbm._atomic import atomic_path
 from rotrbm._svm import KernelSVM
 from rotrbm.datasets._fetch import find
 from rotrbm.datasets._splits import alternate
-from rotrbm.io import Images, Settings
+from rotrbm.io import Settings
 
 FOLDERS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7", "herlev")
 SETS = (*FOLDERS, "mnist-rot", "fashion-rot")
@@ -33,19 +34,19 @@ def folder(name: str) -> Path:
 
 
 class Splits(NamedTuple):
-    train: Images
-    validation: Images | None
-    test: Images
+    train: ImageSet
+    validation: ImageSet | None
+    test: ImageSet
 
 
-def take(data: Images, rows) -> Images:
+def take(data: ImageSet, rows) -> ImageSet:
     return data.take(rows)
 
 
-def joined(first: Images, second: Images) -> Images:
+def joined(first: ImageSet, second: ImageSet) -> ImageSet:
     names = ("images", "ids", "labels", "scales")
     columns = (np.concatenate([getattr(first, name), getattr(second, name)]) for name in names)
-    return Images(*columns, first.settings)
+    return ImageSet(*columns, first.settings)
 
 
 @cache
@@ -55,7 +56,7 @@ def load(name: str) -> Splits:
         data = rotrbm.datasets.load_mnist_rot() if name == "mnist-rot" else rotrbm.datasets.load_fashion_rot()
         splits = (data.train, data.validation, data.test)
         return Splits(
-            *(Images(s.images, np.arange(len(s)), s.labels, np.ones(len(s)), Settings(28)) for s in splits)
+            *(ImageSet(s.images, np.arange(len(s)), s.labels, np.ones(len(s)), Settings(28)) for s in splits)
         )
     data = rotrbm.read_images(folder(name), labels="prefix" if name == "mpeg7" else "folders")
     return Splits(take(data, alternate(data.labels)), None, take(data, ~alternate(data.labels)))

@@ -92,7 +92,7 @@ def real_cells() -> tuple[np.ndarray, np.ndarray]:
     clusters = (
         rotrbm.InvariantClustering(encoder=model, random_state=0).fit(nuclei, features=features).labels_
     )
-    measured = pd.DataFrame(rotrbm.analysis.measure(nuclei))
+    measured = rotrbm.analysis.measure(nuclei)
     measures = measured[measured_names(measured)].dropna(axis=1).join(pd.get_dummies(clusters))
     centred = features - features.mean(axis=0)
     return centred @ np.linalg.svd(centred, full_matrices=False)[2].T, measures.to_numpy(float)

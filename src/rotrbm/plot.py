@@ -6,9 +6,11 @@ Each function draws on ``ax``, by default a new figure's, and returns it. ``imag
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from scipy import ndimage
@@ -19,7 +21,8 @@ from .analysis.encoding import quiet
 from .analysis.exploring import pictures
 from .analysis.exploring.layout import to_cells
 from .analysis.measuring.segmentation import locate
-from .estimators import Encoder, ImagesLike, InvariantClustering, Pose, PoseEstimator
+from .analysis.table import pose_of
+from .estimators import Encoder, ImagesLike, InvariantClustering, PoseEstimator
 from .images import as_image_set, resized
 
 __all__ = [
@@ -117,7 +120,7 @@ def outliers(images: ImagesLike, scores: np.ndarray, count: int = 12, *, ax: Axe
 def neighbours(
     images: ImagesLike,
     queries: Any,
-    results: Sequence[Mapping[str, np.ndarray]],
+    results: Sequence[pd.DataFrame],
     *,
     centre: bool = False,
     ax: Axes | None = None,
@@ -141,10 +144,9 @@ def neighbours(
 
     rows = []
     for number, found in enumerate(results):
-        squares = tiles(images.squares(found["row"]))
-        if "angle" in found:
-            mirrored = found.get("mirrored", np.zeros(len(squares), bool))
-            squares = Pose(-found["angle"], found["angle_confidence"], mirrored).undo(slice(None), squares)
+        squares = tiles(images.squares(np.asarray(found["row"])))
+        if (turns := pose_of(found)) is not None:
+            squares = replace(turns, angle=-turns.angle).undo(slice(None), squares)
         rows.append(np.concatenate([tiles(asked.squares(slice(number, number + 1))), squares]))
     squares, width = np.concatenate(rows), len(rows[0])
     ax = _show(pictures.to_screen(squares, pictures.display_range(squares), images.inverted), width, ax)

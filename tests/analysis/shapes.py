@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rotrbm import InvariantEncoder, RotationInvariantRBM
-from rotrbm.io import Images, Settings
+from rotrbm import ImageSet, InvariantEncoder, RotationInvariantRBM
+from rotrbm.io import Settings
 
 _STROKES = {
     "ell": [[(-0.3, -0.6), (-0.3, 0.5), (0.4, 0.5)]],
@@ -31,7 +31,7 @@ def shapes(each=16):
     angles = np.random.default_rng(0).uniform(0, 360, len(labels))
     pixels = np.stack([draw(kind, angles[n], seed=n) for n, kind in enumerate(labels)]) / np.float32(255)
     ids = np.array([f"{kind}/{n:02}.png" for n, kind in enumerate(labels)])
-    return Images(pixels, ids, labels, np.ones(len(ids)), Settings(32))
+    return ImageSet(pixels, ids, labels, np.ones(len(ids)), Settings(32))
 
 
 @cache

@@ -75,7 +75,7 @@ def test_rows_come_in_the_order_asked_for_and_loaded_images_lead_back_to_their_f
     write_field(tmp_path, "a"), write_field(tmp_path, "b")
     whole, rows = analysis.measure(fields(tmp_path)), np.array([5, 0, 4, 0, -2])
     for name, values in analysis.measure(fields(tmp_path).load(), rows).items():
-        assert_array_equal(values, whole[name][rows])
+        assert_array_equal(values, whole[name].iloc[rows])
     loaded = fields(tmp_path).load()
     assert "field" not in analysis.measure(loaded.images[::-1])
 
@@ -120,7 +120,7 @@ def test_a_ring_gives_the_cytoplasm_without_the_background_or_the_neighbours(tmp
     assert_allclose(found["cytoplasm_median_0"], sign * np.array([200, 300, 0]))
     assert_allclose(found["ratio_0"], [3, 2, np.nan], rtol=0.01)
     alone = analysis.measure(fields(tmp_path), [1])  # its neighbour is still no cytoplasm
-    assert alone["cytoplasm_total_0"] == found["cytoplasm_total_0"][1]
+    assert alone["cytoplasm_total_0"].item() == found["cytoplasm_total_0"][1]
 
 
 def test_a_second_mask_gives_the_cytoplasm_by_overlap_and_not_by_number(tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from analysis.shapes import degrees_apart, draw, fitted
 from matplotlib.figure import Figure
@@ -51,7 +52,7 @@ def test_upright_shifts_before_it_turns(angle):
 
 def test_the_picture_of_a_search_can_be_centred():
     images = scattered(4)
-    results = [{"row": np.arange(1, 4)}]
+    results = [pd.DataFrame({"row": np.arange(1, 4)})]
     sheet = plot.neighbours(images, images[:1], results, centre=True, ax=Figure().subplots()).images[0]
     tiles = [sheet.get_array()[:, 67 * k : 67 * k + 64, 0] for k in range(4)]
     assert np.abs(np.array([ndimage.center_of_mass(tile) for tile in tiles]) - 31.5).max() < 1.5

@@ -9,10 +9,11 @@ from analysis.shapes import degrees_apart, draw, fitted, shapes
 from PIL import Image
 
 import rotrbm
+from rotrbm import ImageSet
 from rotrbm.cli import _job
 from rotrbm.estimators import MODELS
 from rotrbm.images import imageset
-from rotrbm.io import ImageStack, write_image
+from rotrbm.io import write_image
 
 pytestmark = pytest.mark.slow
 
@@ -35,10 +36,10 @@ def test_features_has_a_row_for_each_image_whatever_its_batch(run, model, folder
 def test_fit_and_features_read_a_large_set_in_parts(run, folder, monkeypatch):
     monkeypatch.setattr(_job, "_IN_MEMORY_BYTES", 0)
     monkeypatch.setattr(imageset, "_MOST_ROWS", 10)
-    monkeypatch.delattr(ImageStack, "load")
+    monkeypatch.delattr(ImageSet, "load")
     assert run("fit", folder, "-o", "m.rotrbm", "--model", "iri", *QUICK).status == 0
-    sizes, read = [], ImageStack._read
-    monkeypatch.setattr(ImageStack, "_read", lambda stack, rows: sizes.append(len(rows)) or read(stack, rows))
+    sizes, read = [], ImageSet._read
+    monkeypatch.setattr(ImageSet, "_read", lambda stack, rows: sizes.append(len(rows)) or read(stack, rows))
     assert run("features", "m.rotrbm", folder, "-o", "f.npy").status == 0
     assert sizes == [10, 10, 10, 10, 10, 8]  # one part is the sample that shows how objects are framed
     assert np.load("f.npy").shape == (48, 8)

@@ -14,8 +14,8 @@ from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
 from threadpoolctl import threadpool_limits
 
 import rotrbm
-from rotrbm import analysis
-from rotrbm.io import Images, Settings, open_images, write_image
+from rotrbm import ImageSet, analysis
+from rotrbm.io import Settings, open_images, write_image
 from rotrbm.report import thumbnails, write_report
 
 browser, visit = chromium.browser, chromium.visit
@@ -42,7 +42,7 @@ def report(tmp_path_factory):
         write_report(
             path,
             fitted(),
-            Images(images.images, ids, labels, settings=images.settings),
+            ImageSet(images.images, ids, labels, settings=images.settings),
             clustering=clustering,
             title=TITLE,
         )
@@ -54,7 +54,7 @@ def quick_report(folder, squares, labels=None, kind="uint8"):
     n, side, _, channels = squares.shape
     settings = Settings(side, channels=channels, intensity={kind: (0, 255)})
     squares = squares.astype(np.float32).reshape(n, *settings.image_shape)
-    images = Images(squares, np.array([f"{k}.tif" for k in range(n)]), labels, np.ones(n), settings)
+    images = ImageSet(squares, np.array([f"{k}.tif" for k in range(n)]), labels, np.ones(n), settings)
     model = rotrbm.RBM(4, n_iter=0, random_state=0).fit(squares)
     clustering = rotrbm.InvariantClustering(2, encoder=model, random_state=0).fit(squares)
     write_report(folder / "report.html", model, images, clustering=clustering)

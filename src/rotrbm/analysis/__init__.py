@@ -3,7 +3,6 @@
 Wherever a function takes ``images``, they may be an array or what ``read_images`` or ``open_images`` gives.
 """
 
-from ..images import Features
 from .comparing.comparison import Comparison, compare
 from .counting.auditing import audit, draw_sample
 from .counting.evaluation import Evaluation, evaluate, evaluate_channels, pixel_features
@@ -17,16 +16,12 @@ from .exploring.upright import upright
 from .measuring.measurements import measure
 from .table import chunks, tabulate
 
-#: What `tabulate` gives.
-Table = Features
-
 __all__ = [
     "Comparison",
     "Counts",
     "Drift",
     "Evaluation",
     "Invariance",
-    "Table",
     "audit",
     "chunks",
     "classify",

@@ -7,7 +7,7 @@ from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstima
 from ..images import Features, ImageSet, Rows, as_image_set
 from .encoding import quiet
 from .exploring.outliers import outlier_scores
-from .measuring.measurements import Columns, Measurer, joined, major_axes
+from .measuring.measurements import Measurer, major_axes
 from .measuring.segmentation import framing_of
 
 
@@ -71,11 +71,13 @@ def _framing(model: Encoder, images: ImageSet) -> str:
     return framing_of(images) if asked == "auto" or images.cutouts == "masks" else asked
 
 
-def tabulate_and_measure(model: Encoder, images: ImageSet, verbose: bool) -> tuple[Features, Columns]:
+def tabulate_and_measure(model: Encoder, images: ImageSet, verbose: bool) -> tuple[Features, pd.DataFrame]:
     """`tabulate` and ``measure`` of all images. Each object is outlined once, where that gives the same."""
-    measurements = joined(measurer_for(model, images).parts(verbose=verbose))
+    measurements = measurer_for(model, images).table(verbose=verbose)
     same_pixels = images.cutouts == "masks" or np.all(images.scales == 1)
-    sizes = measurements.get("major_axis") if same_pixels and measurements["unit"][0] == "px" else None
+    sizes = None
+    if same_pixels and "major_axis" in measurements and measurements["unit"][0] == "px":
+        sizes = measurements["major_axis"].to_numpy()
     return _tabulate(model, images, slice(None), verbose, sizes), measurements
 
 
@@ -93,9 +95,9 @@ def _tabulate(
                 columns["size"] = major_axes(chunk).round(1)
             else:
                 columns["size"] = np.full(len(part), np.nan) if sizes is None else sizes[part].round(1)
-        parts.append((columns | outlier_column(model, features), features, chunk.obs))
+        parts.append((pd.DataFrame(columns | outlier_column(model, features)), features, chunk.obs))
     found, matrices, tables = zip(*parts, strict=True)
-    return Features(joined(found), np.concatenate(matrices), pd.concat(tables))
+    return Features(pd.concat(found), np.concatenate(matrices), pd.concat(tables))
 
 
 def features_and_pose(model: Encoder, images: ImagesLike) -> tuple[np.ndarray, Pose | None]:
@@ -114,12 +116,12 @@ def pose_columns(model: Encoder, pose: Pose | None) -> dict[str, np.ndarray]:
     return columns | ({"mirrored": pose.mirrored} if model.reflections else {})
 
 
-def pose_of(columns: dict[str, np.ndarray]) -> Pose | None:
+def pose_of(table: pd.DataFrame) -> Pose | None:
     """The inverse of `pose_columns`."""
-    if "angle" not in columns:
+    if "angle" not in table:
         return None
-    mirrored = columns.get("mirrored", np.zeros(len(columns["angle"]), bool))
-    return Pose(columns["angle"], columns["angle_confidence"], mirrored)
+    mirrored = np.asarray(table.get("mirrored", np.zeros(len(table), bool)))
+    return Pose(table["angle"].to_numpy(), table["angle_confidence"].to_numpy(), mirrored)
 
 
 def outlier_column(model: Encoder, features: np.ndarray) -> dict[str, np.ndarray]:

@@ -75,7 +75,8 @@ def align(
     if superimpose:
         images.reader.keep_originals()  # each image is read several times
         job.fitted()
-        poses = analysis.superimpose(model, job.images, n_clusters=clusters, random_state=seed, verbose=True)
+        found = analysis.superimpose(model, job.images, n_clusters=clusters, random_state=seed, verbose=True)
+        poses = dict(found.items())
     else:
         job.fitted().set_params(verbose=True)
         poses = pose_columns(model, model.predict_pose(images))

@@ -10,7 +10,7 @@ from ._console import counted, printable
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
 
 if TYPE_CHECKING:
-    import numpy as np
+    import pandas as pd
 
     from ..analysis import Evaluation
 
@@ -41,7 +41,6 @@ def evaluate(
     from .. import analysis
     from .._atomic import together
     from ..analysis.counting.evaluation import cross_validate, describe_drivers, predict_all
-    from ..analysis.measuring.measurements import joined
     from ..analysis.table import measurer_for
     from ..estimators import Learner
     from . import _outputs
@@ -68,7 +67,7 @@ def evaluate(
     grouped = labelled.groups is not None
     parts = [_scores(result, baseline, grouped), labelled.caveat(), _by_class(result)]
     print(*filter(None, parts), sep="\n\n", flush=True)
-    measurements = joined(measurer_for(model, job.images).parts(tested, verbose=True))
+    measurements = measurer_for(model, job.images).table(tested, verbose=True)
     if sentences := describe_drivers(measurements, labelled.labels[result.rows], result):
         print("", *map(printable, sentences), sep="\n", flush=True)
     if by_channel:
@@ -109,11 +108,8 @@ def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:
     return "\n".join(lines)
 
 
-def _by_channel(worth: "dict[str, np.ndarray]", accuracy: float) -> str:
-    import pandas as pd
-
-    table = pd.DataFrame({"channel": map(printable, worth["channel"]), "alone": worth["alone"]})
-    table["without it"] = worth["without"]
+def _by_channel(worth: "pd.DataFrame", accuracy: float) -> str:
+    table = worth.rename(columns={"without": "without it"}).assign(channel=worth["channel"].map(printable))
     table["points it adds"] = 100 * (accuracy - worth["without"])
     formats = {"points it adds": "{:+.1f}".format}
     return table.to_string(index=False, na_rep="-", float_format="{:.1%}".format, formatters=formats)

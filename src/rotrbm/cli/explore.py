@@ -13,6 +13,7 @@ from .measure import what_is_measured
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
 
 _NAMES = ("report.html", "features.csv", "measurements.csv", "model.rotrbm")
 _MOST_LABELS = 12
@@ -68,9 +69,9 @@ def explore(
             model.save(model_file)
             announce(f"Wrote {model_file}")
         with TableWriter(features) as writer:
-            writer.write(table.columns | {"cluster": clustering.labels_}, table.features)
+            writer.write(*table.assign(cluster=clustering.labels_))
         announce(f"Wrote {features}: {counted(writer.rows, 'row')}.")
-        write_table(measured, measurements | {"cluster": clustering.labels_})
+        write_table(measured, measurements.assign(cluster=clustering.labels_))
         write_report(
             report,
             model,
@@ -85,7 +86,7 @@ def explore(
     say(f"Wrote {report}. Open it in a browser.")
 
 
-def _describe(measurements: "dict[str, np.ndarray]", clusters: "np.ndarray") -> None:
+def _describe(measurements: "pd.DataFrame", clusters: "np.ndarray") -> None:
     from ..analysis.measuring.traits import Traits
 
     traits = Traits(measurements, clusters)

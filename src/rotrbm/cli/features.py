@@ -25,6 +25,7 @@ def features(
     from .._progress import progress
     from ..analysis import chunks, tabulate
     from ..distributed.extraction import Parts, extract, run_key
+    from ..images import Features
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import check_table
@@ -46,7 +47,10 @@ def features(
     step = "Writing" if parts else "Encoding"
     with TableWriter(output) as writer, progress(step, len(job.stack)) as advance:
         for rows in places:
-            table = parts.read(rows) if parts else tabulate(job.model, job.stack, rows)
+            if parts:
+                table = Features(*parts.read(rows), job.stack.take(rows).obs)
+            else:
+                table = tabulate(job.model, job.stack, rows)
             writer.write(*table)
             advance(rows.stop - rows.start)
     if parts:

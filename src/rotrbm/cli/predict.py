@@ -62,7 +62,8 @@ def predict(
         if counts is not None:
             totals = tally.table()
             if tiled:
-                totals |= tile_areas(job.stack, np.concatenate(kinds), model.classes_, totals["group"])
+                areas = tile_areas(job.stack, np.concatenate(kinds), model.classes_, totals["group"])
+                totals = totals.assign(**areas)
             write_table(counts, totals)
     if n_unfamiliar := int(tally.table()["unfamiliar"].sum()):
         say(f"Unfamiliar, and so counted in no class: {counted(n_unfamiliar, 'image')}.")

@@ -41,7 +41,7 @@ def search(
     from .. import analysis
     from .._atomic import together
     from ..analysis.table import shows_full_frames
-    from ..images import ImageSet, as_columns
+    from ..images import ImageSet
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 
@@ -67,21 +67,19 @@ def search(
     for own, hits in zip(
         own_rows, analysis.search(model, images, queries, count + 1, verbose=True), strict=True
     ):
-        table = pd.DataFrame(hits)
-        results.append(table[table["row"] != own].head(count))
+        results.append(hits[hits["row"] != own].head(count))
     table = pd.concat(results).drop(columns="row")
     table.insert(0, "query", np.repeat(queries.ids, count))
     table.insert(1, "rank", np.tile(np.arange(1, count + 1), len(queries)))
     with together():
-        write_table(output, as_columns(table))
+        write_table(output, table)
         if picture is not None:
             from .. import plot
 
             inches = (0.9 * (count + 1), 0.9 * len(queries) + 0.4)
             centre = not shows_full_frames(model, images)
-            shown = list(map(as_columns, results))
             write_picture(
-                picture, inches, lambda ax: plot.neighbours(images, queries, shown, centre=centre, ax=ax)
+                picture, inches, lambda ax: plot.neighbours(images, queries, results, centre=centre, ax=ax)
             )
 
 

@@ -18,6 +18,7 @@ from .._allocator import reusing_freed_memory
 from .._atomic import atomic_path
 from .._errors import InputError, require
 from .._progress import progress
+from ..images import as_array
 
 Rows = tuple[dict[str, np.ndarray], np.ndarray]  # a table's columns, and its features
 
@@ -116,7 +117,7 @@ def extract(
 @reusing_freed_memory()
 def _run(work: Callable[..., Iterable[Any]], arguments: tuple[Any, ...], rows: slice) -> Rows:
     columns, features = work(*arguments, rows)
-    return columns, features
+    return {name: as_array(column) for name, column in columns.items()}, features
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Sets of images: finding their files, naming them, and turning their pixels into arrays."""
 
-from .imageset import Features, ImageSet, Rows, as_array, as_columns, as_image_set
+from .features import Features
+from .imageset import ImageSet, Rows, as_array, as_image_set
 from .opening import open_images, read_images
 from .prepare import resized
 from .reader import Original

@@ -1,10 +1,10 @@
-"""The two types that carry data from files to answers: images with their table, and features with it."""
+"""Images with their table, which carry the data from files to a model."""
 
 import copy
 import math
 import operator
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -149,7 +149,7 @@ class ImageSet:
 
     def names(self, rows: Rows = slice(None)) -> dict[str, np.ndarray]:
         """The columns that every table of results starts with: ``id``, and ``label`` if there are labels."""
-        part = self._sliced(self._numbers(rows))
+        part = self._sliced(row_numbers(rows, self))
         if part.labels is None:
             return {"id": part.ids}
         return {"id": part.ids, "label": part.labels}
@@ -219,12 +219,12 @@ class ImageSet:
             return self.take(index)
         if self._pixels is not None:
             return self._pixels[index]
-        rows = self._numbers(index)
+        rows = row_numbers(index, self)
         return self._read(rows.ravel()).reshape(rows.shape + self.shape[1:])
 
     def take(self, rows: Any) -> Self:
         """The ImageSet of the images at ``rows``: a slice, integers, or a boolean for each image."""
-        numbers = self._numbers(rows)
+        numbers = row_numbers(rows, self)
         part = self._sliced(numbers)
         if self._pixels is not None:
             part._pixels = self._pixels[numbers]
@@ -240,7 +240,7 @@ class ImageSet:
 
     def chunk(self, rows: Rows, pixels: np.ndarray | None = None) -> Self:
         """The images at ``rows`` in memory as `squares`, or as ``pixels``, such as turned ones, instead."""
-        part = self._sliced(self._numbers(rows))
+        part = self._sliced(row_numbers(rows, self))
         part._pixels = self.squares(rows) if pixels is None else pixels
         return part
 
@@ -313,7 +313,7 @@ class ImageSet:
         return None if self._reader is None else self._reader.settings.cutouts
 
     def catalog_rows(self, rows: Rows) -> np.ndarray:
-        numbers = self._numbers(rows)
+        numbers = row_numbers(rows, self)
         return numbers if self._rows is None else self._rows[numbers]
 
     def original(self, index: int) -> Original:
@@ -341,7 +341,7 @@ class ImageSet:
 
     def squares(self, rows: Rows) -> np.ndarray:
         """The images at ``rows`` as float32 (m, side, side, channels), which every model takes."""
-        block = np.asarray(self[self._numbers(rows)])
+        block = np.asarray(self[row_numbers(rows, self)])
         if block.dtype == np.uint8:
             block = block / np.float32(255)
         return pad_to_square(block.astype(np.float32, copy=False).reshape(*block.shape[:3], -1))
@@ -359,7 +359,7 @@ class ImageSet:
 
     def walk(self, rows: Rows = slice(None), label: str = "", verbose: bool = False) -> Iterator[np.ndarray]:
         """``rows``, a chunk of row numbers at a time."""
-        numbers = self._numbers(rows)
+        numbers = row_numbers(rows, self)
         if not len(numbers):
             raise InputError("The rows that were asked for hold no image.")
         with progress(label, len(numbers), verbose) as advance:
@@ -367,24 +367,6 @@ class ImageSet:
                 part = numbers[start : start + self.chunk_size]
                 yield part
                 advance(len(part))
-
-    def _numbers(self, index: Any) -> np.ndarray:
-        """Row numbers from 0."""
-        total = len(self)
-        if isinstance(index, slice):
-            return np.arange(*index.indices(total))
-        if isinstance(index, pd.Series) and pd.api.types.is_bool_dtype(index):
-            if index.index.name == "id" and not index.index.equals(self.obs.index):
-                index = index.reindex(self.obs.index).astype("boolean")  # by id, as pandas would
-            index = index.to_numpy(bool, na_value=False)
-        rows = np.asarray(index)
-        if rows.dtype == bool and rows.shape == (total,):
-            return np.flatnonzero(rows)
-        if rows.size and rows.dtype.kind not in "iu":
-            raise IndexError("Index the images by an integer, a slice, integers, or one boolean an image.")
-        if rows.size and not -total <= rows.min() <= rows.max() < total:
-            raise IndexError(f"An index is out of range for {total} images.")
-        return rows.astype(np.int64) % max(total, 1)
 
     def _sliced(self, numbers: np.ndarray) -> Self:
         """All but the pixels of some rows."""
@@ -399,48 +381,23 @@ class ImageSet:
         return part
 
 
-class Features:
-    """A matrix of features, with the table of the images that they are of.
-
-    It unpacks into ``columns`` and ``features``, as ``TableWriter.write(*table)`` takes them.
-
-    Parameters
-    ----------
-    columns : dict of str to ndarray of shape (n,)
-        ``id``, and what was found of each image.
-    features : ndarray of shape (n, n_features)
-    obs : DataFrame, optional
-        The images' own table.
-
-    Attributes
-    ----------
-    features : ndarray of shape (n, n_features)
-    obs : DataFrame
-        The images' table, with what was found added to it.
-    columns : dict of str to ndarray of shape (n,)
-        The part of ``obs`` that a feature table is written with.
-    """
-
-    def __init__(
-        self, columns: Mapping[str, ArrayLike], features: np.ndarray, obs: pd.DataFrame | None = None
-    ) -> None:
-        if obs is None:
-            obs = pd.DataFrame(index=pd.Index(columns["id"], name="id"))
-        found = {name: values for name, values in columns.items() if name != "id"}
-        self.obs = obs.assign(**found)
-        self.features = features
-        self._written = list(found)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.columns, self.features))
-
-    @property
-    def columns(self) -> dict[str, np.ndarray]:
-        return as_columns(self.obs[self._written].reset_index())
-
-    def assign(self, **columns: ArrayLike) -> "Features":
-        """The same features with more columns."""
-        return Features({**self.columns, **columns}, self.features, self.obs)
+def row_numbers(index: Any, owner: Any) -> np.ndarray:
+    """The row numbers, from 0, that ``index`` chooses of an ImageSet or of Features."""
+    total = len(owner)
+    if isinstance(index, slice):
+        return np.arange(*index.indices(total))
+    if isinstance(index, pd.Series) and pd.api.types.is_bool_dtype(index):
+        if index.index.name == "id" and not index.index.equals(owner.obs.index):
+            index = index.reindex(owner.obs.index).astype("boolean")  # by id, as pandas would
+        index = index.to_numpy(bool, na_value=False)
+    rows = np.asarray(index)
+    if rows.dtype == bool and rows.shape == (total,):
+        return np.flatnonzero(rows)
+    if rows.size and rows.dtype.kind not in "iu":
+        raise IndexError("Index the images by an integer, a slice, integers, or one boolean an image.")
+    if rows.size and not -total <= rows.min() <= rows.max() < total:
+        raise IndexError(f"An index is out of range for {total} images.")
+    return rows.astype(np.int64) % max(total, 1)
 
 
 def as_image_set(images: object) -> ImageSet:
@@ -463,11 +420,6 @@ def as_array(column: pd.Series | pd.Index) -> np.ndarray:
     if pd.api.types.infer_dtype(column) in ("string", "empty"):
         return np.array(column.fillna("").tolist(), str)
     return np.array(column)
-
-
-def as_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The dict of columns that the public functions return."""
-    return {str(name): as_array(column) for name, column in table.items()}
 
 
 def _only(images: np.ndarray, channels: list[int]) -> np.ndarray:

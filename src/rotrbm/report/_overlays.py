@@ -44,6 +44,7 @@ def write_overlays(
     column: str,
     *,
     kind: str = "auto",
+    key_column: str | None = None,
     verbose: bool = False,
 ) -> list[Path]:
     """Paint a column of a table onto each field, as a picture, a label image, and outlines for QuPath.
@@ -55,13 +56,15 @@ def write_overlays(
         ``key.csv``, which says what value each number of the label images stands for. All are replaced
         together, and what an earlier overlay wrote for other fields is removed. ``run.json`` lists them, and
         a file that is not on that list, or has changed since, is never replaced.
-    table : path-like, or dict of str to array
+    table : path-like, DataFrame or dict of columns
         A CSV or Parquet file, or columns, with an ``id`` for each row.
     images : the result of ``open_images`` or ``read_images``
         Cut out by ``masks``, ``find``, ``points`` or ``tiles``. One field is read at a time.
     column : str
     kind : {"auto", "categories", "numbers"}, default="auto"
         By default, text and whole numbers that span less than 50 are categories, and the rest get a scale.
+    key_column : str, optional
+        The column that names the objects, if the table does not make that plain.
     verbose : bool, default=False
 
     Returns
@@ -78,7 +81,7 @@ def write_overlays(
     if not isinstance(images, ImageSet) or not images.cutouts:
         ways = ", ".join(map(option, ("masks", "find", "points")))
         raise InputError(f"An overlay paints the parts of fields; give {ways} or {option('tiles')}.")
-    colouring = _colouring(table, images, column, kind)
+    colouring = _colouring(table, images, column, kind, key_column)
     folder = Path(folder)
     fields = images.reader.catalog.fields()
     names = images.obs["field"].unique().tolist()
@@ -110,9 +113,11 @@ def write_overlays(
     return list(pictures.values())
 
 
-def _colouring(table: TableLike, images: ImageSet, column: str, kind: str) -> Colouring:
+def _colouring(
+    table: TableLike, images: ImageSet, column: str, kind: str, key_column: str | None
+) -> Colouring:
     try:
-        joined = read_and_join(images, table, [column])
+        joined = read_and_join(images, table, [column], key_column)
     except InputError as error:
         if images.cutouts != "tiles":
             raise

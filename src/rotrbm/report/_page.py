@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from .._progress import progress
 from ..analysis import keep_reference, measure_invariance, tabulate
 from ..analysis.encoding import quiet
 from ..analysis.exploring import pictures
-from ..analysis.measuring.measurements import in_words, joined, measured_names, unit_of
+from ..analysis.measuring.measurements import in_words, measured_names, unit_of
 from ..analysis.measuring.traits import Traits
 from ..analysis.table import measurer_for, outlier_column, pose_of
 from ..estimators import (
@@ -59,7 +58,7 @@ def write_report(
     *,
     table: Features | None = None,
     clustering: InvariantClustering | None = None,
-    measurements: Mapping[str, np.ndarray] | None = None,
+    measurements: pd.DataFrame | None = None,
     title: str = "Images",
     max_shown: int = 4_000,
     random_state: int = 0,
@@ -77,7 +76,7 @@ def write_report(
         ``analysis.tabulate(model, images)``, if it is known already.
     clustering : InvariantClustering, optional
         Fitted on ``images``. By default one is fitted, which chooses the number of clusters.
-    measurements : dict, optional
+    measurements : DataFrame, optional
         ``analysis.measure(images)``, if it is known already.
     title : str, default="Images"
     max_shown : int, default=4_000
@@ -96,8 +95,8 @@ def write_report(
         clustering = InvariantClustering(encoder=model, random_state=random_state, verbose=verbose)
         clustering.fit(images, features=table.features)
     if measurements is None:
-        measurements = joined(measurer_for(model, images).parts(verbose=verbose))
-    if not len(images) == len(table.features) == len(clustering.labels_) == len(measurements["id"]):
+        measurements = measurer_for(model, images).table(verbose=verbose)
+    if not len(images) == len(table) == len(clustering.labels_) == len(measurements):
         raise InputError(
             f"measurements, table and clustering need a row for each of the {len(images)} images."
         )
@@ -109,7 +108,7 @@ def write_report(
     data = overview(table, clustering, rows, thumbnails, random_state, verbose)
     data |= _groups(images, clustering.labels_, measurements, rows) | _sheets(thumbnails, rows, verbose)
     data["neighbours"] = _neighbours(table.features[rows])
-    data["outliers"] = _oddest(table.columns["outlier"][rows], len(rows)).tolist()
+    data["outliers"] = _oddest(table.obs["outlier"].to_numpy()[rows], len(rows)).tolist()
     data["measurements"] = _measurements(measurements, rows)
     data["fields"] = _fields(images, rows, verbose) if images.cutouts else None
     page = render(
@@ -158,7 +157,7 @@ def _shown(table: Features, clusters: np.ndarray, most: int, seed: int) -> np.nd
     rank = pd.Series(order).groupby(clusters[order]).cumcount().to_numpy()
     priority = _N_TYPICAL + np.random.default_rng(seed).random(len(order))
     priority[order[rank < _N_TYPICAL]] = rank[rank < _N_TYPICAL]
-    priority[_oddest(table.columns["outlier"], most)] = -1
+    priority[_oddest(table.obs["outlier"].to_numpy(), most)] = -1
     return order[np.isin(order, np.argsort(priority, kind="stable")[:most])]
 
 
@@ -170,7 +169,7 @@ def _neighbours(features: np.ndarray) -> list[list[int]]:
 
 
 def _groups(
-    images: ImageSet, clusters: np.ndarray, measurements: Mapping[str, np.ndarray], rows: np.ndarray
+    images: ImageSet, clusters: np.ndarray, measurements: pd.DataFrame, rows: np.ndarray
 ) -> dict[str, Any]:
     """The labels, and of each cluster its commonest, its traits and the ids of the members not shown."""
     labels = np.full(len(images), "") if images.labels is None else images.labels.astype(str)
@@ -203,11 +202,12 @@ def _sheets(thumbnails: Thumbnails, rows: np.ndarray, verbose: bool) -> dict[str
     return {"sheets": sheets, "windows": windows}
 
 
-def _measurements(columns: Mapping[str, np.ndarray], rows: np.ndarray) -> list[dict[str, Any]]:
+def _measurements(columns: pd.DataFrame, rows: np.ndarray) -> list[dict[str, Any]]:
     found = []
     for name in measured_names(columns)[:_MOST_MEASUREMENTS]:
-        if np.isfinite(columns[name][rows]).any():
-            values = [float(f"{v:.4g}") if math.isfinite(v) else None for v in columns[name][rows].tolist()]
+        shown = columns[name].iloc[rows]
+        if np.isfinite(shown).any():
+            values = [float(f"{v:.4g}") if math.isfinite(v) else None for v in shown]
             found.append(
                 {"name": name, "title": in_words(name), "unit": unit_of(name, columns), "values": values}
             )

@@ -18,7 +18,7 @@ from ..analysis import Comparison
 from ..analysis.comparing.verdict import p_text
 from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
-from ..images import ImageSet, as_columns, as_image_set, resized
+from ..images import ImageSet, as_image_set, resized
 from ..images.fields import files_read
 from ..tables import TableWriter
 from ._comparison_figures import Picture, draw
@@ -108,7 +108,7 @@ def save_figures(folder: Path, drawn: list[Picture], suffixes: Sequence[str]) ->
 def _save(picture: Picture, path: Path) -> None:
     if path.suffix == ".csv":
         with TableWriter(path) as writer:
-            writer.write(as_columns(picture.table))
+            writer.write(picture.table.reset_index(drop=True))
         return
     with atomic_path(path) as temporary:
         temporary.write_bytes(getattr(picture, path.suffix[1:]))

@@ -33,7 +33,7 @@ def overview(
         advance()
     sizes = np.bincount(clustering.labels_, minlength=clustering.n_clusters_).tolist()
     data = {
-        "ids": table.columns["id"][rows].astype(str).tolist(),
+        "ids": table.obs.index[rows].astype(str).tolist(),
         "cells": cells.T.tolist(),
         "sharedCells": len(rows) > _MOST_CELLS,
         "cluster": clustering.labels_[rows].tolist(),

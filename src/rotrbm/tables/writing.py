@@ -31,6 +31,12 @@ _Columns = dict[str, Any]
 _Write = Callable[[_Columns, np.ndarray], None]
 
 
+class FeatureColumns(pd.DataFrame):
+    """The columns of a feature table, with the whole ``obs`` that they are a part of, which AnnData keeps."""
+
+    _metadata = ["obs"]  # noqa: RUF012 (pandas' way to declare an attribute)
+
+
 class TableWriter:
     """Write a table in chunks. The file appears when the ``with`` block ends well, and not otherwise.
 
@@ -39,7 +45,8 @@ class TableWriter:
     path : path or None
         A ``.csv``, ``.parquet``, ``.npy`` or ``.h5ad`` file. A ``.npy`` file holds the features alone, and
         the other columns go to ``NAME.ids.csv`` beside it. In AnnData's ``.h5ad``, the features are ``X``,
-        ``id`` is ``obs_names``, and the other columns are ``obs``. None writes CSV to standard output.
+        ``id`` is ``obs_names``, and ``obs`` has the other columns, and all of the ``obs`` of `Features`.
+        None writes CSV to standard output.
 
     Attributes
     ----------
@@ -103,6 +110,9 @@ class TableWriter:
         """
         if self._resources is None:
             raise RuntimeError("Use a TableWriter in a with statement.")
+        if isinstance(columns, FeatureColumns) and self._suffix == ".h5ad":
+            others = columns.obs.drop(columns=list(columns), errors="ignore")
+            columns = columns.join(others.reset_index(drop=True))
         if isinstance(columns, pd.DataFrame) and columns.index.name not in (None, *columns):
             columns = columns.reset_index()
         matrix = None if features is None else np.asarray(features, np.float32)
@@ -133,6 +143,16 @@ class TableWriter:
             self.paths.append(self.paths[0].with_suffix(".ids.csv"))
             writers.append(resources.enter_context(_csv(self.paths[1], names, 0)))
         return writers
+
+
+def as_anndata(obs: pd.DataFrame, features: np.ndarray) -> Any:
+    anndata = require("anndata", "anndata", "AnnData")
+    # AnnData refuses to write pandas' own dtype of strings, and HDF5 takes a slash for a path.
+    with pd.option_context("future.infer_string", False):
+        index = pd.Index(_storable(obs.index.astype(str)), name="id")
+        columns = {name.replace("/", "_"): _storable(values) for name, values in obs.items()}
+        names = {"var_names": _feature_names(features.shape[1])}
+        return anndata.AnnData(features, pd.DataFrame(columns, index), names)
 
 
 def _feature_names(width: int) -> list[str]:
@@ -264,8 +284,6 @@ def _parquet(path: Path, names: list[str], width: int) -> Iterator[_Write]:
 @contextmanager
 def _h5ad(path: Path, names: list[str], width: int) -> Iterator[_Write]:
     """AnnData writes a whole matrix at once, so the features wait on disk."""
-    import anndata
-
     chunks: list[_Columns] = []
     lengths: list[int] = []
 
@@ -278,7 +296,7 @@ def _h5ad(path: Path, names: list[str], width: int) -> Iterator[_Write]:
         spool.flush()
         parts = [pd.DataFrame(chunk, range(length)) for chunk, length in zip(chunks, lengths, strict=True)]
         obs = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
-        obs.index = pd.Index(obs.pop("id") if "id" in obs else obs.index, name="id").astype(str)
+        obs.index = pd.Index(obs.pop("id") if "id" in obs else obs.index, name="id")
         shape = len(obs), width
         matrix = np.memmap(spool, np.float32, "r", shape=shape) if all(shape) else np.empty(shape, "f4")
 
@@ -287,7 +305,7 @@ def _h5ad(path: Path, names: list[str], width: int) -> Iterator[_Write]:
         for _ in range(size // _BLOCK_BYTES + 2):
             file.write(bytes(_BLOCK_BYTES))
         file.close()
-        anndata.AnnData(np.asarray(matrix), obs, {"var_names": _feature_names(width)}).write_h5ad(temporary)
+        as_anndata(obs, np.asarray(matrix)).write_h5ad(temporary)
 
     with _new_file(path) as (file, temporary), tempfile.TemporaryFile(dir=temporary.parent) as spool:
         yield write

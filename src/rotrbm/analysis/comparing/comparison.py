@@ -9,11 +9,11 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from ...estimators import Encoder, ImagesLike, InvariantClassifier, InvariantClustering, predictor_of
-from ...images import ImageSet, as_columns, as_image_set
+from ...images import ImageSet, as_image_set
 from ...tables import TableLike
 from ..encoding import encode
 from ..exploring.pictures import typical_first
-from ..measuring.measurements import joined, measured_names, unit_of
+from ..measuring.measurements import measured_names, unit_of
 from ..measuring.traits import Traits
 from ..table import measurer_for
 from . import screen
@@ -22,8 +22,6 @@ from .curves import Curve
 from .flags import flag_fields
 from .replicates import Columns, Replicates, find_replicates
 from .verdict import Verdict
-
-Table = dict[str, np.ndarray]
 
 _N_EXTREME = 12
 _N_TYPICAL = 4
@@ -45,7 +43,7 @@ class Details(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """What `compare` returns. Each table is a dict of columns, as ``TableWriter`` and pandas take them.
+    """What `compare` returns.
 
     Attributes
     ----------
@@ -53,35 +51,35 @@ class Comparison:
         What was found, in plain words.
     differ : bool or None
         Whether any adjusted p is under 0.05, or None if there are too few replicates to tell.
-    differences : dict of str to ndarray
+    differences : DataFrame
         ``measure``, ``group``, ``effect``, ``p`` and ``p_adjusted``, and the two sides' ``mean`` and
         ``reference_mean``. The measure ``features`` is the whole profile. With three groups or more and no
         dose, the first row has no group, and tests all of them at once.
-    profiles : dict of str to ndarray
+    profiles : DataFrame
         A row for each replicate, with the ``Metadata_`` and ``Cells_`` columns that pycytominer infers.
-    images : dict of str to ndarray
+    images : DataFrame
         Each image's ``id``, ``replicate``, ``group`` and ``cluster``, and with a classifier ``predicted``.
-    scores : dict of str to ndarray, or None
+    scores : DataFrame or None
         With a positive control, each ``well``, its ``score``, and the columns of the metadata.
-    quality : dict of str to ndarray, or None
+    quality : DataFrame or None
         With a positive control, each ``measure`` and its ``z_prime``.
-    curves : dict of str to ndarray, or None
+    curves : DataFrame or None
         With a dose, each ``group`` and ``measure``, its ``ec50`` and the ``low`` and ``high`` end of its 95%
         interval, and the curve's ``unit``, ``hill``, ``start`` and ``end``. Where the data fix no EC50, those
         are NaN, and ``note`` says why.
-    fields : dict of str to ndarray, or None
+    fields : DataFrame or None
         Each ``field`` with its ``sharpness``, ``saturation`` and ``flag``, if the images come from fields.
     """
 
     verdict: str
     differ: bool | None
-    differences: Table = field(repr=False)
-    profiles: Table = field(repr=False)
-    images: Table = field(repr=False)
-    scores: Table | None = field(repr=False)
-    quality: Table | None = field(repr=False)
-    curves: Table | None = field(repr=False)
-    fields: Table | None = field(repr=False)
+    differences: pd.DataFrame = field(repr=False)
+    profiles: pd.DataFrame = field(repr=False)
+    images: pd.DataFrame = field(repr=False)
+    scores: pd.DataFrame | None = field(repr=False)
+    quality: pd.DataFrame | None = field(repr=False)
+    curves: pd.DataFrame | None = field(repr=False)
+    fields: pd.DataFrame | None = field(repr=False)
     details: Details = field(repr=False)
 
 
@@ -193,11 +191,11 @@ def compare_replicates(
         verdict.differ,
         _difference_table(verdict),
         profile_table,
-        {"id": images.ids} | as_columns(listed),
+        pd.DataFrame({"id": images.ids}).join(listed),
         None if replicates.positive is None else _score_table(replicates, profiles),
-        None if verdict.quality is None else as_columns(verdict.quality.round(4).reset_index()),
+        None if verdict.quality is None else verdict.quality.round(4).reset_index(),
         None if replicates.dose is None else _curve_table(verdict),
-        None if fields is None else as_columns(fields),
+        None if fields is None else fields.reset_index(drop=True),
         Details(verdict, profiles, examples, typical),
     )
 
@@ -247,26 +245,25 @@ class _FeatureFile:
 
 def _measure(
     encoder: Encoder, images: ImageSet, replicates: Replicates, sample: np.ndarray, verbose: bool
-) -> tuple[pd.DataFrame, Table]:
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each replicate's mean measurements, and all the measurements of the images in ``sample``."""
     sums = []
     counts = []
     sampled = []
     start = 0
     for part in measurer_for(encoder, images).parts(verbose=verbose):
-        values = pd.DataFrame({name: part[name] for name in measured_names(part)}, dtype=float)
+        values = part[measured_names(part)].astype(float)
         rows = start + np.arange(len(values))
         start += len(rows)
         grouped = values.where(np.isfinite(values)).groupby(replicates.of_image[rows])
         sums.append(grouped.sum())
         counts.append(grouped.count())
-        is_sampled = np.isin(rows, sample)
-        sampled.append({name: column[is_sampled] for name, column in part.items()})
+        sampled.append(part[np.isin(rows, sample)])
     means = pd.concat(sums).groupby(level=0).sum() / pd.concat(counts).groupby(level=0).sum()
     means = means.reindex(range(len(replicates.table)))
     if replicates.table["fields"].notna().all():
         means["objects_per_field"] = (replicates.table["images"] / replicates.table["fields"]).to_numpy()
-    return means, joined(sampled)
+    return means, pd.concat(sampled, ignore_index=True)
 
 
 def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray:
@@ -311,36 +308,35 @@ def _examples(
 # The tables.
 
 
-def _profile_table(replicates: Replicates, profiles: Profiles) -> Table:
+def _profile_table(replicates: Replicates, profiles: Profiles) -> pd.DataFrame:
     """As pycytominer infers them, columns start with ``Metadata_`` or with a compartment."""
     table = replicates.metadata.rename(columns=lambda name: f"Metadata_{name.removeprefix('Metadata_')}")
     for name, values in (("Replicate", replicates.table.index), ("Object_Count", replicates.table["images"])):
         table[f"Metadata_{name}_2" if f"Metadata_{name}" in table else f"Metadata_{name}"] = np.array(values)
     features = pd.DataFrame(profiles.features, dtype=np.float32).add_prefix("f")
-    return as_columns(table.join(profiles.measures.join(features).add_prefix("Cells_")))
+    return table.join(profiles.measures.join(features).add_prefix("Cells_"))
 
 
-def _difference_table(verdict: Verdict) -> Table:
+def _difference_table(verdict: Verdict) -> pd.DataFrame:
     rows = [] if verdict.overall is None else [("", *verdict.overall)]
     rows += [(pair.group, *one) for pair in verdict.contrasts for one in (pair.features, *pair.measures)]
     table = pd.DataFrame(rows, columns=["group", *Difference._fields]).round({"effect": 4})
-    return as_columns(table[["measure", "group", *Difference._fields[1:]]])
+    return table[["measure", "group", *Difference._fields[1:]]]
 
 
-def _score_table(replicates: Replicates, profiles: Profiles) -> Table:
+def _score_table(replicates: Replicates, profiles: Profiles) -> pd.DataFrame:
     wells = replicates.table.reset_index()
     table = pd.DataFrame({"well": wells["well"].where(wells["well"] != "", wells["name"])})
     table["score"] = profiles.measures["score"].round(4)
     table = table.join(replicates.metadata.drop(columns="well", errors="ignore"), rsuffix="_2")
     if replicates.plates.any() and "plate" not in table:
         table["plate"] = wells["plate"]
-    return as_columns(table)
+    return table
 
 
-def _curve_table(verdict: Verdict) -> Table:
+def _curve_table(verdict: Verdict) -> pd.DataFrame:
     rows = [(*key, verdict.dose_unit(key[0]), *curve) for key, curve in verdict.curves.items()]
     table = pd.DataFrame(rows, columns=["group", "measure", "unit", *Curve._fields])
     table = table.sort_values("measure", key=lambda names: names != "score", kind="stable")
-    return as_columns(
-        table[["group", "measure", "ec50", "low", "high", "unit", "hill", "start", "end", "note"]]
-    )
+    names = ["group", "measure", "ec50", "low", "high", "unit", "hill", "start", "end", "note"]
+    return table[names].reset_index(drop=True)

@@ -1,7 +1,6 @@
 """How well features tell labels apart, and which measurements and channels do it."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -282,9 +281,7 @@ def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: boo
     return np.concatenate([resized(part, min(whole.side, 32)).reshape(len(part), -1) for part in parts])
 
 
-def describe_drivers(
-    measurements: Mapping[str, np.ndarray], labels: np.ndarray, result: Evaluation
-) -> list[str]:
+def describe_drivers(measurements: pd.DataFrame, labels: np.ndarray, result: Evaluation) -> list[str]:
     """Sentences on what sets the classes apart. The first two have a row for each of ``result.rows``."""
     traits = Traits(measurements, labels)
     if len(traits.groups) < 2:
@@ -320,7 +317,7 @@ def evaluate_channels(
     groups: ArrayLike | None = None,
     random_state: int = 0,
     verbose: bool = False,
-) -> dict[str, np.ndarray]:
+) -> pd.DataFrame:
     """What each channel is worth: the accuracy of `evaluate` with it alone, and with all the others.
 
     Each figure takes a fit of its own, since a model that has seen a channel is misled if that is blanked.
@@ -338,7 +335,7 @@ def evaluate_channels(
 
     Returns
     -------
-    dict of str to ndarray
+    DataFrame
         ``channel``, ``alone`` and ``without``. An accuracy is NaN where only blank channels would be left.
     """
     whole = as_image_set(images)
@@ -370,8 +367,9 @@ def evaluate_channels(
             )
             found[chosen] = result.accuracy
             advance()
-    return {
+    table = {
         "channel": np.array(channels if whole.settings is None else whole.settings.channel_labels, str),
         "alone": np.array([found[chosen] for chosen in alone]),
         "without": np.array([found[chosen] for chosen in without]),
     }
+    return pd.DataFrame(table)

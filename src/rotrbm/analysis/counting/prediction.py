@@ -28,7 +28,7 @@ def classify(
     rows: Rows = slice(None),
     *,
     drift: "Drift | None" = None,
-) -> dict[str, np.ndarray]:
+) -> pd.DataFrame:
     """The table that ``rotrbm predict`` writes, for ``images[rows]``. No row depends on another.
 
     Parameters
@@ -41,7 +41,7 @@ def classify(
 
     Returns
     -------
-    dict of str to ndarray
+    DataFrame
         ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class,
         ``unfamiliar``, for cut-outs their ``field``, and for tiles their ``x`` and ``y``.
         ``outlier`` is about 1 for a typical training image,
@@ -50,12 +50,10 @@ def classify(
     """
     whole = as_image_set(images)
     tables = [_classify(classifier, whole.chunk(part), drift) for part in whole.walk(rows)]
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return pd.concat(tables, ignore_index=True)
 
 
-def _classify(
-    classifier: InvariantClassifier, images: ImageSet, drift: "Drift | None"
-) -> dict[str, np.ndarray]:
+def _classify(classifier: InvariantClassifier, images: ImageSet, drift: "Drift | None") -> pd.DataFrame:
     features = encode(classifier.encoder_, images)
     found = predictor_of(classifier).assess(features)
     if drift is not None:
@@ -77,7 +75,7 @@ def _classify(
         table["field"] = images.obs["field"].to_numpy(str)
     if images.cutouts == "tiles":
         table |= {axis: images.obs[axis].to_numpy() for axis in ("x", "y")}
-    return table
+    return pd.DataFrame(table)
 
 
 def is_blank(images: ImageSet) -> np.ndarray:
@@ -149,8 +147,8 @@ class Counts:
     Examples
     --------
     >>> counts = Counts(["round", "long"])
-    >>> counts.add({"id": np.array(["a/1.png", "a/2.png"]), "predicted": np.array(["long", "long"])})
-    >>> {name: column.tolist() for name, column in counts.table().items()}
+    >>> counts.add(pd.DataFrame({"id": ["a/1.png", "a/2.png"], "predicted": ["long", "long"]}))
+    >>> counts.table().to_dict("list")
     {'group': ['a'], 'total': [2], 'n_round': [0], 'n_long': [2], 'unfamiliar': [0]}
     """
 
@@ -159,13 +157,13 @@ class Counts:
         self._fields = set(fields)
         self._counts: Counter[tuple[str, object]] = Counter()
 
-    def add(self, table: dict[str, np.ndarray]) -> None:
+    def add(self, table: pd.DataFrame) -> None:
         """Count the rows of a table that `classify` gave."""
         groups = table.get("field", [posixpath.dirname(str(path)) or "." for path in table["id"]])
         kinds = np.where(table.get("unfamiliar", False), np.array(None), table["predicted"])
         self._counts.update(zip(groups, kinds.tolist(), strict=True))
 
-    def table(self) -> dict[str, np.ndarray]:
+    def table(self) -> pd.DataFrame:
         """The columns ``group``, ``total``, ``n_CLASS`` for each class, and ``unfamiliar``.
 
         An unfamiliar image counts in the total, and in no class.
@@ -175,7 +173,7 @@ class Counts:
         columns = {
             title: np.array([self._counts[group, kind] for group in groups]) for title, kind in kinds.items()
         }
-        return {"group": np.array(groups), "total": np.sum(list(columns.values()), axis=0)} | columns
+        return pd.DataFrame({"group": groups, "total": np.sum(list(columns.values()), axis=0)} | columns)
 
 
 def tile_areas(

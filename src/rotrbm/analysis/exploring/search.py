@@ -1,6 +1,7 @@
 """The images that look most like a query."""
 
 import numpy as np
+import pandas as pd
 
 from ..._checks import check_count
 from ..._errors import InputError
@@ -19,7 +20,7 @@ def search(
     *,
     features: np.ndarray | None = None,
     verbose: bool = False,
-) -> list[dict[str, np.ndarray]]:
+) -> list[pd.DataFrame]:
     """For each query, the nearest of ``images``, whichever way they point.
 
     Parameters
@@ -35,7 +36,7 @@ def search(
 
     Returns
     -------
-    list of dict
+    list of DataFrame
         For each query, the columns ``row``, ``id``, ``label`` if there are labels, and ``distance``,
         nearest first. If the model gives angles, ``angle``, ``angle_confidence`` and, with reflections,
         ``mirrored`` follow: turning the image counter-clockwise by ``angle``, then mirroring it left to
@@ -64,7 +65,7 @@ def search(
         if isinstance(model, PoseEstimator):
             turns = _turns(model, images.chunk(hits), asked.squares(slice(number, number + 1)))
             columns |= pose_columns(model, turns)
-        results.append(columns)
+        results.append(pd.DataFrame(columns))
     return results
 
 

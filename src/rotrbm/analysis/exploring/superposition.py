@@ -6,6 +6,7 @@ Positions are complex numbers, x + iy with y upwards, from the middle of an imag
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import fft, ndimage
 
 from ..._errors import InputError
@@ -59,7 +60,7 @@ def superimpose(
     n_clusters: int | None = None,
     random_state: int = 0,
     verbose: bool = False,
-) -> dict[str, np.ndarray]:
+) -> pd.DataFrame:
     """For each image, the shift and the pose that lay it over the others of its cluster.
 
     Each is centred on its object, and then fitted to its cluster's average, so a row depends on the whole
@@ -76,7 +77,7 @@ def superimpose(
 
     Returns
     -------
-    dict of str to ndarray of shape (n,)
+    DataFrame
         ``id``; ``label`` if there are labels; ``angle``, ``angle_confidence`` and, with reflections,
         ``mirrored``; ``shift_x`` and ``shift_y``, the file's pixels to move the image right and down by
         before it is turned; and ``cluster``.
@@ -122,7 +123,7 @@ def superimpose(
                 pose.mirrored[row] = motion.mirrored
                 centres[row] = cut.centroid + cut.pixel * motion.centre
     shifts = {"shift_x": (-centres.real).round(2) + 0, "shift_y": centres.imag.round(2) + 0}  # no -0.0
-    return images.names() | pose_columns(model, pose) | shifts | {"cluster": clusters}
+    return pd.DataFrame(images.names() | pose_columns(model, pose) | shifts | {"cluster": clusters})
 
 
 def _common_radius(model: PoseEstimator, images: ImageSet) -> float | None:

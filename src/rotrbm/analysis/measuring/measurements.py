@@ -1,6 +1,6 @@
 """Plain measurements of each object, at the resolution and in the units of its file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,12 @@ from ..._errors import InputError
 from ..._messages import option
 from ..._parallel import ordered_map
 from ...estimators import ImagesLike
-from ...images import ImageSet, Rows, as_columns, as_image_set
+from ...images import ImageSet, Rows, as_image_set
 from ...images.catalog import runs
 from ...images.fields import FieldObjects, calibration_of, channel_values, read_fields
 from .compartments import compartments
 from .regions import Regions, axes_of, concatenated, labelled_regions, moments, stacked_regions
 from .segmentation import Block, blocks, blocks_of, framing_of, segment, stored_blocks
-
-Columns = dict[str, np.ndarray]
 
 _PIXELS_AT_ONCE = 2**24
 _MOST_PIXELS = 64_000_000  # of an image that is measured whole, which takes tens of bytes a pixel
@@ -35,7 +33,7 @@ _OF_CHANNELS = {
 
 def measure(
     images: ImagesLike, rows: Rows = slice(None), *, framing: str = "auto", verbose: bool = False
-) -> dict[str, np.ndarray]:
+) -> pd.DataFrame:
     """The size, shape and intensities of the objects at ``rows``. No model is needed.
 
     An object is its mask's, if it was cut out by one. Otherwise it is found as the one thing that stands out
@@ -54,7 +52,7 @@ def measure(
 
     Returns
     -------
-    dict of str to ndarray of shape (n,)
+    DataFrame
         ``id``; ``label`` if there are labels; ``area``, ``major_axis``, ``minor_axis``, ``eccentricity`` and
         ``solidity``; ``total_CHANNEL`` and ``mean_CHANNEL``; ``unit``, that of the axes and, squared, of the
         area; and for cut-outs ``field``, ``object``, ``x`` and ``y`` in pixels, and ``touches_edge``.
@@ -67,7 +65,7 @@ def measure(
     >>> nuclei = open_images("fields/", masks="masks/")  # doctest: +SKIP
     >>> measure(nuclei)["area"].mean()  # doctest: +SKIP
     """
-    return joined(Measurer(images, framing).parts(rows, verbose))
+    return Measurer(images, framing).table(rows, verbose)
 
 
 def measured_names(columns: Iterable[str]) -> list[str]:
@@ -89,15 +87,10 @@ def in_words(name: str) -> str:
     return _OF_CHANNELS[kind].format(channel) if channel else name.replace("_", " ")
 
 
-def unit_of(name: str, columns: Mapping[str, np.ndarray] | pd.DataFrame) -> str:
+def unit_of(name: str, columns: pd.DataFrame) -> str:
     """The unit of the column ``name``, or "" for a ratio or an intensity."""
     unit = str(np.asarray(columns["unit"])[0])
     return {"area": f"{unit}²", "cell_area": f"{unit}²", "major_axis": unit, "minor_axis": unit}.get(name, "")
-
-
-def joined(parts: Iterable[Columns]) -> Columns:
-    tables = list(parts)
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 def major_axes(images: ImageSet) -> np.ndarray:
@@ -157,7 +150,7 @@ class Measurer:
         unnamed = tuple(map(str, range((*images.shape, 1)[3])))
         self._channels = unnamed if images.settings is None else images.settings.channel_labels
 
-    def parts(self, rows: Rows = slice(None), verbose: bool = False) -> Iterator[Columns]:
+    def parts(self, rows: Rows = slice(None), verbose: bool = False) -> Iterator[pd.DataFrame]:
         """The columns of `measure`, a chunk of ``rows`` at a time."""
         images = self._images
         for part in images.walk(rows, "Measuring", verbose):
@@ -165,7 +158,11 @@ class Measurer:
                 tables = map(self._of_field, read_fields(images, part))
             else:
                 tables = map(self._of_whole_images, self._affordable(np.unique(part)))
-            yield images.names(part) | as_columns(pd.concat(tables).loc[part])
+            measured = pd.concat(tables).loc[part].reset_index(drop=True)
+            yield pd.DataFrame(images.names(part)).join(measured)
+
+    def table(self, rows: Rows = slice(None), verbose: bool = False) -> pd.DataFrame:
+        return pd.concat(self.parts(rows, verbose), ignore_index=True)
 
     def _affordable(self, rows: np.ndarray) -> list[np.ndarray]:
         """``rows``, in parts whose pixels fit in memory at their own resolution."""
