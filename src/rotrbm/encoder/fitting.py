@@ -21,7 +21,7 @@ from .prepare.views import Statistics
 from .recipe import Recipe
 
 if TYPE_CHECKING:
-    from .._rows import ImageRows
+    from ..images import ImageSet
 
 _STARTING_IMAGES = 100
 _TEMPLATE_IMAGES = 3_000
@@ -31,9 +31,7 @@ _PICTURE_MEMBERS = 6
 _PICTURE_SIDE = 32
 
 
-def learn(
-    network: Network, images: "ImageRows", order: np.ndarray, fitting: Fitting
-) -> dict[str, np.ndarray]:
+def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
     """All that ``network`` learns, from the images at ``order``, which is random."""
     recipe = network.recipe
     backend = fitting.backend
@@ -45,7 +43,7 @@ def learn(
 
     rows, described = _describe_sample(network, backend, images, order)
     copied = np.flatnonzero(np.isin(rows, order[: recipe.n_copies]))
-    copies = _describe(network, backend, images.subset(rows[copied]), "Disturbing", fitting.seed)
+    copies = _describe(network, backend, images.take(rows[copied]), "Disturbing", fitting.seed)
     likeness = []
     measured_share = 0.0
     with images.progress("Learning", len(network.branches) + 1) as advance:
@@ -76,7 +74,7 @@ def learn(
         learned["templates"] = fit_templates(
             codes[some], elongations, learned["frequencies"], recipe, fitting.rng, backend
         )
-        learned["pictures"] = _unit_pictures(network, learned, codes[:_TEMPLATE_IMAGES], images.subset(rows))
+        learned["pictures"] = _unit_pictures(network, learned, codes[:_TEMPLATE_IMAGES], images.take(rows))
         advance()
     return learned
 
@@ -167,28 +165,36 @@ def _far(measurements: np.ndarray, share: float) -> np.ndarray:
     return np.array([far * np.sqrt(share / (1 - share + share * far**2))], np.float32)
 
 
-def _prepare(network: Network, images: "ImageRows", rows: np.ndarray, outline_only: bool = False) -> Prepared:
-    batch = network.batch(images[rows], images.scales(rows), Backend())
+def scales_of(network: Network, images: "ImageSet", rows: slice | np.ndarray) -> np.ndarray | None:
+    """The scales of some images, relative to the training images'. Unless both are known, none count."""
+    usual = network.preparer.levels.scale
+    if not usual or images.settings is None:
+        return None
+    return images.model_scales(rows) / usual
+
+
+def _prepare(network: Network, images: "ImageSet", rows: np.ndarray, outline_only: bool = False) -> Prepared:
+    batch = network.batch(images[rows], scales_of(network, images, rows), Backend())
     return network.preparer.prepare(network.arrays, batch, outline_only)
 
 
 def _describe_sample(
-    network: Network, backend: Backend, images: "ImageRows", order: np.ndarray
+    network: Network, backend: Backend, images: "ImageSet", order: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The rows of ``order`` as they were described, and as many descriptors as each branch wants."""
     count = min(branch.most_images for branch in network.branches)
     first = np.sort(order[:count])
     rest = np.sort(order[count:])
-    described = _describe(network, backend, images.subset(first), "Describing")
+    described = _describe(network, backend, images.take(first), "Describing")
     if len(rest):
         eager = replace(network, branches=[one for one in network.branches if one.most_images > count])
-        for name, more in _describe(eager, backend, images.subset(rest), "Describing more").items():
+        for name, more in _describe(eager, backend, images.take(rest), "Describing more").items():
             described[name] = np.concatenate([described[name], more])
     return np.concatenate([first, rest]), described
 
 
 def _describe(
-    network: Network, backend: Backend, images: "ImageRows", label: str, seed: int | None = None
+    network: Network, backend: Backend, images: "ImageSet", label: str, seed: int | None = None
 ) -> dict[str, np.ndarray]:
     """Each branch's descriptors and the second circular ``moments``: with a ``seed``, of disturbed copies."""
     network = network.on(backend)
@@ -197,7 +203,7 @@ def _describe(
     def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
         if seed is not None:
             chunk = _copies(chunk, place.start, seed, network.recipe)
-        batch = network.batch(chunk, images.scales(place), backend)
+        batch = network.batch(chunk, scales_of(network, images, place), backend)
         with backend.turn:
             prepared = network.preparer.prepare(network.arrays, batch)
             parts = [one.describe(one.own(network.arrays), prepared) for one in network.branches]
@@ -234,7 +240,7 @@ def _activate(branch: Branch, network: Network, backend: Backend, descriptors: n
 
 
 def _unit_pictures(
-    network: Network, learned: dict[str, np.ndarray], codes: np.ndarray, images: "ImageRows"
+    network: Network, learned: dict[str, np.ndarray], codes: np.ndarray, images: "ImageSet"
 ) -> np.ndarray:
     """For some pooled units, the average of the images that excite each most, aligned to its weights."""
     recipe = network.recipe

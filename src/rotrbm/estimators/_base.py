@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._allocator import reusing_freed_memory
 from .._errors import InputError, require
-from .._rows import ImageRows, ImageShape
-from ..images import ImageSet
+from ..images import ImageSet, ImageShape
 from ..io import Settings
 from . import _files
 from ._schema import Optional, Schema, Tensor, validate
@@ -76,16 +75,12 @@ class ImageEstimator(BaseEstimator):
     def _validate_state(self, fitted: dict[str, Any]) -> None:
         validate(self._schema, fitted)
 
-    def _rows(self, X: ImagesLike, *, reset: bool = False) -> ImageRows:
+    def _rows(self, X: ImagesLike, *, reset: bool = False) -> ImageSet:
         """Check what can be checked of ``X`` without reading it."""
         if not reset:
             check_is_fitted(self)
-        scales = None
         if isinstance(X, ImageSet) and X.settings is not None:
             self._note_reading(X.settings, reset)
-            scales = X.model_scales
-        elif isinstance(X, ImageRows) and X.scales_of:
-            scales = X.scales
         array = self._sliceable(X.images if isinstance(X, ImageSet) and not X.lazy else X)
         shape = array.shape
         if len(shape) < 2 or len(shape) > 4 or 0 in shape[:2]:
@@ -101,9 +96,8 @@ class ImageEstimator(BaseEstimator):
             validate_data(self, flat, reset=reset, skip_check_array=True)
         if reset:
             self._conform(np.asarray(array[:1]), reset=True)
-        return ImageRows(
-            array, ImageShape(self.image_shape_), self._conform, bool(self.verbose), None, scales
-        )
+        images = X if isinstance(X, ImageSet) else ImageSet(array)
+        return images.conformed(array, ImageShape(self.image_shape_), self._conform, bool(self.verbose))
 
     def _note_reading(self, settings: Settings, reset: bool) -> None:
         if reset:
@@ -121,7 +115,7 @@ class ImageEstimator(BaseEstimator):
             raise InputError(f"Expected images, got {type(given).__name__}. Pass rotrbm.read_images(path).")
         if is_dask(given) and any(map(math.isnan, given.shape)):
             raise InputError("The Dask array's chunk sizes are unknown. Call X.compute_chunk_sizes() first.")
-        if getattr(given, "lazy", False) or isinstance(given, ImageRows) or is_dask(given):
+        if getattr(given, "lazy", False) or is_dask(given):
             return given
         if type(given) in (np.ndarray, np.memmap) and given.dtype.kind in "buif":
             return given

@@ -14,7 +14,7 @@ from safetensors.numpy import save as serialise
 
 from .._atomic import atomic_path
 from .._errors import InputError
-from .._rows import ImageRows
+from ..images import ImageSet
 from ..rbm.training import EarlyStopping, Trainer
 from ._files import read_tensors
 
@@ -27,7 +27,7 @@ _FREE = ("checkpoint", "device", "verbose", "random_state")
 _IMPLIED = {"corners": "keep", "sparsity": "bias"}
 
 
-def fingerprint(images: ImageRows, angles: np.ndarray | None) -> str:
+def fingerprint(images: ImageSet, angles: np.ndarray | None) -> str:
     """One digest of all that a fit is given, which any change of a pixel or of the shape alters."""
 
     def of_each(place: slice, chunk: np.ndarray) -> np.ndarray:

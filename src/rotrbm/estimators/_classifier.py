@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
-from .._rows import ImageRows
 from ..classifier import ADDED_STATE, STATE, Earlier, Learned, Predictor, SemiSupervised, upgraded
 from ..encoder.disturbing import disturbed
 from ..images import ImageSet
@@ -67,15 +66,14 @@ class Learner(SemiSupervised):
         return learner
 
 
-def _encode_copies(model: InvariantEncoder, images: ImageRows, seed: int, rows: np.ndarray) -> np.ndarray:
+def _encode_copies(model: InvariantEncoder, images: ImageSet, seed: int, rows: np.ndarray) -> np.ndarray:
     """The features of a disturbed copy of each of ``rows``."""
     quiet = copy.copy(model).set_params(verbose=False)
-    chosen = images.subset(rows)
+    chosen = images.take(rows)
 
     def on_chunk(place: slice, chunk: np.ndarray) -> np.ndarray:
         copies = disturbed(chunk, np.random.default_rng([seed, place.start]))
-        scales = chosen.scales(place).__getitem__ if chosen.scales_of else None
-        return np.asarray(quiet.transform(ImageRows(copies, chosen.geometry, np.asarray, scales_of=scales)))
+        return np.asarray(quiet.transform(chosen.chunk(place, copies)))
 
     with warnings.catch_warnings(action="ignore"):  # that the copies are unlike the training images
         return chosen.map(on_chunk)
@@ -231,7 +229,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
 
     def _learn(
         self,
-        images: ImageRows,
+        images: ImageSet,
         labelled: np.ndarray,
         labels: np.ndarray,
         features: np.ndarray | None,
@@ -240,7 +238,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     ) -> None:
         used = with_unlabelled(labelled, np.setdiff1d(np.arange(len(images)), labelled), seed)
         features = encoded(self.encoder_, images, used, features)
-        learner = Learner(features, self.encoder_, seed, earlier, images.subset(used))
+        learner = Learner(features, self.encoder_, seed, earlier, images.take(used))
         self._keep(learner.fit_rows(np.searchsorted(used, labelled), labels), used)
 
     def _keep(self, learned: Learned, used: np.ndarray) -> None:

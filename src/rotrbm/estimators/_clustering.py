@@ -14,8 +14,8 @@ from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
-from .._rows import ImageRows, Sliceable
 from ..encoder.orbits import unit_length
+from ..images import ImageSet, Sliceable
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
 from ._holding import HoldsEncoder, check_encoder, encoded, fitted_encoder
@@ -148,7 +148,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         _, labels, sizes = np.unique(best, return_inverse=True, return_counts=True)
         return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 
-    def _assign(self, images: ImageRows, features: Sliceable | None) -> np.ndarray:
+    def _assign(self, images: ImageSet, features: Sliceable | None) -> np.ndarray:
         count = min(self.n_neighbors, len(self.reference_labels_))
         # By inverse squared distance, so that an image of the sample keeps its own cluster.
         voters = KNeighborsClassifier(count, weights=lambda d: 1 / (d**2 + 1e-9), algorithm="brute")
@@ -157,7 +157,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         votes = [voters.predict(encoded(self.encoder_, images, rows, features)) for rows in blocks]
         return np.concatenate(votes)
 
-    def _average(self, images: ImageRows, sample: np.ndarray, seed: int, cluster: int) -> np.ndarray:
+    def _average(self, images: ImageSet, sample: np.ndarray, seed: int, cluster: int) -> np.ndarray:
         members = np.random.default_rng(seed).permutation(sample[self.reference_labels_ == cluster])
         chosen = images[np.sort(members[:_AVERAGED_MEMBERS])]
         if isinstance(self.encoder_, InvariantEncoder):

@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import Seed, check_choice, check_count, draw_seed
 from .._errors import InputError
 from .._parallel import ordered_map
-from .._rows import ImageRows
 from ..backend import Array, Backend, Device, get_backend
 from ..encoder import fitting
 from ..encoder.branches import Fitting
@@ -26,6 +25,7 @@ from ..encoder.prepare.levels import measure_set, objects_in_fields
 from ..encoder.prepare.prepared import Batch
 from ..encoder.recipe import Recipe
 from ..geometry import Pose
+from ..images import ImageSet
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._schema import Tensor, validate
 from .protocols import ImagesLike
@@ -145,7 +145,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             self.recipe_ = asdict(network.recipe)
             backend = get_backend(self.device)
             given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
-            self.layers_ = fitting.learn(network, self._scaled(images), order[: self.max_samples], given)
+            self.layers_ = fitting.learn(network, images, order[: self.max_samples], given)
         return self
 
     def transform(self, X: ImagesLike) -> np.ndarray:
@@ -194,7 +194,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
                 chunk = network.preparer.windowed(network.arrays, batch, chunk.shape[1], rescale=False)
             return pose.undo(place, chunk)
 
-        return images.with_own_axes(images.map(upright))
+        return images.as_given(images.map(upright), padded=True)
 
     def prepare(self, X: ImagesLike, size: int | None = None) -> np.ndarray:
         """The images centred and scaled as in the encoder's object view, in their own intensities.
@@ -207,7 +207,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         (windows,) = self._through(
             images, lambda net, batch: [net.preparer.windowed(net.arrays, batch, side)]
         )
-        return images.with_own_axes(windows)
+        return images.as_given(windows, padded=True)
 
     def describe_preparation(self) -> str:
         """How the images are prepared, in words."""
@@ -262,7 +262,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         validate({name: Tensor(axes) for name, axes in learned_arrays(recipe).items()}, fitted["layers_"])
         Network.build(fitted["preparation_"], recipe, fitted["layers_"])
 
-    def _measure(self, images: ImageRows) -> Network:
+    def _measure(self, images: ImageSet) -> Network:
         """A network that has learned nothing yet, with the images' levels and with layers sized for them."""
         count = min(1_000, max(200, _SAMPLE_VALUES // math.prod(images.shape[1:])))
         # The sample is fixed, so that the levels do not depend on the seed.
@@ -278,7 +278,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         most = None if self.n_components == "auto" else int(self.n_components)
         recipe = recipe.sized(images.shape[1], min(len(images), self.max_samples), most)
         asked = {name: getattr(self, name) for name in ("framing", "polarity", "centre", "rescale")}
-        levels = measure_set(sample, images.scales(rows) if images.scales_of else None, recipe, **asked)
+        scales = None if images.settings is None else images.model_scales(rows)
+        levels = measure_set(sample, scales, recipe, **asked)
         n_objects = objects_in_fields(sample, levels.scale or 1) if self.framing == "auto" else 0
         if n_objects:
             warnings.warn(
@@ -289,20 +290,14 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             )
         return Network.build(asdict(levels), recipe, {})
 
-    def _scaled(self, images: ImageRows) -> ImageRows:
-        """With scales relative to the training images'. If those were not known, none count."""
-        usual = self.preparation_.get("scale")
-        return replace(images, usual_scale=usual) if usual else replace(images, scales_of=None)
-
     def _through(
-        self, images: ImageRows, function: Callable[[Network, Batch], Sequence[Array]], label: str = ""
+        self, images: ImageSet, function: Callable[[Network, Batch], Sequence[Array]], label: str = ""
     ) -> list[np.ndarray]:
         backend = get_backend(self.device)
-        images = self._scaled(images)
         network = network_of(self).on(backend)
 
         def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
-            batch = network.batch(chunk, images.scales(place), backend)
+            batch = network.batch(chunk, fitting.scales_of(network, images, place), backend)
             with backend.turn:
                 return [backend.to_numpy(part) for part in function(network, batch)]
 
@@ -316,7 +311,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         measured = columns_of(self).get("measurements")
         if measured is None:
             return results
-        if images.scales_of is None and self.preparation_["scales_vary"]:
+        if images.settings is None and self.preparation_["scales_vary"]:
             warnings.warn(
                 "The training files had many sizes, and a bare array does not say what these had. Pass what "
                 "read_images gives, not its .images, so that the objects' sizes reach the features.",

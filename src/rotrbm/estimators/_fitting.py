@@ -11,9 +11,9 @@ import numpy as np
 from .._checks import check_choice, check_count, check_number
 from .._errors import DivergenceError, InputError
 from .._progress import progress
-from .._rows import ImageRows
 from ..geometry import gradient_histogram
 from ..geometry.frame import disc
+from ..images import ImageSet
 from ..rbm.batches import TrainingData
 from ..rbm.machine import Machine
 from ..rbm.parameters import Parameters, glorot
@@ -109,7 +109,7 @@ def _prior(settings: dict[str, Any], size: int) -> tuple[float, ...] | None:
     return tuple(prior / prior.sum())
 
 
-def standardisation(images: ImageRows, gaussian: bool) -> tuple[np.ndarray, np.ndarray]:
+def standardisation(images: ImageSet, gaussian: bool) -> tuple[np.ndarray, np.ndarray]:
     """The offset and scale per channel that give Gaussian units unit variance."""
     channels = images.shape[3]
     if not gaussian:
@@ -120,7 +120,7 @@ def standardisation(images: ImageRows, gaussian: bool) -> tuple[np.ndarray, np.n
     return mean.astype(np.float32), np.where(deviation > 0, deviation, 1).astype(np.float32)
 
 
-def initialise(layer: SingleLayer, images: ImageRows, seed: int) -> None:
+def initialise(layer: SingleLayer, images: ImageSet, seed: int) -> None:
     machine = layer.machine
     parameters = machine.parameters
     weights = glorot(np.random.default_rng(seed), parameters.layout.weights)
@@ -133,7 +133,7 @@ def initialise(layer: SingleLayer, images: ImageRows, seed: int) -> None:
 
 
 def training_data(
-    layer: SingleLayer, images: ImageRows, angles: np.ndarray | None, pixels: slice | np.ndarray
+    layer: SingleLayer, images: ImageSet, angles: np.ndarray | None, pixels: slice | np.ndarray
 ) -> TrainingData:
     group = layer.variant.group
     orientations = None

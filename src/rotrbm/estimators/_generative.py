@@ -10,9 +10,9 @@ from sklearn.utils import gen_batches
 
 from .._checks import check_choice, check_number
 from .._errors import InputError
-from .._rows import ImageRows
 from ..backend import Array, Noise
 from ..geometry import turn
+from ..images import ImageSet
 from ..rbm import generative
 from ..rbm.generative import AnnealedChains
 from ._single_layer import SingleLayer
@@ -45,7 +45,7 @@ def sample(
     return layer.to_images(visible if elements == [None] else layer.posed(visible, chosen, angles))
 
 
-def redraw(layer: SingleLayer, images: ImageRows, angles: np.ndarray) -> np.ndarray:
+def redraw(layer: SingleLayer, images: ImageSet, angles: np.ndarray) -> np.ndarray:
     machine = layer.machine
     backend = machine.backend
     group = layer.variant.group
@@ -69,7 +69,7 @@ def redraw(layer: SingleLayer, images: ImageRows, angles: np.ndarray) -> np.ndar
     return layer.to_images(images.map(on_chunk, layer.chunk_size))
 
 
-def denoise(layer: SingleLayer, images: ImageRows, noise: float | None, n_steps: int) -> np.ndarray:
+def denoise(layer: SingleLayer, images: ImageSet, noise: float | None, n_steps: int) -> np.ndarray:
     machine = layer.machine
     if noise is not None:
         check_number("noise", noise, below=np.inf if machine.gaussian else 0.5)
@@ -85,7 +85,7 @@ def denoise(layer: SingleLayer, images: ImageRows, noise: float | None, n_steps:
 
 
 def inpaint(
-    layer: SingleLayer, images: ImageRows, mask: ArrayLike | None, n_steps: int, seed: int
+    layer: SingleLayer, images: ImageSet, mask: ArrayLike | None, n_steps: int, seed: int
 ) -> np.ndarray:
     source = images.source
     backend = layer.machine.backend
@@ -103,7 +103,7 @@ def inpaint(
         seen = backend.asarray(unknown.reshape(len(given), -1) == 0)
         means = generative.inpaint(layer.machine, observed, seen, layer.variant.elements, n_steps, seed)
         rows = backend.to_numpy(means)
-        result[place] = np.where(missing, images.with_own_shape(layer.to_images(rows)), filled)
+        result[place] = np.where(missing, images.as_given(layer.to_images(rows)), filled)
     return result
 
 
@@ -152,7 +152,7 @@ class LogLikelihood:
         return float(self.values.mean())
 
 
-def energies_by_orientation(layer: SingleLayer, images: ImageRows) -> np.ndarray:
+def energies_by_orientation(layer: SingleLayer, images: ImageSet) -> np.ndarray:
     """F(x, s), with a column for each orientation."""
     machine = layer.machine
 
@@ -166,7 +166,7 @@ def energies_by_orientation(layer: SingleLayer, images: ImageRows) -> np.ndarray
 
 
 def log_likelihood(
-    layer: SingleLayer, images: ImageRows, method: str, n_chains: int, n_steps: int, seed: int
+    layer: SingleLayer, images: ImageSet, method: str, n_chains: int, n_steps: int, seed: int
 ) -> LogLikelihood:
     machine = layer.machine
     check_choice("method", method, ("auto", "exact", "ais"))

@@ -10,8 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError
-from .._rows import ImageRows, Sliceable
-from ..images import ImageSet
+from ..images import ImageSet, Sliceable
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
 from ._files import Record
@@ -52,7 +51,7 @@ def check_encoder(encoder: Encoder | None, reflections: bool) -> None:
 
 
 def fitted_encoder(
-    encoder: Encoder | None, X: ImagesLike, images: ImageRows, reflections: bool, seed: int, verbose: bool
+    encoder: Encoder | None, X: ImagesLike, images: ImageSet, reflections: bool, seed: int, verbose: bool
 ) -> InvariantEncoder | BaseRBM:
     """``images`` are the rows of ``X``, which is passed on itself if it knows how it was read."""
     given = X if isinstance(X, ImageSet) else images
@@ -65,10 +64,10 @@ def fitted_encoder(
     return copy.copy(model)  # so that fitting the original again changes nothing here
 
 
-def encoded(encoder: Encoder, images: ImageRows, rows: np.ndarray, features: Sliceable | None) -> np.ndarray:
+def encoded(encoder: Encoder, images: ImageSet, rows: np.ndarray, features: Sliceable | None) -> np.ndarray:
     """The features of ``rows``, from those of all ``images`` if they are known."""
     if features is None:
-        return np.asarray(encoder.transform(images.subset(rows)), np.float32)
+        return np.asarray(encoder.transform(images.take(rows)), np.float32)
     if len(features) != len(images):
         raise InputError(f"features has {len(features)} rows for {len(images)} images.")
     if isinstance(features, pd.DataFrame):  # as an encoder gives them after set_output

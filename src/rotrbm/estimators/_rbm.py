@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Seed, check_angles, check_choice, check_count, draw_seed, spread_angles
 from .._errors import InputError
-from .._rows import ImageRows, ImageShape
 from ..backend import Array, Device, Noise, get_backend
 from ..geometry import Group, Pose
+from ..images import ImageSet, ImageShape
 from ..rbm.batches import ProcessGroup, hold_out
 from ..rbm.generative import pseudo_likelihood
 from ..rbm.machine import Machine
@@ -193,7 +193,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
 
         layer = self._layer()
         images = self._rows(X)
-        return images.with_own_shape(layer.to_images(layer.apply(images, mean_field)))
+        return images.as_given(layer.to_images(layer.apply(images, mean_field)))
 
     def gibbs(self, X: ImagesLike) -> np.ndarray:
         """One step of Gibbs sampling from each image, at its own orientation. Each call draws new noise."""
@@ -205,7 +205,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
             hidden = machine.sample_hidden(machine.hidden_from(visible, s), noise)
             return machine.sample_visible(machine.oriented(machine.visible_mean(hidden, s), s), noise)
 
-        return images.with_own_shape(layer.to_images(layer.apply(images, step)))
+        return images.as_given(layer.to_images(layer.apply(images, step)))
 
     def score_samples(self, X: ImagesLike) -> np.ndarray:
         """How well the model explains each image, at its own orientation; higher is better.
@@ -253,8 +253,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         noise = self._fresh_noise() if random_state is None else backend.noise(draw_seed(random_state))
         degrees = None if self._allowed(angles) is None else spread_angles(angles, n_samples)
         drawn = _generative.sample(layer, n_samples, degrees, n_steps, mean, noise)
-        like = ImageRows(np.empty((0, *self.image_shape_)), ImageShape(self.image_shape_), self._conform)
-        return like.with_own_shape(drawn)
+        return ImageShape(self.image_shape_).as_given(drawn, self.image_shape_)
 
     def denoise(self, X: ImagesLike, noise: float | None = None, *, n_steps: int = 10) -> np.ndarray:
         """Estimate the clean images behind noisy ones.
@@ -276,7 +275,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         """
         check_count("n_steps", n_steps)
         images = self._rows(X)
-        return images.with_own_shape(_generative.denoise(self._layer(), images, noise, n_steps))
+        return images.as_given(_generative.denoise(self._layer(), images, noise, n_steps))
 
     def inpaint(self, X: ImagesLike, mask: ArrayLike | None = None, *, n_steps: int = 100) -> np.ndarray:
         """Fill in missing pixels. Their values in ``X`` are never used, not even for the orientation.
@@ -466,7 +465,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
             self._trainer_state: dict[str, np.ndarray] = loop.state()
         return self
 
-    def _first_layer(self, images: ImageRows) -> SingleLayer:
+    def _first_layer(self, images: ImageSet) -> SingleLayer:
         """The layer that a fresh fit starts from."""
         self._n_draws = 0
         self._trainer_state = {}
@@ -486,7 +485,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
         layer.machine.parameters.log_gain[...] = layer.machine.backend.asarray(-np.log(self.variance_) / 2)
         return replace(layer, scale=layer.scale / np.sqrt(self.variance_))
 
-    def _blank_corners(self, layer: SingleLayer, images: ImageRows, fresh: bool) -> BlankCorners | None:
+    def _blank_corners(self, layer: SingleLayer, images: ImageSet, fresh: bool) -> BlankCorners | None:
         applies = layer.variant.group.exact and not layer.machine.gaussian
         if self.get_params().get("corners") != "auto" or not applies:
             return None
@@ -566,7 +565,7 @@ class RBMWithPose(BaseRBM):
     def align(self, X: ImagesLike) -> np.ndarray:
         """The images turned to the model's own upright, as float32; non-square ones come back padded."""
         images = self._rows(X)
-        return images.with_own_axes(images.map(self.predict_pose(images).undo))
+        return images.as_given(images.map(self.predict_pose(images).undo), padded=True)
 
     def redraw(self, X: ImagesLike, angles: ArrayLike) -> np.ndarray:
         """Draw each image's content, from its features, at another orientation.
@@ -585,7 +584,7 @@ class RBMWithPose(BaseRBM):
         """
         images = self._rows(X)
         drawn = _generative.redraw(self._layer(), images, spread_angles(angles, len(images)))
-        return images.with_own_shape(drawn)
+        return images.as_given(drawn)
 
 
 def layer_of(model: BaseRBM) -> SingleLayer:

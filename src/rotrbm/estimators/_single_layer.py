@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._rows import ImageRows
 from ..backend import Array, Backend
 from ..geometry import Group, Pose, gradient_histogram, pixel_action, stationary_action, turn
+from ..images import ImageSet
 from ..rbm.machine import Machine, orientation_posterior, reconstruction_errors
 from ..rbm.parameters import Layout, Parameters
 from ..rbm.pooled import PooledMachine
@@ -97,7 +97,7 @@ class SingleLayer:
         return rows.reshape(-1, *self.shape) * self.scale + self.mean
 
     def map(
-        self, images: ImageRows, function: Callable[[slice, np.ndarray, Array], Array], label: str = ""
+        self, images: ImageSet, function: Callable[[slice, np.ndarray, Array], Array], label: str = ""
     ) -> np.ndarray:
         """Gather ``function(place, images, their rows on the device)`` over chunks."""
         backend = self.machine.backend
@@ -109,7 +109,7 @@ class SingleLayer:
 
     def apply(
         self,
-        images: ImageRows,
+        images: ImageSet,
         function: Callable[[Machine, Array, Array | None], Array],
         angles: np.ndarray | None = None,
         label: str = "",

@@ -5,9 +5,8 @@ from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from .._rows import Sliceable
 from ..geometry import Pose
-from ..images import ImageSet
+from ..images import ImageSet, Sliceable
 
 #: An array of any kind, or what ``read_images`` or ``open_images`` gives.
 ImagesLike: TypeAlias = Sliceable | ImageSet | Sequence[Any]

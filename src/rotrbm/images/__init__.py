@@ -6,3 +6,4 @@ from .opening import open_images, read_images
 from .prepare import resized
 from .reader import Original
 from .settings import Options, Settings
+from .shape import ImageShape, Sliceable

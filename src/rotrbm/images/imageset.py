@@ -4,7 +4,8 @@ import copy
 import math
 import operator
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from .._errors import InputError
 from .._messages import Skipped
+from .._parallel import ordered_map
 from .._progress import Advance, progress
 from ..formats import Batch
 from ..geometry import pad_to_square
@@ -21,11 +23,13 @@ from .joining import TableLike, joined_obs
 from .prepare import backgrounds
 from .reader import Original, Reader
 from .settings import Settings
+from .shape import ImageShape, Sliceable
 
 Rows = slice | np.ndarray
 
 _CHUNK_VALUES = 2**23
 _MOST_ROWS = 1024
+_MAPPED_VALUES = 2**21
 
 
 class ImageSet:
@@ -80,6 +84,12 @@ class ImageSet:
     _obs: pd.DataFrame | None = None
     _ids: np.ndarray | None = None
     _channels: list[int] | None = None
+    #: A set that is `conformed` to a model reads its ``source``, or some rows of that, through ``conform``.
+    source: Any = None
+    _source_rows: np.ndarray | None = None
+    conform: Callable[[np.ndarray], np.ndarray]
+    geometry: ImageShape
+    _verbose = False
 
     def __init__(
         self,
@@ -99,10 +109,10 @@ class ImageSet:
             return
         self._pixels = images
         self._scales = np.ones(len(images)) if scales is None else np.asarray(scales)
-        index = pd.RangeIndex(len(images), name="id") if ids is None else pd.Index(ids, name="id")
-        self._obs = pd.DataFrame({"file": index.astype(str)}, index)
+        if ids is not None:
+            self._obs = _obs_of(ids)
         if labels is not None:
-            self._obs["label"] = labels
+            self.obs["label"] = labels
 
     def __repr__(self) -> str:
         return f"ImageSet(shape={self.shape}, labelled={self.labels is not None})"
@@ -113,7 +123,8 @@ class ImageSet:
     def obs(self) -> pd.DataFrame:
         # It is made on first use, so that a stack of millions opens at once, and is cheap to send to workers.
         if self._obs is None:
-            self._obs = self.reader.catalog.obs(self.catalog_rows(slice(None)))
+            rows = self.catalog_rows(slice(None))
+            self._obs = self.reader.catalog.obs(rows) if self.has_files else _obs_of(rows)
         return self._obs
 
     @property
@@ -173,7 +184,7 @@ class ImageSet:
     # The pixels.
 
     def __len__(self) -> int:
-        for held in (self._pixels, self._rows):
+        for held in (self._pixels, self._rows, self.source):
             if held is not None:
                 return len(held)
         return len(self.reader.catalog)
@@ -187,6 +198,8 @@ class ImageSet:
     def shape(self) -> tuple[int, ...]:
         if self._pixels is not None:
             return self._pixels.shape
+        if self.source is not None:
+            return (len(self), *self.geometry.square)
         assert self.settings is not None
         return (len(self), *self.settings.image_shape)
 
@@ -219,6 +232,8 @@ class ImageSet:
             return self.take(index)
         if self._pixels is not None:
             return self._pixels[index]
+        if isinstance(index, slice) and self.source is not None and self._source_rows is None:
+            return self.conform(np.asarray(self.source[index]))  # which need not be copied
         rows = row_numbers(index, self)
         return self._read(rows.ravel()).reshape(rows.shape + self.shape[1:])
 
@@ -286,6 +301,8 @@ class ImageSet:
         return self.reader.scales(self.catalog_rows(rows))
 
     def _read(self, rows: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+        if self.source is not None:
+            return self.conform(np.asarray(self.source[_chosen(self._source_rows, rows)]))
         images = self.reader.read(self.catalog_rows(rows), advance)
         return images if self._channels is None else _only(images, self._channels)
 
@@ -313,8 +330,7 @@ class ImageSet:
         return None if self._reader is None else self._reader.settings.cutouts
 
     def catalog_rows(self, rows: Rows) -> np.ndarray:
-        numbers = row_numbers(rows, self)
-        return numbers if self._rows is None else self._rows[numbers]
+        return _chosen(self._rows, row_numbers(rows, self))
 
     def original(self, index: int) -> Original:
         """Image ``index`` at its own resolution, dtype and channels, with its background."""
@@ -368,12 +384,72 @@ class ImageSet:
                 yield part
                 advance(len(part))
 
+    # As a model takes a set.
+
+    def conformed(
+        self,
+        source: Sliceable,
+        geometry: ImageShape,
+        conform: Callable[[np.ndarray], np.ndarray],
+        verbose: bool,
+    ) -> Self:
+        """The same set, whose pixels in ``source`` are checked and padded by ``conform`` as they are read.
+
+        It gives float32 (m, side, side, channels), and to `take` some of it copies no pixels.
+        """
+        result = copy.copy(self)
+        result._pixels = result._source_rows = None
+        result.source = source
+        result.geometry = geometry
+        result.conform = conform
+        result._verbose = verbose
+        return result
+
+    def as_given(self, results: np.ndarray, padded: bool = False) -> np.ndarray:
+        """Images that a model made of a `conformed` set, in the shape that the set's own came in."""
+        return self.geometry.as_given(results, self.source.shape[1:], padded)
+
+    def spread_sample(self, n_values: int = 2**23) -> np.ndarray:
+        count = min(len(self), max(16, n_values // math.prod(self.shape[1:])))
+        return self[np.linspace(0, len(self) - 1, count).astype(int)]
+
+    def progress(self, label: str, total: int) -> AbstractContextManager[Advance]:
+        return progress(label, total, bool(self._verbose and label))
+
+    def map(
+        self, function: Callable[[slice, np.ndarray], np.ndarray], size: int = 0, label: str = ""
+    ) -> np.ndarray:
+        """Gather ``function(place, images)`` over chunks of ``size`` images."""
+        return self.map_each(lambda place, images: [function(place, images)], size, label)[0]
+
+    def map_each(
+        self,
+        function: Callable[[slice, np.ndarray], Sequence[np.ndarray]],
+        size: int = 0,
+        label: str = "",
+        parallel: bool = False,
+    ) -> list[np.ndarray]:
+        """``map`` for a function that gives several arrays."""
+        n, size = len(self), size or max(1, _MAPPED_VALUES // math.prod(self.shape[1:]))
+        places = [slice(start, min(start + size, n)) for start in range(0, n, size)]
+        results: list[np.ndarray] = []
+        chunks = ordered_map(lambda place: function(place, self[place]), places, parallel)
+        with self.progress(label, n) as advance, closing(chunks):
+            for place, parts in zip(places, chunks, strict=True):
+                results = results or [np.empty((n, *part.shape[1:]), part.dtype) for part in parts]
+                for result, part in zip(results, parts, strict=True):
+                    result[place] = part
+                advance(len(parts[0]))
+        return results
+
     def _sliced(self, numbers: np.ndarray) -> Self:
         """All but the pixels of some rows."""
         part = copy.copy(self)
         part._rows = self.catalog_rows(numbers)
         part._pixels = None
         part._ids = None
+        if self.source is not None:
+            part._source_rows = _chosen(self._source_rows, numbers)
         if self._scales is not None:
             part._scales = self._scales[numbers]
         if self._obs is not None:
@@ -420,6 +496,16 @@ def as_array(column: pd.Series | pd.Index) -> np.ndarray:
     if pd.api.types.infer_dtype(column) in ("string", "empty"):
         return np.array(column.fillna("").tolist(), str)
     return np.array(column)
+
+
+def _obs_of(ids: ArrayLike) -> pd.DataFrame:
+    index = pd.Index(ids, name="id")
+    return pd.DataFrame({"file": index.astype(str)}, index)
+
+
+def _chosen(held: np.ndarray | None, numbers: np.ndarray) -> np.ndarray:
+    """Some of the rows that a set has ``held``, which are all if that is None."""
+    return numbers if held is None else held[numbers]
 
 
 def _only(images: np.ndarray, channels: list[int]) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils import gen_batches
 
-from ..._rows import Sliceable
+from ...images import Sliceable
 from .contrasts import Contrast, Profiles
 from .curves import Curve, fit_curve
 from .replicates import Replicates
