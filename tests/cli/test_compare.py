@@ -84,7 +84,7 @@ def test_features_come_as_anndata(run, model, folder):
     rows = run("features", model, folder, "-o", "f.csv").rows("f.csv")
     assert run("features", model, folder, "-o", "f.h5ad").status == 0
     data = anndata.read_h5ad("f.h5ad")
-    assert ["id", *data.obs, *data.var_names] == list(rows[0])
+    assert ["id", *data.obs.columns.drop("file"), *data.var_names] == list(rows[0])
     assert data.obs["label"].to_dict() == {row["id"]: row["label"] for row in rows}
     assert_array_equal(data[:, "f3"].X.ravel(), np.float32([row["f3"] for row in rows]))
 

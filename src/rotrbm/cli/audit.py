@@ -15,6 +15,7 @@ from .predict import ClassifierPath, classifier_of
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
 
 
 def audit(
@@ -34,7 +35,7 @@ def audit(
     device: Device = None,
 ) -> None:
     """Label a random sample, and get each class's true count with a 95% interval."""
-    import numpy as np
+    import pandas as pd
 
     from .. import analysis
     from .._atomic import discard, keep_copy, together
@@ -64,7 +65,7 @@ def audit(
         analysis.classify(model, job.stack, rows)
         for rows in job.stack.walk(label="Classifying", verbose=True)
     ]
-    predictions = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    predictions = pd.concat(parts, ignore_index=True)
     rows = analysis.draw_sample(predictions, sample, random_state=seed)
     classes = class_order(model)
     if known is None:
@@ -77,7 +78,7 @@ def audit(
     else:
         labels = respelt(known, classes)[rows]
 
-    ids = predictions["id"][rows]
+    ids = job.stack.ids[rows]
     missing = ids[labels == ""].tolist()
     with together():
         if not _is_continued(sample_path, ids, labels):
@@ -120,10 +121,8 @@ def _is_continued(path: Path, ids: "np.ndarray", labels: "np.ndarray") -> bool:
     return all(label in ("", new.get(name)) for name, label in zip(old["id"], old_labels, strict=True))
 
 
-def _report(counts: "dict[str, np.ndarray]", n_drawn: int, n_images: int) -> str:
-    import pandas as pd
-
-    table = pd.DataFrame(counts)
+def _report(counts: "pd.DataFrame", n_drawn: int, n_images: int) -> str:
+    table = counts.copy()
     table["class"] = table["class"].map(printable)
     table.insert(
         3, "95% interval", [f"{low:,} to {high:,}" for low, high in table[["low", "high"]].to_numpy()]

@@ -4,8 +4,6 @@ The estimate rests on how the sample was drawn, and on nothing that the classifi
 makes the interval narrow, and a poor one only makes it wide. docs/classifier.md has the method.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -22,7 +20,7 @@ _LEAST_SPLIT = 0.05
 _LEAST_SPLIT_IMAGES = 12
 
 
-def draw_sample(predictions: Mapping[str, np.ndarray], size: int, *, random_state: int = 0) -> np.ndarray:
+def draw_sample(predictions: pd.DataFrame, size: int, *, random_state: int = 0) -> np.ndarray:
     """The rows of ``predictions`` to label for an `audit`, in a random order.
 
     The sample is stratified by predicted class, and leans to rare classes and to doubtful predictions. With
@@ -30,7 +28,7 @@ def draw_sample(predictions: Mapping[str, np.ndarray], size: int, *, random_stat
 
     Parameters
     ----------
-    predictions : dict of str to ndarray
+    predictions : DataFrame
         What `classify` gave for the whole set.
     size : int
         A set of fewer images is drawn whole.
@@ -50,12 +48,12 @@ def draw_sample(predictions: Mapping[str, np.ndarray], size: int, *, random_stat
     return rng.permutation(shuffled[turn < wanted[strata[shuffled]]])
 
 
-def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayLike) -> dict[str, np.ndarray]:
+def audit(predictions: pd.DataFrame, rows: ArrayLike, labels: ArrayLike) -> pd.DataFrame:
     """Each class's true count with a 95% interval, from the labels of the sample that `draw_sample` gave.
 
     Parameters
     ----------
-    predictions : dict of str to ndarray
+    predictions : DataFrame
         What `classify` gave for the whole set.
     rows : array of int
         What `draw_sample` gave. Images that were chosen in any other way give no valid interval.
@@ -65,7 +63,7 @@ def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayL
 
     Returns
     -------
-    dict of str to ndarray
+    DataFrame
         ``class``; the number of images ``predicted`` as it; the ``estimate`` of the true number, between
         ``low`` and ``high``; the classifier's ``precision`` and ``recall``; and ``more_labels``, about how
         many more would halve the interval.
@@ -73,7 +71,7 @@ def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayL
     Examples
     --------
     >>> truth = np.repeat(["cell", "debris"], [850, 150])
-    >>> predictions = {"predicted": np.repeat(["cell", "debris"], [950, 50]), "confidence": np.ones(1000)}
+    >>> predictions = pd.DataFrame({"predicted": np.repeat(["cell", "debris"], [950, 50]), "confidence": 1})
     >>> rows = draw_sample(predictions, 100)
     >>> counts = audit(predictions, rows, truth[rows])
     >>> int(counts["predicted"][1]), bool(counts["low"][1] <= 150 <= counts["high"][1])
@@ -110,7 +108,7 @@ def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayL
     with np.errstate(invalid="ignore"):  # NaN for a class that is never predicted, or never found
         precision = right / (is_own @ sizes)
         recall = right / estimate
-    return {
+    counts = {
         "class": classes,
         "predicted": is_own @ sizes,
         "estimate": np.rint(estimate).astype(int),
@@ -120,9 +118,10 @@ def audit(predictions: Mapping[str, np.ndarray], rows: ArrayLike, labels: ArrayL
         "recall": recall.round(3),
         "more_labels": _more_labels(shares, drawn, high - low, _allocation(predictions, strata)),
     }
+    return pd.DataFrame(counts)
 
 
-def _strata(predictions: Mapping[str, np.ndarray]) -> np.ndarray:
+def _strata(predictions: pd.DataFrame) -> np.ndarray:
     """Each image's stratum, from 0. Most mistakes are among the least confident predictions of a class."""
     codes = np.unique(np.asarray(predictions["predicted"]).astype(str), return_inverse=True)[1]
     rank = pd.Series(predictions["confidence"]).groupby(codes).rank(method="first", pct=True).to_numpy()
@@ -130,7 +129,7 @@ def _strata(predictions: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.unique(2 * codes + (is_large & (rank <= 1 / 3)), return_inverse=True)[1]
 
 
-def _allocation(predictions: Mapping[str, np.ndarray], strata: np.ndarray) -> np.ndarray:
+def _allocation(predictions: pd.DataFrame, strata: np.ndarray) -> np.ndarray:
     """The stratum that gets the first label, the second, and so on, as Neyman's allocation grows."""
     table = pd.DataFrame({"class": predictions["predicted"], "doubt": 1 - predictions["confidence"]})
     by_stratum = table.groupby(strata)["doubt"]
