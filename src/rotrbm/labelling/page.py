@@ -5,6 +5,7 @@ from collections import OrderedDict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..analysis.exploring.pictures import field_picture, typical_first
 from ..analysis.table import pose_of
@@ -44,7 +45,7 @@ class Pictures:
         pose = None
         if data is not None:
             names = ("angle", "angle_confidence", "mirrored")
-            pose = pose_of({name: np.array(data[name]) for name in names if data[name]})
+            pose = pose_of(pd.DataFrame({name: data[name] for name in names if data[name]}))
         self.thumbnails = Thumbnails(model, images, pose)
         self._fields: OrderedDict[str, str] = OrderedDict()
         self._lock = threading.Lock()
