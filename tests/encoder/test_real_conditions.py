@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 import rotrbm
 from rotrbm import InvariantEncoder, analysis
-from rotrbm.estimators import columns_of
+from rotrbm.estimators import columns_of, network_of
 from rotrbm.geometry.frame import centred_grid
 from rotrbm.io import write_image
 
@@ -66,13 +66,18 @@ def test_a_centred_cell_among_neighbours_is_an_object_and_may_be_shifted():
     around = sum(np.exp(-((np.abs(Z - 21 * directions * 1j**k) / 9) ** 2)) for k in range(4))
     X = (0.9 - 0.2 * around - 0.5 * SHAPES).astype(np.float32)
     model = fitted(X)
-    assert model.describe_preparation().startswith("dark objects")
-    assert moved(model, X, np.pad(X, ((0, 0), (4, 0), (0, 0)), "edge")[:, :48]) < 0.5
+    assert not model.preparation_["full_frame"]
+    assert model.preparation_["gain"][0] < 0
+    shifted = np.pad(X, ((0, 0), (4, 0), (0, 0)), "edge")[:, :48]
+    before, after = (network_of(model).windows(images[..., None]) for images in (X, shifted))
+    assert_allclose(np.median(after - before, axis=0)[:2], [4, 0], atol=0.7)
+    assert moved(model, X, shifted) < 0.5
 
 
-def test_heavy_noise_is_no_full_frame():
-    noisy = SHAPES + np.random.default_rng(0).normal(0, 1.5, SHAPES.shape)
-    assert fitted(noisy).describe_preparation().startswith("bright objects")
+def test_objects_in_heavy_noise_are_no_full_frame_and_the_noise_alone_is_one():
+    noise = np.random.default_rng(0).normal(0, 1.5, SHAPES.shape)
+    assert not fitted(SHAPES + noise).preparation_["full_frame"]
+    assert fitted(noise).preparation_["full_frame"]
 
 
 def test_the_levels_do_not_depend_on_the_seed(monkeypatch):
@@ -189,7 +194,13 @@ def test_cut_outs_keep_their_relative_sizes(tmp_path, box):
         rtol=0.02,
     )
     model = fitted(data)
-    assert "sizes kept" in model.describe_preparation()
-    shapes = model.transform(data)[:, columns_of(model)["frame_shape"]]
-    apart = np.linalg.norm(shapes - shapes[0], axis=1)
-    assert apart[1] < apart[3:].min()  # discs of like size are alike in the frame view
+    assert_allclose(analysis.tabulate(model, data).columns["size"], 2 * radii, rtol=0.03)
+
+    def from_the_smallest(model):
+        shapes = model.transform(data)[:, columns_of(model)["frame_shape"]]
+        return np.linalg.norm(shapes - shapes[0], axis=1)
+
+    # In the frame view, discs of unlike size are further apart than if sizes were taken out.
+    kept = from_the_smallest(model)
+    assert kept[1] < kept[3:].min()
+    assert kept[2:].min() > 1.2 * from_the_smallest(fitted(data, rescale=True))[2:].min()
