@@ -24,9 +24,9 @@ from rotrbm.estimators import columns_of
 SETS = ("herlev", "pbc", "jurkat", "plankton")
 
 
-def recipe(**changes):
-    sized = Recipe.sized
-    return patch.object(Recipe, "sized", lambda *arguments: replace(sized(*arguments), **changes))
+def untrained_patches():
+    sized = patch_branch.Patch.sized
+    return patch.object(patch_branch.Patch, "sized", lambda *arguments: replace(sized(*arguments), epochs=0))
 
 
 def random_units(visible, count, rng, backend, seeded=patch_branch._seeded_machine):
@@ -34,7 +34,7 @@ def random_units(visible, count, rng, backend, seeded=patch_branch._seeded_machi
 
 
 # The branches that are kept of the fitted encoder's features, and what to change before fitting.
-EVERY = Recipe.branches
+EVERY = tuple(branch.name for branch in Recipe.branches)
 PATCHES = ("frame_patch", "patch")
 VARIANTS = {
     "The encoder": (EVERY, []),
@@ -45,7 +45,7 @@ VARIANTS = {
     "The patch branches alone": (PATCHES, []),
     "… with random units": (
         PATCHES,
-        [recipe(patch_epochs=0), patch.object(patch_branch, "_seeded_machine", random_units)],
+        [untrained_patches(), patch.object(patch_branch, "_seeded_machine", random_units)],
     ),
 }
 

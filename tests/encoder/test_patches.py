@@ -10,8 +10,7 @@ from rotrbm import InvariantEncoder
 from rotrbm._svm import KernelSVM
 from rotrbm.backend import Backend, get_backend
 from rotrbm.encoder.branches import patch as patch_layer
-from rotrbm.encoder.branches.patch import Patches, harmonics, patch_filters, turn_upright
-from rotrbm.encoder.recipe import Recipe
+from rotrbm.encoder.branches.patch import Patch, Patches, harmonics, patch_filters, turn_upright
 from rotrbm.geometry import turn
 from rotrbm.geometry.frame import centred_grid
 
@@ -62,10 +61,10 @@ def test_training_moves_the_units_to_the_middle_of_their_patches():
     patches = patches_of(3 * rng.normal(size=(4, 6, 1)) + rng.normal(size=(4, 6, 1500)))
 
     def distance(epochs):
-        recipe = Recipe(n_patch_units=4, patch_epochs=epochs)
-        layer = patch_layer.fit_layer(patches, recipe, np.random.default_rng(0), Backend())
+        branch = Patch(n_units=4, epochs=epochs)
+        layer = patch_layer.fit_layer(patches, branch, np.random.default_rng(0), Backend())
         visible = (
-            layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe.contrast_power)
+            layer["axes"] @ patch_layer.compressed(patches, layer["floor"], branch.contrast_power)
             - layer["offset"]
         )
         return np.mean((visible - layer["weights"].T @ patch_layer.posterior(layer, visible)) ** 2)
@@ -74,14 +73,14 @@ def test_training_moves_the_units_to_the_middle_of_their_patches():
 
 
 def test_the_features_are_the_gradients_of_eqs_3_and_4():
-    rng, recipe = np.random.default_rng(0), Recipe(n_patch_units=3, pooling_power=1.0)
+    rng, branch = np.random.default_rng(0), Patch(n_units=3, pooling_power=1.0)
     patches = patches_of(rng.normal(size=(2, 4, 50)))
-    layer = patch_layer.fit_layer(patches, recipe, rng, Backend())
-    ours = patch_layer.statistics(layer, patches, np.full((1, 50), 0.02, np.float32), recipe).reshape(
+    layer = patch_layer.fit_layer(patches, branch, rng, Backend())
+    ours = patch_layer.statistics(layer, patches, np.full((1, 50), 0.02, np.float32), branch).reshape(
         2, 3, -1
     )
     v = (
-        layer["axes"] @ patch_layer.compressed(patches, layer["floor"], recipe.contrast_power)
+        layer["axes"] @ patch_layer.compressed(patches, layer["floor"], branch.contrast_power)
         - layer["offset"]
     )[1].T
     h = softmax(v @ layer["weights"].T + layer["bias"].T, axis=1) * 0.02 / (1 + layer["floor"])

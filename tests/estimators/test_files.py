@@ -100,8 +100,9 @@ def encoder():
     [
         (lambda fitted: fitted["recipe_"].update(version=99), "recipe has version 99"),
         (lambda fitted: fitted["recipe_"].update(novelty=1), "novelty is unknown"),
-        (lambda fitted: fitted["recipe_"].update(branches=("novel",)), "novel"),
-        (lambda fitted: fitted["recipe_"].update(temperature="warm"), "temperature has the wrong type"),
+        (lambda fitted: fitted["recipe_"]["branches"][0].update(kind="novel"), "novel"),
+        (lambda fitted: fitted["recipe_"]["branches"][1].update(window="wide"), "window has the wrong type"),
+        (lambda fitted: fitted["recipe_"]["branches"][0].pop("scales"), "scales is missing"),
         (lambda fitted: fitted["recipe_"].pop("reach"), "reach is missing"),
         (lambda fitted: fitted["preparation_"].update(novelty=1), "novelty"),
         (lambda fitted: fitted["layers_"].pop("weights"), "weights is missing"),

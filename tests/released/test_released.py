@@ -25,6 +25,7 @@ from released.cases import (
     write_files,
     write_inputs,
 )
+from released.retuning import retune
 
 import rotrbm
 from rotrbm import kernels
@@ -99,6 +100,16 @@ def test_rounding_moves_a_released_encoders_features_by_under_half_the_tolerance
     with kernels.array_path():
         features = rotrbm.load(path).transform(pixels)
     assert_allclose(features, expected["features"], rtol=0, atol=ROUNDING / 2)
+
+
+@pytest.mark.parametrize("path", ENCODERS, ids=name_of)
+def test_retuning_the_encoder_changes_nothing_that_a_released_one_gives(path, monkeypatch):
+    retune(monkeypatch)
+    expected = pinned(path)
+    model = rotrbm.load(path)
+    assert_allclose(model.transform(expected["images"]), expected["features"], atol=ROUNDING)
+    if "angles" in expected:
+        assert_allclose(model.predict_angle(expected["images"]), expected["angles"], atol=0.1)
 
 
 @pytest.mark.parametrize("name", encoder_cases())

@@ -10,7 +10,7 @@ from .._parallel import ordered_map
 from ..backend import Array, Backend
 from ..geometry import Group, turn
 from ..geometry.frame import centred_grid
-from .branches import Branch, Fitting, Measurements, Shape
+from .branches import Branch, Fitting, Measurements
 from .disturbing import disturbed
 from .filters import resample
 from .network import Network
@@ -37,38 +37,42 @@ def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitt
     backend = fitting.backend
     learned: dict[str, np.ndarray] = {}
     few = _prepare(network, images, np.sort(order[:_STARTING_IMAGES]))
-    for branch in network.branches:
-        learned |= branch.named(branch.start(branch.own(network.arrays), few, fitting))
+    for branch in recipe.branches:
+        learned |= branch.named(branch.start(branch.own(network.arrays), few[branch.view], fitting))
     network = network.having(learned)
 
     rows, described = _describe_sample(network, backend, images, order)
     copied = np.flatnonzero(np.isin(rows, order[: recipe.n_copies]))
     copies = _describe(network, backend, images.take(rows[copied]), "Disturbing", fitting.seed)
-    likeness = []
-    measured_share = 0.0
-    with images.progress("Learning", len(network.branches) + 1) as advance:
-        for number, branch in enumerate(network.branches):
+    claims = {}
+    fixed_shares = {}
+    with images.progress("Learning", len(recipe.branches) + 1) as advance:
+        for branch in recipe.branches:
             own = branch.fit(described[branch.name], fitting)
             learned |= branch.named(own)
-            if branch.name == Shape.kind:
-                codes = Shape(recipe).code(own, described[branch.name])
+            if branch is recipe.shape:
+                codes = recipe.shape.code(own, described[branch.name])
             arrays = own | branch.constants(own)
             # Descriptors are the bulk of a fit's memory, so each is let go of once it has served.
             values = _activate(branch, replace(network, arrays=arrays), backend, described.pop(branch.name))
             changed = _activate(branch, replace(network, arrays=arrays), backend, copies.pop(branch.name))
             changes = changed - backend.xp.take(values, backend.indices(copied), axis=0)
-            mean, axes = _output_layer(branch, number, values, changes, backend)
+            mean, axes = _output_layer(branch, values, changes, backend)
             learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
-            features = (backend.to_numpy(values[: recipe.most_patch_images]) - mean) @ axes
+            features = (backend.to_numpy(values[: recipe.likeness_images]) - mean) @ axes
             if isinstance(branch, Measurements):
-                measured_share = _measured_share(network)
-                learned["far"] = _far(features, measured_share)
+                fixed_shares[branch.name] = _measured_share(branch, network)
+                learned["far"] = _far(features, fixed_shares[branch.name])
             else:
-                likeness.append(_likeness(features))
+                # A branch in which no image is like any other, as the outline of tissue, adds only noise.
+                likeness = max(_likeness(features), recipe.least_likeness)
+                claims[branch.name] = branch.weight * likeness**recipe.likeness_power
             del values, changed, changes
             advance()
 
-        learned["shares"] = branch_shares(likeness, measured_share, recipe)
+        rest = 1 - sum(fixed_shares.values())
+        shares = fixed_shares | {name: claim / sum(claims.values()) * rest for name, claim in claims.items()}
+        learned["shares"] = np.array([shares[branch.name] for branch in recipe.branches], np.float32)
         some = fitting.rng.permutation(len(codes))[:_TEMPLATE_IMAGES]
         elongations = described["moments"][some] @ np.array([1, 1j])
         learned["templates"] = fit_templates(
@@ -118,12 +122,11 @@ def damp_changes(axes: Array, features: Array, changes: Array, tolerance: float,
 
 
 def _output_layer(
-    branch: Branch, number: int, values: Array, changes: Array, backend: Backend
+    branch: Branch, values: Array, changes: Array, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whiten a branch's ``values``, and damp the directions in which disturbances cause ``changes``."""
-    recipe = branch.recipe
-    mean, axes = fit_whitening(values, recipe.n_features[number], recipe.whitenings[number], backend)
-    axes = damp_changes(axes, values @ axes, changes @ axes, recipe.tolerances[number], backend)
+    mean, axes = fit_whitening(values, branch.n_features, branch.whitening, backend)
+    axes = damp_changes(axes, values @ axes, changes @ axes, branch.tolerance, backend)
     if not branch.normalises:  # a typical length of 1 instead
         lengths = np.linalg.norm(backend.to_numpy((values - mean) @ axes), axis=1)
         return backend.to_numpy(mean), backend.to_numpy(axes) / (float(np.median(lengths)) + 1e-6)
@@ -141,22 +144,10 @@ def _likeness(features: np.ndarray) -> float:
     return float(cosines.max(axis=1).mean())
 
 
-def _measured_share(network: Network) -> float:
-    recipe = network.recipe
+def _measured_share(branch: Measurements, network: Network) -> float:
     levels = network.preparer.levels
     assert isinstance(levels, Statistics)
-    share = recipe.measurement_share * levels.independent_channels**recipe.channel_power
-    return min(share, recipe.most_measurement_share)
-
-
-def branch_shares(likeness: list[float], measured_share: float, recipe: Recipe) -> np.ndarray:
-    """Each branch's share of a typical feature vector's squared length.
-
-    A branch in which no image is like any other, as the outline of tissue, adds only noise to distances.
-    """
-    weights = recipe.branch_weights * np.maximum(likeness, recipe.least_likeness) ** recipe.likeness_power
-    shares = [*weights / weights.sum() * (1 - measured_share), measured_share]
-    return np.array(shares[: len(recipe.branches)], np.float32)
+    return min(branch.weight * levels.independent_channels**branch.channel_power, branch.most_share)
 
 
 def _far(measurements: np.ndarray, share: float) -> np.ndarray:
@@ -182,23 +173,30 @@ def _describe_sample(
     network: Network, backend: Backend, images: "ImageSet", order: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The rows of ``order`` as they were described, and as many descriptors as each branch wants."""
-    count = min(branch.most_images for branch in network.branches)
+    count = min(branch.most_images for branch in network.recipe.branches)
     first = np.sort(order[:count])
     rest = np.sort(order[count:])
     described = _describe(network, backend, images.take(first), "Describing")
     if len(rest):
-        eager = replace(network, branches=[one for one in network.branches if one.most_images > count])
-        for name, more in _describe(eager, backend, images.take(rest), "Describing more").items():
+        for name, more in _describe(
+            network, backend, images.take(rest), "Describing more", after=count
+        ).items():
             described[name] = np.concatenate([described[name], more])
     return np.concatenate([first, rest]), described
 
 
 def _describe(
-    network: Network, backend: Backend, images: "ImageSet", label: str, seed: int | None = None
+    network: Network,
+    backend: Backend,
+    images: "ImageSet",
+    label: str,
+    seed: int | None = None,
+    after: int = 0,
 ) -> dict[str, np.ndarray]:
     """Each branch's descriptors and the second circular ``moments``: with a ``seed``, of disturbed copies."""
+    branches = [branch for branch in network.recipe.branches if branch.most_images > after]
     network = network.on(backend)
-    second_moment = (centred_grid(network.recipe.shape_side).reshape(-1, 1) ** 2).view(float)
+    second_moment = (centred_grid(network.recipe.shape.side).reshape(-1, 1) ** 2).view(float)
 
     def on_chunk(place: slice, chunk: np.ndarray) -> list[np.ndarray]:
         if seed is not None:
@@ -206,13 +204,13 @@ def _describe(
         batch = network.batch(chunk, scales_of(network, images, place), backend)
         with backend.turn:
             prepared = network.preparer.prepare(network.arrays, batch)
-            parts = [one.describe(one.own(network.arrays), prepared) for one in network.branches]
+            parts = [one.describe(one.own(network.arrays), prepared[one.view]) for one in branches]
             parts = list(map(backend.to_numpy, parts))
-            mass = np.abs(backend.to_numpy(prepared.outline))
+            mass = np.abs(backend.to_numpy(prepared["object"].outline))
         return [*parts, mass.reshape(len(chunk), -1) @ second_moment]
 
     parts = images.map_each(on_chunk, network.chunk_size(backend), label, parallel=backend.shares_threads)
-    names = [branch.name for branch in network.branches]
+    names = [branch.name for branch in branches]
     return dict(zip([*names, "moments"], parts, strict=True))
 
 
@@ -245,13 +243,13 @@ def _unit_pictures(
     """For some pooled units, the average of the images that excite each most, aligned to its weights."""
     recipe = network.recipe
     frequencies = learned["frequencies"]
-    group = Group(recipe.n_rotations, recipe.reflections)
+    group = Group(recipe.shape.n_rotations, recipe.reflections)
 
     def picture(template: np.ndarray) -> np.ndarray:
         inputs = codes @ orbit(template, frequencies, group)[0].T
         best = np.sort(np.argsort(-inputs.max(axis=1))[:_PICTURE_MEMBERS])
-        outline = _prepare(network, images, best, outline_only=True).outline
-        middle = np.full(len(best), (recipe.shape_side - 1) / 2, np.float32)
+        outline = _prepare(network, images, best, outline_only=True)["object"].outline
+        middle = np.full(len(best), (recipe.shape.side - 1) / 2, np.float32)
         planes = resample(outline, (middle, middle, middle + 0.5), _PICTURE_SIDE)[:, 0, :, :, None]
         pose = best_poses(codes[best], template, frequencies, recipe)
         return pose.undo(slice(None), planes).mean(axis=0)[..., 0]

@@ -1,46 +1,42 @@
 """The encoder's forward pass, from images to features."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from ..backend import Array, Backend
-from .branches import Axes, Branch, Described, Measurements, Patch, Shape
+from .branches import BRANCHES, Axes, Described, Measurements
 from .orbits import unit_length
 from .prepare.prepared import Batch, Preparer
 from .prepare.views import Statistics, TwoViews
 from .recipe import Recipe
-from .saved import first, second
-
-RECIPES: dict[int, type[Recipe]] = {1: first.FirstRecipe, 2: second.SecondRecipe, 3: Recipe}
-BRANCHES: dict[str, type[Branch]] = {branch.kind: branch for branch in (Shape, Patch, Measurements)}
+from .saved.first import FirstPreparer
+from .saved.flat import is_flat, recipe_from_flat
+from .saved.second import Scene, ScenePreparer
 
 
 def recipe_from(values: dict[str, Any]) -> Recipe:
-    """An earlier release's file also has constants that only its fit needed."""
-    kind = RECIPES[values["version"]]
-    return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})
+    """The inverse of ``asdict``."""
+    if is_flat(values):
+        return recipe_from_flat(values)
+    branches = tuple(BRANCHES[own["kind"]](**own) for own in values["branches"])
+    return replace(Recipe(**values), branches=branches)
 
 
 def preparer_from(levels: dict[str, Any], recipe: Recipe) -> Preparer:
-    if isinstance(recipe, first.FirstRecipe):
-        return first.FirstPreparer(second.Scene(**levels), recipe)
-    if isinstance(recipe, second.SecondRecipe):
-        return second.ScenePreparer(second.Scene(**levels), recipe)
+    if recipe.version == 1:
+        return FirstPreparer(Scene(**levels), recipe)
+    if recipe.version == 2:
+        return ScenePreparer(Scene(**levels), recipe)
     return TwoViews(Statistics(**levels), recipe)
-
-
-def branches_of(recipe: Recipe) -> list[Branch]:
-    kinds = BRANCHES | {1: first.BRANCHES, 2: second.BRANCHES}.get(recipe.version, {})
-    return [kinds[name.removeprefix("frame_")](recipe, name.startswith("frame_")) for name in recipe.branches]
 
 
 def learned_arrays(recipe: Recipe) -> Axes:
     """The names and axes of all that a network of this recipe learns."""
     axes: Axes = {"templates": ("code",), "pictures": ("side", "side")}
-    for branch in branches_of(recipe):
+    for branch in recipe.branches:
         values = f"{branch.kind}_values"
         output = {
             f"{branch.kind}_mean": (values,),
@@ -48,8 +44,8 @@ def learned_arrays(recipe: Recipe) -> Axes:
         }
         for name, own in (branch.state | output).items():
             axes[branch.prefix + name] = tuple(branch.prefix + axis for axis in own)
-    if Measurements.kind in recipe.branches:
-        axes["far"] = ()
+        if isinstance(branch, Measurements):
+            axes["far"] = ()
     if recipe.version > 2:  # earlier recipes have their shares among their constants
         axes["shares"] = ("branches",)
     return axes
@@ -57,21 +53,20 @@ def learned_arrays(recipe: Recipe) -> Axes:
 
 @dataclass(frozen=True)
 class Network:
-    """A preparation, then a list of branches. ``arrays`` holds their filters and all that is learned."""
+    """A preparation, then the recipe's branches. ``arrays`` holds their filters and all that is learned."""
 
     preparer: Preparer
     recipe: Recipe
-    branches: list[Branch]
     arrays: dict[str, Array]
 
     @classmethod
     def build(cls, levels: dict[str, Any], recipe: Recipe, learned: dict[str, np.ndarray]) -> "Network":
         preparer = preparer_from(levels, recipe)
-        return cls(preparer, recipe, branches_of(recipe), preparer.constants()).having(learned)
+        return cls(preparer, recipe, preparer.constants()).having(learned)
 
     def having(self, learned: dict[str, np.ndarray]) -> "Network":
         arrays = self.arrays | learned
-        for branch in self.branches:
+        for branch in self.recipe.branches:
             arrays |= branch.named(branch.constants(branch.own(arrays)))
         return replace(self, arrays=arrays)
 
@@ -104,18 +99,20 @@ class Network:
         prepared = self.preparer.prepare(self.arrays, batch)
         parts = []
         codes = {}
-        for number, branch in enumerate(self.branches):
+        for number, branch in enumerate(self.recipe.branches):
             arrays = branch.own(self.arrays)
-            values, codes[branch.name] = branch.activate(arrays, branch.describe(arrays, prepared))
+            values, codes[branch.name] = branch.activate(
+                arrays, branch.describe(arrays, prepared[branch.view])
+            )
             whitened = (values - arrays[f"{branch.kind}_mean"]) @ arrays[f"{branch.kind}_axes"]
             if branch.normalises:
                 whitened = unit_length(whitened)
             parts.append(xp.sqrt(self.arrays["shares"][number]) * whitened)
         features = xp.concat(parts, axis=1)
-        return Described(features if self.recipe.version == 1 else unit_length(features), codes[Shape.kind])
+        return Described(features if self.recipe.version == 1 else unit_length(features), codes["shape"])
 
     def code(self, batch: Batch) -> Array:
         """The second half of ``encode``, which takes only the object view's shape branch."""
-        shape = Shape(self.recipe)
+        shape = self.recipe.shape
         prepared = self.preparer.prepare(self.arrays, batch, outline_only=True)
-        return shape.code(self.arrays, shape.describe(self.arrays, prepared))
+        return shape.code(self.arrays, shape.describe(self.arrays, prepared["object"]))

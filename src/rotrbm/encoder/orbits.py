@@ -5,7 +5,6 @@ exp(−imφ), and a mirror conjugates it. A PCA of each frequency on its own kee
 stored as interleaved real and imaginary parts, can then be turned by any angle at almost no cost.
 """
 
-import math
 from functools import partial
 
 import numpy as np
@@ -20,8 +19,7 @@ from ..kernels import fused
 from ..rbm.parameters import Layout, Parameters
 from ..rbm.pooled import PooledMachine
 from ..rbm.training import Hyperparameters, Orientation, Trainer, TrainingData
-from .filters import along_rows, directions
-from .recipe import Recipe
+from .filters import along_rows
 
 _CHUNK = 256
 
@@ -29,59 +27,6 @@ _CHUNK = 256
 def unit_length(vectors: Array) -> Array:
     xp = array_namespace(vectors)
     return vectors / xp.sqrt(xp.sum(vectors * vectors, axis=-1, keepdims=True) + 1e-20)
-
-
-def fit_harmonics(descriptors: np.ndarray, families: list[int], recipe: Recipe) -> dict[str, np.ndarray]:
-    """Keep the strongest ``n_harmonics`` complex components of all frequencies, partly whitened.
-
-    ``families`` are the numbers of orientations of each kind of filter. The code is
-    ``descriptor @ projection - offset``, and each pair of its entries has one of ``frequencies``.
-    """
-    bases = [_fourier_basis(m, families, recipe) for m in range(recipe.highest_frequency + 1)]
-    spectra = []
-    for m, basis in enumerate(bases):
-        coefficients = descriptors @ basis
-        # Over a whole orbit only frequency 0 has a mean, and with mirrors every moment is real.
-        mean = coefficients.mean(axis=0) if m == 0 else np.zeros_like(coefficients[0])
-        mean = mean.real if recipe.reflections else mean
-        centred = coefficients - mean
-        covariance = centred.conj().T @ centred / len(centred)
-        spectra.append((mean, *np.linalg.eigh(covariance.real if recipe.reflections else covariance)))
-
-    variances = np.sort(np.concatenate([values for _, values, _ in spectra]))
-    least = variances[-min(recipe.n_harmonics, len(variances))]
-    floor = 1e-4 * variances[-1] + 1e-10  # or rounding errors blow up where the data have few dimensions
-    projections, offsets, frequencies = [], [], []
-    for m, (mean, values, vectors) in enumerate(spectra):
-        kept = values >= least
-        axes = vectors[:, kept] * (np.abs(values[kept]) + floor) ** -recipe.harmonic_whitening
-        if m == 0:  # any other frequency stands for both m and −m
-            axes *= math.sqrt(0.5)
-        projections.append(bases[m] @ axes)
-        offsets.append(mean @ axes)
-        frequencies += [m] * axes.shape[1]
-    return {
-        "projection": np.hstack(projections).astype(np.complex64, order="C").view(np.float32),
-        "offset": np.hstack(offsets).astype(np.complex64).view(np.float32),
-        "frequencies": np.array(frequencies),
-    }
-
-
-def _fourier_basis(m: int, families: list[int], recipe: Recipe) -> sparse.csr_array:
-    """Orthonormal columns of frequency ``m`` over a descriptor's (orientation, ring, place on the ring)."""
-    n_angles = recipe.n_directions
-    angles = directions(n_angles)
-    rings = np.eye(len(recipe.ring_radii))
-    blocks = []
-    for count in families:
-        # A filter that repeats after half a turn has only even frequencies. Nyquist's own has no phase.
-        k = np.arange(1 - n_angles // 2, n_angles // 2)
-        k = k[(k % (n_angles // count) == 0) & (np.abs(m - k) < n_angles // 2)]
-        phases = angles[:count, None, None] * k + angles[:, None] * (m - k)
-        waves = np.exp(-1j * phases) / math.sqrt(count * n_angles)
-        block = np.einsum("oak,rs->orask", waves, rings)
-        blocks.append(sparse.coo_array(block.reshape(count * len(rings) * n_angles, -1)))
-    return sparse.block_diag(blocks, "csr", np.complex64)
 
 
 def turn_codes(codes: np.ndarray, frequencies: np.ndarray, degrees: np.ndarray) -> np.ndarray:

@@ -1,37 +1,50 @@
 """The recipe: every constant that shapes the encoder's features.
 
-A model file keeps the recipe that it was fitted with. A released recipe never changes. A better one gets the
-next number, and what only the earlier one needs moves to ``saved/``.
+A model file keeps the recipe that it was fitted with, whole, so no default here or in ``branches/`` reaches a
+saved model. Other values, or another list of branches, get the next number and need no other change.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
-_COARSE_SHAPE: dict[str, Any] = {"shape_side": 32, "edge_scales": (0.6,), "edge_powers": (0.8,)}
+from .branches import Branch, Measurements, Patch, Shape
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Version 3. One set of values serves every data set.
+    """One set of values serves every data set.
 
-    Names that start with ``frame_`` are of the frame view, which shows an image as it is. The other branches
-    see the object view, in which position, size and contrast are taken out. Intensities are in units of the
-    set's contrast, and a distance from the middle is a share of the image's side.
+    The frame view shows an image as it is, and the object view takes out position, size and contrast.
+    Intensities are in units of the set's contrast, and a distance from the middle is a share of the side.
     """
 
     version: int = 3
     reflections: bool = False
-    branches: tuple[str, ...] = ("frame_patch", "frame_shape", "patch", "shape", "measurements")
-    #: The measurements' share of a typical feature vector's squared length is this, times a power of the
-    #: number of independent channels. The colours of one stain say little more than grey, but dyes do.
-    measurement_share: float = 0.08
-    channel_power: float = 1.5
-    most_measurement_share: float = 0.4
-    #: The other branches divide the rest by these weights, each times a power of how alike images and their
-    #: nearest neighbours are in that branch.
-    branch_weights: tuple[float, ...] = (0.8, 0.3, 0.15, 0.8)
+    #: The one named "shape" gives the angles, and must see the object view.
+    branches: tuple[Branch, ...] = (
+        Patch(prefix="frame_", view="frame", weight=0.8, n_features=100, whitening=0.1, tolerance=1.5,
+              scales=((1.2, 40, 1), (2.0, 24, 6), (4.0, 16, 6))),
+        Shape(prefix="frame_", view="frame", weight=0.3, n_features=300, whitening=0.4, tolerance=0.4,
+              n_units=1_000),
+        Patch(weight=0.15, n_features=80, whitening=0.15, tolerance=0.5),
+        Shape(weight=0.8, n_features=500, whitening=0.4, tolerance=0.4),
+        Measurements(view="frame", weight=0.08, n_features=64, whitening=0.1, tolerance=10.0),
+    )  # fmt: skip
+    #: What the measurements leave of the vector is divided by the other branches' weights, each times a power
+    #: of how alike some images and their nearest neighbours are in that branch.
     likeness_power: float = 3
     least_likeness: float = 0.35
+    likeness_images: int = 1_500
+
+    # The views' sides.
+    object_side: int = 48
+    #: That of the frame view's outline and measurements, and of the object view under ``small_below``.
+    small_side: int = 32
+    small_below: int = 40
+    #: Images over the second of ``frame_sides`` are shrunk to ``frame_side``. In smaller ones the scales of
+    #: patches follow the side, down to the first.
+    frame_side: int = 96
+    frame_sides: tuple[int, ...] = (80, 128)
 
     # Levels and noise.
     most_channels: int = 6
@@ -106,71 +119,6 @@ class Recipe:
     #: No marks are looked for in a set whose typical image has this share of ink within 0.3 of the middle.
     solid_above: float = 0.03
 
-    # The shape branches' first layer.
-    shape_side: int = 48
-    n_directions: int = 16
-    edge_scales: tuple[float, ...] = (0.7, 2.0)
-    #: For each edge scale, the power of the gradient's magnitude.
-    edge_powers: tuple[float, ...] = (0.6, 1.2)
-    ridge_scale: float = 1.0
-    ridge_weight: float = 1.0
-    intensity_weight: float = 0.3
-    ring_radii: tuple[float, ...] = (0.12, 0.36, 0.6, 0.84)
-    window: float = 0.15
-    #: Added to every pooled response, as a share of their mean, so that faint ripples do not count.
-    shape_floor: float = 0.05
-
-    # Their orbit-pooled layer.
-    n_harmonics: int = 150
-    highest_frequency: int = 10
-    harmonic_whitening: float = 0.3
-    n_rotations: int = 24
-    n_units: int = 2_000
-    frame_units: int = 1_000
-    temperature: float = 0.6
-    kmeans_rounds: int = 2
-
-    # The patch branches. For each scale: the window's σ in pixels, the positions along a side, and how many
-    # of the channels' principal components it sees. Cameras and JPEG keep no colour at the finest scale.
-    patch_side: int = 48
-    patch_scales: tuple[float, ...] = (1.2, 2.5)
-    patch_grids: tuple[int, ...] = (26, 16)
-    patch_planes: tuple[int, ...] = (1, 6)
-    frame_side: int = 96
-    frame_scales: tuple[float, ...] = (1.2, 2.0, 4.0)
-    frame_grids: tuple[int, ...] = (40, 24, 16)
-    frame_planes: tuple[int, ...] = (1, 6, 6)
-    #: Larger images are shrunk to ``frame_side``, and the scales of smaller ones follow their side.
-    frame_sides: tuple[int, ...] = (80, 128)
-    patch_order: int = 4
-    fade: float = 0.1
-    colour_whitening: float = 0.25
-    contrast_power: float = 0.8
-    contrast_floor: float = 0.1  # of the mean contrast
-    mean_weight: float = 0.9
-    n_visible: int = 12
-    visible_whitening: float = 0.35
-    patch_temperature: float = 1.0
-    n_patch_units: int = 32
-    n_patches: int = 12_000
-    patch_epochs: int = 10
-    patch_learning_rate: float = 0.3
-    patch_rings: tuple[float, ...] = (0.1, 0.45, 0.85)
-    ring_width: float = 0.22
-    pooling_power: float = 0.3
-    usual_spread: float = 0.5  # of patches about a unit's mean, beside the unit's variance of 1
-    most_patch_images: int = 1_500
-
-    # The measurement branch.
-    measurement_side: int = 32
-    quantiles: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.995)
-
-    # Each branch's output layer: its number of features, the power of their whitening, and its tolerance.
-    # A direction of the features is halved if disturbances move it by the tolerance times its variance.
-    n_features: tuple[int, ...] = (100, 300, 80, 500, 64)
-    whitenings: tuple[float, ...] = (0.1, 0.4, 0.15, 0.4, 0.1)
-    tolerances: tuple[float, ...] = (1.5, 0.4, 0.5, 0.4, 10.0)
-
     # Disturbed copies. The deviations are of logarithms, at a strength of 1, which is another laboratory.
     n_copies: int = 600
     copy_strength: float = 0.45
@@ -192,48 +140,46 @@ class Recipe:
     clear_margin: float = 0.1  # the lead, in cosine similarity, that gives a confidence of 1 − 1/e
     symmetric_above: float = 0.75
 
+    @property
+    def shape(self) -> Shape:
+        """The branch that gives the angles."""
+        return next(one for one in self.branches if isinstance(one, Shape) and not one.prefix)
+
     def without_measurements(self) -> Self:
-        return replace(self, branches=self.branches[:-1])
+        return replace(self, branches=tuple(one for one in self.branches if one.kind != Measurements.kind))
 
     def sized(self, side: int, n_images: int, most: int | None) -> Self:
         """For ``n_images`` of ``side`` pixels, and at ``most`` so many features."""
-        recipe = replace(self, patch_side=32, **_COARSE_SHAPE) if side < 40 else self
+        object_side = self.small_side if side < self.small_below else self.object_side
         smallest, largest = self.frame_sides
         frame_side = side if side <= largest else self.frame_side
-        stretch = max(frame_side, smallest) / self.frame_side
-        return replace(
-            recipe,
-            locating_side=min(self.locating_side, side),
-            frame_side=frame_side,
-            frame_scales=tuple(stretch * sigma for sigma in self.frame_scales),
-            n_units=min(self.n_units, n_images),
-            frame_units=min(self.frame_units, n_images),
-            n_features=self._feature_counts(n_images, most),
-        )
+        counts = self._feature_counts(n_images, most)
+        branches = []
+        for branch in self.branches:
+            branch = replace(branch, reflections=self.reflections, n_features=counts[branch.name])
+            if branch.view == "object":
+                branches.append(branch.sized(object_side, 1, n_images))
+            elif branch.reads == "detail":
+                branches.append(
+                    branch.sized(frame_side, max(frame_side, smallest) / self.frame_side, n_images)
+                )
+            else:
+                branches.append(branch.sized(self.small_side, 1, n_images))
+        recipe = replace(self, object_side=object_side, frame_side=frame_side, branches=tuple(branches))
+        return replace(recipe, locating_side=min(self.locating_side, side))
 
-    def of_frame(self) -> Self:
-        """The recipe as the frame view's branches read it."""
-        return replace(
-            self,
-            n_units=self.frame_units,
-            patch_side=self.frame_side,
-            patch_scales=self.frame_scales,
-            patch_grids=self.frame_grids,
-            patch_planes=self.frame_planes,
-            **_COARSE_SHAPE,
-        )
-
-    def _feature_counts(self, n_images: int, most: int | None) -> tuple[int, ...]:
-        counts = dict(zip(self.branches, self.n_features, strict=False))
-        if most is None:
-            # Never so few features that, at unit length, different images of a tiny set would coincide.
-            room = max(n_images // 2, min(n_images - 1, 16))
-            return tuple(
-                count if name == "measurements" else min(count, room) for name, count in counts.items()
-            )
-        for name in counts:
-            counts[name] = min(counts[name], most // len(counts))
-        if "measurements" in counts:  # one channel has no more than these
-            counts["measurements"] = min(counts["measurements"], 4 + len(self.quantiles))
-        counts["shape"] += most - sum(counts.values())
-        return tuple(counts.values())
+    def _feature_counts(self, n_images: int, most: int | None) -> dict[str, int]:
+        # Never so few features that, at unit length, different images of a tiny set would coincide.
+        room = max(n_images // 2, min(n_images - 1, 16))
+        counts = {}
+        for branch in self.branches:
+            if most is None:
+                limit = room if branch.normalises else branch.n_features
+            else:
+                limit = most // len(self.branches)
+                if isinstance(branch, Measurements):  # one channel has no more than these
+                    limit = min(limit, 4 + len(branch.quantiles))
+            counts[branch.name] = min(branch.n_features, limit)
+        if most is not None:
+            counts["shape"] += most - sum(counts.values())
+        return counts

@@ -18,12 +18,13 @@ from .._errors import InputError
 from .._parallel import ordered_map
 from ..backend import Array, Backend, Device, get_backend
 from ..encoder import fitting
-from ..encoder.branches import Fitting
-from ..encoder.network import RECIPES, Network, learned_arrays, recipe_from
+from ..encoder.branches import BRANCHES, Fitting
+from ..encoder.network import Network, learned_arrays, recipe_from
 from ..encoder.orientation import best_poses, common_template
 from ..encoder.prepare.levels import measure_set, objects_in_fields
 from ..encoder.prepare.prepared import Batch
 from ..encoder.recipe import Recipe
+from ..encoder.saved.flat import is_flat
 from ..geometry import Pose
 from ..images import ImageSet
 from ._base import ImageEstimator, keeps_dask_lazy
@@ -78,7 +79,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     preparation_ : dict
         The training images' levels, which preparing an image needs.
     recipe_ : dict
-        The recipe's number, its constants and the sizes of the layers.
+        The recipe's number, its constants, and each branch's settings.
     layers_ : dict of ndarray
         What was learned.
     image_shape_ : tuple
@@ -249,15 +250,12 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     def _validate_state(self, fitted: dict[str, Any]) -> None:
         super()._validate_state(fitted)
         stored = fitted["recipe_"]
-        if stored.get("version") not in RECIPES:
+        if stored.get("version") not in range(1, Recipe.version + 1):
             raise ValueError(f"its recipe has version {stored.get('version')}")
-        defaults = asdict(RECIPES[stored["version"]]())
-        if stored["version"] < Recipe.version:  # an earlier recipe has other constants
-            stored = {name: stored.get(name, default) for name, default in defaults.items()}
-        kinds = {
-            name: Real if type(value) in (int, float) else type(value) for name, value in defaults.items()
-        }
-        validate(kinds, stored)
+        if not is_flat(stored):  # a value that is missing would be taken from today's defaults
+            validate(_kinds(Recipe()), stored)
+            for branch in stored["branches"]:
+                validate(_kinds(BRANCHES[branch["kind"]](kind=branch["kind"])), branch)
         recipe = recipe_from(stored)
         validate({name: Tensor(axes) for name, axes in learned_arrays(recipe).items()}, fitted["layers_"])
         Network.build(fitted["preparation_"], recipe, fitted["layers_"])
@@ -346,6 +344,11 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         return self._poses(codes, template).undo(slice(None), self.prepare(X))
 
 
+def _kinds(settings: Any) -> dict[str, type]:
+    values = vars(settings)
+    return {name: Real if type(values[name]) in (int, float) else type(values[name]) for name in values}
+
+
 def network_of(model: InvariantEncoder) -> Network:
     """The parts of a fitted encoder."""
     check_is_fitted(model)
@@ -356,6 +359,6 @@ def network_of(model: InvariantEncoder) -> Network:
 
 def columns_of(model: InvariantEncoder) -> dict[str, slice]:
     """Where each branch's features lie in a fitted encoder's feature vector."""
-    names = recipe_from(model.recipe_).branches
+    names = [branch.name for branch in recipe_from(model.recipe_).branches]
     ends = np.cumsum([0, *(model.layers_[f"{name}_axes"].shape[1] for name in names)]).tolist()
     return dict(zip(names, map(slice, ends, ends[1:]), strict=True))

@@ -13,7 +13,7 @@ from safetensors.numpy import save as serialise
 from .._atomic import atomic_path
 from .._errors import ModelFileError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Record(NamedTuple):

@@ -48,8 +48,8 @@ class EncoderModule(nn.Module):
         self.input = ImageInput(model.image_shape_)
         self._network = replace(network, arrays={})
         self._settings = json.dumps([model.preparation_, model.recipe_])
-        trainable = [f"{branch.name}_axes" for branch in network.branches]
-        trainable += [branch.prefix + name for branch in network.branches for name in branch.trainable]
+        trainable = [f"{branch.name}_axes" for branch in network.recipe.branches]
+        trainable += [branch.prefix + name for branch in network.recipe.branches for name in branch.trainable]
         self._names = [name for name in network.arrays if name not in _UNUSED]
         for name in self._names:
             tensor = torch.tensor(network.arrays[name].copy())

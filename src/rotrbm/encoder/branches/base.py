@@ -2,13 +2,13 @@
 
 import sys
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ...backend import Array, Backend
-from ..prepare.prepared import Prepared
-from ..recipe import Recipe
+from ..prepare.prepared import View
 
 Axes = dict[str, tuple[str, ...]]
 
@@ -29,28 +29,44 @@ class Fitting(NamedTuple):
     cd_epochs: int
 
 
+@dataclass(frozen=True, kw_only=True)
 class Branch(ABC):
-    """One way to describe one view of the images, whichever way they point.
+    """One way to describe one view of the images, whichever way they point, and its settings.
 
     ``describe`` and ``activate`` are pure functions of NumPy or torch arrays, where ``arrays`` holds the
     branch's ``own`` constants and what it has learned. The network whitens what ``activate`` gives, and joins
-    the results. In the network, the names of the frame view's branches and arrays start with ``frame_``.
+    the results.
     """
 
-    kind: ClassVar[str]
-    #: Whether its features are brought to unit length.
+    #: Which of a ``View``'s planes it describes, and whether its features are brought to unit length.
+    reads: ClassVar[str] = "detail"
     normalises: ClassVar[bool] = True
 
-    def __init__(self, recipe: Recipe, of_frame: bool = False) -> None:
-        self.recipe = recipe.of_frame() if of_frame else recipe
-        self.of_frame = of_frame
-        self.prefix = "frame_" if of_frame else ""
-        self.name = self.prefix + self.kind
+    kind: str
+    #: It starts the names of the branch and its arrays, and so tells branches of one kind apart.
+    prefix: str = ""
+    view: str = "object"
+    #: That of the planes that it reads. ``sized`` sets it.
+    side: int = 0
+    #: The most images that it learns from.
+    most_images: int = sys.maxsize
+    #: Whether it ignores mirroring. The recipe sets it.
+    reflections: bool = False
+    #: Its claim to a share of the feature vector's squared length.
+    weight: float = 1.0
+    #: The output layer's number of features, the power of their whitening, and its tolerance. A direction of
+    #: the features is halved if disturbances move it by the tolerance times its variance.
+    n_features: int = 100
+    whitening: float = 0.1
+    tolerance: float = 1.0
 
     @property
-    def most_images(self) -> int:
-        """That it learns from."""
-        return sys.maxsize
+    def name(self) -> str:
+        return self.prefix + self.kind
+
+    def sized(self, side: int, stretch: float, n_images: int) -> Self:
+        """For ``n_images``, in planes of ``side`` pixels in which things are ``stretch`` times as large."""
+        return replace(self, side=side)
 
     @property
     def state(self) -> Axes:
@@ -74,16 +90,14 @@ class Branch(ABC):
 
     @abstractmethod
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The arrays that follow from the recipe, and from whatever has been learned so far."""
+        """The arrays that follow from the settings, and from whatever has been learned so far."""
 
-    def start(
-        self, arrays: dict[str, np.ndarray], prepared: Prepared, fitting: Fitting
-    ) -> dict[str, np.ndarray]:
+    def start(self, arrays: dict[str, np.ndarray], view: View, fitting: Fitting) -> dict[str, np.ndarray]:
         """Learn whatever ``describe`` needs, from a few prepared images."""
         return {}
 
     @abstractmethod
-    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+    def describe(self, arrays: dict[str, Array], view: View) -> Array:
         """The images' descriptors, (n, size)."""
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:

@@ -6,8 +6,9 @@ separable Hermite functions, so the patches of a whole image take three matrix p
 """
 
 import math
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -22,8 +23,7 @@ from ...rbm.parameters import Layout, Parameters
 from ...rbm.training import Hyperparameters, Orientation, Trainer, TrainingData
 from ..filters import along_rows, mixed, radii, signed_power
 from ..orbits import unit_length
-from ..prepare.prepared import Prepared
-from ..recipe import Recipe
+from ..prepare.prepared import View
 from .base import Axes, Branch, Fitting
 
 # Longer visible vectors are freaks. Each would claim a unit, and make its training unstable.
@@ -47,75 +47,93 @@ class Patches(NamedTuple):
     contrast: Array  # (n, 1, positions): the norm of a pattern
 
 
+@dataclass(frozen=True, kw_only=True)
 class Patch(Branch):
-    kind = "patch"
+    kind: str = "patch"
+    most_images: int = 1_500
 
-    @property
-    def most_images(self) -> int:
-        return self.recipe.most_patch_images
+    #: For each scale: the window's σ in pixels, the positions along a side, and how many of the channels'
+    #: principal components it sees. Cameras and JPEG keep no colour at the finest scale.
+    scales: tuple[tuple[float, int, int], ...] = ((1.2, 26, 1), (2.5, 16, 6))
+    order: int = 4
+    fade: float = 0.1
+    colour_whitening: float = 0.25
+    contrast_power: float = 0.8
+    contrast_floor: float = 0.1  # of the mean contrast
+    mean_weight: float = 0.9
+
+    # Each scale's RBM.
+    n_visible: int = 12
+    visible_whitening: float = 0.35
+    temperature: float = 1.0
+    n_units: int = 32
+    n_patches: int = 12_000
+    epochs: int = 10
+    learning_rate: float = 0.3
+
+    # Pooling.
+    rings: tuple[float, ...] = (0.1, 0.45, 0.85)
+    ring_width: float = 0.22
+    #: Patches fade out over this share of the radius. At the circle they see corners, which a turn loses.
+    margin: float = 0.12
+    pooling_power: float = 0.3
+    usual_spread: float = 0.5  # of patches about a unit's mean, beside the unit's variance of 1
+
+    def sized(self, side: int, stretch: float, n_images: int) -> Self:
+        scales = tuple((stretch * sigma, grid, n_planes) for sigma, grid, n_planes in self.scales)
+        return replace(self, side=side, scales=scales)
 
     @property
     def state(self) -> Axes:
         state: Axes = {"patch_colours": ("planes", "planes")}
-        for scale in self._scales:
+        for scale in range(len(self.scales)):
             for name, axes in STATE.items():
                 state[f"patch_{scale}_{name}"] = tuple(f"{axis}_{scale}" for axis in axes)
         return state
 
-    @property
-    def _scales(self) -> range:
-        return range(len(self.recipe.patch_scales))
-
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        recipe = self.recipe
         arrays: dict[str, np.ndarray] = {}
-        for scale, sigma in enumerate(recipe.patch_scales):
-            grid = min(recipe.patch_grids[scale], math.ceil(recipe.patch_side / sigma))
-            filters, mix = patch_filters(recipe.patch_side, sigma, grid, recipe.patch_order)
+        for scale, (sigma, positions, _) in enumerate(self.scales):
+            grid = min(positions, math.ceil(self.side / sigma))
+            filters, mix = patch_filters(self.side, sigma, grid, self.order)
             inside = np.flatnonzero(radii(grid) < 1)
             radius = radii(grid)[inside]
-            rings = np.exp(-(((radius - np.array(recipe.patch_rings)[:, None]) / recipe.ring_width) ** 2) / 2)
-            rings *= np.clip(
-                (1 - radius) / 0.12, 0, 1
-            )  # patches at the circle see corners, which a turn loses
+            rings = np.exp(-(((radius - np.array(self.rings)[:, None]) / self.ring_width) ** 2) / 2)
+            rings *= np.clip((1 - radius) / self.margin, 0, 1)
             rings = (rings / rings.sum(axis=1, keepdims=True)).astype(np.float32)
             own = {"filters": filters, "mix": mix, "inside": inside, "rings": rings}
             arrays |= {f"patch_{scale}_{name}": array for name, array in own.items()}
         return arrays
 
-    def start(
-        self, arrays: dict[str, np.ndarray], prepared: Prepared, fitting: Fitting
-    ) -> dict[str, np.ndarray]:
+    def start(self, arrays: dict[str, np.ndarray], view: View, fitting: Fitting) -> dict[str, np.ndarray]:
         """Decorrelate the channels, and train an RBM on the patches of each scale."""
-        detail = prepared.frame_detail if self.of_frame else prepared.detail
-        pixels = np.moveaxis(detail[:, :, ::2, ::2], 1, 3).reshape(-1, detail.shape[1])
+        pixels = np.moveaxis(view.detail[:, :, ::2, ::2], 1, 3).reshape(-1, view.detail.shape[1])
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pixels.T)))
         relative = np.abs(variances) / (variances[-1] + 1e-12) + 1e-4
-        colours = (axes * relative**-self.recipe.colour_whitening).T[::-1]
+        colours = (axes * relative**-self.colour_whitening).T[::-1]
         signs = np.where(colours.sum(axis=1, keepdims=True) < 0, -1, 1)
         learned = {"patch_colours": (signs * colours).astype(np.float32)}
-        for scale, planes in enumerate(self.planes(arrays | learned, prepared)):
-            layer = fit_layer(self._patches(arrays, planes, scale), self.recipe, fitting.rng, fitting.backend)
+        for scale, planes in enumerate(self.planes(arrays | learned, view)):
+            layer = fit_layer(self._patches(arrays, planes, scale), self, fitting.rng, fitting.backend)
             learned |= {f"patch_{scale}_{name}": array for name, array in layer.items()}
         return learned
 
-    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+    def describe(self, arrays: dict[str, Array], view: View) -> Array:
         parts = []
-        for scale, planes in enumerate(self.planes(arrays, prepared)):
+        for scale, planes in enumerate(self.planes(arrays, view)):
             layer = {name: arrays[f"patch_{scale}_{name}"] for name in STATE}
             patches = self._patches(arrays, planes, scale)
-            parts.append(unit_length(statistics(layer, patches, arrays[f"patch_{scale}_rings"], self.recipe)))
-        return array_namespace(prepared.detail).concat(parts, axis=1)
+            parts.append(unit_length(statistics(layer, patches, arrays[f"patch_{scale}_rings"], self)))
+        return array_namespace(view.detail).concat(parts, axis=1)
 
-    def planes(self, arrays: dict[str, Array], prepared: Prepared) -> list[Array]:
+    def planes(self, arrays: dict[str, Array], view: View) -> list[Array]:
         """What each scale sees."""
-        colours = mixed(arrays["patch_colours"], prepared.frame_detail if self.of_frame else prepared.detail)
-        return [colours[:, :count] for count in self.recipe.patch_planes]
+        colours = mixed(arrays["patch_colours"], view.detail)
+        return [colours[:, :count] for _, _, count in self.scales]
 
     def _patches(self, arrays: dict[str, Array], planes: Array, scale: int) -> Patches:
-        recipe = self.recipe
         filters = (arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside"))
-        return turn_upright(harmonics(planes, *filters), recipe.patch_order, recipe.reflections, recipe.fade)
+        return turn_upright(harmonics(planes, *filters), self.order, self.reflections, self.fade)
 
 
 def frequencies(order: int) -> list[int]:
@@ -213,23 +231,23 @@ def compressed(patches: Patches, floor: Array, power: float) -> Array:
 
 
 def fit_layer(
-    patches: Patches, recipe: Recipe, rng: np.random.Generator, backend: Backend
+    patches: Patches, branch: Patch, rng: np.random.Generator, backend: Backend
 ) -> dict[str, np.ndarray]:
-    floor = np.array([recipe.contrast_floor * patches.contrast.mean() + 1e-4], np.float32)
-    rows = compressed(patches, floor, recipe.contrast_power).mT.reshape(patches.contrast.size, -1)
+    floor = np.array([branch.contrast_floor * patches.contrast.mean() + 1e-4], np.float32)
+    rows = compressed(patches, floor, branch.contrast_power).mT.reshape(patches.contrast.size, -1)
     chances = (patches.contrast / (patches.contrast + floor)).ravel().astype(float)
-    rows = rows[rng.choice(len(rows), min(recipe.n_patches, len(rows)), p=chances / chances.sum())]
-    mean, axes = _visible_axes(rows.astype(float), patches.means.shape[1], recipe)
+    rows = rows[rng.choice(len(rows), min(branch.n_patches, len(rows)), p=chances / chances.sum())]
+    mean, axes = _visible_axes(rows.astype(float), patches.means.shape[1], branch)
     visible = ((rows - mean) @ axes.T).astype(np.float32)
     squares = np.sum(visible**2, axis=1)
     visible = visible[squares <= min(np.quantile(squares, 0.998), _LONGEST**2) + squares.min()]
 
-    machine = _seeded_machine(visible, recipe.n_patch_units, rng, backend)
+    machine = _seeded_machine(visible, branch.n_units, rng, backend)
     settings = Hyperparameters(
         orientation=Orientation.NONE,
-        n_epochs=recipe.patch_epochs,
+        n_epochs=branch.epochs,
         batch_size=500,
-        learning_rate=recipe.patch_learning_rate,
+        learning_rate=branch.learning_rate,
         seed=int(rng.integers(2**31)),
     )
     data = TrainingData(len(visible), visible.__getitem__)
@@ -255,7 +273,7 @@ def posterior(layer: dict[str, Array], visible: Array) -> Array:
     return odds / xp.sum(odds, axis=1, keepdims=True)
 
 
-def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: Recipe) -> Array:
+def statistics(layer: dict[str, Array], patches: Patches, rings: Array, branch: Patch) -> Array:
     """For each image and ring, ⟨h⟩, ⟨h vᵀ⟩ and ⟨h (v²)ᵀ⟩ over its patches, less what the model expects.
 
     The first two are the gradients of eqs. 4 and 3, and the last is the one for the units' variances.
@@ -264,15 +282,15 @@ def statistics(layer: dict[str, Array], patches: Patches, rings: Array, recipe: 
     xp = array_namespace(patches.means)
     means = layer["weights"]
     learned = (layer["floor"], layer["axes"], layer["offset"], layer["weights"], layer["bias"])
-    sums = _moments(*patches, rings, *learned, recipe.contrast_power)
+    sums = _moments(*patches, rings, *learned, branch.contrast_power)
     counts = sums[..., :1]
     first = sums[..., 1 : 1 + means.shape[1]]
     second = sums[..., 1 + means.shape[1] :]
-    spread = second - 2 * first * means + counts * (means * means - recipe.usual_spread)
+    spread = second - 2 * first * means + counts * (means * means - branch.usual_spread)
     gradient = xp.concat([counts - layer["usual"], first - counts * means, spread * 0.5**0.5], axis=3)
     gradient = xp.reshape(gradient / xp.sqrt(layer["usual"]), (sums.shape[0], -1))
     # Dividing by how common a unit is, and a signed root, let a few odd patches count beside many plain ones.
-    return signed_power(gradient, recipe.pooling_power, 1e-3)
+    return signed_power(gradient, branch.pooling_power, 1e-3)
 
 
 @fused("patches")
@@ -297,18 +315,18 @@ def _moments(
     return hidden[:, None] @ (powers[:, None] * shares[:, :, None]).mT
 
 
-def _visible_axes(rows: np.ndarray, n_means: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+def _visible_axes(rows: np.ndarray, n_means: int, branch: Patch) -> tuple[np.ndarray, np.ndarray]:
     """A partly whitening PCA, scaled so that a unit's variance of 1 suits the spread of the patches."""
     mean = rows.mean(axis=0)
     variances = rows.var(axis=0) + 1e-12
     scale = np.ones(len(mean))
-    scale[-n_means:] = recipe.mean_weight * math.sqrt(variances[:-n_means].sum() / variances[-n_means:].sum())
+    scale[-n_means:] = branch.mean_weight * math.sqrt(variances[:-n_means].sum() / variances[-n_means:].sum())
     centred = (rows - mean) * scale
     values, vectors = np.linalg.eigh(centred.T @ centred / len(rows))
-    values = np.abs(values[::-1][: recipe.n_visible])
-    vectors = vectors[:, ::-1][:, : recipe.n_visible]
-    stretch = (values + 1e-3 * values[0] + 1e-12) ** -recipe.visible_whitening
-    stretch /= math.sqrt(recipe.patch_temperature * np.mean(values * stretch**2)) + 1e-6
+    values = np.abs(values[::-1][: branch.n_visible])
+    vectors = vectors[:, ::-1][:, : branch.n_visible]
+    stretch = (values + 1e-3 * values[0] + 1e-12) ** -branch.visible_whitening
+    stretch /= math.sqrt(branch.temperature * np.mean(values * stretch**2)) + 1e-6
     return mean, (vectors * stretch).T * scale
 
 

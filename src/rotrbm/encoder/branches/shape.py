@@ -5,9 +5,12 @@ only permutes the descriptor. It is computed once, and never on a turned image.
 """
 
 import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from array_api_compat import array_namespace
+from scipy import sparse
 
 from ...backend import Array
 from ...geometry import Group
@@ -24,12 +27,43 @@ from ..filters import (
     ridge_steering,
 )
 from ..orbits import unit_length
-from ..prepare.prepared import Prepared
+from ..prepare.prepared import View
 from .base import Axes, Branch, Described, Fitting
 
 
+@dataclass(frozen=True, kw_only=True)
 class Shape(Branch):
-    kind = "shape"
+    reads = "outline"
+
+    kind: str = "shape"
+
+    # The first layer.
+    n_directions: int = 16
+    #: For each scale of the edges: its σ in pixels, and the power of the gradient's magnitude.
+    edges: tuple[tuple[float, float], ...] = ((0.7, 0.6), (2.0, 1.2))
+    #: They take the place of ``edges`` in planes whose side is under ``coarse_below``.
+    coarse_edges: tuple[tuple[float, float], ...] = ((0.6, 0.8),)
+    coarse_below: int = 40
+    ridge_scale: float = 1.0
+    ridge_weight: float = 1.0
+    intensity_weight: float = 0.3
+    ring_radii: tuple[float, ...] = (0.12, 0.36, 0.6, 0.84)
+    window: float = 0.15
+    #: Added to every pooled response, as a share of their mean, so that faint ripples do not count.
+    floor: float = 0.05
+
+    # The orbit-pooled layer.
+    n_harmonics: int = 150
+    highest_frequency: int = 10
+    harmonic_whitening: float = 0.3
+    n_rotations: int = 24
+    n_units: int = 2_000
+    temperature: float = 0.6
+    kmeans_rounds: int = 2
+
+    def sized(self, side: int, stretch: float, n_images: int) -> Self:
+        edges = self.coarse_edges if side < self.coarse_below else self.edges
+        return replace(self, side=side, edges=edges, n_units=min(self.n_units, n_images))
 
     @property
     def state(self) -> Axes:
@@ -43,58 +77,55 @@ class Shape(Branch):
 
     @property
     def _group(self) -> Group:
-        return Group(self.recipe.n_rotations, self.recipe.reflections)
+        return Group(self.n_rotations, self.reflections)
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        recipe = self.recipe
-        side = recipe.shape_side
-        angles = directions(recipe.n_directions)
-        radii = np.array(recipe.ring_radii)
+        side = self.side
+        angles = directions(self.n_directions)
+        radii = np.array(self.ring_radii)
         centres = radii[:, None] * 1j * np.exp(1j * angles)
-        distance = np.abs(centred_grid(side).reshape(-1, 1, 1) / (side / 2) - centres) / recipe.window
+        distance = np.abs(centred_grid(side).reshape(-1, 1, 1) / (side / 2) - centres) / self.window
         windows = np.where(distance < 5, np.exp(-(distance**2) / 2), 0)
         windows *= radii[:, None] / windows.sum(axis=0)  # inner windows overlap more, so each counts for less
         views = orbits.view_tables(learned["frequencies"], self._group) if "frequencies" in learned else {}
         return views | {
             "windows": windows.reshape(side * side, -1).astype(np.float32),
-            "edge_filters": np.stack([gaussian_derivatives(side, scale) for scale in recipe.edge_scales]),
-            "ridge_filters": gaussian_derivatives(side, recipe.ridge_scale),
+            "edge_filters": np.stack([gaussian_derivatives(side, scale) for scale, _ in self.edges]),
+            "ridge_filters": gaussian_derivatives(side, self.ridge_scale),
             "edge_steering": edge_steering(angles),
-            "ridge_steering": recipe.ridge_weight * ridge_steering(angles[: len(angles) // 2]),
+            "ridge_steering": self.ridge_weight * ridge_steering(angles[: len(angles) // 2]),
         }
 
-    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
+    def describe(self, arrays: dict[str, Array], view: View) -> Array:
         """Unit vectors, laid out as (planes, filters, rings, angles)."""
-        recipe = self.recipe
-        outline = prepared.frame_outline if self.of_frame else prepared.outline
+        outline = view.outline
         xp = array_namespace(outline)
-        planes = xp.reshape(outline, (-1, recipe.shape_side, recipe.shape_side))
+        planes = xp.reshape(outline, (-1, self.side, self.side))
         windows = arrays["windows"]
         pooled = [
             _pooled_edges(planes, arrays["edge_filters"][scale], arrays["edge_steering"], windows, power)
-            for scale, power in enumerate(recipe.edge_powers)
+            for scale, (_, power) in enumerate(self.edges)
         ]
-        intensity = recipe.intensity_weight * recipe.n_directions
+        intensity = self.intensity_weight * self.n_directions
         pooled.append(
             _pooled_ridges(planes, arrays["ridge_filters"], arrays["ridge_steering"], windows, intensity)
         )
         # The small constant blunts the square root's infinite slope, which would magnify rounding errors.
         amounts = xp.reshape(xp.concat(pooled, axis=1), (outline.shape[0], -1)) + 1e-6
-        amounts = amounts + recipe.shape_floor * xp.mean(amounts, axis=1, keepdims=True)
+        amounts = amounts + self.floor * xp.mean(amounts, axis=1, keepdims=True)
         return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
-        recipe = self.recipe
-        count = recipe.n_directions
-        families = [count] * len(recipe.edge_scales) + [count // 2, count // 2, 1]
-        learned = orbits.fit_harmonics(descriptors, families, recipe)
+        count = self.n_directions
+        families = [count] * len(self.edges) + [count // 2, count // 2, 1]
+        learned = _fit_harmonics(descriptors, families, self)
         codes = self.code(learned, descriptors)
         layer = learned["frequencies"], self._group
         centres = orbits.orbit_kmeans(
-            codes, *layer, recipe.n_units, recipe.kmeans_rounds, fitting.rng, fitting.backend
+            codes, *layer, self.n_units, self.kmeans_rounds, fitting.rng, fitting.backend
         )
         # Each unit's odds of being on are a Gaussian kernel about its centre. The bias lets about one be on.
-        scale = math.sqrt(recipe.temperature)
+        scale = math.sqrt(self.temperature)
         learned["weights"] = centres / np.float32(scale)
         learned["bias"] = np.full(len(centres), -math.log(len(centres) * len(self._group)), np.float32)
         if fitting.cd_epochs:
@@ -108,8 +139,61 @@ class Shape(Branch):
 
     def activate(self, arrays: dict[str, Array], descriptors: Array) -> Described:
         code = self.code(arrays, descriptors)
-        posterior = orbits.pooled_posterior(arrays, code / math.sqrt(self.recipe.temperature))
+        posterior = orbits.pooled_posterior(arrays, code / math.sqrt(self.temperature))
         return Described(unit_length(posterior), code)
+
+
+def _fit_harmonics(descriptors: np.ndarray, families: list[int], shape: Shape) -> dict[str, np.ndarray]:
+    """Keep the strongest ``n_harmonics`` complex components of all frequencies, partly whitened.
+
+    ``families`` are the numbers of orientations of each kind of filter. The code is
+    ``descriptor @ projection - offset``, and each pair of its entries has one of ``frequencies``.
+    """
+    bases = [_fourier_basis(m, families, shape) for m in range(shape.highest_frequency + 1)]
+    spectra = []
+    for m, basis in enumerate(bases):
+        coefficients = descriptors @ basis
+        # Over a whole orbit only frequency 0 has a mean, and with mirrors every moment is real.
+        mean = coefficients.mean(axis=0) if m == 0 else np.zeros_like(coefficients[0])
+        mean = mean.real if shape.reflections else mean
+        centred = coefficients - mean
+        covariance = centred.conj().T @ centred / len(centred)
+        spectra.append((mean, *np.linalg.eigh(covariance.real if shape.reflections else covariance)))
+
+    variances = np.sort(np.concatenate([values for _, values, _ in spectra]))
+    least = variances[-min(shape.n_harmonics, len(variances))]
+    floor = 1e-4 * variances[-1] + 1e-10  # or rounding errors blow up where the data have few dimensions
+    projections, offsets, frequencies = [], [], []
+    for m, (mean, values, vectors) in enumerate(spectra):
+        kept = values >= least
+        axes = vectors[:, kept] * (np.abs(values[kept]) + floor) ** -shape.harmonic_whitening
+        if m == 0:  # any other frequency stands for both m and −m
+            axes *= math.sqrt(0.5)
+        projections.append(bases[m] @ axes)
+        offsets.append(mean @ axes)
+        frequencies += [m] * axes.shape[1]
+    return {
+        "projection": np.hstack(projections).astype(np.complex64, order="C").view(np.float32),
+        "offset": np.hstack(offsets).astype(np.complex64).view(np.float32),
+        "frequencies": np.array(frequencies),
+    }
+
+
+def _fourier_basis(m: int, families: list[int], shape: Shape) -> sparse.csr_array:
+    """Orthonormal columns of frequency ``m`` over a descriptor's (orientation, ring, place on the ring)."""
+    n_angles = shape.n_directions
+    angles = directions(n_angles)
+    rings = np.eye(len(shape.ring_radii))
+    blocks = []
+    for count in families:
+        # A filter that repeats after half a turn has only even frequencies. Nyquist's own has no phase.
+        k = np.arange(1 - n_angles // 2, n_angles // 2)
+        k = k[(k % (n_angles // count) == 0) & (np.abs(m - k) < n_angles // 2)]
+        phases = angles[:count, None, None] * k + angles[:, None] * (m - k)
+        waves = np.exp(-1j * phases) / math.sqrt(count * n_angles)
+        block = np.einsum("oak,rs->orask", waves, rings)
+        blocks.append(sparse.coo_array(block.reshape(count * len(rings) * n_angles, -1)))
+    return sparse.block_diag(blocks, "csr", np.complex64)
 
 
 @fused("shape")

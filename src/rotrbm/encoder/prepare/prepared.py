@@ -52,20 +52,21 @@ class Batch(NamedTuple):
     found: tuple[Array, ...]
 
 
-class Prepared(NamedTuple):
+class View(NamedTuple):
     """Images as (n, planes, side, side), with the background at 0 and a contrast of about 1."""
 
-    #: The object view: one smoothed plane for the shape branch, and all planes for the patch branch.
+    #: One smoothed plane for shape branches, and all planes for patch branches.
     outline: Array
     detail: Array = None
-    #: For the measurements: small planes in proportion to the file's values, the width of one of their
-    #: pixels, (n, 1), and the logarithm of whatever else the preparation measured, (n, 1).
+    #: For the measurements: planes in proportion to the file's values, the width of one of their pixels,
+    #: (n, 1), and the logarithm of whatever else the preparation measured, (n, 1).
     linear: Array = None
     pixel: Array = None
     measured: Array = None
-    #: The frame view.
-    frame_outline: Array = None
-    frame_detail: Array = None
+
+
+#: The views by their names, which are "object" and "frame".
+Prepared = dict[str, View]
 
 
 class Preparer(Protocol):

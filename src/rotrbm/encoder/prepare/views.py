@@ -18,7 +18,7 @@ from ...geometry.frame import centred_grid
 from ..filters import Window, gaussian_derivatives, gaussian_resizing, mixed, resample, signed_power, smooth
 from ..recipe import Recipe
 from .clutter import centroid_and_radius, find_marks, strays
-from .prepared import Batch, Levels, Prepared, levelled, like
+from .prepared import Batch, Levels, Prepared, View, levelled, like
 
 # By whether the frame view, and the object view, takes each out.
 _PLACES = {
@@ -78,14 +78,12 @@ class TwoViews:
     def constants(self) -> dict[str, np.ndarray]:
         levels = self.levels
         recipe = self.recipe
-        sigma = max(
-            levels.blur * recipe.frame_side / levels.side, recipe.frame_side / recipe.measurement_side / 2
-        )
-        in_window = np.abs(centred_grid(recipe.patch_side)) <= recipe.patch_side / 2
+        sigma = max(levels.blur * recipe.frame_side / levels.side, recipe.frame_side / recipe.small_side / 2)
+        in_window = np.abs(centred_grid(recipe.object_side)) <= recipe.object_side / 2
         arrays = {
             "corners": self._corners(levels.side),
             "denoising": gaussian_derivatives(levels.side, levels.blur),
-            "shrinking": gaussian_resizing(recipe.frame_side, recipe.measurement_side, sigma),
+            "shrinking": gaussian_resizing(recipe.frame_side, recipe.small_side, sigma),
             "in_window": (in_window / in_window.sum()).astype(np.float32),
             "outline_mix": np.array(levels.outline_mix, np.float32),
         }
@@ -138,28 +136,30 @@ class TwoViews:
             floor = recipe.faintest_plane * xp.mean(squares, axis=1, keepdims=True) + 1e-4
             return planes * (recipe.object_contrast / xp.sqrt(squares + floor))
 
+        def pixel(window: Window, planes: Array) -> Array:
+            return (2 * window[2] * batch.scales / planes.shape[-1])[:, None]
+
         planes = signal(found.object_level)
-        if levels.blur > recipe.least_blur or levels.side <= recipe.patch_side:  # or shrinking smooths enough
+        if (
+            levels.blur > recipe.least_blur or levels.side <= recipe.object_side
+        ):  # or shrinking smooths enough
             planes = smooth(planes, arrays["denoising"])
-        cut = resample(planes, self.window(arrays, batch), recipe.patch_side)
+        window = self.window(arrays, batch)
+        cut = resample(planes, window, recipe.object_side)
         outline = toned(at_one_contrast(mixed(arrays["outline_mix"], cut)))
         if outline_only:
-            return Prepared(outline)
+            return {"object": View(outline)}
+        log_radius = xp.log(found.place[:, 2] * batch.scales)[:, None]
+        of_object = View(outline, toned(at_one_contrast(cut)), cut, pixel(window, cut), log_radius)
 
         frame = signal(found.frame_level)
         window = self._window(batch, levels.centre_frame, levels.rescale_frame)
         if levels.centre_frame or levels.rescale_frame or levels.side != recipe.frame_side:
             frame = resample(frame, window, recipe.frame_side)
-        linear = smooth(frame, arrays["shrinking"])
-        return Prepared(
-            outline,
-            detail=toned(at_one_contrast(cut)),
-            linear=linear,
-            pixel=(2 * window[2] * batch.scales / recipe.measurement_side)[:, None],
-            measured=xp.log(found.place[:, 2] * batch.scales)[:, None],
-            frame_outline=toned(mixed(arrays["outline_mix"], linear)),
-            frame_detail=frame.clip(-recipe.brightest_detail, recipe.brightest_detail),
-        )
+        small = smooth(frame, arrays["shrinking"])
+        outline = toned(mixed(arrays["outline_mix"], small))
+        detail = frame.clip(-recipe.brightest_detail, recipe.brightest_detail)
+        return {"object": of_object, "frame": View(outline, detail, small, pixel(window, small), log_radius)}
 
     def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
         return self._window(batch, self.levels.centre, self.levels.rescale)

@@ -15,7 +15,7 @@ from ...geometry.frame import centred_grid
 from .. import filters
 from ..branches import Branch
 from ..filters import Window, gaussian_derivatives, jet, rectify, resample, smooth
-from ..prepare.prepared import Batch, Prepared, like
+from ..prepare.prepared import Batch, Prepared, View, like
 from ..recipe import Recipe
 from .second import Scene, locating_blur, ramps
 
@@ -24,25 +24,9 @@ _FAMILIES = (slice(0, 8), slice(8, 12), slice(12, 16))
 
 
 @dataclass(frozen=True)
-class FirstRecipe(Recipe):
-    """Its first files hold only the sizes of the layers, and take the other constants from here."""
-
-    version: int = 1
-    branches: tuple[str, ...] = ("shape", "texture")
-    texture_side: int = 64
-    texture_rings: int = 4
-    texture_power: float = 0.3
-    texture_floor: float = 1e-3
-    texture_scale: float = 0.7
-    second_scale: float = 0.7
-    levels: tuple[float, ...] = (0.03, 0.1, 0.25, 0.45, 0.65, 0.85)
-    texture_share: float = 0.4
-
-
-@dataclass(frozen=True)
 class FirstPreparer:
     levels: Scene
-    recipe: FirstRecipe
+    recipe: Recipe
 
     def constants(self) -> dict[str, np.ndarray]:
         side = self.levels.side
@@ -55,7 +39,7 @@ class FirstPreparer:
         distance = np.abs(centred_grid(side))
         rim = np.flatnonzero((distance <= side / 2) & (distance > side / 2 - max(1.5, side / 24)))
         return arrays | {
-            "shares": np.array([1 - self.recipe.texture_share, self.recipe.texture_share], np.float32),
+            "shares": np.array([branch.weight for branch in self.recipe.branches], np.float32),
             "rim": rim,
             "ramps": ramps(side),
             "tilt_of_rim": np.linalg.pinv(ramps(side)[:, rim]),
@@ -72,10 +56,10 @@ class FirstPreparer:
         planes = self._signal(arrays, batch.images)
         window = self._window(arrays, planes)
         planes = self._toned(arrays, planes)
-        outline = resample(planes, window, self.recipe.shape_side)
+        outline = resample(planes, window, self.recipe.shape.side)
         if outline_only:
-            return Prepared(outline)
-        return Prepared(outline, resample(planes, window, self.recipe.texture_side))
+            return {"object": View(outline)}
+        return {"object": View(outline, resample(planes, window, self.recipe.object_side))}
 
     def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
         return self._window(arrays, self._signal(arrays, batch.images))
@@ -147,16 +131,21 @@ class FirstPreparer:
         return array_namespace(planes).concat([rectify(planes), rectify(-planes)], axis=1)
 
 
+@dataclass(frozen=True, kw_only=True)
 class Texture(Branch):
-    kind = "texture"
-    recipe: FirstRecipe
+    rings: int
+    power: float
+    floor: float
+    scale: float
+    second_scale: float
+    levels: tuple[float, ...]
 
     @property
     def _n_scales(self) -> int:
-        return 4 if self.recipe.texture_side >= 48 else 3
+        return 4 if self.side >= 48 else 3
 
     def constants(self, learned: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        recipe, angles = self.recipe, filters.directions(_FAMILIES[0].stop)
+        angles = filters.directions(_FAMILIES[0].stop)
         first = np.zeros((16, 6), np.float32)
         first[:8, :2], first[8:, 2:5] = filters.edge_steering(angles), filters.ridge_steering(angles[:4])
         own = np.concatenate([angles, angles[:4], angles[:4]])
@@ -165,25 +154,26 @@ class Texture(Branch):
             row[members] = 1 / len(row[members])
         # A mirror swaps the two diagonal directions, so with reflections they are averaged.
         averaged = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, 0.5, 0, 0.5]])
-        relative = averaged if recipe.reflections else np.eye(4)
+        relative = averaged if self.reflections else np.eye(4)
         arrays = {
             "first_steering": first,
             "second_steering": filters.edge_steering(own[:, None] + angles[:4]),
             "first_average": families,
             "second_average": np.kron(families, relative).astype(np.float32),
-            "levels": np.array(recipe.levels, np.float32)[:, None],
+            "levels": np.array(self.levels, np.float32)[:, None],
         }
         for scale in range(self._n_scales):
-            side = recipe.texture_side >> scale
-            sigma = recipe.texture_scale * 2**scale
-            arrays[f"first_{scale}"] = gaussian_derivatives(recipe.texture_side, sigma, 2**scale)
-            arrays[f"second_{scale}"] = gaussian_derivatives(side, recipe.second_scale)
+            side = self.side >> scale
+            sigma = self.scale * 2**scale
+            arrays[f"first_{scale}"] = gaussian_derivatives(self.side, sigma, 2**scale)
+            arrays[f"second_{scale}"] = gaussian_derivatives(side, self.second_scale)
             arrays[f"halve_{scale}"] = gaussian_derivatives(side, 0.9, 2)
-            arrays[f"rings_{scale}"] = _rings(side, recipe.texture_rings)
+            arrays[f"rings_{scale}"] = _rings(side, self.rings)
         return arrays
 
-    def describe(self, arrays: dict[str, Array], prepared: Prepared) -> Array:
-        xp, recipe, planes = array_namespace(prepared.detail), self.recipe, prepared.detail
+    def describe(self, arrays: dict[str, Array], view: View) -> Array:
+        planes = view.detail
+        xp = array_namespace(planes)
 
         def pool(maps: Array, scale: int) -> Array:
             pooled = xp.reshape(maps, (-1, maps.shape[-1])) @ arrays[f"rings_{scale}"]
@@ -199,7 +189,7 @@ class Texture(Branch):
                 arrays["first_average"] @ pool(maps, scale),
                 xp.sqrt(arrays["first_average"] @ pool(maps * maps, scale)),
             ]
-            side = recipe.texture_side >> scale
+            side = self.side >> scale
             maps = xp.reshape(maps, (*maps.shape[:3], side, side))
             for coarser in range(max(scale, 1), self._n_scales):
                 if coarser > scale:
@@ -209,10 +199,7 @@ class Texture(Branch):
                 second = xp.reshape(second, (*second.shape[:2], -1, second.shape[-1]))
                 parts.append(arrays["second_average"] @ second)
         amounts = xp.reshape(xp.concat(parts, axis=2), (planes.shape[0], -1))
-        return (amounts + recipe.texture_floor) ** recipe.texture_power
-
-
-BRANCHES: dict[str, type[Branch]] = {"texture": Texture}
+        return (amounts + self.floor) ** self.power
 
 
 def _rings(side: int, count: int) -> np.ndarray:

@@ -10,19 +10,11 @@ from array_api_compat import array_namespace
 
 from ...backend import Array
 from ...geometry.frame import centred_grid, disc
-from ..branches import Axes, Branch, Described, Measurements, Patch
+from ..branches import Axes, Described, Measurements, Patch
 from ..filters import Window, gaussian_derivatives, mixed, rectify, resample, signed_power, smooth
 from ..prepare.clutter import centroid_and_radius, find_marks, strays
-from ..prepare.prepared import Batch, Levels, Prepared, levelled, like
+from ..prepare.prepared import Batch, Levels, Prepared, View, levelled, like
 from ..recipe import Recipe
-
-
-@dataclass(frozen=True)
-class SecondRecipe(Recipe):
-    """Its files hold all of its constants."""
-
-    version: int = 2
-    shares: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +71,10 @@ class Scene(Levels):
 
 
 class LumaPatch(Patch):
-    def planes(self, arrays: dict[str, Array], prepared: Prepared) -> list[Array]:
+    def planes(self, arrays: dict[str, Array], view: View) -> list[Array]:
         """In a colour photograph, the finest scale sees only brightness."""
-        colours = mixed(arrays["patch_colours"], prepared.detail)
-        return [mixed(arrays["luma"], prepared.detail) if "luma" in arrays else colours, colours, colours]
+        colours = mixed(arrays["patch_colours"], view.detail)
+        return [mixed(arrays["luma"], view.detail) if "luma" in arrays else colours, colours, colours]
 
 
 class GrainMeasurements(Measurements):
@@ -94,9 +86,6 @@ class GrainMeasurements(Measurements):
         """The last measurement is the grain, which counts only beyond all that training showed."""
         excess = rectify(descriptors[:, -1:] - arrays["measurements_grain"])
         return super().activate(arrays, array_namespace(excess).concat([descriptors[:, :-1], excess], axis=1))
-
-
-BRANCHES: dict[str, type[Branch]] = {"patch": LumaPatch, "measurements": GrainMeasurements}
 
 
 class Found(NamedTuple):
@@ -112,18 +101,18 @@ class Found(NamedTuple):
 @dataclass(frozen=True)
 class ScenePreparer:
     levels: Scene
-    recipe: SecondRecipe
+    recipe: Recipe
 
     def constants(self) -> dict[str, np.ndarray]:
         scene, recipe, side = self.levels, self.recipe, self.levels.side
         arrays = {
-            "shares": np.array(recipe.shares, np.float32),
+            "shares": np.array([branch.weight for branch in recipe.branches], np.float32),
             "ramps": ramps(side),
             "denoising": gaussian_derivatives(side, scene.blur),
             "shrinking": gaussian_derivatives(
-                recipe.patch_side,
-                0.5 * recipe.patch_side / recipe.measurement_side,
-                recipe.patch_side // recipe.measurement_side,
+                recipe.object_side,
+                0.5 * recipe.object_side / recipe.small_side,
+                recipe.object_side // recipe.small_side,
             ),
             "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
             "outline_mix": np.array([scene.luma] if scene.luma else scene.outline_mix, np.float32),
@@ -140,16 +129,16 @@ class ScenePreparer:
         planes = mixed(arrays["mixing"], planes) if scene.mixing else planes
         sharp = mixed(arrays["outline_mix"], planes)
         soft = smooth(sharp, arrays["denoising"])
-        outline = resample(self._toned(soft), window, recipe.shape_side)
+        outline = resample(self._toned(soft), window, recipe.shape.side)
         if outline_only:
-            return Prepared(outline)
+            return {"object": View(outline)}
         planes = smooth(planes, arrays["denoising"]) if scene.blur > recipe.least_blur else planes
-        linear = resample(planes, self._window(batch, scene.slack is not None), recipe.patch_side)
-        pixel = (2 * window[2] * batch.scales / recipe.measurement_side)[:, None]
+        linear = resample(planes, self._window(batch, scene.slack is not None), recipe.object_side)
+        pixel = (2 * window[2] * batch.scales / recipe.small_side)[:, None]
         xp = array_namespace(sharp)
         grain = xp.log(xp.mean((sharp - soft) ** 2, axis=(2, 3)) + 1e-5)
         detail = self._toned(linear, recipe.brightest_detail)
-        return Prepared(outline, detail, smooth(linear, arrays["shrinking"]), pixel, grain)
+        return {"object": View(outline, detail, smooth(linear, arrays["shrinking"]), pixel, grain)}
 
     def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
         return self._window(batch)
@@ -217,7 +206,7 @@ def brightest_levels(planes: np.ndarray) -> np.ndarray:
     return np.partition(inside, rank, axis=2)[:, :, rank:].mean(axis=2)
 
 
-def _locate(scene: Scene, recipe: SecondRecipe, images: np.ndarray) -> Found:
+def _locate(scene: Scene, recipe: Recipe, images: np.ndarray) -> Found:
     """``images`` are (n, side, side, channels)."""
     n, side, _, channels = images.shape
     keep = ~find_marks(scene, recipe, images)
@@ -256,7 +245,7 @@ def _tilt(planes: np.ndarray, keep: np.ndarray, side: int) -> np.ndarray:
 
 
 def _background(
-    scene: Scene, recipe: SecondRecipe, planes: np.ndarray, keep: np.ndarray
+    scene: Scene, recipe: Recipe, planes: np.ndarray, keep: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image's level and gain. In transmitted light the gain undoes the exposure of each channel."""
     usual, gain = np.array(scene.background, np.float32), np.array(scene.gain, np.float32)
@@ -278,7 +267,7 @@ def _background(
     return level.astype(np.float32), np.where(scene.transmitted, gain / exposure, gain).astype(np.float32)
 
 
-def _isolate(scene: Scene, recipe: SecondRecipe, brightness: np.ndarray, keep: np.ndarray) -> np.ndarray:
+def _isolate(scene: Scene, recipe: Recipe, brightness: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """Clear ``keep`` wherever something lies apart from the main object, and return that object's place."""
     side = scene.side
     distance = (np.abs(centred_grid(side)) / side).astype(np.float32)
