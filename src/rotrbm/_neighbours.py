@@ -14,6 +14,13 @@ def nearest(queries: np.ndarray, reference: np.ndarray, count: int) -> tuple[np.
     return found, distances
 
 
+def same_as(queries: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """For each query the row of ``features`` that is the same image, or -1."""
+    found, distances = nearest(queries, features, 1)
+    spread = np.sqrt(queries.var(axis=0).sum())
+    return np.where(distances[:, 0] <= 0.005 * spread, found[:, 0], -1)
+
+
 def neighbour_graph(features: np.ndarray, n_neighbors: int) -> sparse.csr_array:
     """Edges to each row's nearest others, weaker with rank, and doubled where the choice is mutual."""
     n = len(features)

@@ -38,7 +38,6 @@ class Labelled:
     ) -> None:
         self.job = job
         self.seed = seed
-        self._earlier = earlier
         labels = _labels(job)
         if earlier is not None:
             if doubt := doubt_about_subfolders(job, reading):
@@ -46,8 +45,13 @@ class Labelled:
                     f"{doubt} Give the labels as --labels, or --labels folders if these are new classes."
                 )
             labels = respelt(labels, class_order(earlier))
-        #: The classes in the order of their number keys, and the images whose labels were taken off.
-        self.order, self._taken_off = _from_labelling(job, reading, earlier)
+        #: The classes in the order of their number keys.
+        self.order = [] if earlier is None else class_order(earlier)
+        self._earlier = earlier
+        self._taken_off = np.empty(0, int)
+        table = Path(reading.labels or "").expanduser()
+        if table.suffix == ".csv" and not reading.label_column and history_path(table).exists():
+            self._follow_page(table)
         given = np.flatnonzero(labels != "")
         used = given if every_label else given[sample_of_labels(labels[given], seed)]
         if len(used) < len(given):
@@ -105,6 +109,21 @@ class Labelled:
             "which `rotrbm audit` measures."
         )
 
+    def _follow_page(self, table: Path) -> None:
+        """A labelling page's table also tells the order of the classes, and which labels were taken off."""
+        from ..labelling.folder import Folder
+        from ..labelling.identity import identify
+        from ..labelling.store import LabelStore
+
+        # Only an earlier classifier has labels to forget, which takes knowing the images.
+        images = [] if self._earlier is None else identify(self.job.stack, verbose=True)
+        store = LabelStore(table, images, read_only=True)
+        names = respelt(np.array(store.snapshot.classes, str), self.order).tolist()
+        self.order = list(dict.fromkeys([*names, *self.order]))
+        if self._earlier is not None:
+            self._taken_off = np.array(store.snapshot.taken_off, int)
+            self._earlier = Folder(table.parent).without_taken_off(self._earlier, store)
+
 
 def doubt_about_subfolders(job: Job, reading: Reading) -> str:
     """Why the subfolders are no classes to add to the job's classifier, or "".
@@ -122,24 +141,6 @@ def doubt_about_subfolders(job: Job, reading: Reading) -> str:
     if not set(names).isdisjoint(classes):
         return ""
     return f"No subfolder of {job.source} ({some(names)}) is a class of {job.model_file} ({some(classes)})."
-
-
-def _from_labelling(
-    job: Job, reading: Reading, earlier: InvariantClassifier | None
-) -> tuple[list[str], np.ndarray]:
-    """The order of the classes, and the rows that have lost their labels, if --labels is a page's table."""
-    from ..labelling.identity import identify
-    from ..labelling.store import LabelStore
-
-    order = [] if earlier is None else class_order(earlier)
-    table = Path(reading.labels or "").expanduser()
-    if table.suffix != ".csv" or reading.label_column or not history_path(table).exists():
-        return order, np.empty(0, int)
-    # Only an earlier classifier has labels to forget, which takes knowing the images.
-    images = [] if earlier is None else identify(job.stack, verbose=True)
-    snapshot = LabelStore(table, images, read_only=True).snapshot
-    names = respelt(np.array(snapshot.classes, str), order).tolist()
-    return list(dict.fromkeys([*names, *order])), np.array(snapshot.taken_off, int)
 
 
 def _labels(job: Job) -> np.ndarray:

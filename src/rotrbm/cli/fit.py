@@ -22,6 +22,7 @@ def fit(
     ] = False,
 ) -> None:
     """Learn a model from images. No labels are needed."""
+    from ..estimators import save_keeping
     from ._job import Job
 
     job = Job([images], reading, fitting, seed, device)
@@ -30,5 +31,6 @@ def fit(
     if distributed and os.environ.get("RANK") != "0":
         return  # all ranks hold the same model, and the first one writes it
     job.ensure_reference()
-    model.save(output)
+    if kept := save_keeping(model, output):
+        say(f"The classifier that was at {output} is kept as {kept}.")
     say(f"Wrote {output}: {type(model).__name__}, {counted(len(model.get_feature_names_out()), 'feature')}.")

@@ -176,6 +176,7 @@ def _store(
         assert isinstance(earlier, InvariantClassifier)
         store.inherit(class_order(earlier), file_digest(folder.earlier)[:16])
         say(f"Adding to a classifier that knows {len(earlier.classes_)} classes.")
+        earlier = folder.without_taken_off(earlier, store)
     store.refresh()
 
     if given is not None:

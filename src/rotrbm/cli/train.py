@@ -1,7 +1,7 @@
 """``rotrbm train``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from .._errors import InputError
 from .._messages import counted, some
 from ._console import say
 from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
-
-if TYPE_CHECKING:
-    from ..estimators import InvariantClassifier
 
 
 def train(
@@ -24,16 +21,14 @@ def train(
     device: Device = None,
 ) -> None:
     """Learn a classifier from a few labels or many. Given a classifier as MODEL, add to what it knows."""
-    from .._atomic import keep_copy
     from ..analysis.counting.evaluation import FOLDS, UntestableError, cross_validate
-    from ..estimators import classifier_from
+    from ..estimators import classifier_from, save_keeping
     from ._job import Job
     from ._labelled import Labelled
 
     job = Job(paths, reading, fitting, seed, device)
     earlier = job.classifier
-    in_place = earlier is not None and output.exists() and output.samefile(paths[0])
-    if in_place:
+    if earlier is not None and output.exists() and output.samefile(paths[0]):  # it grows in place
         job.inputs.remove(paths[0])
     job.will_save_to(output)
     labelled = Labelled(job, reading, groups, seed, every_label=True, earlier=earlier)
@@ -58,27 +53,11 @@ def train(
         learned = learner.fit(labelled.labels)
 
     classifier = classifier_from(job.model, learned, labelled.rows, labelled.order)
-    if output.exists() and not _holds(output, classifier):
-        say(f"The file that was at {output} is kept as {keep_copy(output)}.")
-    classifier.save(output)
+    if kept := save_keeping(classifier, output):
+        say(f"The file that was at {output} is kept as {kept}.")
     source = counted(len(given), "label")
     if earlier is not None:
         source = f"{counted(len(learned.known.features), 'label')}, of which {len(given):,} are new"
         if added := sorted(set(given) - set(earlier.classes_.astype(str))):
             say(f"Classes that {paths[0]} did not have: {some(added, 10)}.")
     say(f"Wrote {output}: {len(learned.classes)} classes, from {source}.")
-
-
-def _holds(path: Path, classifier: "InvariantClassifier") -> bool:
-    """Whether the file is this very classifier, as when a command is run twice."""
-    import numpy as np
-
-    from ..estimators import InvariantClassifier, load
-
-    try:
-        old = load(path)
-    except InputError:
-        return False
-    if not isinstance(old, InvariantClassifier) or not np.array_equal(old.classes_, classifier.classes_):
-        return False
-    return all(np.array_equal(old.predictor_[name], array) for name, array in classifier.predictor_.items())

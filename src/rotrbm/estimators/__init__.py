@@ -26,6 +26,7 @@ from ._models import (
     TransformationInvariantRBM,
 )
 from ._rbm import BaseRBM, fit_with, layer_of
+from ._replacing import save_keeping, without_images
 from .protocols import Encoder, ImagesLike, PoseEstimator
 
 #: The models by their names on the command line.

@@ -15,10 +15,10 @@ from .. import __version__
 from .._atomic import atomic_path, keep_copy
 from .._errors import InputError
 from ..analysis import tabulate
-from ..estimators import Encoder, InvariantClassifier
+from ..estimators import Encoder, InvariantClassifier, without_images
 from ..images import ImageSet
 from ..images.digests import file_digest
-from ..tables.history import history_path
+from ..tables.history import History, history_path
 from .store import LabelStore
 
 #: An array, and plain JSON values that go with it.
@@ -42,6 +42,7 @@ class Folder:
         self.cache = path / "cache.npz"
         self.identities = path / "identities.npz"
         self._record = path / "classifier.json"
+        self._earlier_features = path / "earlier.npz"
 
     @property
     def has_labels(self) -> bool:
@@ -96,8 +97,18 @@ class Folder:
         if given is not None and is_new_base:
             with atomic_path(self.earlier) as temporary:
                 shutil.copyfile(given, temporary)
+            # The cache is about to be of other images.
+            if features := self._labelled_features():
+                keep(self._earlier_features, "", np.stack(list(features.values())), list(features))
         self._write_record([digest], learned_from if can_be_made_again else ())
         return copies
+
+    def without_taken_off(self, classifier: InvariantClassifier, store: LabelStore) -> InvariantClassifier:
+        """``classifier`` to build on, less the absent images whose labels were taken off in the sheet."""
+        keys = store.history.taken_off() - set(store.keys)
+        features = self._labelled_features() if keys else {}
+        gone = [features[key] for key in keys & features.keys()]
+        return without_images(classifier, np.stack(gone)) if gone else classifier
 
     def write_classifier(self, classifier: InvariantClassifier | None, keys: Collection[str]) -> None:
         """Save a ``classifier`` that has learned from the images with ``keys``, or remove the old one."""
@@ -139,6 +150,21 @@ class Folder:
             if not doubted:
                 break
         return doubted
+
+    def _labelled_features(self) -> dict[str, np.ndarray]:
+        """The features of each key that was learned here, by which alone a classifier knows its images."""
+        found: dict[str, np.ndarray] = {}
+        if kept := recall(self._earlier_features, None):
+            found = dict(zip(kept[1], kept[0], strict=True))
+        learned_from = self._read_record()[1]
+        if learned_from and (cached := recall(self.cache, None)):
+            features, overview = cached
+            found = {key: row for key, row in found.items() if len(row) == features.shape[1]}
+            by_id = dict(zip(overview["ids"], features, strict=True))
+            for key, (name, *_) in History(self.labels).state["images"].items():
+                if key in learned_from and name in by_id:
+                    found[key] = by_id[name]
+        return found
 
     def _refusal(self, cause: str, source: Path) -> str:
         cure = "give another output"
