@@ -87,6 +87,7 @@ class Reading:
     size: int | None = _reading("--size", "N", "Resize to N × N. By default it is chosen.")
     crop: int | None = _reading("--crop", "N", "Keep the central N pixels first.")
     intensity: tuple[float, float] | None = _reading("--intensity", "BLACK WHITE", "What becomes 0 and 1.")
+    pixel_size: float | None = _reading("--pixel-size", "SIDE", "In µm, in place of what the files state.")
     axes: str | None = _reading("--axes", "AXES", "For unnamed axes: NYX for pages, CYX for channels.")
     key: str | None = _reading("--key", "NAME", "The array in a .npz, HDF5 or FITS file.")
     project: str | None = _reading("--project", "HOW", "Make one image of a z-stack: max, mean or sharpest.")

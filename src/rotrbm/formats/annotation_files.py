@@ -1,7 +1,6 @@
 """Find and read the files of outlines: QuPath's GeoJSON, and Fiji's RoiSet.zip and .roi."""
 
 import gzip
-import os
 import re
 import zipfile
 from pathlib import Path
@@ -12,7 +11,7 @@ from .._errors import InputError
 from .._messages import blame
 from .annotations import Annotation
 from .fiji import read_rois
-from .files import File, list_files, without_suffix
+from .files import File, Listing, Source, list_files, without_suffix
 from .limits import MAX_UNPACKED_BYTES, check_unpacked
 from .qupath import read_geojson
 
@@ -22,14 +21,16 @@ _ENDING = re.compile(
 )
 
 
-def find_annotations(source: str | os.PathLike[str]) -> list[tuple[str, File]]:
+def find_annotations(source: Source) -> list[tuple[str, File]]:
     """The files of annotations in ``source``, each with the name that its image has without a suffix.
 
     ``a.geojson``, ``a.tif.geojson``, ``a_RoiSet.zip``, ``a_rois.zip`` and ``a/RoiSet.zip`` belong to ``a``.
     """
-    path = Path(source).expanduser().resolve()
-    whole = File(path.name, str(path), None, str(path))
-    files = [whole] if path.is_file() and _holds_annotations(whole) else list_files(source)
+    files = None
+    if not isinstance(source, Listing) and (path := Path(source).expanduser().resolve()).is_file():
+        whole = File(path.name, str(path), None, str(path))
+        files = [whole] if _holds_annotations(whole) else None
+    files = files or list_files(source)
     return [(without_suffix(_ENDING.sub("", file.name)), file) for file in files if _holds_annotations(file)]
 
 

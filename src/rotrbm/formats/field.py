@@ -41,6 +41,7 @@ class Hints:
     channels: tuple[int | str, ...] | None = None  # the only ones to read
     project: str | None = None  # how a z-stack becomes one image: one of `PROJECTIONS`
     regions: bool = False  # only regions will be read, so find the pyramid's levels and allow any size
+    pixel_size: float | None = None  # in µm, in place of what the file states
 
 
 class Window(NamedTuple):

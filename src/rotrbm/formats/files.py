@@ -10,9 +10,11 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
+
+import numpy as np
 
 from .._errors import InputError
 from .._messages import Skipped, some, warn
@@ -67,6 +69,11 @@ class File:
     archive: Archive | None = None
     source: str = ""  # the folder, archive or file that the user gave, without links
     channels: tuple[tuple[str, "File"], ...] = ()  # each one's name and file, if they come apart
+    #: An array that stands in for a file, and its place in the user's list.
+    pixels: Any = field(default=None, compare=False, repr=False)
+    number: int | None = None
+    #: The locations of all the files, if the user listed them one by one.
+    listed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @property
     def members(self) -> tuple["File", ...]:
@@ -75,6 +82,8 @@ class File:
 
     @property
     def format(self) -> str:
+        if self.pixels is not None:
+            return "array"
         match = _SUFFIX.search(self.name)
         if match:
             return str(match.lastgroup)
@@ -85,6 +94,8 @@ class File:
         return (self.archive.path if self.archive else "", self.location)
 
     def open(self) -> IO[bytes]:
+        if self.pixels is not None:
+            return io.BytesIO(np.asarray(self.pixels).tobytes())
         if self.archive is None:
             return open(self.location, "rb")  # noqa: PTH123, as a Path costs more than a small file's header
         check_unpacked(self.name, self.archive.zip.getinfo(self.location).file_size)
@@ -117,9 +128,25 @@ class File:
 
     def is_in_source(self) -> bool:
         """Whether `find_files` lists it too."""
+        if self.listed:
+            return self.location in self.listed
         if not self.archive and Path(self.source).is_file():
             return self.location == self.source
         return not self.name.startswith(("../", "/"))
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """Files or arrays that the user gave one by one. All of them are read, in their order."""
+
+    title: str
+    files: tuple[File, ...]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+Source: TypeAlias = str | os.PathLike[str] | Listing
 
 
 def fold(name: str) -> str:
@@ -131,8 +158,10 @@ def without_suffix(name: str) -> str:
     return _SUFFIX.sub("", name)
 
 
-def list_files(source: str | os.PathLike[str]) -> list[File]:
+def list_files(source: Source) -> list[File]:
     """Every file of a folder or a zip archive that is not hidden, sorted by name, or else the one file."""
+    if isinstance(source, Listing):
+        return list(source.files)
     path = Path(source).expanduser()
     if not os.fspath(source) or not path.exists():
         raise InputError(f"{source} does not exist; give a folder, a zip archive, an image or a stack file.")
@@ -144,14 +173,15 @@ def list_files(source: str | os.PathLike[str]) -> list[File]:
     elif path.suffix.lower() == ".zip":
         found = _members(path)
     else:
-        return [File(_printable(path.name or Path(whole).name), whole, None, whole)]
+        return [File(printable(path.name or Path(whole).name), whole, None, whole)]
     return sorted(found, key=lambda file: file.name)
 
 
-def find_files(source: str | os.PathLike[str], left_out: list[Skipped] | None = None) -> list[File]:
+def find_files(source: Source, left_out: list[Skipped] | None = None) -> list[File]:
     """The image files of ``source``, sorted by name; at least one. The others are added to ``left_out``."""
     found = list_files(source)
-    if len(found) == 1 and found[0].location == found[0].source:  # a file that the user named is always read
+    # A file that the user named is always read.
+    if isinstance(source, Listing) or (len(found) == 1 and found[0].location == found[0].source):
         return found
     reasons = _reasons_to_leave_out([file.name for file in found])
     files = [file for file in found if file.name not in reasons]
@@ -180,16 +210,24 @@ def _reasons_to_leave_out(names: list[str]) -> dict[str, str]:
     return reasons | byproducts(stems) | twice
 
 
+def paths_of(files: Iterable[File]) -> list[str]:
+    """The files on disk that hold these."""
+    members = (member for file in files for member in file.members if member.pixels is None)
+    return list(dict.fromkeys(file.archive.path if file.archive else file.location for file in members))
+
+
 def neighbours(file: File) -> list[File]:
     """The images in a file's own folder."""
     folder = Path(file.location).parent
-    paths = {_printable(path.name): str(path) for path in folder.iterdir() if not _hidden(path.name)}
+    paths = {printable(path.name): str(path) for path in folder.iterdir() if not _hidden(path.name)}
     stems = {name: without_suffix(name) for name in paths if _SUFFIX.search(name)}
     return [File(name, paths[name], None, paths[name]) for name in sorted(stems.keys() - byproducts(stems))]
 
 
-def warn_of_leaving(source: str | os.PathLike[str], linked: Iterable[str]) -> None:
+def warn_of_leaving(source: Source, linked: Iterable[str]) -> None:
     """Say which of the files that links lead to lie outside the user's folder."""
+    if isinstance(source, Listing):
+        return
     path = Path(source).expanduser().resolve()
     folder = path if path.is_dir() else path.parent
     outside = sorted({p for p in map(os.path.realpath, linked) if not Path(p).is_relative_to(folder)})
@@ -201,7 +239,7 @@ def _hidden(part: str) -> bool:
     return (part.startswith(".") and part != "..") or part in _SYSTEM_FOLDERS
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """Bytes of a file name that are not UTF-8 become ``\\xe9``, so that ids can be written anywhere."""
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
@@ -218,7 +256,7 @@ def _walk(
     for entry in entries:
         if _hidden(entry.name):
             continue
-        name = prefix + _printable(entry.name)
+        name = prefix + printable(entry.name)
         if entry.is_symlink() and (entry.is_dir() or (entry.is_file() and _SUFFIX.search(name))):
             links.append(entry.path)
         if entry.is_dir() and not name.lower().endswith(".zarr"):

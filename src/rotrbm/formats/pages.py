@@ -17,7 +17,7 @@ from .._errors import InputError
 from .._messages import Skipped, blame, option
 from .calibration import METRES
 from .channels import require_alike, stack_channels, with_channels
-from .field import WHOLE, Batch, Field, Hints, Window
+from .field import WHOLE, Batch, Field, Hints, PixelSize, Window
 from .files import File, without_suffix
 from .limits import check_field, check_image
 from .projection import projected
@@ -229,6 +229,8 @@ def _fields(file: File, hints: Hints, resources: ExitStack) -> list[Field]:
         fields = reader.read(file, hints, resources)
     for field in fields:
         check_field(file.name, field, hints.regions)
+        if hints.pixel_size:
+            field.pixel_size = PixelSize(hints.pixel_size, hints.pixel_size, "µm")
     return fields
 
 

@@ -12,7 +12,7 @@ from scipy.ndimage import find_objects
 
 from .._errors import InputError
 from .._messages import blame
-from ..formats import METRES, Batch, Pages, PixelSize, find_annotations, find_files, upright
+from ..formats import METRES, Batch, Pages, PixelSize, find_annotations, find_files, paths_of, upright
 from ..objects.cutouts import Mask, colours, field_of
 from ..objects.tiles import Tiles
 from .catalog import Catalog, runs
@@ -161,15 +161,12 @@ def files_read(images: ImageSet) -> Iterator[Path]:
     options = images.reader.options
     linked = {path for entry in images.reader.catalog.entries for path in entry.linked}
     paths = [*images.paths, *sorted(linked)]
-    for place in (options.masks, options.cell_masks, options.points, options.labels):
-        if not isinstance(place, str | os.PathLike):
-            continue
-        path = os.path.expanduser(place)  # noqa: PTH111, as `labels` may be a pattern that is no possible name
-        if os.path.isfile(path):  # noqa: PTH113
+    for table in (options.points, options.labels):
+        # Unlike Path, os.path takes a pattern of `labels` that is no possible name.
+        if isinstance(table, str | os.PathLike) and os.path.isfile(path := os.path.expanduser(table)):  # noqa: PTH111, PTH113
             paths.append(path)
-        elif place in (options.masks, options.cell_masks):
-            files = [file for _, file in find_annotations(path)] or find_files(path)
-            paths += [file.location for file in files]
+    for place in filter(None, (options.masks, options.cell_masks)):
+        paths += paths_of([file for _, file in find_annotations(place)] or find_files(place))
     for found in map(Path, paths):
         if found.is_dir():  # a Zarr store
             yield from sorted(filter(Path.is_file, found.rglob("*")))

@@ -17,7 +17,7 @@ from .._errors import InputError
 from .._messages import Skipped
 from .._parallel import ordered_map
 from .._progress import Advance, progress
-from ..formats import Batch
+from ..formats import Batch, paths_of
 from ..geometry import pad_to_square
 from .joining import TableLike, joined_obs
 from .prepare import backgrounds
@@ -321,8 +321,7 @@ class ImageSet:
     @property
     def paths(self) -> list[str]:
         """The files on disk that hold the images."""
-        files = (file for entry in self.reader.catalog.entries for file in entry.file.members)
-        return list(dict.fromkeys(file.archive.path if file.archive else file.location for file in files))
+        return paths_of(entry.file for entry in self.reader.catalog.entries)
 
     @property
     def cutouts(self) -> str | None:

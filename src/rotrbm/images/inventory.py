@@ -9,10 +9,20 @@ import pandas as pd
 from .._errors import InputError, MissingExtraError
 from .._messages import Skipped
 from .._progress import progress
-from ..formats import ChannelFiles, Field, File, Hints, Pages, find_files, hint_at_channel_files, open_file
+from ..formats import (
+    ChannelFiles,
+    Field,
+    File,
+    Hints,
+    Pages,
+    Source,
+    find_files,
+    hint_at_channel_files,
+    open_file,
+)
 from ..objects.pairing import without_masks
 from ..tables.wells import locate
-from .settings import Location, Options
+from .settings import Options
 
 _AXES = {"T": "time", "Z": "z", "P": "site", "λ": "emission", "Λ": "excitation"}
 _KIND = ["format", "pages", "channels", "depth", "pixel size"]
@@ -52,7 +62,7 @@ class Inventory:
         return stated.where(stated != "", named.astype(object)).fillna("")
 
 
-def take_inventory(source: Location, options: Options, verbose: bool = False) -> Inventory:
+def take_inventory(source: Source, options: Options, verbose: bool = False) -> Inventory:
     """Open every file of ``source`` as ``options`` say, and decode none."""
     settings = options.settings(None)
     found = Inventory()
@@ -79,6 +89,7 @@ def take_inventory(source: Location, options: Options, verbose: bool = False) ->
         settings.axes,
         settings.key,
         key_required=options.key is not None,
+        pixel_size=options.pixel_size,
         may_be_flat=len(files) == 1 and files[0].format != "picture",
         channels=settings.chosen,
         project=settings.project,

@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from ..tables import (
     REMARK_HEADINGS,
     ROW_HEADINGS,
     Join,
+    TableLike,
     columns_called,
     headed,
     heading,
@@ -35,19 +38,21 @@ from .recognising import Recogniser, states_contents
 FROM_PATHS = ("folders", "parent", "prefix")
 
 
-def find_labels(
-    images: ImageSet, how: str | os.PathLike[str] | bool | None, column: str | None
-) -> np.ndarray | None:
+def find_labels(images: ImageSet, how: Any, column: str | None) -> np.ndarray | None:
     """One label an image, with "" where there is none; None if no image has one."""
-    if not isinstance(how, str | os.PathLike | bool | None):
-        raise InputError(f"{option('labels')} takes a word, a pattern or a path, not {type(how).__name__}.")
     if how is None and column is not None:
         how = images.reader.options.points
+    if isinstance(how, pd.DataFrame | Mapping):
+        return labels_from_table(images, how, column, "label_column")
+    if not isinstance(how, str | os.PathLike | bool | None):
+        return _from_array(option("labels"), np.asarray(how, object), len(images))
     if isinstance(how, str | os.PathLike) and how not in (*FROM_PATHS, "none"):
         path = Path(how).expanduser()
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a pattern too long to be a name)
             if path.suffix.lower() == ".npy" or re.search(r"(?i)[-.]idx1?(-\w+)?(\.gz)?$", path.name):
-                return _from_array(path, len(images))
+                read = read_npy if path.suffix.lower() == ".npy" else read_idx
+                with blame(path):
+                    return _from_array(str(path), read(File(str(path), str(path))), len(images))
             return labels_from_table(images, path, column, "label_column")
         if (
             not isinstance(how, str)
@@ -118,34 +123,36 @@ def _folders(names: list[str], how: str) -> list[str]:
     return [path[depth] if len(path) > depth else "" for path in folders]
 
 
-def _from_array(path: Path, count: int) -> np.ndarray:
-    read = read_npy if path.suffix.lower() == ".npy" else read_idx
-    with blame(path):
-        values = read(File(str(path), str(path)))
+def _from_array(name: str, values: np.ndarray, count: int) -> np.ndarray:
     if values.shape not in ((count,), (count, 1)):
-        raise InputError(f"{path} has shape {values.shape}, for {count:,} images; give one label an image.")
-    kinds, which = np.unique(values.ravel(), return_inverse=True)
-    names = np.array(kinds.astype(str).tolist())
-    return np.where(pd.isna(kinds), "", names)[which]
+        raise InputError(f"{name} has shape {values.shape}, for {count:,} images; give one label an image.")
+    which, kinds = pd.factorize(values.ravel().astype(values.dtype.newbyteorder("=")))  # -1 is a missing one
+    return np.array([*kinds.astype(str).tolist(), ""])[which]
 
 
-def labels_from_table(images: ImageSet, path: Path, column: str | None, given_as: str) -> np.ndarray:
+def labels_from_table(images: ImageSet, source: TableLike, column: str | None, given_as: str) -> np.ndarray:
     """``column`` is the user's choice if there is one, and ``given_as`` is the option that makes it."""
     options = images.reader.options
-    if options.points is not None and path.samefile(Path(options.points).expanduser()):
-        table = read_coordinates(path, options.points_unit, options.encoding, options.key_column).table
+    if _is_same(source, options.points):
+        table = read_coordinates(source, options.points_unit, options.encoding, options.key_column).table
         keys = [table.attrs["key"]] if "key" in table.attrs else headed(table, FILE_HEADINGS)
         name = _label_column(table, keys + headed(table, ["page"]), column, given_as)
         labels = table[name].iloc[images.obs["object"] - 1]
     else:
-        table = read_for(images, path, [] if column is None else [str(column)])
+        table = read_for(images, source, [] if column is None else [str(column)])
         if states_contents(table):
-            labels = _by_content(images, table, path, column, given_as)
+            labels = _by_content(images, table, column, given_as)
         else:
             labels = _joined_labels(join_to(images, table), images, column, given_as)
     if labels.eq("").all():
-        raise InputError(f"{path} gives no image a label; fill in its column {labels.name}.")
-    return _spelt_alike(path, labels)
+        raise InputError(f"{table_name(table)} gives no image a label; fill in its column {labels.name}.")
+    return _spelt_alike(table, labels)
+
+
+def _is_same(table: TableLike, other: TableLike | None) -> bool:
+    if isinstance(table, str | os.PathLike) and isinstance(other, str | os.PathLike):
+        return Path(table).expanduser().samefile(Path(other).expanduser())
+    return table is other
 
 
 def _joined_labels(joined: Join, images: ImageSet, column: str | None, given_as: str) -> pd.Series:
@@ -160,10 +167,9 @@ def _joined_labels(joined: Join, images: ImageSet, column: str | None, given_as:
     return labels
 
 
-def _by_content(
-    images: ImageSet, table: pd.DataFrame, path: Path, column: str | None, given_as: str
-) -> pd.Series:
+def _by_content(images: ImageSet, table: pd.DataFrame, column: str | None, given_as: str) -> pd.Series:
     """The labels of a labelling page's table, which may be of several days with the same file names."""
+    path = Path(table_name(table)).expanduser()
     recogniser = Recogniser(images, path)
     own = recogniser.own_rows(table)
     labels = pd.Series("", images.obs.index, object, column or "label")
@@ -214,12 +220,12 @@ def _label_column(table: pd.DataFrame, taken: list[str], asked: str | None, give
     return found[0]
 
 
-def _spelt_alike(path: Path, labels: pd.Series) -> np.ndarray:
+def _spelt_alike(table: pd.DataFrame, labels: pd.Series) -> np.ndarray:
     """Give each class its commonest spelling, and refuse labels that may be one class or two."""
     if pair := doubtful_pair(labels[labels != ""].unique()):
         raise InputError(
-            f"{path} has the labels {pair[0]!r} and {pair[1]!r}; spell them alike if they are one class, "
-            "and give them names that differ more if they are two."
+            f"{table_name(table)} has the labels {pair[0]!r} and {pair[1]!r}; spell them alike if they are "
+            "one class, and give them names that differ more if they are two."
         )
     return respelt(labels.to_numpy())
 

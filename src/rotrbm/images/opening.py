@@ -1,9 +1,10 @@
 """`open_images` and `read_images`: find the files, scan them, decide the settings, and label the images."""
 
-import os
 import sys
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._errors import InputError
 from .._messages import Skipped, option
@@ -11,9 +12,12 @@ from ..formats import (
     ChannelFiles,
     File,
     Hints,
+    Source,
+    as_source,
     find_annotations,
     find_files,
     hint_at_channel_files,
+    is_array,
     neighbours,
     warn_of_leaving,
 )
@@ -29,20 +33,20 @@ from .imageset import ImageSet
 from .labels import find_labels
 from .matching import check_framing, choose_pixel_size, first_pixel_size, with_channels_in_order
 from .reader import Reader
-from .settings import Location, Options, Settings, settings_of
+from .settings import Options, Settings, settings_of
 
 # A nucleus that is found is shown with this many times its length at each side, which is about its cell.
 _SURROUND = 0.4
 
 
-def read_images(source: Location, size: int | None = None, **options: Any) -> ImageSet:
-    """Read a folder, a zip archive, an image or a stack file into one float32 array in [0, 1].
+def read_images(source: Any, size: int | None = None, **options: Any) -> ImageSet:
+    """Read files or arrays into one float32 array in [0, 1].
 
     Each image is cropped, padded to a square with its background, and resized.
 
     Parameters
     ----------
-    source : path
+    source : path, array, or list of paths or of arrays
     size : int, optional
         Side of the arrays. By default, it is chosen from the images.
     **options
@@ -62,14 +66,15 @@ def read_images(source: Location, size: int | None = None, **options: Any) -> Im
 
 
 def open_images(
-    source: Location, size: int | None = None, *, like: Any = None, verbose: bool = False, **options: Any
+    source: Any, size: int | None = None, *, like: Any = None, verbose: bool = False, **options: Any
 ) -> ImageSet:
     """Open images without loading them, for sets that are larger than memory.
 
     Parameters
     ----------
-    source : path
-        A folder (searched to any depth), a zip archive, an image or a stack file.
+    source : path, array, or list of paths or of arrays
+        A folder (searched to any depth), a zip archive, an image or a stack file. An array is read as a .npy
+        file would be, and is not copied. Arrays are named ``image0``, ``image1``..., or by a dict's keys.
     size : int, optional
         Side of the arrays. By default the images' common side, at most 256; for mixed sizes, about
         their 75th percentile, from 32 to 128.
@@ -90,10 +95,8 @@ def open_images(
     InputError
         For a file that is broken, ambiguous or over a limit, and for options that do not fit the files.
     """
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"The source must be a path, not {type(source).__name__}; models take arrays directly."
-        )
+    options = _with_masks_listed(source, options)
+    source = as_source(source, "image")
     stored = None if like is None else settings_of(like)
     asked = Options(size, **options).completed(stored)
     settings = asked.settings(stored)
@@ -118,8 +121,26 @@ def open_images(
     return images
 
 
+def _with_masks_listed(source: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options with their masks as sources: a stack of them for a stack, and a list for a list."""
+    options = dict(options)
+    for name in ("masks", "cell_masks"):
+        masks: Any = options.get(name)
+        if masks is None or masks is False:
+            continue
+        if is_array(source) and isinstance(masks, list | tuple) and len(masks) == source.shape[0] > 1:
+            if all(is_array(mask) and mask.shape == masks[0].shape for mask in masks):
+                masks = np.stack(masks)
+        elif isinstance(source, list | tuple) and is_array(masks) and masks.ndim == 3 and len(source) > 1:
+            masks = list(masks)
+        if is_array(source) and is_array(masks) and masks.ndim == 3 and masks.shape == source.shape:
+            options["axes"] = options.get("axes") or "NYX"  # channels have no masks of their own
+        options[name] = as_source(masks, "mask")
+    return options
+
+
 def _scan(
-    source: Location, options: Options, settings: Settings, for_model: bool, verbose: bool
+    source: Source, options: Options, settings: Settings, for_model: bool, verbose: bool
 ) -> tuple[Catalog, Settings, list[Skipped], dict[str, int]]:
     """The source's catalog, the settings so far, the skipped files, and the tally of objects left out."""
     files, masks, cells, skipped = _find_files(source, options, settings, for_model)
@@ -127,10 +148,14 @@ def _scan(
         settings.axes,
         settings.key,
         key_required=options.key is not None,
-        may_be_flat=len(files) == 1 and not settings.cutouts and files[0].format != "picture",
+        may_be_flat=len(files) == 1
+        and not settings.cutouts
+        and files[0].format != "picture"
+        and files[0].number is None,
         channels=settings.chosen,
         project=settings.project,
         regions=settings.tiles is not None,
+        pixel_size=options.pixel_size,
     )
     limits = Limits(options.min_area, options.max_area, options.exclude_edge)
     nuclei = None
@@ -154,7 +179,7 @@ def _scan(
     elif options.points is not None:
         if settings.box is None:
             raise InputError(
-                f"{options.points} gives only centres; say how many pixels to cut out with {option('box')}."
+                f"Points give only centres; say how many pixels to cut out with {option('box')}."
             )
         table = read_coordinates(options.points, options.points_unit, options.encoding, options.key_column)
         finder = Points(table, files, settings.box)
@@ -193,7 +218,7 @@ def _with_scale(catalog: Catalog, settings: Settings) -> Settings:
 
 
 def _find_files(
-    source: Location, options: Options, settings: Settings, for_model: bool
+    source: Source, options: Options, settings: Settings, for_model: bool
 ) -> tuple[list[File], MaskFiles | Annotations | None, MaskFiles | Annotations | None, list[Skipped]]:
     """The images with their channels joined, their masks and cell masks, and those that lack a channel."""
     files = find_files(source)
@@ -223,7 +248,7 @@ def _find_files(
     if not files:
         raise _nothing_left(source, settings, incomplete, {})
 
-    def paired(place: Location | None) -> MaskFiles | Annotations | None:
+    def paired(place: Source | None) -> MaskFiles | Annotations | None:
         if not place:
             return None
         if place in rasters:
@@ -243,7 +268,7 @@ def _describe_left_out(left_out: dict[str, int], kept: int) -> str:
 
 
 def _nothing_left(
-    source: Location, settings: Settings, skipped: list[Skipped], left_out: dict[str, int]
+    source: Source, settings: Settings, skipped: list[Skipped], left_out: dict[str, int]
 ) -> InputError:
     if left_out:
         return InputError(

@@ -3,7 +3,6 @@
 import json
 import math
 import numbers
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Protocol, runtime_checkable
@@ -14,8 +13,6 @@ from .._errors import InputError
 from .._messages import option
 from ..formats import MAX_CHANNELS, MAX_SIZE, PROJECTIONS, Channels, listed, parse_axes, words
 from .intensity import measured_ranges
-
-Location = str | os.PathLike[str]
 
 #: Each option, and those of which it needs one.
 _NEEDS = {
@@ -43,18 +40,20 @@ class Options:
         Side of the arrays.
     crop : int, optional
         Keep only the central ``crop`` pixels, before anything else.
-    labels : {"folders", "parent", "prefix", "none"}, regular expression or path, optional
+    labels : {"folders", "parent", "prefix", "none"}, regular expression, table or array, optional
         The top subfolder (the default), the image's own folder, the file name before its last ``-``
-        or ``_``, no labels, the first group of a pattern, or a table, .npy or IDX file.
+        or ``_``, no labels, the first group of a pattern, a table, or one label for each image,
+        which may be in a .npy or IDX file.
     label_column : str, optional
         The column of the table that holds the labels.
     key_column : str, optional
         The heading or the number of the column that names each row's image, well or folder, in any table
         that is joined to these images. If the tables differ, give one of each, with commas between them.
-    masks : path, optional
-        A label mask, or a folder of them named after the images. Each object becomes an image. QuPath's
+    masks : path, array or list, optional
+        A label mask, a folder of them named after the images, or a list with one for each image.
+        Each object becomes an image. QuPath's
         GeoJSON and Fiji's RoiSet.zip serve too, and their names become labels.
-    points : path, optional
+    points : path, DataFrame or dict of columns, optional
         A table with columns ``x``, ``y`` and, for several images, ``image``. Each row becomes an image.
     points_unit : str, optional
         The unit of those coordinates: ``"px"``, or a length such as ``"µm"`` for images that state their
@@ -63,7 +62,7 @@ class Options:
         The channel to find nuclei in, in place of ``masks``, or ``"all"`` for a stained colour picture.
     diameter : float, optional
         That of the nuclei, in pixels. By default it is estimated.
-    cell_masks : path, optional
+    cell_masks : path, array or list, optional
         Masks of the cells around the objects. Without them a cell is grown from its nucleus.
     tiles : int, optional
         Cut each image into tiles of this many pixels a side, and leave out the empty ones. With annotations
@@ -86,6 +85,8 @@ class Options:
         True merges all channels; False keeps three even if they look equal.
     intensity : (float, float), optional
         The stored values that become 0 and 1.
+    pixel_size : float, optional
+        The side of a pixel in µm, for arrays, and in place of what files state.
     axes : str, optional
         The axes of files that do not name them, such as ``"NYX"`` (pages) or ``"CYX"`` (channels).
     key : str, optional
@@ -100,15 +101,15 @@ class Options:
 
     size: int | None = None
     crop: int | None = None
-    labels: Location | bool | None = None
+    labels: Any = None
     label_column: str | None = None
     key_column: str | None = None
-    masks: Location | None = None
-    points: Location | None = None
+    masks: Any = None
+    points: Any = None
     points_unit: str | None = None
     find: int | str | None = None
     diameter: float | None = None
-    cell_masks: Location | None = None
+    cell_masks: Any = None
     tiles: int | None = None
     box: int | None = None
     min_area: float | None = None
@@ -119,6 +120,7 @@ class Options:
     channel_files: str | Sequence[str] | None = None
     grey: bool | None = None
     intensity: tuple[float, float] | None = None
+    pixel_size: float | None = None
     axes: str | None = None
     key: str | None = None
     project: str | None = None
@@ -133,10 +135,10 @@ class Options:
             raise InputError(f"{option(other)} does not apply to {option('tiles')}; leave one out.")
         if self.project not in (None, *PROJECTIONS):
             raise InputError(f"{option('project', self.project)} must be one of {', '.join(PROJECTIONS)}.")
-        if self.diameter is not None and not (
-            isinstance(self.diameter, numbers.Real) and 0 < self.diameter < math.inf
-        ):
-            raise InputError(f"{option('diameter', self.diameter)} must be a number of pixels, above 0.")
+        for name, unit in (("diameter", "pixels"), ("pixel_size", "µm")):
+            length = getattr(self, name)
+            if length is not None and not (isinstance(length, numbers.Real) and 0 < float(length) < math.inf):
+                raise InputError(f"{option(name, length)} must be a number of {unit}, above 0.")
         for name in ("min_area", "max_area"):
             area = getattr(self, name)
             if area is not None and not (isinstance(area, numbers.Real) and float(area) >= 0):

@@ -1,13 +1,12 @@
 """Tell masks from images by their names, and find the mask of each image."""
 
-import os
 import re
 from collections import defaultdict
 from pathlib import Path
 
 from .._errors import InputError
-from .._messages import option, some, warn
-from ..formats import ChannelFiles, File, find_files, fold, without_suffix
+from .._messages import counted, option, some, warn
+from ..formats import ChannelFiles, File, Listing, Source, find_files, fold, without_suffix
 
 _MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|objects|stardist|nuclei|cells)$")
 _SURELY_MASK = re.compile(r"[-_. ](cp_masks?|masks?|seg|segmentation|labels?|lbl|stardist)$")
@@ -62,9 +61,7 @@ def without_masks(files: list[File], marks: ChannelFiles | None, quietly: bool) 
     return [file for file in files if file not in dropped] if dropped else files
 
 
-def separate(
-    source: str | os.PathLike[str], files: list[File], marks: ChannelFiles | None
-) -> tuple[list[File], list[File]]:
+def separate(source: Source, files: list[File], marks: ChannelFiles | None) -> tuple[list[File], list[File]]:
     """The images among ``files``, and the masks in ``source``."""
     masks, own = find_files(source), {file.identity for file in files}
     if {mask.identity for mask in masks} >= own:  # they share a folder
@@ -90,14 +87,14 @@ class Pairs:
 
     def __init__(
         self,
-        source: str | os.PathLike[str],
+        source: Source,
         images: list[File],
         masks: list[File],
         stems: list[str] | None = None,
     ) -> None:
         self._source = source
         self._by_image: dict[File, list[File]] = defaultdict(list)
-        if len(images) == len(masks) == 1 and Path(source).is_file():
+        if len(images) == len(masks) == 1 and (isinstance(source, Listing) or Path(source).is_file()):
             self._by_image[images[0]] = masks
             return
         by_name: dict[str, dict[File, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -116,6 +113,13 @@ class Pairs:
                         self._by_image[image].append(mask)
             if self._by_image:
                 return
+        if isinstance(source, Listing):  # whose names say nothing, so its order does
+            if len(masks) != len(images):
+                raise InputError(
+                    f"There are {counted(len(images), 'image')} and {counted(len(masks), 'mask')}; "
+                    "give a mask for each image, in the same order."
+                )
+            self._by_image = {image: [mask] for image, mask in zip(images, masks, strict=True)}
 
     def mask_of(self, image: File) -> File:
         masks = self._by_image.get(image, [])

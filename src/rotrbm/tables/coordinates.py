@@ -1,6 +1,5 @@
 """The points of a coordinate table: their columns, their rows and their unit."""
 
-import os
 import re
 from dataclasses import dataclass
 
@@ -10,7 +9,15 @@ import pandas as pd
 from .._errors import InputError
 from .._messages import option
 from ..formats import METRES, unit_of
-from .reading import SUMMARY_HEADINGS, cells_past_header, headed, read_table, table_name, to_numbers
+from .reading import (
+    SUMMARY_HEADINGS,
+    TableLike,
+    cells_past_header,
+    headed,
+    read_table,
+    table_name,
+    to_numbers,
+)
 from .text import LENGTH_UNIT, heading
 
 # The headings of x and y, best first: plain, Fiji, CellProfiler, QuPath, photutils, scikit-image, napari...
@@ -41,12 +48,13 @@ class Coordinates:
 
 
 def read_coordinates(
-    path: str | os.PathLike[str], unit: str | None, encoding: str | None, key_column: str | None = None
+    source: TableLike, unit: str | None, encoding: str | None, key_column: str | None = None
 ) -> Coordinates:
     """Read a table of points. A ``unit`` overrides the one that the table states."""
     table = read_table(
-        path, [name for pair in _PAIRS for name in pair], key_column=key_column, encoding=encoding
+        source, [name for pair in _PAIRS for name in pair], key_column=key_column, encoding=encoding
     )
+    path = table_name(table)
     table = table.drop(columns=table.attrs.get("added", []))  # a point's row and column are no well
     if (axes := _axes(table)) is None:
         raise InputError(

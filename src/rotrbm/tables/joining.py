@@ -51,8 +51,13 @@ class NoMatchError(InputError):
 
 
 def aliases_in(files: Iterable[File]) -> dict[str, str]:
-    """From the name of each channel's file to that of the image which it is a part of."""
-    return {member.name: file.name for file in files for member in file.members if member is not file}
+    """From the name of each channel's file, and the number of each array of a list, to that of its image."""
+    aliases: dict[str, str] = {}
+    for file in files:
+        aliases |= {member.name: file.name for member in file.members if member is not file}
+        if file.number is not None:
+            aliases[str(file.number)] = file.name
+    return aliases
 
 
 class Names:
@@ -359,7 +364,7 @@ def _file_column(columns: pd.DataFrame, obs: pd.DataFrame, names: Names) -> str 
     """The column of file names. Numbers need a title, since a dose or a count may fit numbered files."""
     columns = columns.drop(columns=headed(columns, WELL_HEADINGS))
     counts = {name: sum(cell in names for cell in _words(cells)) for name, cells in columns.items()}
-    titled = _titled(columns, IMAGE_HEADINGS)
+    titled = _titled(columns, (*IMAGE_HEADINGS, "field"))
     numbered = [name for name in titled if any(cell in names for cell in columns[name].unique())]
     key = _best(columns, counts, titled, numbered[:1])
     if key is None and _numbered_part(obs, names):
