@@ -1,5 +1,6 @@
 """No ordinary step spoils a classifier or its labels, above all none on a second day."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -123,6 +124,9 @@ def test_cut_outs_of_two_days_share_a_table(run):
     for day, labels in (("first", first), ("second", second)):
         with pytest.warns(ReadingWarning, match="1 of the rows"):
             assert read_labels(day, masks=day, box=40) == labels
+    run("overlay work/labels.csv first --masks first --column label -o painted")
+    outlines = json.loads(Path("painted/f.geojson").read_text())["features"]
+    assert sum("classification" in outline["properties"] for outline in outlines) == len(first)
 
 
 def test_a_table_without_its_history_goes_by_content_and_takes_typed_rows(run):

@@ -23,7 +23,9 @@ from ..analysis.exploring.pictures import field_picture
 from ..formats import Annotation, outlines, write_geojson
 from ..images import ImageSet
 from ..images.fields import FieldObjects, files_read, read_fields
-from ..images.joining import TableLike, read_and_join
+from ..images.joining import TableLike, join_to, read_for
+from ..images.labels import labels_from_table
+from ..images.recognising import states_contents
 from ..io import TableWriter, output_paths
 from ..tables import find_column
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
@@ -113,11 +115,16 @@ def write_overlays(
     return list(pictures.values())
 
 
-def _colouring(
-    table: TableLike, images: ImageSet, column: str, kind: str, key_column: str | None
-) -> Colouring:
+def _cells(
+    source: TableLike, images: ImageSet, column: str, key_column: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's value as text, and whether the table calls it unfamiliar."""
+    unfamiliar = np.zeros(len(images), bool)
+    table = read_for(images, source, [column], key_column)
+    if states_contents(table):  # the labelling page's, which may hold another day's labels
+        return labels_from_table(images, source, column, "column"), unfamiliar
     try:
-        joined = read_and_join(images, table, [column], key_column)
+        joined = join_to(images, table)
     except InputError as error:
         if images.cutouts != "tiles":
             raise
@@ -125,9 +132,15 @@ def _colouring(
     heading = find_column(joined.table, column)
     cells = joined.column(heading).to_numpy(str)
     joined.warn_of(joined.strangers)
-    unfamiliar = np.zeros(len(cells), bool)
     if heading == "predicted" and "unfamiliar" in joined.table:  # they are counted in no class either
         unfamiliar = joined.column("unfamiliar").str.lower().eq("true").to_numpy(bool)
+    return cells, unfamiliar
+
+
+def _colouring(
+    table: TableLike, images: ImageSet, column: str, kind: str, key_column: str | None
+) -> Colouring:
+    cells, unfamiliar = _cells(table, images, column, key_column)
     bare = images.ids[(cells == "") & ~unfamiliar]
     if unfamiliar.all():
         raise InputError(
