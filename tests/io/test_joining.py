@@ -118,6 +118,11 @@ def test_two_plates(joined, header, row):
     assert "".join(joined(text, obs).column("dose")) == "xyyx"
 
 
+def test_a_plate_s_folder_tells_apart_files_of_one_name(joined):
+    found = joined("plate,file,dose\nBR2,a.tif,x\nBR1,a.tif,y\n", fields(["BR1/a.tif", "BR2/a.tif"]))
+    assert found.column("dose").tolist() == ["y", "x"]
+
+
 def test_by_folder_and_not_by_a_dose_that_looks_like_a_name(joined):
     obs = fields([f"day/{mouse}/{k}.png" for mouse in ("m1", "m2", "m3") for k in "12"])
     found = joined("mouse,dose\nm1,1\nm2,1\nm3,2", obs)

@@ -36,7 +36,7 @@ _ID = re.compile(
 )
 _WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")
 _NUMBER = re.compile(r"[+-]?\d*([.,]\d+)?(e[+-]?\d+)?")
-_TRIAL_CELLS = 2000
+_TRIAL_CELLS = 200
 _POSITION_TOLERANCE = 3  # pixels, for programs that count from 1 or find centres otherwise
 _FAR = 1e7
 _PARTS = ["page", "object"]
@@ -340,11 +340,11 @@ def _titled(columns: pd.DataFrame, headings: Iterable[str]) -> list[str]:
     return [name for title in headings for name in headed(columns, [title])]
 
 
-def _words(cells: pd.Series) -> list[str]:
-    """The distinct cells that are not numbers. A long column that starts with numbers alone has none."""
+def _count_names(cells: pd.Series, names: Names) -> int:
+    """How many distinct cells are names, and no bare numbers. A long column of numbers is only sampled."""
     if cells.head(_TRIAL_CELLS).str.fullmatch(_NUMBER).all():
-        return []
-    return [cell for cell in cells.unique() if not _NUMBER.fullmatch(cell)]
+        return 0
+    return sum(cell in names and not _NUMBER.fullmatch(cell) for cell in cells.unique())
 
 
 def _best(table: pd.DataFrame, counts: dict[str, int], titled: list[str], rivals: list[str]) -> str | None:
@@ -363,7 +363,7 @@ def _best(table: pd.DataFrame, counts: dict[str, int], titled: list[str], rivals
 def _file_column(columns: pd.DataFrame, obs: pd.DataFrame, names: Names) -> str | None:
     """The column of file names. Numbers need a title, since a dose or a count may fit numbered files."""
     columns = columns.drop(columns=headed(columns, WELL_HEADINGS))
-    counts = {name: sum(cell in names for cell in _words(cells)) for name, cells in columns.items()}
+    counts = {name: _count_names(cells, names) for name, cells in columns.items()}
     titled = _titled(columns, (*IMAGE_HEADINGS, "field"))
     numbered = [name for name in titled if any(cell in names for cell in columns[name].unique())]
     key = _best(columns, counts, titled, numbered[:1])
@@ -425,8 +425,10 @@ def _with_folders(table: pd.DataFrame, names: Names, key: str) -> pd.Series:
     """The cells of ``key`` after their folders, if those have a column like CellProfiler's PathName_DNA."""
     own = plain_heading(key).replace("filename", "pathname")
     folders = headed(table, [own]) + headed(table, ["pathname", "path", *_FOLDER_HEADINGS])
+    if len({file.rpartition("/")[2] for file in names.files}) < len(names.files):
+        folders += headed(table, PLATE_HEADINGS)  # plates often have files of the same names
     cells = table[key]
-    for name in reversed(folders + headed(table, PLATE_HEADINGS)):
+    for name in [name for name in reversed(folders) if name != key]:
         paths = table[name].str.rstrip("/\\") + "/" + table[key]
         cells = cells.mask(
             paths.isin([path for path in paths.unique() if len(names.split(path)[0]) == 1]), paths
@@ -473,7 +475,7 @@ def _by_folder(table: pd.DataFrame, columns: pd.DataFrame, obs: pd.DataFrame, na
     counts = {name: sum(bool(find(cell)) for cell in cells.unique()) for name, cells in columns.items()}
     titled = _titled(columns, (*WELL_HEADINGS, *_FOLDER_HEADINGS, *IMAGE_HEADINGS))
     key = _best(table, counts, titled, [])
-    if key is None or not (key in titled or any(map(find, _words(table[key])))):
+    if key is None or not (key in titled or _count_names(table[key].str.rstrip("/\\"), folders)):
         return None
     images = pd.DataFrame({"file": obs["file"].to_numpy(), "image": np.arange(len(obs))})
     named = table[key].map(find).explode().dropna()
