@@ -1,0 +1,6 @@
+"""Convolutional networks that share each filter over quarter turns, as far as they need no torch."""
+
+from .layers import FixedLayers, Layers
+from .sharing import QUARTER_TURNS, to_quadrants, turned_filters
+
+__all__ = ["QUARTER_TURNS", "FixedLayers", "Layers", "to_quadrants", "turned_filters"]
