@@ -18,7 +18,7 @@ from skimage.feature import peak_local_max
 from skimage.filters import threshold_otsu
 from skimage.segmentation import watershed
 
-from rotrbm.objects.segmentation import find_nuclei
+from rotrbm.objects.nuclei import find_nuclei
 
 SETS = ["fields/fluorescent", "nuclei", "fields/stained", "fields/bright"]
 

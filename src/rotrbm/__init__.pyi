@@ -28,5 +28,6 @@ from .images import Features as Features
 from .images import ImageSet as ImageSet
 from .io import open_images as open_images
 from .io import read_images as read_images
+from .objects.finding import segment as segment
 
 __version__: str

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from analysis.test_segmentation import fluorescent, nuclei
+from objects.test_nuclei import fluorescent, nuclei
 
 from rotrbm import InputError, open_images
 from rotrbm._atomic import atomic_path

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from analysis.test_segmentation import fluorescent, nuclei, stained
+from objects.test_nuclei import fluorescent, nuclei, stained
 from PIL import Image
 
 from rotrbm.io import write_image

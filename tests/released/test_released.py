@@ -14,6 +14,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from released.cases import (
@@ -172,13 +173,22 @@ def test_a_model_of_the_command_line_reads_and_scores_files_as_it_did(name, tmp_
     assert_same_table(tmp_path / "features.csv", V1 / f"command-{name}.csv")
 
 
-@pytest.mark.parametrize(("name", "images"), [("find", "fields --find 0"), ("tiles", "slides --tiles 24")])
-def test_a_released_classifier_of_cut_outs_cuts_and_predicts_as_it_did(name, images, tmp_path):
-    write_inputs(EXPECTED[V3], tmp_path)
-    shutil.copy(V3 / f"{name}.model", tmp_path / "classifier.rotrbm")
-    with contextlib.chdir(tmp_path):
+def predict_cut_outs(name, images, folder):
+    write_inputs(EXPECTED[V3], folder)
+    shutil.copy(V3 / f"{name}.model", folder / "classifier.rotrbm")
+    with contextlib.chdir(folder):
         run(f"predict classifier.rotrbm {images} -o predictions.csv")
-    assert_same_table(tmp_path / "predictions.csv", V3 / f"{name}-predictions.csv")
+    return folder / "predictions.csv", V3 / f"{name}-predictions.csv"
+
+
+def test_a_released_classifier_of_tiles_cuts_and_predicts_as_it_did(tmp_path):
+    assert_same_table(*predict_cut_outs("tiles", "slides --tiles 24", tmp_path))
+
+
+def test_a_released_classifier_of_nuclei_counts_as_it_did_although_their_outlines_changed(tmp_path):
+    now, then = map(pd.read_csv, predict_cut_outs("find", "fields --find 0", tmp_path))
+    columns = ["field", "predicted", "unfamiliar"]
+    assert now.value_counts(columns).to_dict() == then.value_counts(columns).to_dict()
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def segment(
 ) -> None:
     """Find the nuclei in fluorescent or stained fields. Write their masks, and outlines to check by eye."""
     from ..images import Options
-    from ..objects.segmentation import implausible
+    from ..objects.nuclei import implausible
     from ..report.outlines import write_outlines
     from ._job import Job
     from ._outputs import check_file, check_outside

@@ -1,18 +1,68 @@
-"""Find the nuclei of each field while it is opened, in place of reading a mask."""
+"""Find the nuclei of an array, or of each field while it is opened, in place of reading a mask."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._errors import InputError
 from .._messages import option, some, warn
 from ..formats import Batch, File, Hints, Pages, open_file
+from ..formats.limits import check_image
 from .cutouts import colours
 from .masks import HeldMask
 
 #: The value of ``find`` that stands for the whole colour picture.
 ALL_CHANNELS = "all"
+
+
+def segment(field: ArrayLike, diameter: float | None = None) -> np.ndarray:
+    """Find the nuclei of a fluorescent or stained field, as ``rotrbm segment`` does.
+
+    Parameters
+    ----------
+    field : array of shape (h, w) or (h, w, 3)
+        The channel that shows the nuclei, or a colour picture, of any dtype and range.
+    diameter : float, optional
+        A typical nucleus's, in pixels. By default it is estimated.
+
+    Returns
+    -------
+    ndarray of shape (h, w)
+        0 for the background, and 1, 2, 3... for the nuclei, from the top down. `read_images` takes it
+        among its ``masks``.
+
+    Warns
+    -----
+    ReadingWarning
+        If the outlines are implausible, as they are on bright field.
+
+    Examples
+    --------
+    >>> y, x = np.indices((96, 96)) % 48
+    >>> int(segment(100 + 500 * (np.hypot(y - 24, x - 24) < 10)).max())
+    4
+    """
+    from .nuclei import find_nuclei, implausible
+
+    pixels = np.asarray(field)
+    if pixels.dtype.kind not in "biuf":
+        raise InputError(f"field must be an array of numbers; got {type(field).__name__} of {pixels.dtype}.")
+    if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,)):
+        raise InputError(
+            f"field must be one channel, (h, w), or a colour picture, (h, w, 3); got shape {pixels.shape}. "
+            "Give the channel that shows the nuclei, one field at a time."
+        )
+    check_image("field", *pixels.shape)
+    if diameter is not None and not (isinstance(diameter, Real) and 0 < diameter < math.inf):
+        raise InputError(f"diameter must be a number of pixels, above 0; got {diameter!r}.")
+    found = find_nuclei(pixels, diameter)
+    if found.doubt:
+        warn(implausible({"it": found.doubt}, 1) or "")
+    return found.labels
 
 
 def nuclear_pixels(name: str, field: Batch, channel_names: Sequence[str], find: int | str) -> np.ndarray:
@@ -55,7 +105,7 @@ class NucleusFinder:
         self._doubts: dict[str, str | None] = {}
 
     def __call__(self, image: File, pages: Pages) -> HeldMask:
-        from .segmentation import find_nuclei
+        from .nuclei import find_nuclei
 
         find = self._find
         names = pages.channel_names or ()
@@ -83,7 +133,7 @@ class NucleusFinder:
 
     def check(self) -> None:
         """Once all fields have been seen, refuse outlines that are implausible in most of them."""
-        from .segmentation import implausible
+        from .nuclei import implausible
 
         doubts = {name: doubt for name, doubt in sorted(self._doubts.items()) if doubt}
         sentence = implausible(doubts, len(self._doubts))

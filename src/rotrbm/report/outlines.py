@@ -22,10 +22,11 @@ from ..images.catalog import Entry
 from ..images.fields import files_read
 from ..io import TableWriter, output_paths
 from ..objects.finding import ALL_CHANNELS, nuclear_pixels
-from ..objects.segmentation import Segmentation, find_nuclei
+from ..objects.nuclei import Segmentation, find_nuclei
 
 _SOFTWARE = "rotrbm segment"
 _SHORTEST_PICTURE = 600  # a smaller field is enlarged, so that the lines do not hide its nuclei
+_LONGEST_PICTURE = 4096  # a larger one is shrunk, or no viewer would open it
 _LINE = (255, 214, 0)
 _LINE_ON_STAIN = (0, 150, 40)
 
@@ -60,8 +61,14 @@ def write_outlines(
                 field = pages.page(page)
             names = settings.channel_names or pages.channel_names or ()
             pixels = nuclear_pixels(entry.file.name, field, names, find or ALL_CHANNELS)
+            step = math.ceil(max(pixels.shape[:2]) / _LONGEST_PICTURE)
+            picture = _stretched(pixels[::step, ::step])
             nuclei = find_nuclei(pixels, diameter)
-            shown = (upright(plane[None], field.orientation)[0] for plane in (pixels, nuclei.labels))
+            orientation = field.orientation
+            del field, pixels  # a large field takes as much memory as all the rest
+            shown = (
+                upright(plane[None], orientation)[0] for plane in (picture, nuclei.labels[::step, ::step])
+            )
             yield _Field(nuclei, _outlined(*shown))
 
     def work(entry: Entry) -> Iterable[_Field]:
@@ -73,8 +80,8 @@ def write_outlines(
         for mask, fields in zip(masks, ordered_map(work, entries), strict=True):
             with atomic_path(mask) as temporary, tifffile.TiffWriter(temporary) as writer:
                 for (labels, used, doubt), picture in fields:
-                    depth = np.uint16 if labels.max() < 2**16 else np.uint32
-                    writer.write(labels.astype(depth), compression="zlib", software=_SOFTWARE, metadata=None)
+                    stored = labels.astype(np.uint16) if labels.max() < 2**16 else labels.view(np.uint32)
+                    writer.write(stored, compression="zlib", software=_SOFTWARE, metadata=None)
                     with atomic_path(next(pictures)) as file:
                         picture.save(file, compress_level=1)
                     rows.append((labels.max(), round(used, 1), doubt or ""))
@@ -98,17 +105,27 @@ def _mask_paths(folder: Path, names: list[str]) -> list[Path]:
     return [folder.joinpath(*folders, f"{stem}.tif") for *folders, stem in parts]
 
 
-def _outlined(pixels: np.ndarray, labels: np.ndarray) -> Image.Image:
+def _stretched(pixels: np.ndarray) -> np.ndarray:
+    """(h, w, c) bytes that show the field."""
+    unit = np.nan_to_num(np.atleast_3d(pixels).astype(np.float32), copy=False, posinf=0, neginf=0)
+    low, middle, high = np.percentile(unit[::2, ::2], [0.1, 50, 99.9])
+    unit -= low
+    unit /= (high - low) or 1
+    np.clip(unit, 0, 1, out=unit)
+    if middle - low < high - middle:
+        unit **= 0.6  # or a few bright nuclei would leave the others unseen
+    unit *= 255
+    return np.rint(unit, out=unit).astype(np.uint8)
+
+
+def _outlined(picture: np.ndarray, labels: np.ndarray) -> Image.Image:
     from skimage.segmentation import find_boundaries
 
-    values = np.nan_to_num(np.atleast_3d(pixels).astype(np.float32), posinf=0, neginf=0)
-    low, high = np.percentile(values[::2, ::2], [0.1, 99.9])
-    unit = np.clip((values - low) / ((high - low) or 1), 0, 1)
-    is_dark = np.median(unit[::2, ::2]) < 0.5
-    if is_dark:
-        unit **= 0.6  # or a few bright nuclei would leave the others unseen
+    nuclei = labels[::2, ::2] > 0
+    sample = picture[::2, ::2]
+    is_dark = not nuclei.any() or sample[nuclei].mean() >= sample.mean()
     zoom = math.ceil(_SHORTEST_PICTURE / max(labels.shape))
-    picture = np.broadcast_to(np.rint(255 * unit).astype(np.uint8), (*labels.shape, 3))
+    picture = np.broadcast_to(picture, (*labels.shape, 3))
     picture, labels = (plane.repeat(zoom, axis=0).repeat(zoom, axis=1) for plane in (picture, labels))
     picture[find_boundaries(labels, mode="inner")] = _LINE if is_dark else _LINE_ON_STAIN
     return Image.fromarray(picture)

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from rotrbm.objects.segmentation import find_nuclei
+from rotrbm.objects.nuclei import find_nuclei
+from rotrbm.objects.nuclei.instances import doubt_of
 
 # The last two overlap.
 CENTRES = np.array([(20, 22), (24, 70), (26, 112), (66, 26), (104, 30), (100, 104), (62, 70), (68, 86)])
@@ -94,8 +95,8 @@ def test_a_given_diameter_chooses_between_spots_and_their_nuclei():
 def test_implausible_outlines_are_doubted():
     assert "bright field" in find_nuclei(stained(nuclei())[..., 1]).doubt
     y, x = np.indices((200, 200))
-    packed = (np.hypot(y % 30 - 14.5, x % 16 - 7.5) < 10) & (y < 180)  # in rows, pressed together
-    assert "crowded" in find_nuclei(1.0 * packed, 20).doubt
+    sheet_of_cells = (1 + y // 20 * 10 + x // 20) * (y < 180)
+    assert "crowded" in doubt_of(sheet_of_cells)
     threads = np.abs(ndimage.gaussian_filter(np.random.default_rng(0).normal(size=y.shape), 7)) < 0.008
     assert find_nuclei(1.0 * threads).doubt is not None
 

@@ -1,0 +1,227 @@
+"""Find the nuclei of a field, fluorescent or stained, with the network that comes with the package.
+
+A first look at a part of the field tells the nuclei's size and contrast. The field is then brought to the
+scale that the network knows best, and outlined a window at a time.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+from safetensors.numpy import load
+
+from ..._messages import counted, option
+from ..._parallel import ordered_map
+from ...convnet import FixedLayers
+from ..lighting import is_coloured, is_transmitted, sample_of
+from .contrast import WORKING_DIAMETER, network_input, peaks_of
+from .instances import centroids, doubt_of, instances
+from .unet import unet
+from .windows import Window, windows_of
+
+_SMALLEST_FIELD = 16  # pixels; a smaller one has no room for a nucleus and its background
+_OUTLINED_DIAMETERS = (15, 20)  # nuclei outside this range are resampled to its nearer end
+_LARGEST_ZOOM = 3  # more would cost much, and show nothing new
+_TOLD_DIAMETERS = (6, 60)  # the network tells the size of these well
+_FIRST_ZOOMS = (0.5, 1, 0.125)  # each is tried if those before it show no nucleus
+_WIDEST = 0.45  # of the field; a wider blob is its lighting
+_SURVEY_CORE = 400
+_SURVEYED_WINDOWS = 2
+_POWER = 1.5
+_GAIN = 0.85
+_LEAST_DENSITY = 0.25  # a stain is never taken to be fainter than this, or glass would show nuclei
+_LEAST_DEVIATIONS = 4  # of the noise, for the same reason
+
+
+class Segmentation(NamedTuple):
+    """The nuclei of one field."""
+
+    #: (h, w): 0 for the background, and 1, 2, 3... for the nuclei, from the top down.
+    labels: np.ndarray
+    #: In pixels, as given or estimated. It is NaN if nothing was there to estimate it from.
+    diameter: float
+    #: Why the outlines are implausible, in words that follow the field's name, or None.
+    doubt: str | None
+
+
+class _Survey(NamedTuple):
+    diameter: float  # of a typical nucleus, in the field's pixels; NaN if none was seen
+    level: float  # its contrast
+
+
+class _Patch(NamedTuple):
+    """The nuclei whose centres lie in one window's core."""
+
+    place: tuple[slice, slice]
+    labels: np.ndarray
+    numbers: np.ndarray
+    firsts: np.ndarray  # the flat place of each one's first pixel, in the whole field
+    doubt: str | None
+
+
+def find_nuclei(
+    pixels: np.ndarray, diameter: float | None = None, transmitted: bool | None = None
+) -> Segmentation:
+    """The nuclei in one channel, (h, w), or in an RGB picture, (h, w, 3), of any dtype and range.
+
+    ``diameter`` is a typical one's, in pixels. ``transmitted`` says whether they are dark on light, as
+    stained nuclei are. Both are judged from the field if they are not given.
+    """
+    pixels = np.atleast_3d(pixels)
+    shape = pixels.shape[:2]
+    if min(shape) < _SMALLEST_FIELD or (diameter or 0) > max(shape):
+        return _nothing(shape)
+    if transmitted is None:
+        transmitted = is_transmitted(pixels)
+    white = None
+    in_colour = True
+    if transmitted:
+        values = sample_of(pixels).reshape(-1, pixels.shape[2])
+        values = values[np.isfinite(values).all(axis=1)]
+        white = float(np.percentile(values, 99)) if len(values) else 0
+        if white <= 0:
+            return _nothing(shape)
+        in_colour = is_coloured(values)
+
+    survey = _survey(pixels, white, _zoom_for(diameter)) if diameter else _search(pixels, white)
+    diameter = diameter or survey.diameter
+    if math.isnan(diameter) or not survey.level:
+        return _nothing(shape)
+
+    def outline(window: Window) -> _Patch:
+        return _outline(pixels, white, window, _Survey(diameter, survey.level))
+
+    patches = list(ordered_map(outline, windows_of(shape, _zoom_for(diameter))))
+    count = sum(len(patch.numbers) for patch in patches)
+    if not count:
+        return _nothing(shape)
+    doubted = [patch for patch in patches if patch.doubt]
+    doubt = doubted[0].doubt if 2 * sum(len(patch.numbers) for patch in doubted) > count else None
+    del doubted
+    return Segmentation(_joined(patches, shape), diameter, doubt if in_colour else "looks like bright field")
+
+
+def implausible(doubts: Mapping[str, str], n_fields: int) -> str | None:
+    """What to tell the user of the ``doubts`` that some of ``n_fields`` have, by their names."""
+    if not doubts:
+        return None
+    name, doubt = next(iter(doubts.items()))
+    return (
+        f"The outlines are implausible in {len(doubts):,} of {counted(n_fields, 'field')}: {name} {doubt}. "
+        "Bright field and whole cells need a network that was trained on them, such as Cellpose, whose "
+        f"masks {option('masks')} reads."
+    )
+
+
+@cache
+def _layers() -> FixedLayers:
+    return FixedLayers(load((resources.files(__package__) / "weights.safetensors").read_bytes()))
+
+
+def _nothing(shape: tuple[int, ...]) -> Segmentation:
+    return Segmentation(np.zeros(shape, np.int32), math.nan, None)
+
+
+def _zoom_for(diameter: float) -> float:
+    return min(float(np.clip(diameter, *_OUTLINED_DIAMETERS)) / diameter, _LARGEST_ZOOM)
+
+
+def _maps(contrast: np.ndarray, data: np.ndarray, level: float, stained: bool) -> np.ndarray:
+    maps = unet(network_input(contrast, level, stained)[None], _layers())[0]
+    maps[0, ~data] = -1
+    return maps
+
+
+def _search(pixels: np.ndarray, white: float | None) -> _Survey:
+    """Survey the field, and again at another zoom if the nuclei are too large or too small to size."""
+    for zoom in _FIRST_ZOOMS:
+        survey = _survey(pixels, white, zoom)
+        if not math.isnan(survey.diameter):
+            break
+    smallest, largest = _TOLD_DIAMETERS
+    for _ in range(2):
+        if math.isnan(survey.diameter) or smallest <= zoom * survey.diameter <= largest:
+            break
+        zoom = min(WORKING_DIAMETER / survey.diameter, 2)
+        again = _survey(pixels, white, zoom)
+        survey = survey if math.isnan(again.diameter) else again
+    if survey.diameter > _WIDEST * min(pixels.shape[:2]):
+        return survey._replace(diameter=math.nan)
+    return survey
+
+
+def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
+    """What the network sees at ``zoom``, in the windows that have most in them."""
+    windows = windows_of(pixels.shape, zoom, _SURVEY_CORE)
+    kept = {}
+
+    def peaks_in(window: Window) -> tuple[np.ndarray, float]:
+        seen = window.contrast(pixels, white)
+        if len(windows) <= 4:
+            kept[window] = seen
+        return peaks_of(*seen)
+
+    peaks, noises = zip(*ordered_map(peaks_in, windows), strict=True)
+    least = _LEAST_DEVIATIONS * float(np.median([noise for noise in noises if noise] or [0]))
+    if white is not None:
+        least = _LEAST_DENSITY
+    level = _typical_peak(np.concatenate(peaks), least)
+    if not level:
+        return _Survey(math.nan, 0)
+
+    fullness = np.array([np.minimum(heights / level, 1) @ (heights > level / 3) for heights in peaks])
+    sizes, levels, weights = [], [], []
+    for row in np.argsort(-fullness)[:_SURVEYED_WINDOWS]:
+        contrast, data = kept.get(windows[row]) or windows[row].contrast(pixels, white)
+        inside, depth, size = _maps(contrast, data, level, white is not None)
+        middle = (inside > 0) & (depth > 0)
+        sizes.append(size[middle] - np.log(windows[row].rows.zoom * windows[row].columns.zoom) / 2)
+        levels.append(contrast.mean(axis=0)[middle])
+        # By area, a piece of debris would outweigh the nuclei.
+        weights.append(np.exp(-_POWER * size[middle]))
+    weight = np.concatenate(weights)
+    if not len(weight):
+        return _Survey(math.nan, level)
+    diameter = WORKING_DIAMETER * math.exp(_weighted_median(np.concatenate(sizes), weight))
+    return _Survey(diameter, max(_GAIN * _weighted_median(np.concatenate(levels), weight), least))
+
+
+def _typical_peak(peaks: np.ndarray, least: float) -> float:
+    """A first guess at a nucleus's contrast, which is no less than ``least``."""
+    clear = peaks[peaks > least]
+    if not len(clear):
+        return least
+    # By count, faint specks would outnumber the nuclei, and by height, some debris would outweigh them.
+    return max(0.8 * _weighted_median(clear, np.sqrt(clear)), least)
+
+
+def _outline(pixels: np.ndarray, white: float | None, window: Window, survey: _Survey) -> _Patch:
+    maps = _maps(*window.contrast(pixels, white), survey.level, white is not None)
+    labels = instances(*window.to_field(maps[:2]), survey.diameter)
+    numbers, rows, columns, firsts = centroids(labels)
+    own = window.rows.owns(rows) & window.columns.owns(columns)
+    place = window.rows.in_field, window.columns.in_field
+    first_rows, first_columns = np.divmod(firsts[own], labels.shape[1])
+    firsts = (first_rows + place[0].start) * pixels.shape[1] + first_columns + place[1].start
+    doubt = doubt_of(labels) if len(numbers) else None
+    return _Patch(place, labels.astype(np.min_scalar_type(labels.max())), numbers[own], firsts, doubt)
+
+
+def _joined(patches: list[_Patch], shape: tuple[int, ...]) -> np.ndarray:
+    """One label image, numbered from the top. It empties ``patches``, so that both are never held whole."""
+    order = np.sort(np.concatenate([patch.firsts for patch in patches]))
+    labels = np.zeros(shape, np.int32)
+    while patches:
+        patch = patches.pop()
+        lookup = np.zeros(int(patch.labels.max()) + 1, np.int32)
+        lookup[patch.numbers] = np.searchsorted(order, patch.firsts) + 1
+        numbered = lookup[patch.labels]
+        np.copyto(labels[patch.place], numbered, where=numbered > 0)
+    return labels
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
