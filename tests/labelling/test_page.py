@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 import pytest
-from analysis.shapes import draw, shapes
+from analysis.shapes import draw, fitted, shapes
 from PIL import Image
 from report import chromium
 from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
@@ -95,6 +95,10 @@ def key_for(name):
 
 def labelled(page):
     return int(settled(page).locator("#progress").text_content().split()[0])
+
+
+def shown_accuracy(page):
+    return int(settled(page).locator("#accuracy").text_content().removesuffix("%"))
 
 
 def on_screen(tiles):
@@ -384,15 +388,30 @@ def test_random_images_show_no_guess_and_give_the_accuracy(visit, serve):
         page.keyboard.press(key_for(name))
     settled(page).click("#check")
     expect(settled(page).locator("#suggested .random")).to_have_count(24)
-    # The classifier is right on these shapes, so the last four labels are its only errors.
+    # The classifier is right on these shapes, so the last four labels count as errors, and may mislead it.
     keys = [key_for(name) for name in names(tiles)]
     for key in keys[:20] + [str(int(key) % 3 + 1) for key in keys[20:]]:
         page.keyboard.press(key)
     assert labelled(page) == 44
     expect(page.locator("#curve circle")).to_have_count(2)
-    checks = int(page.locator("#interval").text_content().split()[-3])
-    expect(page.locator("#accuracy")).to_have_text(f"{int(100 * (checks - 4) / checks + 0.5)}%")
-    expect(page.locator("#verdict")).to_contain_text("Go on")
+    sample = int(page.locator("#interval").text_content().split()[-1])
+    assert 32 < sample <= 44, "images that had labels before count too"
+    assert 70 < shown_accuracy(page) <= round(100 * (sample - 4) / sample)
+
+
+def test_a_folder_that_is_all_labelled_has_an_accuracy_and_is_told_to_stop(visit, serve):
+    given = shapes().labels.tolist()
+    given[:6] = ["fork", "hook", "fork", "hook", "", ""]
+    page = visit(serve(given=given))
+    for _ in range(2):
+        settled(page).keyboard.press("1")
+    assert labelled(page) == 48
+    assert 75 < shown_accuracy(page) <= 92, "four labels are wrong"
+    expect(page.locator("#interval")).to_contain_text("from a random sample of 48")
+    expect(page.locator("#verdict")).to_contain_text("You can stop")
+    expect(page.locator("#check")).to_be_hidden()
+    page.keyboard.press("Control+z")
+    expect(page.locator("#verdict")).not_to_contain_text("every image")
 
 
 def write_cells(folder, tiles=False):
@@ -448,13 +467,44 @@ def test_a_spreadsheets_edit_is_told_in_the_page(visit, serve, tmp_path):
     assert labelled(page) == 5 and column(path)["hook/32.png"] == "hook"
 
 
+def test_the_audit_page_ends_with_the_counts_that_the_command_writes(visit, tmp_path, monkeypatch):
+    images = write_shapes(tmp_path / "images", 10, 0)
+    classifier = tmp_path / "classifier.rotrbm"
+    rotrbm.InvariantClassifier(fitted()).fit(shapes().images, shapes().labels).save(classifier)
+    addresses = queue.Queue()
+    monkeypatch.setattr(sys.modules["rotrbm.cli.audit"], "_invite", addresses.put)
+    line = ["audit", classifier, images, "-o", tmp_path / "audit", "--sample", "8", "--no-browser"]
+    command = threading.Thread(target=main, args=[list(map(str, line))], daemon=True)
+    command.start()
+    page = visit(addresses.get(timeout=60))
+    for key in "1231231":
+        settled(page).keyboard.press(key)
+    name_as(settled(page), LABEL)
+    page.click("#done")
+    expect(page.locator("#finished")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("#counts tr")).to_have_count(4)
+    expect(page.locator("#counts")).to_be_visible()
+    command.join(60)
+    with (tmp_path / "audit/counts.csv").open(newline="", encoding="utf-8") as file:
+        written = [
+            [row["class"], row["predicted"], row["estimate"], f"{row['low']} to {row['high']}"]
+            for row in csv.DictReader(file)
+        ]
+    assert [row.locator("th, td").all_text_contents() for row in page.locator("#counts tr").all()] == written
+
+
 def test_the_blind_page_gives_nothing_away_and_resumes(visit, tmp_path):
     cells = write_cells(tmp_path)
     addresses, results = queue.Queue(), queue.Queue()
 
     def start(rows):
+        def count(answers):
+            predictions = {"predicted": np.array(KINDS)[np.array(rows) % 3], "confidence": np.ones(len(rows))}
+            return rotrbm.analysis.audit(predictions, np.arange(len(rows)), answers)
+
         def ask():
-            options = {"open_browser": False, "announce": addresses.put}
+            options = {"open_browser": False, "announce": addresses.put, "count": count}
             results.put(label_blindly(cells.take(rows), KINDS, tmp_path / "audit", **options).tolist())
 
         threading.Thread(target=ask, daemon=True).start()

@@ -9,7 +9,6 @@ from analysis.shapes import fitted, shapes
 
 from rotrbm import InputError, load
 from rotrbm.analysis.exploring.layout import shared_cells
-from rotrbm.labelling.accuracy import Check, assess
 from rotrbm.labelling.folder import Folder, fingerprint, keep, recall
 from rotrbm.labelling.identity import identify
 from rotrbm.labelling.learning import Learning
@@ -113,41 +112,6 @@ def test_suggestions_from_an_older_fit_leave_out_what_is_labelled_since(tmp_path
     store.add("x", first[:3])
     second = learning.suggest(6, first[3:4])
     assert second[:2] == first[4:] and len(set(second) - set(first)) == 4
-
-
-def test_a_random_image_is_scored_by_the_guess_made_before_its_label(tmp_path):
-    truth = shapes().labels
-    store, learning = learning_from(tmp_path, [kind if k in (0, 16) else "" for k, kind in enumerate(truth)])
-    drawn = learning.draw(24)
-    assert learning.draw(8) == drawn[:8], "one that is passed over comes back"
-    assert not set(drawn) & {0, 16, *learning.suggest(48, [])}
-    for kind in ("hook", "ell", "fork"):
-        store.add(kind, [row for row in drawn if truth[row] == kind], learning.guesses())
-        learning.predictions()
-    # The classifier now has every hook right, but it knew of none when it guessed.
-    n_hooks = sum(truth[drawn] == "hook")
-    assert n_hooks > 3 and [check.right for check in store.snapshot.checks] == [False] * n_hooks + [True] * (
-        24 - n_hooks
-    )
-
-    store.label([(truth[row], [row]) for row in learning.suggest(10, [])], guesses=learning.guesses())
-    assert len(store.snapshot.checks) == 24
-
-
-def test_the_interval_holds_a_steady_accuracy_and_the_verdict_follows_the_curve():
-    rng = np.random.default_rng(0)
-
-    def assessed(chances):
-        return assess([Check(3 * k, right) for k, right in enumerate(rng.random(len(chances)) < chances)])
-
-    steady = [assessed(np.full(120, 0.7)) for _ in range(300)]
-    assert np.mean([result["low"] <= 0.7 <= result["high"] for result in steady]) > 0.92
-    assert np.mean([result["verdict"] == "flat" for result in steady]) > 0.75
-    rising = [assessed(np.linspace(0.1, 0.9, 120)) for _ in range(100)]
-    assert np.mean([result["verdict"] == "rising" for result in rising]) > 0.9
-    assert assessed(np.ones(80))["verdict"] == "good"
-    assert assessed(np.ones(20))["verdict"] == "unclear"
-    assert assessed(np.ones(10)) == {"verdict": "unknown", "needed": 6, "curve": []}
 
 
 def test_the_cache_goes_stale_with_its_files(tmp_path):

@@ -12,9 +12,8 @@ from PIL import Image
 import rotrbm
 from rotrbm import InputError
 from rotrbm.labelling import store as module
-from rotrbm.labelling.accuracy import Check
 from rotrbm.labelling.identity import Identity, as_written, identify
-from rotrbm.labelling.store import Guess, LabelStore
+from rotrbm.labelling.store import LabelStore
 
 IDS = ["a.png", "b.png", "c.png"]
 
@@ -301,15 +300,13 @@ def test_without_locks_a_second_server_overwrites_no_label(open_store):
     assert labels(open_store()) == ["x", "", "x"]
 
 
-def test_guesses_and_kept_labels_are_remembered_through_a_renaming(open_store):
+def test_kept_labels_are_remembered_through_a_renaming(open_store):
     store = open_store(given=["x", "", ""])
     store.label([("x", [0])], overwrite=False)
-    store.add("x", [1], {1: Guess("x", 1)})
-    store.add("y", [2], {2: Guess("x", 2)})
-    store.label([("y", [2])], guesses={2: Guess("y", 3)})  # too late: it has seen the label
+    store.add("y", [2])
     store.rename("x", "z")
     again = open_store()
-    assert again.snapshot.kept == [0] and again.snapshot.checks == [Check(1, True), Check(2, False)]
+    assert again.snapshot.kept == [0]
     again.label([("y", [0])])
     assert again.snapshot.kept == []
 

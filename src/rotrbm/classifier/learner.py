@@ -25,6 +25,7 @@ from .regression import (
     one_hot,
     tune,
 )
+from .validation import Training
 
 _MOST_NODES = 6_000
 _MOST_CANDIDATES = 1_500
@@ -46,9 +47,9 @@ class Earlier(NamedTuple):
 class _Fit(NamedTuple):
     predictor: Predictor
     ridge: Ridge
-    #: Which of the examples were learned from, and their scores had each been left out with its copies.
+    #: Which of the examples were learned from.
     used: np.ndarray
-    scores: np.ndarray
+    training: Training
 
 
 class SemiSupervised:
@@ -99,7 +100,8 @@ class SemiSupervised:
         self._arrays = {"mean": self.mean, "nodes": self.nodes, "embedding": self.embedding}
         self._arrays |= measure_limits(self.nodes, neighbours.take(sample), self.blocks)
         own = slice(len(features))
-        self.points = Points(centred[own], neighbours.take(own).places(self.embedding))
+        self._neighbours = neighbours.take(own)
+        self.points = Points(centred[own], self._neighbours.places(self.embedding))
         self._kept = None if earlier is None else self._recall(earlier.arrays, features)
 
     def fit(self, labels: np.ndarray, renamed: Mapping[str, str] | None = None) -> "Learned":
@@ -136,8 +138,8 @@ class SemiSupervised:
             if scores is None:
                 chances[test] = self._refit(examples.take(fold_of != fold), rows[test], len(classes))
             else:
-                known = (fold_of != fold)[whole.used] & _testable(examples.take(whole.used))
-                calibration = calibrate(whole.scores[known], examples.codes[whole.used][known])
+                known = (fold_of != fold)[whole.used] & examples.take(whole.used).testable()
+                calibration = calibrate(whole.training.scores[known], examples.codes[whole.used][known])
                 chances[test] = calibrated(scores[test], calibration, known.sum())
         return self._learned(classes, rows, examples, whole), chances
 
@@ -155,6 +157,11 @@ class SemiSupervised:
     def _locate(self, features: np.ndarray) -> Points:
         centred = np.asarray(features - self.mean, np.float32)
         return Points(centred, Neighbours.of(centred, self.nodes).places(self.embedding))
+
+    def _as_new(self, rows: np.ndarray) -> Points:
+        """``rows`` as if they were not in the set. An image's own node would flatter its place."""
+        places = self._neighbours.take(rows).others(N_NEIGHBOURS).places(self.embedding)
+        return Points(self.points.features[rows], places)
 
     def _recall(self, arrays: dict[str, np.ndarray], features: np.ndarray) -> Examples:
         """An earlier classifier's examples. One that is in this set too takes that image's origin."""
@@ -205,7 +212,7 @@ class SemiSupervised:
             centres = stored.points.take(slice(regression.MOST_CENTRES))
             ridge = LowRankRidge(kernel, examples, centres, targets)
         scores = ridge.left_out(examples.origins)
-        tested = _testable(examples)
+        tested = examples.testable()
         # Classes that are hardly ever confused lie far apart, and take a larger step to be confused.
         mistakes = np.sum(scores[tested].argmax(axis=1) != examples.codes[tested])
         fragility = min(1, np.sqrt((mistakes + 1) / (tested.sum() + 2) / 0.07))
@@ -224,7 +231,7 @@ class SemiSupervised:
             "n_tested": np.array([tested.sum()]),
             "typical_gap": np.ones(1),
         }
-        return _Fit(Predictor(arrays), ridge, used, scores)
+        return _Fit(Predictor(arrays), ridge, used, Training(examples, kernel, scores))
 
     def _learned(
         self, classes: np.ndarray, rows: np.ndarray, examples: Examples, fit: _Fit | None
@@ -232,15 +239,15 @@ class SemiSupervised:
         codes = examples.codes[: len(rows)]
         known = examples.points.take(~examples.is_copy)
         if fit is None:
-            return Learned(self, classes, rows, codes, None, np.ones((len(rows), len(classes))), known)
+            return Learned(self, classes, rows, codes, None, np.ones((len(rows), len(classes))), known, None)
         predictor = fit.predictor
         arrays = predictor.arrays
         some = self.points.take(np.random.default_rng(self.seed).permutation(len(self.points.features))[:500])
         arrays["typical_gap"][0] = (
             np.median(predictor.novelty(some, predictor.kernel(some, predictor.centres))) + 1e-6
         )
-        left_out = calibrated(fit.scores[: len(rows)], arrays["calibration"], arrays["n_tested"][0])
-        return Learned(self, classes, rows, codes, predictor, left_out, known)
+        left_out = calibrated(fit.training.scores[: len(rows)], arrays["calibration"], arrays["n_tested"][0])
+        return Learned(self, classes, rows, codes, predictor, left_out, known, fit.training)
 
 
 @dataclass(frozen=True)
@@ -256,6 +263,7 @@ class Learned:
     left_out: np.ndarray
     #: All labelled images, with those of an earlier classifier.
     known: Points = field(repr=False)
+    _training: Training | None = field(repr=False)
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -263,6 +271,30 @@ class Learned:
         if self.predictor is None:
             return np.ones((len(self.source.points.features), len(self.classes)), np.float32)
         return self.predictor.probabilities(self.source.points).astype(np.float32)
+
+    @cached_property
+    def taught(self) -> np.ndarray:
+        """Each image's place in ``classes`` if the predictor has learned from it, now or earlier, or -1."""
+        if self._training is None:
+            return np.full(len(self.source.points.features), -1)
+        positions = self._training.find(self.source._originals)
+        return np.where(positions >= 0, self._training.examples.codes[positions], -1)
+
+    def guesses(self, rows: np.ndarray) -> np.ndarray:
+        """The probabilities of ``rows``, each with its own label left out. It needs two classes."""
+        assert self.predictor is not None and self._training is not None
+        arrays = self.predictor.arrays
+        chances = self.predictor.probabilities(self.source.points.take(rows))
+        positions = self._training.find(self.source._originals[rows])
+        scores = self._training.scores[positions[positions >= 0]]
+        chances[positions >= 0] = calibrated(scores, arrays["calibration"], arrays["n_tested"][0])
+        return chances
+
+    def held_out(self, rows: np.ndarray) -> np.ndarray:
+        """Like `guesses`, for rows that were all taught. It is slower, and does not flatter."""
+        assert self._training is not None
+        positions = self._training.find(self.source._originals[rows])
+        return self._training.held_out(positions, self.source._as_new(rows))
 
     def suggest(self, count: int) -> np.ndarray:
         """Unlabelled rows, the most useful first."""
@@ -305,12 +337,6 @@ def _by_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     shuffled = rng.permutation(len(labels))
     turns = pd.Series(shuffled).groupby(labels[shuffled]).cumcount()
     return shuffled[np.argsort(turns.to_numpy(), kind="stable")]
-
-
-def _testable(examples: Examples) -> np.ndarray:
-    """The images that can be right without themselves, because their class has another."""
-    others = pd.Series(examples.origins).groupby(examples.codes).transform("nunique") > 1
-    return others.to_numpy() & ~examples.is_copy
 
 
 def _embed(nodes: np.ndarray, seed: int) -> np.ndarray:

@@ -68,10 +68,10 @@ class Neighbours(NamedTuple):
         )
         return normalize(total).astype(np.float32)
 
-    def others(self) -> "Neighbours":
+    def others(self, count: int = _N_COMPARED) -> "Neighbours":
         """The nearest few that are neither the image itself nor a copy of it."""
         n_same = np.sum(self.distances < _SAME * self.distances[:, -1:], axis=1, keepdims=True)
-        columns = np.minimum(n_same + np.arange(_N_COMPARED), self.found.shape[1] - 1)
+        columns = np.minimum(n_same + np.arange(count), self.found.shape[1] - 1)
         return Neighbours(*(np.take_along_axis(part, columns, axis=1) for part in self))
 
     def offsets(self, features: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ chosen here is chosen on those scores.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cho_solve, cholesky, lapack
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
@@ -56,6 +57,11 @@ class Examples(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Examples":
         return Examples(*(column[rows] for column in self))
+
+    def testable(self) -> np.ndarray:
+        """The images that can be right without themselves, because their class has another."""
+        others = pd.Series(self.origins).groupby(self.codes).transform("nunique") > 1
+        return others.to_numpy() & ~self.is_copy
 
 
 class Kernel(NamedTuple):

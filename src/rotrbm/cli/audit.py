@@ -73,7 +73,13 @@ def audit(
 
         drawn = job.stack.take(rows)
         labels = label_blindly(
-            drawn, classes, output, port=port, open_browser=not no_browser, announce=_invite
+            drawn,
+            classes,
+            output,
+            port=port,
+            open_browser=not no_browser,
+            announce=_invite,
+            count=lambda given: analysis.audit(predictions, rows, given),
         )
     else:
         labels = respelt(known, classes)[rows]

@@ -1,7 +1,8 @@
 """A page that asks for the class of each image, and gives no hint of what a classifier takes it for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ def label_blindly(
     port: int = 0,
     open_browser: bool = True,
     announce: Callable[[str], None],
+    count: Callable[[np.ndarray], Mapping[str, np.ndarray]],
 ) -> np.ndarray:
     """Have the user label ``images`` in a browser, until they press Done or Ctrl-C.
 
@@ -38,6 +40,8 @@ def label_blindly(
     open_browser : bool, default=True
     announce : callable
         It is given the page's address.
+    count : callable
+        From all the answers to the table of `rotrbm.analysis.audit`, with which the page ends.
 
     Returns
     -------
@@ -49,5 +53,11 @@ def label_blindly(
         store.inherit([str(name) for name in classes], "audit")
         store.refresh()
         pictures = Pictures(None, images, None)
-        App(render_blind_page(pictures, len(images)), store, pictures).serve(listener, announce, open_browser)
-    return np.array([*store.snapshot.classes, ""])[store.snapshot.codes]
+        page = render_blind_page(pictures, len(images))
+        app = App(page, store, pictures, conclude=lambda: _for_page(count(store.snapshot.labels)))
+        app.serve(listener, announce, open_browser)
+    return store.snapshot.labels
+
+
+def _for_page(counts: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
+    return {name: counts[name].tolist() for name in ("class", "predicted", "estimate", "low", "high")}

@@ -1,22 +1,26 @@
 """The classifier, which follows the labels in memory and on disk."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._errors import InputError
 from ..classifier import Learned
 from ..estimators import BaseRBM, InvariantClassifier, InvariantEncoder, Learner, classifier_from
+from .accuracy import MOST_JUDGED, Stage, assess, random_order, stage_sizes, still_needed
 from .folder import Folder
-from .store import Guess, LabelStore, Snapshot
+from .store import LabelStore, Snapshot
 
 _MOST_DOUBTED = 120
 _MOST_EXAMPLES = 64
 _MOST_PASSED = 200
 _SECONDS_BETWEEN_SAVES = 3.0
+# Pixels that recur more often, as an empty tile's do, will recur among new images too.
+_MOST_COPIES = 8
 
 
 class Learning:
@@ -39,16 +43,18 @@ class Learning:
         self._store = store
         self._features = features
         self._squared_lengths = np.einsum("ij,ij->i", features, features)
-        self._learner = Learner(features, model, seed, earlier=earlier)
+        self._learner = Learner(features, model, seed, earlier=earlier, originals=_originals(store.contents))
         self._lock = threading.Lock()
         self._fit: tuple[Snapshot, Learned] | None = None
         self._saved: Learned | None = None
         # A classifier that was there is only removed for want of classes once the labels have been changed.
         self._first = store.snapshot
-        #: The rows that were drawn at random, each with the latest guess that was made without its label.
-        self._drawn: dict[int, Guess] = {}
+        self._order = random_order(store.keys)
+        #: The rows that were drawn at random. The page shows no guess for them.
+        self._drawn: frozenset[int] = frozenset()
         self._drawing = threading.Lock()
-        self._rng = np.random.default_rng([seed, store.n_labels])
+        self._stages: dict[Hashable, Stage] = {}
+        self._assessing = threading.Lock()
 
     def predictions(self) -> dict[str, Any]:
         """Each image's likeliest class and its percentage, and the doubted rows with what they look like."""
@@ -65,6 +71,16 @@ class Learning:
             "doubted": list(zip(doubted.tolist(), rivals.tolist(), strict=True)),
         }
 
+    def accuracy(self) -> dict[str, Any]:
+        """What `assess` gives, or the verdict "unknown" with the number of random images that it needs."""
+        snapshot, learned = self._fitted()
+        judged = self._order[:MOST_JUDGED]
+        answer = {"version": snapshot.version, "needed": still_needed(learned, judged)}
+        if answer["needed"] or len(learned.classes) < 2:
+            return answer | {"verdict": "unknown", "curve": []}
+        with self._assessing:
+            return answer | assess(learned, judged, self._earlier_stages(snapshot, judged))
+
     def suggest(self, count: int, skipped: Sequence[int]) -> list[int]:
         """From the latest finished fit if it has any to offer, so as not to wait for a slow one."""
         skipped = [*skipped, *self._pending()]
@@ -72,27 +88,19 @@ class Learning:
         return found or self._unlabelled(self._fitted()[1], count, skipped)
 
     def draw(self, count: int) -> list[int]:
-        """Unlabelled rows at random, to test the classifier on, or none before it can guess.
+        """The next unlabelled rows of the random order, or none before the classifier can guess.
 
-        Those of an earlier draw that have no label yet come first. If the user could pass over the hard
-        ones, the accuracy would seem higher than it is.
+        So one that is passed over comes back. If the user could leave out the hard ones, the accuracy would
+        seem higher than it is.
         """
-        snapshot, learned = self._fit or self._fitted()
+        _, learned = self._fit or self._fitted()
         if len(learned.classes) < 2:
             return []
-        pending = self._pending()
+        is_free = (self._store.snapshot.codes < 0) & (learned.taught < 0)
+        rows = self._order[is_free[self._order]][:count].tolist()
         with self._drawing:
-            is_free = (self._store.snapshot.codes < 0) & (snapshot.codes < 0)
-            is_free[pending] = False
-            new = self._rng.permutation(np.flatnonzero(is_free))[: max(0, count - len(pending))].tolist()
-            self._guess(new, learned)
-        return [*pending, *new][:count]
-
-    def guesses(self) -> dict[int, Guess]:
-        """For each row that was drawn at random, what it was taken for before it had a label."""
-        classes = self._store.snapshot.classes
-        with self._drawing:
-            return {row: guess for row, guess in self._drawn.items() if guess.label in classes}
+            self._drawn |= set(rows)
+        return rows
 
     def nearest(self, rows: Sequence[int], count: int, without: Sequence[int], unlabelled: bool) -> list[int]:
         """The other images that are closest to any of ``rows``, the closest first."""
@@ -131,13 +139,27 @@ class Learning:
     def _pending(self) -> list[int]:
         """The rows that were drawn and have no label."""
         codes = self._store.snapshot.codes
-        with self._drawing:
-            return [row for row in self._drawn if codes[row] < 0]
+        return [row for row in self._drawn if codes[row] < 0]
 
-    def _guess(self, rows: list[int], learned: Learned) -> None:
-        for row in rows:
-            label = learned.classes[learned.probabilities[row].argmax()]
-            self._drawn[row] = Guess(str(label), len(learned.rows))
+    def _earlier_stages(self, snapshot: Snapshot, judged: np.ndarray) -> list[Stage]:
+        """The fits to the first labels that were given. They are kept for as long as those labels stay."""
+        # A sheet gives many labels in one step, and may be sorted by class.
+        shuffled = self._order[snapshot.codes[self._order] >= 0]
+        as_given = shuffled[np.argsort(self._store.label_times()[shuffled], kind="stable")]
+        stages: dict[Hashable, Stage] = {}
+        for size in stage_sizes(len(as_given)):
+            labels = snapshot.labels
+            labels[as_given[size:]] = ""
+            key = (labels.tobytes(), tuple(snapshot.renamed.items()), tuple(snapshot.taken_off))
+            if key in self._stages:
+                stages[key] = self._stages[key]
+            elif len((learned := self._learn(snapshot, labels)).classes) >= 2:
+                stages[key] = Stage.of(learned, judged)
+        self._stages = stages
+        return list(stages.values())
+
+    def _learn(self, snapshot: Snapshot, labels: np.ndarray) -> Learned:
+        return self._learner.without(snapshot.taken_off).fit(labels, renamed=snapshot.renamed)
 
     def _unlabelled(self, learned: Learned, count: int, skipped: Sequence[int]) -> list[int]:
         codes = self._store.snapshot.codes
@@ -162,13 +184,16 @@ class Learning:
             if self._fit is not None and _same_labels(snapshot, self._fit[0]):
                 learned = self._fit[1]
             else:
-                labels = np.array([*snapshot.classes, ""])[snapshot.codes]
-                learned = self._learner.without(snapshot.taken_off).fit(labels, renamed=snapshot.renamed)
-                if len(learned.classes) >= 2:
-                    with self._drawing:
-                        self._guess([row for row in self._drawn if snapshot.codes[row] < 0], learned)
+                learned = self._learn(snapshot, snapshot.labels)
             self._fit = snapshot, learned
             return self._fit
+
+
+def _originals(contents: list[str]) -> np.ndarray:
+    """For each image, the first row with its pixels. A copy must not vouch for its image."""
+    rows = pd.Series(np.arange(len(contents)))
+    copies = rows.groupby(contents)
+    return copies.transform("first").where(copies.transform("size") <= _MOST_COPIES, rows).to_numpy()
 
 
 def _same_labels(one: Snapshot, other: Snapshot) -> bool:

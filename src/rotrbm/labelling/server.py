@@ -23,7 +23,6 @@ from werkzeug.serving import make_server
 
 from .._atomic import locked
 from .._errors import InputError
-from .accuracy import assess
 from .learning import Learning
 from .page import Pictures
 from .store import LabelStore
@@ -62,11 +61,17 @@ def claimed(folder: Path, port: int) -> Iterator[socket.socket]:
 class App(flask.Flask):
     """Serves ``page``, the ``pictures`` that it shows, and changes to the labels in ``store``.
 
-    Without ``learning`` it knows no guess, and so can give none away.
+    Without ``learning`` it knows no guess, and so can give none away. The page can then end the server, and
+    is answered with what ``conclude`` gives.
     """
 
     def __init__(
-        self, page: bytes, store: LabelStore, pictures: Pictures, learning: Learning | None = None
+        self,
+        page: bytes,
+        store: LabelStore,
+        pictures: Pictures,
+        learning: Learning | None = None,
+        conclude: Callable[[], dict[str, Any]] = dict,
     ) -> None:
         super().__init__(__name__, static_folder=None)
         self.token = secrets.token_urlsafe(24)
@@ -75,6 +80,7 @@ class App(flask.Flask):
         self._store = store
         self._pictures = pictures
         self._learning = learning
+        self._conclude = conclude
 
         self.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
         self.before_request(lambda: _admit(self.token))
@@ -89,7 +95,7 @@ class App(flask.Flask):
         if learning is None:
             self.post("/api/finish")(self._finish)
         else:
-            self.post("/api/<any(predictions, suggest, draw, nearest):question>")(self._answer)
+            self.post("/api/<any(predictions, accuracy, suggest, draw, nearest):question>")(self._answer)
 
     def serve(self, listener: socket.socket, announce: Callable[[str], None], open_browser: bool) -> None:
         """``announce`` the page's address, and return on Ctrl-C or SIGTERM, or when ``finished`` is set."""
@@ -111,15 +117,14 @@ class App(flask.Flask):
     def _change(self, action: str) -> dict[str, Any]:
         """Make a change, and answer with the labels. The action "labels" only asks whether they are new."""
         store = self._store
-        guesses = {} if self._learning is None else self._learning.guesses()
         match action, _body():
             case "labels", {"version": int(version)}:
                 if version == store.refresh().version:
                     return {"version": version, "trouble": self._trouble()}
             case "label" | "confirm", {"groups": list(groups)} if all(map(_is_group, groups)):
-                store.label([(name, self._rows(rows)) for name, rows in groups], action == "label", guesses)
+                store.label([(name, self._rows(rows)) for name, rows in groups], action == "label")
             case "add", {"name": str(name), "rows": rows}:
-                store.add(name, self._rows(rows), guesses)
+                store.add(name, self._rows(rows))
             case "rename" | "merge", {"name": str(name), "to": str(new)}:
                 store.rename(name, new, merge=action == "merge")
             case "delete", {"name": str(name)}:
@@ -136,7 +141,6 @@ class App(flask.Flask):
             "kept": snapshot.kept,
             "latest": snapshot.latest,
             "undone": snapshot.undone,
-            "accuracy": assess(snapshot.checks),
             "notice": store.notice,
             "trouble": self._trouble(),
         }
@@ -156,6 +160,8 @@ class App(flask.Flask):
         body = _body()
         if question == "predictions":
             return self._learning.predictions()
+        if question == "accuracy":
+            return self._learning.accuracy()
         count = body.get("count")
         if not isinstance(count, int) or not 1 <= count <= _MOST_ASKED:
             raise BadRequest(f"Expected a count from 1 to {_MOST_ASKED}.")
@@ -169,7 +175,7 @@ class App(flask.Flask):
         raise BadRequest(f"These are not the fields of {question}.")
 
     def _finish(self) -> flask.Response:
-        response = flask.jsonify({})
+        response = flask.jsonify(self._conclude())
         response.call_on_close(self.finished.set)
         return response
 

@@ -6,7 +6,6 @@ belongs to a key, which stands for an image's content. These are the tables of t
 - ``images``: each key's `Identity`, as a list. Its id is "" while another image has taken that name.
 - ``labels``: each key's class.
 - ``kept``: the label that the user kept when it was doubted.
-- ``guesses`` and ``known``: the guess made before a random image had a label, and from how many labels.
 - ``inherited``: the present name of each class of the classifier that is built on, or "" if it was deleted.
 - ``folder``: under ``classes``, the classes in the order of their number keys.
 """
@@ -30,22 +29,14 @@ from .._messages import counted
 from ..tables.history import History, Step, Tables
 from ..tables.spelling import spellings
 from ..tables.text import clean
-from .accuracy import Check
 from .identity import Identity, as_written, match
 from .sheet import Row, edits_in, news_in, read_sheet, sheet_bytes
 
 _LONGEST_NAME = 100
 # The tables whose values are names of classes.
-_NAMING = ("labels", "kept", "guesses", "inherited")
+_NAMING = ("labels", "kept", "inherited")
 # A program may save a file in several writes, so it is read when it has stayed the same for this long.
 _SECONDS_TO_SETTLE = 0.05
-
-
-class Guess(NamedTuple):
-    """What a classifier of ``n_labels`` labels took an image for."""
-
-    label: str
-    n_labels: int
 
 
 class Snapshot(NamedTuple):
@@ -61,12 +52,16 @@ class Snapshot(NamedTuple):
     kept: list[int]
     #: The rows whose labels were taken off, which a classifier that is built on must forget.
     taken_off: list[int]
-    checks: list[Check]
     #: From each inherited class to its present name, or to "".
     renamed: dict[str, str]
     #: What undoing would take back, and what redoing would do.
     latest: str | None
     undone: str | None
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each image's class, or ""."""
+        return np.array([*self.classes, ""])[self.codes]
 
 
 class LabelStore:
@@ -138,6 +133,17 @@ class LabelStore:
         """How many labels are of images that are not in the set."""
         return len(self._state["labels"].keys() - self._rows.keys())
 
+    @property
+    def contents(self) -> list[str]:
+        """The digest of each image's pixels."""
+        return [image.content for image in self._images]
+
+    def label_times(self) -> np.ndarray:
+        """For each image, the number of the step that last changed its label, or -1."""
+        steps = enumerate(self.history.steps)
+        times = {key: number for number, step in steps for key in step.patch.get("labels", ())}
+        return np.array([times.get(key, -1) for key in self.keys])
+
     def inherit(self, classes: Sequence[str], source: str) -> None:
         """Offer the ``classes`` of the classifier that ``source`` stands for, as they were renamed here."""
         self._inherited = {f"{source}/{name}": name for name in classes}
@@ -154,16 +160,11 @@ class LabelStore:
                 self.history.flush()
         return self.snapshot
 
-    def label(
-        self,
-        groups: Sequence[tuple[str, Sequence[int]]],
-        overwrite: bool = True,
-        guesses: Mapping[int, Guess] | None = None,
-    ) -> None:
+    def label(self, groups: Sequence[tuple[str, Sequence[int]]], overwrite: bool = True) -> None:
         """Give each group's rows its label, which is a class or "", in one step.
 
         Guesses are confirmed without ``overwrite``, so that they never replace a label given meanwhile, and
-        to confirm an image's own label is to keep it. ``guesses`` are those of the rows drawn at random.
+        to confirm an image's own label is to keep it.
         """
         with self._current(*(label for label, _ in groups if label)):
             labels = {row: label for label, rows in groups for row in rows}
@@ -173,15 +174,15 @@ class LabelStore:
                 kept = {self.keys[row]: label for row, label in labels.items() if held[row] == label}
                 labels = {row: label for row, label in labels.items() if held[row] is None}
             description = _describe(labels) if labels else f"keep {counted(len(kept), 'label')}"
-            self._change(description, self._labelling(labels, guesses or {}) | {"kept": kept})
+            self._change(description, self._labelling(labels) | {"kept": kept})
 
-    def add(self, name: str, rows: Sequence[int] = (), guesses: Mapping[int, Guess] | None = None) -> None:
+    def add(self, name: str, rows: Sequence[int] = ()) -> None:
         """Label ``rows`` with a class that may be new."""
         with self._current():
             name = self._checked(name, self._classes())
             labels = dict.fromkeys(rows, name)
             description = _describe(labels) if rows else f"add the class {name}"
-            self._change(description, self._labelling(labels, guesses or {}), [*self._classes(), name])
+            self._change(description, self._labelling(labels), [*self._classes(), name])
 
     def rename(self, old: str, new: str, merge: bool = False) -> None:
         """Rename a class, or ``merge`` it into another."""
@@ -247,7 +248,7 @@ class LabelStore:
 
     def _start(self, given: Sequence[str] | None) -> None:
         pairs = enumerate(() if given is None else given)
-        patch = self._labelling({row: as_written(label) for row, label in pairs if label}, {})
+        patch = self._labelling({row: as_written(label) for row, label in pairs if label})
         if not self.history.steps:
             with suppress(OSError, ValueError, TypeError):  # earlier releases kept the order in this file
                 listed = json.loads(self.path.with_name("classes.json").read_bytes())
@@ -264,17 +265,14 @@ class LabelStore:
                 patch = self._renaming(old, new) | {"folder": {"classes": list(classes)}}
                 self.history.add("note", f"spell {old} as {new}", patch, defer=True)
 
-    def _labelling(self, labels: Mapping[int, str], guesses: Mapping[int, Guess]) -> Tables:
+    def _labelling(self, labels: Mapping[int, str]) -> Tables:
         """The patch that gives rows their ``labels``."""
         patch: Tables = defaultdict(dict)
         for row, label in labels.items():
             key = self.keys[row]
             patch["labels"][key] = label or None
-            if not label:
-                continue
-            patch["images"][key] = list(self._images[row])
-            if row in guesses and key not in self._state["guesses"]:
-                patch["guesses"][key], patch["known"][key] = guesses[row]
+            if label:
+                patch["images"][key] = list(self._images[row])
         return patch
 
     # The table, which other programs may edit
@@ -464,11 +462,6 @@ class LabelStore:
     def _publish(self) -> None:
         labels = self._state["labels"]
         classes = self._classes()
-        checks = [
-            Check(self._state["known"][key], guess == labels[key])
-            for key, guess in self._state["guesses"].items()
-            if key in labels and key in self._rows
-        ]
         kept = [key for key, label in self._state["kept"].items() if labels.get(key) == label]
         self._version += 1
         self.snapshot = Snapshot(
@@ -477,7 +470,6 @@ class LabelStore:
             codes=pd.Index(classes, dtype=object).get_indexer([labels.get(key) for key in self.keys]),
             kept=[self._rows[key] for key in kept if key in self._rows],
             taken_off=sorted(self._rows[key] for key in self.history.taken_off() if key in self._rows),
-            checks=checks,
             renamed=self._renamed(),
             latest=self._next(self.history.undoing),
             undone=self._next(self.history.redoing),

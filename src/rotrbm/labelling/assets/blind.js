@@ -46,11 +46,23 @@ function showAnswers() {
   byId("complete").hidden = byId("done").disabled;
 }
 
+function showCounts({ class: names, predicted, estimate, low, high }) {
+  const cell = (text) => element("td", {}, text);
+  const rows = names.map((name, k) => {
+    const figures = [count(predicted[k]), count(estimate[k]), `${count(low[k])} to ${count(high[k])}`];
+    return element("tr", {}, element("th", { scope: "row" }, name), ...figures.map(cell));
+  });
+  byId("counts").replaceChildren(...rows);
+  byId("finished-basis").textContent = `These counts of the whole set rest on your ${counted(everyone.length, "label")}.`;
+}
+
 async function finish() {
   await changes;
-  if (byId("done").disabled || !(await ask("finish"))) return;
+  const counts = byId("done").disabled ? null : await ask("finish");
+  if (!counts) return;
   polling = false;
   removeEventListener("keydown", onKey, true);
+  showCounts(counts);
   byId("finished").showModal();
 }
 
@@ -82,6 +94,8 @@ byId("naming").onsubmit = (event) => {
 byId("undo").onclick = () => retrace("undo");
 byId("redo").onclick = () => retrace("redo");
 byId("done").onclick = finish;
+// The server has stopped by then, so there is no page to go back to.
+byId("finished").onclose = () => byId("finished").showModal();
 addEventListener("keydown", onKey, true);
 watch(["labels", "current"], showAnswers);
 watch(["current"], () => {

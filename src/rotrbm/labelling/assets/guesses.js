@@ -3,6 +3,9 @@
 /** The server's latest predictions, whose codes are places in its own `classes`. */
 let predictions = { version: 0, classes: [], predicted: null, doubted: [] };
 let predicting = null;
+/** The server's latest word on how good they are, and the request for a newer one. */
+let assessment = { version: 0 };
+let assessing = null;
 /** The images that were drawn at random. A guess beside one would sway the label that tests that guess. */
 const drawn = new Set();
 /** The class of each image's guess, those of the drawn images too. It is for counting only. */
@@ -49,21 +52,44 @@ function holdGuesses() {
   if (released) showGuesses();
 }
 
+function showLearning() {
+  document.body.dataset.learning = predicting || assessing ? "yes" : "no";
+}
+
 /** It resolves when the predictions have caught up with the labels. */
 function predicted() {
   async function catchUp() {
-    document.body.dataset.learning = "yes";
     while (predictions.version < version) {
       const answer = await ask("predictions");
       if (!answer) break;
       predictions = answer;
       answer.drawn.forEach((i) => drawn.add(i));
       showGuesses();
+      assess();
     }
-    document.body.dataset.learning = "no";
   }
-  predicting ??= catchUp().finally(() => (predicting = null));
+  predicting ??= catchUp().finally(() => {
+    predicting = null;
+    showLearning();
+  });
+  showLearning();
   return predicting;
+}
+
+/** Bring the accuracy up to date. The learning curve may need fits of its own, so no batch waits for it. */
+function assess() {
+  async function catchUp() {
+    while (assessment.version < predictions.version) {
+      const answer = await ask("accuracy");
+      if (!answer) break;
+      assessment = answer;
+      showAccuracy();
+    }
+  }
+  assessing ??= catchUp().finally(() => {
+    assessing = null;
+    showLearning();
+  });
 }
 
 /** Up to `count` images at random, whose guesses are hidden from now on. */
@@ -88,8 +114,9 @@ const AUDIT = "For counts with intervals, run rotrbm audit.";
 const VERDICTS = {
   rising: ["Go on.", "The classifier is still improving."],
   unclear: ["Go on.", "It is too early to tell whether more labels would help."],
-  flat: ["You can stop.", `The latest labels have brought no clear gain. ${AUDIT}`],
-  good: ["You can stop.", `The classifier is right at least 9 times in 10. ${AUDIT}`],
+  flat: ["You can stop.", `The later half of your labels has brought little gain. ${AUDIT}`],
+  good: ["You can stop.", `Few wrong guesses are left here, so more labels would teach little. ${AUDIT}`],
+  complete: ["You can stop.", "The classifier has learned from every image here."],
 };
 
 function shape(tag, attributes, text = "") {
@@ -120,13 +147,17 @@ function showCurve(curve) {
 }
 
 function showAccuracy() {
-  const { verdict, needed, accuracy, low, high, checks, curve } = data.accuracy;
+  const { verdict, needed, accuracy, low, high, sample, curve } = assessment;
   const known = verdict !== "unknown";
   const [advice, reason] = VERDICTS[verdict] ?? ["", `Label ${count(needed)} more of the random images for a first estimate.`];
   byId("accuracy-section").hidden = !guessed;
+  byId("check").hidden = verdict === "complete";
   byId("accuracy").textContent = known ? percent(accuracy) : "not known yet";
-  const basis = element("span", {}, `, from the latest ${checks} random images`);
-  byId("interval").replaceChildren(...(known ? [`95% interval ${percent(low)} to ${percent(high)}`, basis] : []));
+  byId("interval").replaceChildren();
+  if (known) {
+    const basis = element("span", {}, `, from a random sample of ${count(sample)}`);
+    byId("interval").append(`95% interval ${percent(low)} to ${percent(high)}`, basis);
+  }
   byId("verdict").replaceChildren(element("strong", {}, advice), element("span", {}, ` ${reason}`));
   byId("verdict").dataset.verdict = verdict;
   byId("curve").toggleAttribute("hidden", curve.length < 2);
@@ -135,6 +166,5 @@ function showAccuracy() {
 
 function startGuesses() {
   watch(["selection"], holdGuesses);
-  watch(["labels"], showAccuracy);
   watch(["current", "labels"], () => byId("about").classList.toggle("blind", isBlind(state.current)));
 }

@@ -63,8 +63,8 @@ function takeLabels(answer) {
   const isNew = answer.version > version;
   if (isNew) {
     version = answer.version;
-    const { classes: labelNames, codes: label, latest, undone, accuracy, notice } = answer;
-    Object.assign(data, { labelNames, label, latest, undone, accuracy, notice, kept: new Set(answer.kept) });
+    const { classes: labelNames, codes: label, latest, undone, notice } = answer;
+    Object.assign(data, { labelNames, label, latest, undone, notice, kept: new Set(answer.kept) });
     Object.assign(byId("undo"), { disabled: !latest, title: latest ? `Undo: ${latest} (Ctrl-Z)` : "" });
     Object.assign(byId("redo"), { disabled: !undone, title: undone ? `Redo: ${undone} (Ctrl-Shift-Z)` : "" });
   }
