@@ -162,3 +162,19 @@ def test_confirming_easy_images_is_no_reason_to_stop(tmp_path):
     page = Page(tmp_path / "easy", features, truth, np.argsort(second - best)[:90])
     page.label(page.learning.draw(16))
     assert page.learning.accuracy()["verdict"] in ("rising", "unclear")
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+def test_a_tiny_folder_is_complete_once_it_is_labelled(tmp_path, size):
+    features, _ = blobs(size, 0.0)
+    page = Page(tmp_path / "out", features, np.array(["a", "b"] * size)[:size], range(size))
+    said = page.learning.accuracy()
+    assert said["verdict"] == "complete" and said["sample"] == size
+
+
+def test_the_curve_has_stages_that_hold_no_image_of_the_sample(tmp_path):
+    features, truth = blobs(400, 2.0)
+    last = random_order([f"out-{row}-1" for row in range(400)])[-40:]
+    page = Page(tmp_path / "out", features, truth, last)
+    page.label(page.learning.draw(24))
+    assert [point["labels"] for point in page.learning.accuracy()["curve"]] == [16, 32, 64]

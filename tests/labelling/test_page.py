@@ -6,8 +6,10 @@ import queue
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 from analysis.shapes import draw, fitted, shapes
 from PIL import Image
@@ -474,7 +476,12 @@ def test_the_audit_page_ends_with_the_counts_that_the_command_writes(visit, tmp_
     addresses = queue.Queue()
     monkeypatch.setattr(sys.modules["rotrbm.cli.audit"], "_invite", addresses.put)
     line = ["audit", classifier, images, "-o", tmp_path / "audit", "--sample", "8", "--no-browser"]
-    command = threading.Thread(target=main, args=[list(map(str, line))], daemon=True)
+
+    def run():
+        with suppress(SystemExit):
+            main(list(map(str, line)))
+
+    command = threading.Thread(target=run, daemon=True)
     command.start()
     page = visit(addresses.get(timeout=60))
     for key in "1231231":
@@ -501,7 +508,7 @@ def test_the_blind_page_gives_nothing_away_and_resumes(visit, tmp_path):
     def start(rows):
         def count(answers):
             predictions = {"predicted": np.array(KINDS)[np.array(rows) % 3], "confidence": np.ones(len(rows))}
-            return rotrbm.analysis.audit(predictions, np.arange(len(rows)), answers)
+            return rotrbm.analysis.audit(pd.DataFrame(predictions), np.arange(len(rows)), answers)
 
         def ask():
             options = {"open_browser": False, "announce": addresses.put, "count": count}

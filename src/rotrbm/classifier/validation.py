@@ -38,7 +38,7 @@ class Training(NamedTuple):
         examples = self.examples
         n_classes = self.scores.shape[1]
         gram = None
-        if len(positions) and len(examples.codes) <= _MOST_REFITTED:
+        if len(examples.codes) <= _MOST_REFITTED:
             gram = self.kernel(examples.points, examples.points)
             to_examples = self.kernel(points, examples.points)
 

@@ -1,6 +1,7 @@
 """``rotrbm audit``."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,11 +56,9 @@ def audit(
     counts_path = output / "counts.csv"
     check_file(sample_path, job.inputs)  # which may be the answers, filled in by hand
     check_file(counts_path, job.inputs if answers is None else [*job.inputs, answers])
-    known = (
-        None
-        if answers is None
-        else labels_from_table(job.stack, answers, reading.label_column, "label_column")
-    )
+    known = None
+    if answers is not None:
+        known = labels_from_table(job.stack, answers, reading.label_column, "label_column")
 
     parts = [
         analysis.classify(model, job.stack, rows)
@@ -72,14 +71,9 @@ def audit(
         from ..labelling.blind import label_blindly
 
         drawn = job.stack.take(rows)
+        count = partial(analysis.audit, predictions, rows)
         labels = label_blindly(
-            drawn,
-            classes,
-            output,
-            port=port,
-            open_browser=not no_browser,
-            announce=_invite,
-            count=lambda given: analysis.audit(predictions, rows, given),
+            drawn, classes, output, port=port, open_browser=not no_browser, announce=_invite, count=count
         )
     else:
         labels = respelt(known, classes)[rows]

@@ -43,7 +43,8 @@ class Stage(NamedTuple):
         """The probabilities of ``sample``, which is the start of the judged rows, as if they were new."""
         chances = self.chances[: len(sample)].copy()
         is_taught = self.learned.taught[sample] >= 0
-        chances[is_taught] = self.learned.held_out(sample[is_taught])
+        if is_taught.any():
+            chances[is_taught] = self.learned.held_out(sample[is_taught])
         return chances
 
     def named(self, chances: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """A page that asks for the class of each image, and gives no hint of what a classifier takes it for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..images import ImageSet
 from .identity import identify
@@ -21,7 +22,7 @@ def label_blindly(
     port: int = 0,
     open_browser: bool = True,
     announce: Callable[[str], None],
-    count: Callable[[np.ndarray], Mapping[str, np.ndarray]],
+    count: Callable[[np.ndarray], pd.DataFrame],
 ) -> np.ndarray:
     """Have the user label ``images`` in a browser, until they press Done or Ctrl-C.
 
@@ -59,5 +60,5 @@ def label_blindly(
     return store.snapshot.labels
 
 
-def _for_page(counts: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
+def _for_page(counts: pd.DataFrame) -> dict[str, list[Any]]:
     return {name: counts[name].tolist() for name in ("class", "predicted", "estimate", "low", "high")}
