@@ -58,9 +58,8 @@ def disturbed(
         planes[row] += deviation * rng.standard_normal(planes[row].shape, np.float32)
 
     copies = np.ascontiguousarray(np.moveaxis(planes, 1, 3))
-    if (
-        images.min() < 0 or images.max() > 1
-    ):  # not a camera's range, so it neither saturates nor is compressed
+    # Values outside a camera's range neither saturate nor are compressed.
+    if images.min() < 0 or images.max() > 1:
         return copies
     np.clip(copies, 0, 1, out=copies)
     if channels in (1, 3):

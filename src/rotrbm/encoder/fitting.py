@@ -41,7 +41,13 @@ def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitt
         learned |= branch.named(branch.start(branch.own(network.arrays), few[branch.view], fitting))
     network = network.having(learned)
 
-    rows, described = _describe_sample(network, backend, images, order)
+    count = min(branch.most_images for branch in recipe.branches)
+    rows = np.concatenate([np.sort(order[:count]), np.sort(order[count:])])
+    described = _describe(network, backend, images.take(rows[:count]), "Describing")
+    if len(rows) > count:
+        more = _describe(network, backend, images.take(rows[count:]), "Describing more", skip=count)
+        for name in list(more):
+            described[name] = np.concatenate([described[name], more.pop(name)])
     copied = np.flatnonzero(np.isin(rows, order[: recipe.n_copies]))
     copies = _describe(network, backend, images.take(rows[copied]), "Disturbing", fitting.seed)
     claims = {}
@@ -52,10 +58,10 @@ def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitt
             learned |= branch.named(own)
             if branch is recipe.shape:
                 codes = recipe.shape.code(own, described[branch.name])
-            arrays = own | branch.constants(own)
+            alone = replace(network, arrays=own | branch.constants(own)).on(backend)
             # Descriptors are the bulk of a fit's memory, so each is let go of once it has served.
-            values = _activate(branch, replace(network, arrays=arrays), backend, described.pop(branch.name))
-            changed = _activate(branch, replace(network, arrays=arrays), backend, copies.pop(branch.name))
+            values = _activate(branch, alone, backend, described.pop(branch.name))
+            changed = _activate(branch, alone, backend, copies.pop(branch.name))
             changes = changed - backend.xp.take(values, backend.indices(copied), axis=0)
             mean, axes = _output_layer(branch, values, changes, backend)
             learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
@@ -169,32 +175,14 @@ def _prepare(network: Network, images: "ImageSet", rows: np.ndarray, outline_onl
     return network.preparer.prepare(network.arrays, batch, outline_only)
 
 
-def _describe_sample(
-    network: Network, backend: Backend, images: "ImageSet", order: np.ndarray
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The rows of ``order`` as they were described, and as many descriptors as each branch wants."""
-    count = min(branch.most_images for branch in network.recipe.branches)
-    first = np.sort(order[:count])
-    rest = np.sort(order[count:])
-    described = _describe(network, backend, images.take(first), "Describing")
-    if len(rest):
-        for name, more in _describe(
-            network, backend, images.take(rest), "Describing more", after=count
-        ).items():
-            described[name] = np.concatenate([described[name], more])
-    return np.concatenate([first, rest]), described
-
-
 def _describe(
-    network: Network,
-    backend: Backend,
-    images: "ImageSet",
-    label: str,
-    seed: int | None = None,
-    after: int = 0,
+    network: Network, backend: Backend, images: "ImageSet", label: str, seed: int | None = None, skip: int = 0
 ) -> dict[str, np.ndarray]:
-    """Each branch's descriptors and the second circular ``moments``: with a ``seed``, of disturbed copies."""
-    branches = [branch for branch in network.recipe.branches if branch.most_images > after]
+    """Each branch's descriptors and the second circular ``moments``: with a ``seed``, of disturbed copies.
+
+    Branches that learn from at most ``skip`` images are left out.
+    """
+    branches = [branch for branch in network.recipe.branches if branch.most_images > skip]
     network = network.on(backend)
     second_moment = (centred_grid(network.recipe.shape.side).reshape(-1, 1) ** 2).view(float)
 
@@ -227,10 +215,8 @@ def _copies(images: np.ndarray, first_row: int, seed: int, recipe: Recipe) -> np
 
 
 def _activate(branch: Branch, network: Network, backend: Backend, descriptors: np.ndarray) -> Array:
-    arrays = network.on(backend).arrays
-
     def on_chunk(chunk: np.ndarray) -> Array:
-        return branch.activate(arrays, backend.asarray(chunk)).values
+        return branch.activate(network.arrays, backend.asarray(chunk)).values
 
     size = 4 * network.chunk_size(backend)
     chunks = np.split(descriptors, range(size, len(descriptors), size))

@@ -38,10 +38,8 @@ def learned_arrays(recipe: Recipe) -> Axes:
     axes: Axes = {"templates": ("code",), "pictures": ("side", "side")}
     for branch in recipe.branches:
         values = f"{branch.kind}_values"
-        output = {
-            f"{branch.kind}_mean": (values,),
-            f"{branch.kind}_axes": (values, f"{branch.kind}_features"),
-        }
+        output: Axes = {f"{branch.kind}_mean": (values,)}
+        output[f"{branch.kind}_axes"] = (values, f"{branch.kind}_features")
         for name, own in (branch.state | output).items():
             axes[branch.prefix + name] = tuple(branch.prefix + axis for axis in own)
         if isinstance(branch, Measurements):
@@ -101,9 +99,8 @@ class Network:
         codes = {}
         for number, branch in enumerate(self.recipe.branches):
             arrays = branch.own(self.arrays)
-            values, codes[branch.name] = branch.activate(
-                arrays, branch.describe(arrays, prepared[branch.view])
-            )
+            descriptors = branch.describe(arrays, prepared[branch.view])
+            values, codes[branch.name] = branch.activate(arrays, descriptors)
             whitened = (values - arrays[f"{branch.kind}_mean"]) @ arrays[f"{branch.kind}_axes"]
             if branch.normalises:
                 whitened = unit_length(whitened)

@@ -80,9 +80,8 @@ class Branch(ABC):
 
     def own(self, arrays: dict[str, Array]) -> dict[str, Array]:
         """The network's arrays under the names that this branch knows them by."""
-        return {
-            name.removeprefix(self.prefix): arrays[name] for name in arrays if name.startswith(self.prefix)
-        }
+        names = [name for name in arrays if name.startswith(self.prefix)]
+        return {name.removeprefix(self.prefix): arrays[name] for name in names}
 
     def named(self, arrays: dict[str, Array]) -> dict[str, Array]:
         """The inverse of ``own``."""

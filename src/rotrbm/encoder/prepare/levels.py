@@ -59,9 +59,8 @@ def measure_set(
     own = views.own_backgrounds(small)
     small -= own[:, :, None, None]
 
-    clutter = float(
-        np.median(np.quantile(views.strength(small)[:, views.rim], recipe.clutter_quantile, axis=1))
-    )
+    rims = views.strength(small)[:, views.rim]
+    clutter = float(np.median(np.quantile(rims, recipe.clutter_quantile, axis=1)))
     emptiness = float(np.clip(2 - clutter / recipe.empty_below, 0, 1))
     emptiness = {"auto": emptiness, "object": 1.0, "frame": 0.0}[framing]
     views = TwoViews(replace(views.levels, clutter=clutter, emptiness=emptiness), recipe)
@@ -94,9 +93,8 @@ def _with_contrast(views: TwoViews, images: np.ndarray, polarity: str) -> Statis
     peaks = np.abs(small).max(axis=(2, 3))
     noise = _noise_of(images)
     contrast = np.maximum(np.quantile(peaks, recipe.contrast_quantile, axis=0), noise)
-    if np.any(
-        contrast > recipe.clear_signal * noise
-    ):  # beside a clear channel, one of mere noise stays faint
+    # Beside a clear channel, one of mere noise stays faint.
+    if np.any(contrast > recipe.clear_signal * noise):
         contrast = np.maximum(contrast, recipe.clear_signal * noise)
     # Smoothing leaves rounding errors in a flat channel, which must not pass for contrast.
     least = 1e-5 * np.abs(background)

@@ -237,10 +237,8 @@ class TwoViews:
 
     def exposed(self, small: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What ``shrunk`` would have given for the images divided by their ``exposure``."""
-        shift = (1 / exposure - 1) * self.levels.background * self.levels.gain
-        return (
-            small / exposure.astype(np.float32)[:, :, None, None] + shift.astype(np.float32)[:, :, None, None]
-        )
+        shift = ((1 / exposure - 1) * self.levels.background * self.levels.gain).astype(np.float32)
+        return small / exposure.astype(np.float32)[:, :, None, None] + shift[:, :, None, None]
 
     def own_backgrounds(self, small: np.ndarray) -> np.ndarray:
         """The level nearest to the set's background that is common on each image's rim."""

@@ -205,7 +205,6 @@ class Texture(Branch):
 def _rings(side: int, count: int) -> np.ndarray:
     radius = np.abs(centred_grid(side)).reshape(-1, 1) / (side / 2)
     distance = (radius - np.linspace(0.1, 0.85, count)) / (0.45 / count)
-    weights = np.where(np.abs(distance) < 5, np.exp(-(distance**2) / 2), 0) * np.clip(
-        (1.1 - radius) / 0.1, 0, 1
-    )
+    weights = np.where(np.abs(distance) < 5, np.exp(-(distance**2) / 2), 0)
+    weights *= np.clip((1.1 - radius) / 0.1, 0, 1)
     return (weights / weights.sum(axis=0)).astype(np.float32)

@@ -105,15 +105,12 @@ class ScenePreparer:
 
     def constants(self) -> dict[str, np.ndarray]:
         scene, recipe, side = self.levels, self.recipe, self.levels.side
+        shrinkage = recipe.object_side / recipe.small_side
         arrays = {
             "shares": np.array([branch.weight for branch in recipe.branches], np.float32),
             "ramps": ramps(side),
             "denoising": gaussian_derivatives(side, scene.blur),
-            "shrinking": gaussian_derivatives(
-                recipe.object_side,
-                0.5 * recipe.object_side / recipe.small_side,
-                recipe.object_side // recipe.small_side,
-            ),
+            "shrinking": gaussian_derivatives(recipe.object_side, shrinkage / 2, int(shrinkage)),
             "disc": np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1).astype(np.float32),
             "outline_mix": np.array([scene.luma] if scene.luma else scene.outline_mix, np.float32),
         }
@@ -125,7 +122,7 @@ class ScenePreparer:
 
     def prepare(self, arrays: dict[str, Array], batch: Batch, outline_only: bool = False) -> Prepared:
         scene, recipe = self.levels, self.recipe
-        planes, window = self._signal(arrays, batch, scene.disc_only), self._window(batch)
+        planes, window = self._signal(arrays, batch, scene.disc_only), self.window(arrays, batch)
         planes = mixed(arrays["mixing"], planes) if scene.mixing else planes
         sharp = mixed(arrays["outline_mix"], planes)
         soft = smooth(sharp, arrays["denoising"])
@@ -133,18 +130,15 @@ class ScenePreparer:
         if outline_only:
             return {"object": View(outline)}
         planes = smooth(planes, arrays["denoising"]) if scene.blur > recipe.least_blur else planes
-        linear = resample(planes, self._window(batch, scene.slack is not None), recipe.object_side)
+        linear = resample(planes, self.window(arrays, batch, scene.slack is not None), recipe.object_side)
         pixel = (2 * window[2] * batch.scales / recipe.small_side)[:, None]
         xp = array_namespace(sharp)
         grain = xp.log(xp.mean((sharp - soft) ** 2, axis=(2, 3)) + 1e-5)
         detail = self._toned(linear, recipe.brightest_detail)
         return {"object": View(outline, detail, smooth(linear, arrays["shrinking"]), pixel, grain)}
 
-    def window(self, arrays: dict[str, Array], batch: Batch) -> Window:
-        return self._window(batch)
-
     def windowed(self, arrays: dict[str, Array], batch: Batch, side: int, rescale: bool = True) -> Array:
-        found, (row, column, reach) = Found(*batch.found), self._window(batch)
+        found, (row, column, reach) = Found(*batch.found), self.window(arrays, batch)
         reach = reach if rescale else 0 * reach + self.levels.side / 2
         cut = resample(self._signal(arrays, batch), (row, column, reach), side)
         return like(batch.images, cut / found.gain[:, :, None, None] + found.level[:, :, None, None])
@@ -160,7 +154,7 @@ class ScenePreparer:
             images = images - xp.reshape((found.tilt @ arrays["ramps"]).mT, images.shape)
         return levelled(images, found.level, found.gain, keep)
 
-    def _window(self, batch: Batch, centre: bool = False) -> Window:
+    def window(self, arrays: dict[str, Array], batch: Batch, centre: bool = False) -> Window:
         xp, scene, place = array_namespace(batch.images), self.levels, Found(*batch.found).place
         middle = (scene.side - 1) / 2
         shift = place[:, :2] - middle
@@ -216,9 +210,7 @@ def _locate(scene: Scene, recipe: Recipe, images: np.ndarray) -> Found:
         tilt = _tilt(planes, keep.reshape(n, -1), side)
         planes = planes - tilt @ ramps(side)
     level, gain = _background(scene, recipe, planes, keep.reshape(n, -1))
-    place = np.tile(
-        np.array([(side - 1) / 2, (side - 1) / 2, scene.reach / recipe.reach], np.float32), (n, 1)
-    )
+    place = np.full((n, 3), [(side - 1) / 2, (side - 1) / 2, scene.reach / recipe.reach], np.float32)
     if not scene.full_frame:
         signal = (gain[:, None] @ planes - np.sum(gain * level, axis=1)[:, None, None]).reshape(keep.shape)
         blur = gaussian_derivatives(side, locating_blur(side))
