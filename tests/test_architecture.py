@@ -15,7 +15,12 @@ from rotrbm.estimators import MODELS
 
 ROOT = Path(rotrbm.__file__).parent
 TREES = {path.relative_to(ROOT): ast.parse(path.read_text("utf-8")) for path in ROOT.rglob("*.py")}
-ESTIMATORS = [*MODELS.values(), rotrbm.InvariantClustering, rotrbm.InvariantClassifier]
+ESTIMATORS = [
+    *MODELS.values(),
+    rotrbm.InvariantClustering,
+    rotrbm.InvariantClassifier,
+    rotrbm.PretrainedEncoder,
+]
 
 
 def nodes(kind):
@@ -69,6 +74,15 @@ def test_no_model_is_probed():
     assert [
         call for call in calls if re.match(r"(has|get)attr\((\w+\.)?(model|encoder|like|cls)", call)
     ] == []
+
+
+def test_no_module_above_the_estimators_asks_for_the_encoder_by_its_class():
+    """They ask for a protocol, so that any model will do. A command makes its model from ``MODELS``."""
+    names = [(path, node.id) for path, node in nodes(ast.Name)]
+    names += [(path, node.attr) for path, node in nodes(ast.Attribute)]
+    names += [(path, target[-1]) for path, target in imports()]
+    askers = {path for path, name in names if name == "InvariantEncoder"}
+    assert {path for path in askers if path.parts[0] != "estimators"} == set()
 
 
 def test_imports_run_in_no_circle():

@@ -21,6 +21,7 @@ from .estimators import LogLikelihood as LogLikelihood
 from .estimators import OrientedRBM as OrientedRBM
 from .estimators import Pose as Pose
 from .estimators import PoseEstimator as PoseEstimator
+from .estimators import PretrainedEncoder as PretrainedEncoder
 from .estimators import RotationInvariantRBM as RotationInvariantRBM
 from .estimators import TransformationInvariantRBM as TransformationInvariantRBM
 from .estimators import load as load

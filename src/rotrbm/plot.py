@@ -17,12 +17,11 @@ from scipy import ndimage
 
 from ._errors import InputError
 from .analysis import Evaluation, Invariance
-from .analysis.encoding import quiet
 from .analysis.exploring import pictures
 from .analysis.exploring.layout import to_cells
 from .analysis.measuring.segmentation import locate
 from .analysis.table import pose_of
-from .estimators import Encoder, ImagesLike, InvariantClustering, PoseEstimator
+from .estimators import Encoder, ImagesLike, InvariantClustering, PoseEstimator, cluster_averages, quiet
 from .images import as_image_set, resized
 
 __all__ = [
@@ -44,6 +43,8 @@ _MOST_IN_LEGEND = 12
 def filters(model: Encoder, count: int = 32, *, ax: Axes | None = None) -> Axes:
     """What the ``count`` strongest learned units respond to."""
     tiles = pictures.filter_pictures(model, count)
+    if not len(tiles):
+        raise InputError(f"{type(model).__name__} has no filters to draw.")
     return _show(tiles, math.ceil(math.sqrt(2 * len(tiles))), ax, gap=1)
 
 
@@ -96,7 +97,7 @@ def clusters(
     labels = clustering.labels_
     if len(images) != len(labels):
         raise InputError(f"The clustering was fitted on {len(labels)} images, and these are {len(images)}.")
-    averages = clustering.cluster_images_
+    averages = cluster_averages(clustering, images)
     averages = pictures.stretched(resized(averages.reshape(*averages.shape[:3], -1), _SIDE), images.inverted)
     tiles = np.full((len(averages), members + 1, *averages.shape[1:]), 255, np.uint8)
     tiles[:, 0] = averages

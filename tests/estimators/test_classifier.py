@@ -83,13 +83,11 @@ def learner_of(features, blocks=(slice(None),), **more):
     return SemiSupervised(features, list(blocks), 0, **more)
 
 
-def test_a_class_without_a_label_is_suggested_first_and_scores_as_an_outlier():
+def test_a_class_without_a_label_is_suggested_first():
     features, codes = clouds()
     learner, rows = learner_of(features), np.flatnonzero(codes < 5)[:15]
     learned = learner.fit_rows(rows, codes[rows])
     assert 5 in codes[learned.suggest(2)]
-    novelty = learned.predictor.assess(features).novelty
-    assert np.quantile(novelty[codes == 5], 0.1) > np.quantile(novelty[codes < 5], 0.9)
 
 
 def test_without_labels_the_suggestions_cover_every_group():

@@ -1,12 +1,13 @@
 """Shapes, types, histories and refusals of the single-layer models."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, quarter_turn
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import rotrbm
 from rotrbm import DivergenceError, InputError, RotationInvariantRBM
@@ -220,6 +221,14 @@ def test_a_missing_device_is_named():
     pytest.importorskip("torch")
     with pytest.raises(InputError, match="'cuda:99' is not available"):
         small(device="cuda:99").fit(X)
+
+
+def test_a_fit_with_too_few_updates_says_so():
+    with pytest.warns(ConvergenceWarning, match="only 5 updates"):
+        RotationInvariantRBM.paper(n_components=6, n_iter=5).fit(X)
+    with warnings.catch_warnings(action="error"):
+        small(n_iter=100).fit(X)
+        small().partial_fit(X)
 
 
 @pytest.mark.parametrize(("visible", "rate"), [("gaussian", 5), ("bernoulli", 1e5)])

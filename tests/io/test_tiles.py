@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from rotrbm import InputError
-from rotrbm.analysis.counting.prediction import tile_areas
+from rotrbm.analysis import tile_areas
 from rotrbm.analysis.measuring import measurements
 from rotrbm.formats import Annotation, Pages, limits, write_geojson
 from rotrbm.io import open_images, read_images
@@ -83,13 +83,14 @@ def test_a_tile_that_is_mostly_the_glass_outside_counts_only_its_tissue(save):
     pixels[:, 28:] = np.random.default_rng(0).integers(50, 150, (48, 52))
     pixels[16:32, 20:28] = 100  # three quarters of this tile are tissue
     pixels[17:31, 49:63] = 240  # a fat cell, which is not at the rim
-    tiles = open_images(save("a.png", pixels), tiles=16)
-    kinds = np.where(tiles.obs["x"] < 32, np.array("rim", object), None)
-    areas = tile_areas(tiles, kinds, np.array(["rim"]), np.array(["empty.png", "a.png"]))
+    save("empty.png", np.full_like(pixels, 240))
+    tiles = open_images(save("a.png", pixels).parent, tiles=16)
+    areas = tile_areas(tiles, tiles.obs.assign(predicted="rim", unfamiliar=tiles.obs["x"] >= 32), ["rim"])
     assert len(tiles) == 12
     assert {name: column.tolist() for name, column in areas.items()} == {
-        "area_rim": [0, 64 + 256 + 64],
-        "area_unfamiliar": [0, 9 * 256],
+        "group": ["a.png", "empty.png"],
+        "area_rim": [64 + 256 + 64, 0],
+        "area_unfamiliar": [9 * 256, 0],
         "area_unit": ["px²"] * 2,
     }
 

@@ -67,7 +67,8 @@ def assert_same_table(path, released):
     now = list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
     then = list(csv.DictReader(released.read_text("utf-8-sig").splitlines()))
     assert [column for column in now[0] if column in then[0]] == list(then[0])
-    for column in then[0].keys() - {"size"}:
+    # In predictions, ``outlier`` once had a meaning of its own.
+    for column in then[0].keys() - ({"outlier"} if "predicted" in then[0] else {"size"}):
         ours = [row[column] for row in now]
         theirs = [row[column] for row in then]
         if column in ("id", "label", "class", "predicted", "unfamiliar", "field"):
@@ -245,6 +246,8 @@ def test_the_models_of_a_released_label_folder_give_what_they_gave(release):
     assert_same_table(Path("features.csv"), release / "label-features.csv")
     run("predict label/classifier.rotrbm images -o predictions.csv")
     assert_same_table(Path("predictions.csv"), release / "label-predictions.csv")
+    scores = [np.double(read_table(Path(name))["outlier"]) for name in ("predictions.csv", "features.csv")]
+    assert_allclose(*scores, atol=COARSER["outlier"])
 
 
 @pytest.mark.slow

@@ -5,8 +5,15 @@ Wherever a function takes ``images``, they may be an array or what ``read_images
 
 from .comparing.comparison import Comparison, compare
 from .counting.auditing import audit, draw_sample
-from .counting.evaluation import Evaluation, evaluate, evaluate_channels, pixel_features
-from .counting.prediction import Counts, Drift, classify
+from .counting.evaluation import (
+    Evaluation,
+    describe_drivers,
+    describe_groups,
+    evaluate,
+    evaluate_channels,
+    pixel_features,
+)
+from .counting.prediction import Counts, Drift, classify, tile_areas
 from .exploring.invariance import Invariance, measure_invariance
 from .exploring.layout import embed
 from .exploring.outliers import keep_reference, outlier_scores
@@ -26,6 +33,8 @@ __all__ = [
     "chunks",
     "classify",
     "compare",
+    "describe_drivers",
+    "describe_groups",
     "draw_sample",
     "embed",
     "evaluate",
@@ -38,5 +47,6 @@ __all__ = [
     "search",
     "superimpose",
     "tabulate",
+    "tile_areas",
     "upright",
 ]

@@ -3,9 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from ..estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator, reference_of
+from ..estimators import (
+    Encoder,
+    ImagesLike,
+    ModelLike,
+    ObjectEncoder,
+    Pose,
+    PoseEstimator,
+    Precomputed,
+    as_encoder,
+    quiet,
+    reference_of,
+)
 from ..images import Features, ImageSet, Rows, as_image_set
-from .encoding import quiet
 from .exploring.outliers import outlier_scores
 from .measuring.measurements import Measurer, major_axes
 from .measuring.segmentation import framing_of
@@ -19,7 +29,7 @@ def chunks(images: ImagesLike) -> list[slice]:
 
 
 def tabulate(
-    model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False
+    model: ModelLike, images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False
 ) -> Features:
     """The features of ``images[rows]``, and what else is known of each image.
 
@@ -28,7 +38,7 @@ def tabulate(
 
     Parameters
     ----------
-    model : fitted model
+    model : model, transformer, or the features of ``images``
     images : images
     rows : slice or array of int, default=all
     verbose : bool, default=False
@@ -48,13 +58,15 @@ def tabulate(
     ...     for rows in chunks(stack):
     ...         writer.write(*tabulate(model, stack, rows))
     """
-    return _tabulate(model, as_image_set(images), rows, verbose)
+    return _tabulate(as_encoder(model, images), as_image_set(images), rows, verbose)
 
 
 def shows_full_frames(model: Encoder, images: ImagesLike) -> bool:
-    if isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]:
-        return True
-    return _framing(model, as_image_set(images)) == "frame"
+    return _learned_full_frames(model) or _framing(model, as_image_set(images)) == "frame"
+
+
+def _learned_full_frames(model: Encoder) -> bool:
+    return isinstance(model, ObjectEncoder) and model.preparation_["full_frame"]
 
 
 def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
@@ -63,7 +75,7 @@ def measurer_for(model: Encoder, images: ImagesLike) -> Measurer:
 
 
 def _asked_framing(model: Encoder) -> str:
-    return model.framing if isinstance(model, InvariantEncoder) else "auto"
+    return model.framing if isinstance(model, ObjectEncoder) else "auto"
 
 
 def _framing(model: Encoder, images: ImageSet) -> str:
@@ -88,9 +100,12 @@ def _tabulate(
     parts = []
     for part in images.walk(rows, "Encoding", verbose):
         chunk = images.chunk(part)
-        features, pose = features_and_pose(model, chunk)
+        if isinstance(model, Precomputed):
+            features, pose = model.matrix[part], None
+        else:
+            features, pose = features_and_pose(model, chunk)
         columns = chunk.names() | pose_columns(model, pose)
-        if not (isinstance(model, InvariantEncoder) and model.preparation_["full_frame"]):
+        if not _learned_full_frames(model):
             if sizes is None and _framing(model, images) == "object":
                 columns["size"] = major_axes(chunk).round(1)
             else:

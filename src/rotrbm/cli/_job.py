@@ -20,7 +20,9 @@ from ..estimators import (
     BaseRBM,
     InvariantClassifier,
     InvariantClustering,
-    InvariantEncoder,
+    ObjectEncoder,
+    OwnModel,
+    Precomputed,
     check_settings,
     load,
     reference_of,
@@ -62,7 +64,7 @@ class Job:
         given = _given(fitting)
         model = _new_model(given, seed) if self.model_file is None else _saved_model(self.model_file, given)
         self.classifier = model if isinstance(model, InvariantClassifier) else None
-        self.model: InvariantEncoder | BaseRBM = model if self.classifier is None else model.encoder_
+        self.model: OwnModel = model if self.classifier is None else model.encoder_
         self.model.set_params(verbose=False, device=device)
         get_backend(device)
 
@@ -123,7 +125,7 @@ class Job:
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
         return self.stack.load(verbose=True) if small else self.stack
 
-    def fitted(self, distributed: bool = False) -> InvariantEncoder | BaseRBM:
+    def fitted(self, distributed: bool = False) -> OwnModel:
         """The model, fitted on the images unless it came from a file."""
         model = self.model
         if model.__sklearn_is_fitted__():
@@ -144,7 +146,7 @@ class Job:
         else:
             model.fit(images)
         model.set_params(verbose=False)
-        if isinstance(model, InvariantEncoder):
+        if isinstance(model, ObjectEncoder):
             say(f"Preparation: {model.describe_preparation()}.")
         else:
             model.set_params(checkpoint=None)
@@ -216,6 +218,8 @@ def _saved_model(path: Path, given: dict[str, Any]) -> Any:
     model = load(path)
     if isinstance(model, InvariantClustering):
         raise InputError(f"{path} holds a clustering, which gives no features; save its encoder_ instead.")
+    if isinstance(vars(model).get("encoder_"), Precomputed):
+        raise InputError(f"{path} classifies precomputed features, not images; use it from Python.")
     return model
 
 

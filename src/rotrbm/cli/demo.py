@@ -11,7 +11,7 @@ from ._options import Device, Seed, output_option
 if TYPE_CHECKING:
     from .._runs import OutputFolder
     from ..datasets import Dataset
-    from ..estimators import BaseRBM, InvariantEncoder
+    from ..estimators import OwnModel
 
 _HIDDEN_UNITS = 200
 _EPOCHS = 40
@@ -45,7 +45,7 @@ def demo(
 
     from .. import datasets, plot
     from ..backend import get_backend
-    from ..estimators import RBM, InvariantEncoder, RotationInvariantRBM
+    from ..estimators import MODELS, RBM, RotationInvariantRBM
     from ..images import ImageSet
     from ..report import write_report
     from ._outputs import write_picture
@@ -59,7 +59,7 @@ def demo(
 
     common: dict[str, Any] = {"random_state": seed, "device": device}
     iri = RotationInvariantRBM(_HIDDEN_UNITS, n_iter=_EPOCHS, n_rotations=_ROTATIONS, **common)
-    encoder = InvariantEncoder(**common)
+    encoder = MODELS["encoder"](**common)
     models = {
         "Pixels": None,
         "Plain RBM": RBM(_HIDDEN_UNITS, n_iter=_EPOCHS, **common),
@@ -117,7 +117,7 @@ def _write_samples(output: Path, seed: int, fields: bool, plate: bool, slides: b
         say(f"Wrote simulated slides to {output}: three in annotated, with their outlines, and one in new.")
 
 
-def _measure(name: str, model: "InvariantEncoder | BaseRBM | None", data: "Dataset") -> str:
+def _measure(name: str, model: "OwnModel | None", data: "Dataset") -> str:
     """Fit ``model``, and give its row of the table."""
     from .._svm import KernelSVM
     from ..analysis import measure_invariance, pixel_features

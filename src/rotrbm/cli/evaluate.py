@@ -40,7 +40,7 @@ def evaluate(
     """Measure how well the features tell your labels apart, and label the other images."""
     from .. import analysis
     from .._atomic import together
-    from ..analysis.counting.evaluation import cross_validate, describe_drivers, predict_all
+    from ..analysis.counting.evaluation import cross_validate, describe_drivers
     from ..analysis.table import measurer_for
     from ..estimators import Learner
     from . import _outputs
@@ -92,7 +92,7 @@ def evaluate(
             counts = dict(zip(result.classes.tolist(), result.confusion.T, strict=True))
             _outputs.write_table(confusion, {"true \\ predicted": result.classes} | counts)
         if predict is not None:
-            _outputs.write_table(predict, predict_all(model, job.images, tested, result))
+            _outputs.write_table(predict, result.classify(model, job.images, labelled.rows, verbose=True))
 
 
 def _scores(result: "Evaluation", baseline: "Evaluation", grouped: bool) -> str:

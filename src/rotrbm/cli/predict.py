@@ -32,11 +32,10 @@ def predict(
     device: Device = None,
 ) -> None:
     """Give each image a class with its probability, and mark those that are unlike the training images."""
-    import numpy as np
+    import pandas as pd
 
     from .._atomic import together
-    from ..analysis import Counts, Drift, classify
-    from ..analysis.counting.prediction import tile_areas
+    from ..analysis import Counts, Drift, classify, tile_areas
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import announce, check_table, write_table
@@ -57,13 +56,12 @@ def predict(
                 writer.write(table)
                 tally.add(table)
                 if tiled:
-                    kinds.append(np.where(table["unfamiliar"], np.array(None), table["predicted"]))
+                    kinds.append(table[["predicted", "unfamiliar"]])
         announce(f"Wrote {output}: {counted(writer.rows, 'row')}.")
         if counts is not None:
             totals = tally.table()
             if tiled:
-                areas = tile_areas(job.stack, np.concatenate(kinds), model.classes_, totals["group"])
-                totals = totals.assign(**areas)
+                totals = totals.merge(tile_areas(job.stack, pd.concat(kinds), model.classes_), on="group")
             write_table(counts, totals)
     if n_unfamiliar := int(tally.table()["unfamiliar"].sum()):
         say(f"Unfamiliar, and so counted in no class: {counted(n_unfamiliar, 'image')}.")

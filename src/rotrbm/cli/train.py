@@ -42,7 +42,6 @@ def train(
         say(f"The classifier cannot be tested. {reason}")
         split = None
     learner = labelled.learner()
-    job.ensure_reference(labelled.features if len(labelled.rows) == len(job.stack) else None)
     learned = None
     if split is not None:
         result = cross_validate(learner, split, verbose=True)

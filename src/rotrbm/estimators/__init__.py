@@ -1,18 +1,22 @@
 """The scikit-learn faces of the models: they validate, then delegate."""
 
 from ..geometry import Pose
-from ._base import check_settings, reference_of, set_reference
+from ._adapting import Precomputed, as_encoder, as_matrix, is_fitted, rows_for
+from ._base import check_settings, quiet
 from ._classifier import (
     InvariantClassifier,
     Learner,
+    assess,
+    blank_rows,
     class_order,
     classifier_from,
     labelled_part,
+    most_probable,
     predictor_of,
     with_unlabelled,
 )
-from ._clustering import InvariantClustering
-from ._encoder import InvariantEncoder, columns_of, network_of
+from ._clustering import InvariantClustering, cluster_averages
+from ._encoder import InvariantEncoder, network_of
 from ._generative import LogLikelihood
 from ._loading import load
 from ._models import (
@@ -25,9 +29,13 @@ from ._models import (
     RotationInvariantRBM,
     TransformationInvariantRBM,
 )
+from ._pretrained import PretrainedEncoder
 from ._rbm import BaseRBM, fit_with, layer_of
+from ._reference import REFERENCE_SIZE, columns_of, reference_of, scores_against, set_reference
 from ._replacing import save_keeping, without_images
-from .protocols import Encoder, ImagesLike, PoseEstimator
+from .protocols import Encoder, ImagesLike, ModelLike, ObjectEncoder, PoseEstimator
 
+#: A model that the commands can fit, save and load.
+OwnModel = InvariantEncoder | BaseRBM
 #: The models by their names on the command line.
-MODELS: dict[str, type[InvariantEncoder | BaseRBM]] = {"encoder": InvariantEncoder, **SINGLE_LAYER}
+MODELS: dict[str, type[OwnModel]] = {"encoder": InvariantEncoder, **SINGLE_LAYER}

@@ -19,6 +19,7 @@ from .._errors import InputError, require
 from ..images import ImageSet, ImageShape
 from ..io import Settings
 from . import _files
+from ._reference import reference_of
 from ._schema import Optional, Schema, Tensor, validate
 from .protocols import Encoder, ImagesLike
 
@@ -55,7 +56,10 @@ class ImageEstimator(BaseEstimator):
         An existing file is replaced only once the new one is complete.
         """
         check_is_fitted(self)
-        _files.write(path, self._record())
+        record = self._record()
+        if (reference := reference_of(self)) is not None:  # a classifier's encoder only borrows one
+            record.fitted["reference_"] = reference
+        _files.write(path, record)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -66,7 +70,7 @@ class ImageEstimator(BaseEstimator):
         cls = next(base for base in type(self).__mro__ if base.__module__.startswith(__package__))
         values = {k: v._record() if isinstance(v, ImageEstimator) else v for k, v in vars(self).items()}
         settings = {key: values[key] for key in cls().get_params(deep=False) if key not in _OF_ONE_RUN}
-        if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
+        if isinstance(settings.get("random_state"), np.random.RandomState | np.random.Generator):
             settings["random_state"] = None  # seed_ records what was drawn from it
         fitted = {key: values.pop(key) for key in self._schema if key in values}
         extra = {key: value for key, value in values.items() if key.endswith("_")}
@@ -179,6 +183,7 @@ class ImageEstimator(BaseEstimator):
         )
 
 
+Model = TypeVar("Model", bound=Encoder)
 Transformer = TypeVar("Transformer", bound=type[Any])
 
 
@@ -204,13 +209,11 @@ def check_settings(model: ImageEstimator) -> None:
     model._check_settings()
 
 
-def reference_of(model: Encoder) -> dict[str, Any] | None:
-    """The sample of features that outlier scores are measured against, if the model has one."""
-    return vars(model).get("reference_")
-
-
-def set_reference(model: Encoder, reference: dict[str, Any]) -> None:
-    vars(model)["reference_"] = reference
+def quiet(model: Model) -> Model:
+    """``model`` without its own progress display, which would start again for every chunk."""
+    if isinstance(model, ImageEstimator) and model.verbose:
+        return copy.copy(model).set_params(verbose=False)
+    return model
 
 
 def is_dask(X: object) -> bool:

@@ -12,22 +12,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
-from ..classifier import ADDED_STATE, STATE, Earlier, Learned, Predictor, SemiSupervised, upgraded
+from ..classifier import ADDED_STATE, STATE, Assessment, Earlier, Learned, Predictor, SemiSupervised, upgraded
 from ..encoder.disturbing import disturbed
 from ..images import ImageSet
 from ..tables.spelling import respelt
-from ._base import ImageEstimator
-from ._encoder import InvariantEncoder, columns_of
-from ._holding import HoldsEncoder, check_encoder, encoded, fitted_encoder
-from ._rbm import BaseRBM
+from ._adapting import Precomputed
+from ._base import ImageEstimator, quiet
+from ._holding import HoldsEncoder, encoded
+from ._reference import columns_of, lend_sample, reference_of
 from ._schema import Optional, Tensor
-from .protocols import Encoder, ImagesLike
+from .protocols import BlockEncoder, Encoder, ImagesLike
 
 _MOST_UNLABELLED = 20_000
 _SUGGESTIONS_KEPT = 200
@@ -53,7 +52,7 @@ class Learner(SemiSupervised):
         if earlier is not None:
             kept = Earlier(_as_classes_of(earlier, earlier.classes_), predictor_of(earlier).arrays)
         disturb = None
-        if images is not None and isinstance(model, InvariantEncoder):
+        if images is not None and isinstance(model, ImageEstimator) and isinstance(model, BlockEncoder):
             disturb = partial(_encode_copies, model, model._rows(images), seed)
         super().__init__(features, _blocks_of(model), seed, kept, disturb, originals)
 
@@ -66,23 +65,20 @@ class Learner(SemiSupervised):
         return learner
 
 
-def _encode_copies(model: InvariantEncoder, images: ImageSet, seed: int, rows: np.ndarray) -> np.ndarray:
+def _encode_copies(model: Encoder, images: ImageSet, seed: int, rows: np.ndarray) -> np.ndarray:
     """The features of a disturbed copy of each of ``rows``."""
-    quiet = copy.copy(model).set_params(verbose=False)
     chosen = images.take(rows)
 
     def on_chunk(place: slice, chunk: np.ndarray) -> np.ndarray:
         copies = disturbed(chunk, np.random.default_rng([seed, place.start]))
-        return np.asarray(quiet.transform(chosen.chunk(place, copies)))
+        return np.asarray(quiet(model).transform(chosen.chunk(place, copies)))
 
     with warnings.catch_warnings(action="ignore"):  # that the copies are unlike the training images
         return chosen.map(on_chunk)
 
 
 def _blocks_of(model: Encoder | None) -> list[slice]:
-    if not isinstance(model, InvariantEncoder):
-        return [slice(None)]
-    return [part for part in columns_of(model).values() if part.stop > part.start]
+    return [part for part in columns_of(model).values() if part.start is None or part.stop > part.start]
 
 
 @dataclass(eq=False, repr=False)
@@ -96,9 +92,10 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
 
     Parameters
     ----------
-    encoder : rotrbm model, default=None
+    encoder : transformer of images or "precomputed", default=None
         A fitted or frozen one is used as it is, also by ``clone``, and an unfitted one is copied and fitted.
-        By default it is an ``InvariantEncoder`` with this estimator's ``reflections``.
+        By default it is an ``InvariantEncoder`` with this estimator's ``reflections``. With "precomputed",
+        every method takes a matrix of features in place of images. Only rotrbm's own encoders can be saved.
     reflections : bool, default=False
         Treat mirror images as alike.
     random_state : int, RandomState, Generator or None, default=None
@@ -113,7 +110,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     class_order_ : ndarray of str
         If the labels were given in the labelling page, its classes in the order of their number keys.
     encoder_ : fitted model
-        The model whose features are classified.
+        The model whose features are classified. Another library's is its ``transformer``.
     reading_ : dict
         How the training images were read, if they came from ``read_images`` or ``open_images``.
 
@@ -135,7 +132,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     True
     """
 
-    encoder: Encoder | None = None
+    encoder: Encoder | str | None = None
     _: KW_ONLY
     reflections: bool = False
     random_state: Seed = None
@@ -160,10 +157,10 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         already made them, save that work. Of over 20,000 unlabelled images, a random sample is used.
         """
         with self._fitting():
-            images = self._rows(X, reset=True)
+            images = self._first_rows(X, features)
             seed = draw_seed(self.random_state)
-            labelled, labels = labelled_part(_labels_of(X, y), len(images))
-            self.encoder_ = fitted_encoder(self.encoder, X, images, self.reflections, seed, self.verbose)
+            labelled, labels = labelled_part(_labels_of(images, y), len(images))
+            self._fit_encoder(X, images, features, seed)
             self._learn(images, labelled, labels, features, seed, None)
         return self
 
@@ -174,31 +171,35 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         ``round`` is its class ``Round``.
         """
         with self._fitting(fresh=False):
-            images = self._rows(X)
-            labelled, labels = labelled_part(_labels_of(X, y), len(images))
+            images = self._new_rows(X)
+            labelled, labels = labelled_part(_labels_of(images, y), len(images))
             labels = _as_classes_of(self, labels)
             self._learn(images, labelled, labels, None, draw_seed(self.random_state), self)
         return self
 
     def predict_proba(self, X: ImagesLike) -> np.ndarray:
-        """Each class's probability, (n, n_classes). They even out for an image unlike the training images."""
-        images = self._rows(X)
-        predictor = predictor_of(self)
-        parts = (np.arange(len(images))[rows] for rows in gen_batches(len(images), 5_000))
-        features = (encoded(self.encoder_, images, rows, None) for rows in parts)
-        return np.concatenate([predictor.assess(part).chances for part in features])
+        """Each class's probability, (n, n_classes).
+
+        They even out for an image unlike the training images, and are all 0 for a blank one.
+        """
+        images = self._new_rows(X)
+        parts = images.walk(label="Classifying", verbose=bool(self.verbose))
+        return np.concatenate([assess(self, images, rows)[1].chances for rows in parts])
 
     def predict(self, X: ImagesLike) -> np.ndarray:
-        """Each image's most probable class, even a blank's. For counting, use `rotrbm.analysis.classify`."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """Each image's most probable class, or "" or -1 for a blank image, which has none.
+
+        `rotrbm.analysis.classify` also says which images are unfamiliar.
+        """
+        chances = self.predict_proba(X)
+        return most_probable(self.classes_, chances)
 
     def score(
         self, X: ImagesLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """The accuracy on the images that have a label. ``y`` is as for `fit`."""
         predicted = self.predict(X)
-        rows, labels = labelled_part(_labels_of(X, y), len(predicted))
+        rows, labels = labelled_part(_labels_of(self._new_rows(X), y), len(predicted))
         if not len(rows):
             raise InputError("None of these images has a label, so there is no accuracy.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
@@ -223,9 +224,9 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         super()._validate_state(fitted)
         if not ADDED_STATE.keys() <= fitted["predictor_"].keys():
             fitted["predictor_"] = upgraded(fitted["predictor_"], _blocks_of(fitted["encoder_"]))
-
-    def _check_settings(self) -> None:
-        check_encoder(self.encoder, self.reflections)
+        predictor = fitted["predictor_"]
+        if reference_of(fitted["encoder_"]) is None:  # earlier releases stored a second sample
+            lend_sample(fitted["encoder_"], predictor["nodes"], predictor["mean"])
 
     def _learn(
         self,
@@ -250,14 +251,16 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         self.classes_ = learned.classes
         self.predictor_ = learned.predictor.arrays
         self.suggestions_ = used[learned.suggest(_SUGGESTIONS_KEPT)]
+        self.encoder_ = copy.copy(self.encoder_)
+        lend_sample(self.encoder_, self.predictor_["nodes"], self.predictor_["mean"])
         self._learned = learned
         self._used = used
-        if "reading_" in vars(self.encoder_):  # the encoder decides how files are read
-            self.reading_ = self.encoder_.reading_
+        if reading := vars(self.encoder_).get("reading_"):  # the encoder decides how files are read
+            self.reading_ = reading
 
 
 def classifier_from(
-    model: InvariantEncoder | BaseRBM,
+    model: Encoder,
     learned: Learned,
     rows: np.ndarray | None = None,
     order: Sequence[str] = (),
@@ -268,8 +271,7 @@ def classifier_from(
     """
     classifier = InvariantClassifier(random_state=learned.source.seed)
     classifier.encoder_ = model
-    classifier.image_shape_ = model.image_shape_
-    classifier.n_features_in_ = model.n_features_in_
+    vars(classifier).update({name: vars(model).get(name) for name in ("image_shape_", "n_features_in_")})
     classifier._keep(learned, np.arange(len(learned.source.points.features)) if rows is None else rows)
     if order:
         classifier.class_order_ = np.array(order, object)
@@ -294,14 +296,53 @@ def predictor_of(classifier: InvariantClassifier) -> Predictor:
     return Predictor(classifier.predictor_)
 
 
+def assess(
+    classifier: InvariantClassifier, images: ImageSet, rows: np.ndarray, features: np.ndarray | None = None
+) -> tuple[np.ndarray, Assessment]:
+    """The features of one chunk of ``rows``, unless they are given, and what the classifier makes of them.
+
+    A blank image is unfamiliar, and all its chances are 0.
+    """
+    predictor = predictor_of(classifier)
+    encoder = quiet(classifier.encoder_)
+    if isinstance(encoder, Precomputed) and features is None:
+        features = encoder.transform(images.take(rows))
+        return features, predictor.assess(features)
+    chunk = images.chunk(rows)
+    if features is None:
+        features = np.asarray(encoder.transform(chunk), np.float32)
+    found = predictor.assess(features)
+    blank = blank_rows(chunk.images)
+    found.chances[blank] = 0
+    found.unfamiliar[blank] = True
+    return features, found
+
+
+def blank_rows(squares: np.ndarray) -> np.ndarray:
+    """Which images have one tone throughout, as an empty, a saturated or a one-pixel image has."""
+    # One axis at a time, since NumPy is very slow to reduce two when a short axis of channels follows them.
+    brightest = squares.max(axis=1).max(axis=1)
+    darkest = squares.min(axis=1).min(axis=1)
+    return (brightest - darkest).max(axis=1) < 1e-6
+
+
+def most_probable(classes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Each row's class, or the sign for no label where no class has a chance."""
+    predicted = classes[chances.argmax(axis=1)]
+    has_none = ~chances.any(axis=1)
+    if not has_none.any():
+        return predicted
+    return np.where(has_none, "" if classes.dtype.kind in "OU" else np.int64(-1), predicted)
+
+
 def with_unlabelled(labelled: np.ndarray, others: np.ndarray, seed: int) -> np.ndarray:
     """The rows to learn from: the labelled ones, and a sample of the others."""
     return np.union1d(labelled, np.random.default_rng(seed).permutation(others)[:_MOST_UNLABELLED])
 
 
-def _labels_of(X: ImagesLike, y: ArrayLike | None) -> ArrayLike:
-    if y is None and isinstance(X, ImageSet):
-        y = X.labels
+def _labels_of(images: ImageSet, y: ArrayLike | None) -> ArrayLike:
+    if y is None:
+        y = images.labels
     if y is None:
         raise InputError("InvariantClassifier requires y to be passed, but the target y is None.")
     return y

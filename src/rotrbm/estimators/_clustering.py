@@ -1,7 +1,6 @@
 """Groups of like images, without labels."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,8 +17,8 @@ from ..encoder.orbits import unit_length
 from ..images import ImageSet, Sliceable
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
-from ._holding import HoldsEncoder, check_encoder, encoded, fitted_encoder
-from ._schema import Tensor
+from ._holding import HoldsEncoder, encoded
+from ._schema import Optional, Tensor
 from .protocols import Encoder, ImagesLike, PoseEstimator
 
 _AVERAGED_MEMBERS = 80
@@ -37,9 +36,10 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
     ----------
     n_clusters : int, default=None
         ``None`` picks the number, up to 40, whose clusters divide the graph best (by modularity).
-    encoder : rotrbm model, default=None
+    encoder : transformer of images or "precomputed", default=None
         A fitted one is used as it is, and an unfitted one is copied and fitted. By default it is an
-        ``InvariantEncoder`` with this estimator's ``reflections``.
+        ``InvariantEncoder`` with this estimator's ``reflections``. With "precomputed", ``fit`` and
+        ``predict`` take a matrix of features in place of images.
     reflections : bool, default=False
         Treat mirror images as alike.
     n_neighbors : int, default=10
@@ -58,7 +58,8 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
     n_clusters_ : int
         The number of clusters.
     cluster_images_ : ndarray of shape (n_clusters, side, side[, channels])
-        The average of each cluster's members (80 at most), aligned with one another.
+        The average of each cluster's members (80 at most), aligned if the encoder gives angles. It is
+        absent if ``fit`` was given no images.
     encoder_ : fitted model
         The model whose features were clustered.
 
@@ -76,7 +77,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
 
     n_clusters: int | None = None
     _: KW_ONLY
-    encoder: Encoder | None = None
+    encoder: Encoder | str | None = None
     reflections: bool = False
     n_neighbors: int = 10
     max_samples: int = 10_000
@@ -88,7 +89,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         "encoder_": ImageEstimator,
         "labels_": Tensor(("images",)),
         "n_clusters_": int,
-        "cluster_images_": Tensor(()),
+        "cluster_images_": Optional(Tensor(())),
         "reference_features_": Tensor(("sample", "features")),
         "reference_labels_": Tensor(("sample",)),
     }
@@ -96,38 +97,32 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
     def fit(self, X: ImagesLike, y: object = None, features: Sliceable | None = None) -> Self:
         """Cluster images ``X``. ``features``, if a fitted ``encoder`` already made them, save that work."""
         with self._fitting():
-            images = self._rows(X, reset=True)
+            images = self._first_rows(X, features)
             size = min(len(images), self.max_samples)
             if size < max(2, self.n_clusters or 2):
                 raise InputError(f"Cannot make {self.n_clusters or 2} clusters of n_samples={size} images.")
             seed = draw_seed(self.random_state)
             sample = np.sort(np.random.default_rng(seed).permutation(len(images))[:size])
-            self.encoder_ = fitted_encoder(self.encoder, X, images, self.reflections, seed, self.verbose)
+            self._fit_encoder(X, images, features, seed)
             self.reference_features_ = encoded(self.encoder_, images, sample, features)
             self.reference_labels_ = self._partition(self.reference_features_, seed)
             self.n_clusters_ = int(self.reference_labels_.max()) + 1
             self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
             self.labels_[sample] = self.reference_labels_
-            average = partial(self._average, images, sample, seed)
-            averages = []
-            side_by_side = isinstance(self.encoder_, InvariantEncoder) and self.encoder_.device is None
-            with progress("Averaging clusters", self.n_clusters_, bool(self.verbose)) as advance:
-                for picture in ordered_map(average, range(self.n_clusters_), side_by_side):
-                    averages.append(picture)
-                    advance()
-            self.cluster_images_ = np.stack(averages)
+            if images.ndim > 2:
+                self.cluster_images_ = self._averages(images, sample, seed)
         return self
 
     def predict(self, X: ImagesLike) -> np.ndarray:
         """The cluster of each new image."""
-        return self._assign(self._rows(X), None)
+        return self._assign(self._new_rows(X), None)
 
     def _check_settings(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_samples", self.max_samples, 2)
         if self.n_clusters is not None:
             check_count("n_clusters", self.n_clusters)
-        check_encoder(self.encoder, self.reflections)
+        super()._check_settings()
 
     def _partition(self, features: np.ndarray, seed: int) -> np.ndarray:
         graph = _neighbours.neighbour_graph(features, self.n_neighbors)
@@ -157,12 +152,28 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         votes = [voters.predict(encoded(self.encoder_, images, rows, features)) for rows in blocks]
         return np.concatenate(votes)
 
-    def _average(self, images: ImageSet, sample: np.ndarray, seed: int, cluster: int) -> np.ndarray:
-        members = np.random.default_rng(seed).permutation(sample[self.reference_labels_ == cluster])
-        chosen = images[np.sort(members[:_AVERAGED_MEMBERS])]
-        if isinstance(self.encoder_, InvariantEncoder):
-            chosen = self.encoder_._superimposed(chosen)
-        elif isinstance(self.encoder_, PoseEstimator):
-            chosen = self.encoder_.align(chosen)
-        average = chosen.mean(axis=0)
-        return average if len(self.image_shape_) == 3 else average[..., 0]
+    def _averages(self, images: ImageSet, sample: np.ndarray, seed: int) -> np.ndarray:
+        def average(cluster: int) -> np.ndarray:
+            members = np.random.default_rng(seed).permutation(sample[self.labels_[sample] == cluster])
+            chosen = images.squares(np.sort(members[:_AVERAGED_MEMBERS]))
+            if isinstance(self.encoder_, InvariantEncoder):
+                chosen = self.encoder_._superimposed(chosen)
+            elif isinstance(self.encoder_, PoseEstimator):
+                chosen = self.encoder_.align(chosen)
+            return chosen.mean(axis=0)
+
+        averages = []
+        side_by_side = isinstance(self.encoder_, InvariantEncoder) and self.encoder_.device is None
+        with progress("Averaging clusters", self.n_clusters_, bool(self.verbose)) as advance:
+            for picture in ordered_map(average, range(self.n_clusters_), side_by_side):
+                averages.append(picture)
+                advance()
+        pictures = np.stack(averages)
+        return pictures[..., 0] if len(self.image_shape_) == 2 else pictures
+
+
+def cluster_averages(clustering: InvariantClustering, images: ImageSet) -> np.ndarray:
+    """``cluster_images_``, also of a clustering that was fitted on the features of ``images`` alone."""
+    if "cluster_images_" in vars(clustering):
+        return clustering.cluster_images_
+    return clustering._averages(images, np.arange(len(images)), 0)

@@ -1,6 +1,8 @@
 """The recommended model."""
 
+import copy
 import math
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, asdict, astuple, dataclass, replace
@@ -9,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +22,7 @@ from ..backend import Array, Backend, Device, get_backend
 from ..encoder import fitting
 from ..encoder.branches import BRANCHES, Fitting
 from ..encoder.network import Network, learned_arrays, recipe_from
+from ..encoder.orbits import unit_length
 from ..encoder.orientation import best_poses, common_template
 from ..encoder.prepare.levels import measure_set, objects_in_fields
 from ..encoder.prepare.prepared import Batch
@@ -28,13 +31,17 @@ from ..encoder.saved.flat import is_flat
 from ..geometry import Pose
 from ..images import ImageSet
 from ._base import ImageEstimator, keeps_dask_lazy
-from ._schema import Tensor, validate
-from .protocols import ImagesLike
+from ._pretrained import PretrainedEncoder
+from ._schema import Optional, Tensor, validate
+from .protocols import ImagesLike, ObjectEncoder
 
 _SAMPLE_VALUES = 2**22
 _LEAST_SIDE = 8
 _OTHER_SCALE = 8
 _ENOUGH_TO_JUDGE = 10
+# A pretrained network's share of the squared length of the features, and the images that its mean is of.
+_PRETRAINED_SHARE = 0.25
+_PRETRAINED_SAMPLE = 128
 
 
 @keeps_dask_lazy
@@ -63,6 +70,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         does so in one view and not in the other, True in both, and False in neither.
     measurements : bool, default=True
         Whether an object's size, in the file's pixels, and each channel's brightness are among the features.
+    pretrained : str, path-like or PretrainedEncoder, default=None
+        A vision model's hub name or folder. Its features are one more block, beyond ``n_components``.
     max_samples : int, default=10_000
         The layers are learned from a random sample of at most this many images.
     cd_epochs : int, default=0
@@ -82,6 +91,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         The recipe's number, its constants, and each branch's settings.
     layers_ : dict of ndarray
         What was learned.
+    pretrained_ : PretrainedEncoder
+        The fitted one, if there is one.
     image_shape_ : tuple
         The shape of one training image.
     reading_ : dict
@@ -115,6 +126,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     centre: bool | str = "auto"
     rescale: bool | str = "auto"
     measurements: bool = True
+    pretrained: str | os.PathLike[str] | PretrainedEncoder | None = None
     max_samples: int = 10_000
     cd_epochs: int = 0
     device: Device = None
@@ -128,6 +140,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         "layers_": dict,
         "intensity_spans_": list,
         "seed_": int,
+        "pretrained_": Optional(PretrainedEncoder),
+        "pretrained_block_": Optional({"mean": Tensor(("pretrained",)), "share": float}),
     }
 
     def fit(self, X: ImagesLike, y: object = None) -> Self:
@@ -142,6 +156,8 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             self.seed_ = draw_seed(self.random_state)
             order = np.random.default_rng(self.seed_).permutation(len(images))
             network = self._measure(images)
+            if self.pretrained is not None:
+                self._fit_pretrained(images, np.sort(order[:_PRETRAINED_SAMPLE]))
             self.preparation_ = asdict(network.preparer.levels)
             self.recipe_ = asdict(network.recipe)
             backend = get_backend(self.device)
@@ -212,7 +228,21 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     def describe_preparation(self) -> str:
         """How the images are prepared, in words."""
-        return network_of(self).preparer.describe()
+        words = network_of(self).preparer.describe()
+        if "pretrained_" in vars(self):
+            words += f"; the features of {self.pretrained_.name} are added"
+        return words
+
+    def feature_blocks(self) -> dict[str, slice]:
+        """The name and the columns of each block of the features. A classifier's labels weigh the blocks."""
+        check_is_fitted(self)
+        widths = {}
+        if "pretrained_" in vars(self):  # it comes first, since outlier scores want the measurements last
+            widths["pretrained"] = self.pretrained_.n_features_out_
+        for branch in recipe_from(self.recipe_).branches:
+            widths[branch.name] = self.layers_[f"{branch.name}_axes"].shape[1]
+        ends = np.cumsum([0, *widths.values()]).tolist()
+        return dict(zip(widths, map(slice, ends, ends[1:]), strict=True))
 
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(["float32"]))
@@ -222,7 +252,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     @property
     def _n_features_out(self) -> int:
-        return max(columns.stop for columns in columns_of(self).values())
+        return max(columns.stop for columns in self.feature_blocks().values())
 
     def _check_settings(self) -> None:
         check_count("n_components", self.n_components, auto=True)
@@ -306,23 +336,45 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         results = self._through(
             images, lambda network, batch: network.encode(batch)[: 1 + with_codes], "Encoding"
         )
-        measured = columns_of(self).get("measurements")
-        if measured is None:
-            return results
+        if "measurements" in self.feature_blocks():
+            self._check_measurements(images, results[0])
+        if "pretrained_" in vars(self):
+            mean = self.pretrained_block_["mean"]
+            share = self.pretrained_block_["share"]
+            block = unit_length(self._pretrained_features(images) - mean)
+            results[0] = np.hstack([share**0.5 * block, (1 - share) ** 0.5 * results[0]])
+        return results
+
+    def _fit_pretrained(self, images: ImageSet, rows: np.ndarray) -> None:
+        if isinstance(self.pretrained, PretrainedEncoder):
+            model = clone(self.pretrained)
+        else:
+            model = PretrainedEncoder(self.pretrained or "", reflections=False)
+        model.set_params(reflections=bool(self.reflections or model.reflections), device=self.device)
+        self.pretrained_ = model.fit(images)
+        mean = self._pretrained_features(images.take(rows)).mean(axis=0)
+        self.pretrained_block_: dict[str, Any] = {"mean": mean, "share": _PRETRAINED_SHARE}
+
+    def _pretrained_features(self, images: ImageSet) -> np.ndarray:
+        model = copy.copy(self.pretrained_).set_params(device=self.device, verbose=self.verbose)
+        return np.asarray(model.transform(images))
+
+    def _check_measurements(self, images: ImageSet, own_features: np.ndarray) -> None:
         if images.settings is None and self.preparation_["scales_vary"]:
             warnings.warn(
                 "The training files had many sizes, and a bare array does not say what these had. Pass what "
                 "read_images gives, not its .images, so that the objects' sizes reach the features.",
-                stacklevel=5,
+                stacklevel=6,
             )
-        lengths = np.linalg.norm(results[0][:, measured], axis=1)
+        measured = self.feature_blocks()["measurements"]
+        last = own_features.shape[1] - (measured.stop - measured.start)
+        lengths = np.linalg.norm(own_features[:, last:], axis=1)
         if len(lengths) >= _ENOUGH_TO_JUDGE and np.median(lengths) > self.layers_["far"][0]:
             warnings.warn(
                 "Most of these images are unlike the training images in size, brightness or noise, so their "
                 "features may mislead. Check how they were taken and read, or fit on images like them.",
-                stacklevel=5,
+                stacklevel=6,
             )
-        return results
 
     def _codes(self, X: ImagesLike, label: str = "") -> np.ndarray:
         return self._through(self._rows(X), lambda network, batch: [network.code(batch)], label)[0]
@@ -349,16 +401,11 @@ def _kinds(settings: Any) -> dict[str, type]:
     return {name: Real if type(values[name]) in (int, float) else type(values[name]) for name in values}
 
 
-def network_of(model: InvariantEncoder) -> Network:
+def network_of(model: ObjectEncoder) -> Network:
     """The parts of a fitted encoder."""
+    if not isinstance(model, InvariantEncoder):
+        raise InputError(f"{type(model).__name__} has none of InvariantEncoder's layers.")
     check_is_fitted(model)
     if model.reflections != model.recipe_["reflections"]:
         raise InputError("reflections has changed since the model was fitted. Fit it again.")
     return Network.build(model.preparation_, recipe_from(model.recipe_), model.layers_)
-
-
-def columns_of(model: InvariantEncoder) -> dict[str, slice]:
-    """Where each branch's features lie in a fitted encoder's feature vector."""
-    names = [branch.name for branch in recipe_from(model.recipe_).branches]
-    ends = np.cumsum([0, *(model.layers_[f"{name}_axes"].shape[1] for name in names)]).tolist()
-    return dict(zip(names, map(slice, ends, ends[1:]), strict=True))

@@ -2,14 +2,17 @@
 
 import math
 import os
+import warnings
 import zlib
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._checks import check_choice, check_count, check_number
 from .._errors import DivergenceError, InputError
+from .._messages import counted
 from .._progress import progress
 from ..geometry import gradient_histogram
 from ..geometry.frame import disc
@@ -48,6 +51,9 @@ _CHOICES = {
 }
 # Corners count as blank if they hold less than this share of all intensity.
 _MOST_IN_CORNERS = 2e-3
+# A short fit has learned little if its filters moved by less than this share of their random start.
+_LEAST_MOVED = 0.5
+_FEW_UPDATES = 1_000
 
 
 def check_settings(settings: dict[str, Any]) -> None:
@@ -223,6 +229,21 @@ def train(
     if checkpoint:
         checkpoint.remove()
     return history
+
+
+def warn_if_untrained(first: np.ndarray, last: np.ndarray, n_updates: int) -> None:
+    """``first`` and ``last`` are the weights before and after the fit, with a row for each filter."""
+    if not 0 < n_updates < _FEW_UPDATES or first.shape[-2] < 2:
+        return
+    change = last - first
+    change -= change.mean(axis=-2, keepdims=True)  # all filters take on the mean image first, and alike
+    if np.linalg.norm(change) < _LEAST_MOVED * np.linalg.norm(first):
+        warnings.warn(
+            f"After only {counted(n_updates, 'update')}, the filters are still mostly the noise that they "
+            "started as. Train for more epochs (n_iter, or --epochs), in smaller batches, or on more images.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
 
 
 def _check_ranks(trainer: Trainer, data: TrainingData, n_epochs_done: int) -> None:

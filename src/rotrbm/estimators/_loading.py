@@ -6,16 +6,17 @@ from typing import Any
 from .._errors import ModelFileError
 from ..backend import Device
 from . import _files
+from ._adapting import Precomputed
 from ._base import ImageEstimator
 from ._classifier import InvariantClassifier
 from ._clustering import InvariantClustering
 from ._encoder import InvariantEncoder
 from ._files import Record
 from ._models import SINGLE_LAYER
+from ._pretrained import PretrainedEncoder
 
-_CLASSES: dict[str, type[ImageEstimator]] = {cls.__name__: cls for cls in SINGLE_LAYER.values()}
-_CLASSES["InvariantClassifier"] = InvariantClassifier
-_CLASSES |= {"InvariantEncoder": InvariantEncoder, "InvariantClustering": InvariantClustering}
+_OTHERS = (InvariantClassifier, InvariantClustering, InvariantEncoder, Precomputed, PretrainedEncoder)
+_CLASSES: dict[str, type[ImageEstimator]] = {cls.__name__: cls for cls in (*SINGLE_LAYER.values(), *_OTHERS)}
 
 
 def load(path: str | os.PathLike[str], *, device: Device = None) -> Any:
@@ -38,7 +39,7 @@ def load(path: str | os.PathLike[str], *, device: Device = None) -> Any:
     if device is not None:
         names = [name for name in model.get_params() if name.rpartition("__")[2] == "device"]
         model.set_params(**dict.fromkeys(names, device))
-        if "encoder_" in vars(model):
+        if "encoder_" in vars(model) and "device" in model.encoder_.get_params():
             model.encoder_.set_params(device=device)
     return model
 

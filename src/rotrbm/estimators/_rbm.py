@@ -1,5 +1,6 @@
 """The methods of the single-layer models. ``_models`` has the seven of them."""
 
+import math
 import os
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
@@ -453,7 +454,12 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
             loop.restore(vars(self).get("_trainer_state") or {"epoch": np.array([len(self.history_)])})
             stopping = EarlyStopping(loop, held_out, self.n_iter_no_change) if held_out else None
             n_epochs = 1 if partial else self.n_iter
+            first = None if partial else machine.backend.to_numpy(machine.parameters.weights).copy()
             history = _fitting.train(loop, data, n_epochs, stopping, checkpoint, bool(self.verbose))
+            if first is not None and ranks.rank == 0:
+                n_updates = len(history) * math.ceil(data.n_rows / settings.batch_size)
+                last = machine.backend.to_numpy(machine.parameters.weights)
+                _fitting.warn_if_untrained(first, last, n_updates)
 
             if corners is not None:
                 corners.put_back(machine.parameters, layer.machine.parameters)

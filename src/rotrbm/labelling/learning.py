@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._errors import InputError
 from ..classifier import Learned
-from ..estimators import BaseRBM, InvariantClassifier, InvariantEncoder, Learner, classifier_from
+from ..estimators import Encoder, InvariantClassifier, Learner, classifier_from
 from .accuracy import MOST_JUDGED, Stage, assess, random_order, stage_sizes, still_needed
 from .folder import Folder
 from .store import LabelStore, Snapshot
@@ -31,7 +31,7 @@ class Learning:
 
     def __init__(
         self,
-        model: InvariantEncoder | BaseRBM,
+        model: Encoder,
         features: np.ndarray,
         store: LabelStore,
         seed: int,

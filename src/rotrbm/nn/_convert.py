@@ -1,10 +1,11 @@
 """Fitted models as modules."""
 
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._errors import InputError
-from ..estimators import BaseRBM, Encoder, InvariantEncoder, layer_of
+from ..estimators import BaseRBM, Encoder, ObjectEncoder, OwnModel, columns_of, layer_of
 from ..rbm.training import Orientation
 from ._encoder import EncoderModule
 from ._input import ImageInput
@@ -22,7 +23,11 @@ def to_module(model: Encoder) -> nn.Module:
     ----------
     model : a fitted rotrbm transformer
     """
-    if isinstance(model, InvariantEncoder):
+    if isinstance(model, OwnModel):
+        check_is_fitted(model)
+    if isinstance(model, ObjectEncoder):
+        if "pretrained" in columns_of(model):
+            raise InputError("to_module cannot include a pretrained network. Fit the encoder without one.")
         return EncoderModule(model).to(torch.get_default_dtype())
     if not isinstance(model, BaseRBM):
         raise InputError(f"to_module takes a fitted rotrbm transformer; got {type(model).__name__}.")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..encoder.network import preparer_from, recipe_from
 from ..encoder.prepare.prepared import Batch, Preparer
-from ..estimators import InvariantEncoder, network_of
+from ..estimators import ObjectEncoder, network_of
 from ._input import ImageInput
 
 _UNUSED = ("templates", "pictures", "frequencies", "frame_frequencies", "far")
@@ -42,7 +42,7 @@ class EncoderModule(nn.Module):
     features invariant. The rest are buffers.
     """
 
-    def __init__(self, model: InvariantEncoder) -> None:
+    def __init__(self, model: ObjectEncoder) -> None:
         super().__init__()
         network = network_of(model)
         self.input = ImageInput(model.image_shape_)

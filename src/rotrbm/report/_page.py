@@ -15,7 +15,6 @@ from .._neighbours import nearest
 from .._parallel import ordered_map
 from .._progress import progress
 from ..analysis import keep_reference, measure_invariance, tabulate
-from ..analysis.encoding import quiet
 from ..analysis.exploring import pictures
 from ..analysis.measuring.measurements import in_words, measured_names, unit_of
 from ..analysis.measuring.traits import Traits
@@ -24,8 +23,13 @@ from ..estimators import (
     Encoder,
     ImagesLike,
     InvariantClustering,
-    InvariantEncoder,
+    ModelLike,
+    ObjectEncoder,
+    OwnModel,
     PoseEstimator,
+    Precomputed,
+    as_encoder,
+    quiet,
     reference_of,
 )
 from ..images import Features, ImageSet, as_image_set
@@ -53,7 +57,7 @@ _LONGEST_FIELD = 900
 
 def write_report(
     path: str | os.PathLike[str],
-    model: Encoder,
+    model: ModelLike,
     images: ImagesLike,
     *,
     table: Features | None = None,
@@ -69,7 +73,8 @@ def write_report(
     Parameters
     ----------
     path : path-like
-    model : fitted model
+    model : model, transformer, or the features of ``images``
+        What it cannot give, such as angles or filters, is left out.
         If it has no reference (see ``analysis.keep_reference``), ``images`` are compared with each other.
     images : array, or the result of ``read_images`` or ``open_images``
     table : Features, optional
@@ -85,7 +90,7 @@ def write_report(
     random_state : int, default=0
     verbose : bool, default=False
     """
-    model = quiet(model)
+    model = quiet(as_encoder(model, images, random_state))
     images = as_image_set(images)
     if min(len(images), max_shown) < 2:
         raise InputError("A report needs at least 2 images to show.")
@@ -135,16 +140,17 @@ def _with_outliers(model: Encoder, images: ImageSet, table: Features) -> Feature
 
 
 def _about_model(model: Encoder, images: ImageSet, seed: int, verbose: bool) -> dict[str, Any]:
-    count = int(np.clip(_TURNED_VALUES / math.prod(images.shape[1:]), 40, 100))
-    return {
-        "is_encoder": isinstance(model, InvariantEncoder),
+    about = {
+        "is_encoder": isinstance(model, ObjectEncoder),
         "filters": [data_uri(picture) for picture in pictures.filter_pictures(model, _N_FILTERS)],
-        "invariance": measure_invariance(
-            model, images, max_samples=count, random_state=seed, verbose=verbose
-        ),
-        "baseline": measure_invariance(None, images, max_samples=count, random_state=seed),
         "methods": _methods(model, images),
     }
+    if isinstance(model, Precomputed):
+        return about | {"invariance": None}
+    count = int(np.clip(_TURNED_VALUES / math.prod(images.shape[1:]), 40, 100))
+    invariance = measure_invariance(model, images, max_samples=count, random_state=seed, verbose=verbose)
+    baseline = measure_invariance(None, images, max_samples=count, random_state=seed)
+    return about | {"invariance": invariance, "baseline": baseline}
 
 
 def _oddest(scores: np.ndarray, n_shown: int) -> np.ndarray:
@@ -250,8 +256,10 @@ def _petals(obs: pd.DataFrame) -> pd.DataFrame:
 
 def _methods(model: Encoder, images: ImageSet) -> list[str]:
     sentences = [] if images.settings is None else [images.settings.describe()]
-    if isinstance(model, InvariantEncoder):
+    if isinstance(model, ObjectEncoder):
         sentences.append(f"Preparation: {model.describe_preparation()}.")
+    if not isinstance(model, OwnModel):
+        return [*sentences, f"Features: {model}. Analysed with rotrbm {__version__}."]
     mirrors = "as alike" if isinstance(model, PoseEstimator) and model.reflections else "as different"
     sentences.append(f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.")
     return sentences

@@ -8,7 +8,7 @@ import numpy as np
 from .._progress import progress
 from ..analysis.exploring import pictures
 from ..analysis.exploring.layout import shared_cells
-from ..estimators import InvariantClustering
+from ..estimators import InvariantClustering, cluster_averages
 from ..images import Features
 from .thumbnails import Thumbnails
 
@@ -38,7 +38,7 @@ def overview(
         "sharedCells": len(rows) > _MOST_CELLS,
         "cluster": clustering.labels_[rows].tolist(),
         "clusters": [{"size": size} for size in sizes],
-        "averages": thumbnails.sheet_of(clustering.cluster_images_),
+        "averages": thumbnails.sheet_of(cluster_averages(clustering, thumbnails.images)),
         "palette": ["#{:02x}{:02x}{:02x}".format(*colour) for colour in pictures.palette(_N_COLOURS)],
         "look": thumbnails.look,
     }

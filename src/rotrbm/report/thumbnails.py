@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from ..analysis.exploring import pictures
-from ..estimators import Encoder, InvariantEncoder, Pose, network_of
+from ..estimators import Encoder, ObjectEncoder, Pose, network_of
 from ..images import ImageSet, resized
 
 _LARGEST_TILE = 96
@@ -35,7 +35,7 @@ class Thumbnails:
         self, model: Encoder | None, images: ImageSet, pose: Pose | None, most_channels: float = math.inf
     ) -> None:
         self._model = model
-        self._images = images
+        self.images = images
         self._pose = pose
         # A multiple of 16, so that no block of the JPEG spans two thumbnails.
         self._tile = min(_LARGEST_TILE, max(48, 16 * math.ceil(images.side / 16)))
@@ -55,7 +55,7 @@ class Thumbnails:
         return np.split(rows, range(_COLUMNS**2, len(rows), _COLUMNS**2))
 
     def sheet(self, rows: np.ndarray | list[int], view: str) -> dict[str, Any]:
-        parts = self._images.walk(np.asarray(rows))
+        parts = self.images.walk(np.asarray(rows))
         return self.sheet_of(np.concatenate([self._squares(part, view) for part in parts]))
 
     def sheet_and_windows(self, rows: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
@@ -63,11 +63,11 @@ class Thumbnails:
         tiles = []
         found = np.full((len(rows), 3), 0.5)
         for places in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _AT_ONCE)):
-            squares = self._images.squares(rows[places])
+            squares = self.images.squares(rows[places])
             tiles.append(resized(squares, self._tile))
-            if isinstance(self._model, InvariantEncoder):
+            if isinstance(self._model, ObjectEncoder):
                 windows = network_of(self._model).windows(squares)
-                found[places] = np.add(windows, [0.5, 0.5, 0]) / self._images.side
+                found[places] = np.add(windows, [0.5, 0.5, 0]) / self.images.side
         return self.sheet_of(np.concatenate(tiles)), found
 
     def sheet_of(self, squares: np.ndarray) -> dict[str, Any]:
@@ -96,16 +96,16 @@ class Thumbnails:
 
     def _squares(self, rows: np.ndarray, view: str) -> np.ndarray:
         if view == "original" or self._pose is None or self._model is None:
-            return resized(self._images.squares(rows), self._tile)
-        return pictures.aligned(self._model, self._images.squares(rows), self._pose, rows, self._tile)
+            return resized(self.images.squares(rows), self._tile)
+        return pictures.aligned(self._model, self.images.squares(rows), self._pose, rows, self._tile)
 
     def _in_shared_range(self, squares: np.ndarray) -> np.ndarray:
         if self._blended:
-            return pictures.to_screen(squares, self._ends, self._images.inverted) / np.float32(255)
+            return pictures.to_screen(squares, self._ends, self.images.inverted) / np.float32(255)
         low, high = self._ends[:, 0] if self._colour else self._ends  # one range for all is much faster
         unit = squares - low
         unit /= np.where(high > low, high - low, np.float32(1))
-        return 1 - unit if self._images.inverted else unit
+        return 1 - unit if self.images.inverted else unit
 
     def _channels(self, unit: np.ndarray) -> list[dict[str, Any]]:
         """Each channel's name, its tint in the overlay, and the background that the overlay drops."""
@@ -115,7 +115,7 @@ class Thumbnails:
         hues = [colorsys.hsv_to_rgb(k / count, 1, min(1, 3 / count)) for k in range(count)]
         tints = iter(_TINTS if count <= len(_TINTS) else hues)
         lit = int(np.argmax(levels)) if max(levels) > _LIT else None
-        names = range(count) if self._images.settings is None else self._images.settings.channel_labels
+        names = range(count) if self.images.settings is None else self.images.settings.channel_labels
         return [
             {"name": f"Channel {names[k]}"}
             | ({"tint": (0.8, 0.8, 0.8), "floor": 0} if k == lit else {"tint": next(tints), "floor": level})

@@ -8,10 +8,22 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from ...estimators import Encoder, ImagesLike, InvariantClassifier, InvariantClustering, predictor_of
+from ..._errors import InputError
+from ...estimators import (
+    Encoder,
+    ImagesLike,
+    InvariantClassifier,
+    InvariantClustering,
+    ModelLike,
+    Precomputed,
+    as_encoder,
+    blank_rows,
+    most_probable,
+    predictor_of,
+    quiet,
+)
 from ...images import ImageSet, as_image_set
 from ...tables import TableLike
-from ..encoding import encode
 from ..exploring.pictures import typical_first
 from ..measuring.measurements import measured_names, unit_of
 from ..measuring.traits import Traits
@@ -84,7 +96,7 @@ class Comparison:
 
 
 def compare(
-    model: Encoder | InvariantClassifier,
+    model: ModelLike | InvariantClassifier,
     images: ImagesLike,
     metadata: TableLike,
     by: Columns,
@@ -105,7 +117,7 @@ def compare(
 
     Parameters
     ----------
-    model : fitted model
+    model : model, transformer, or the features of ``images``
         With an ``InvariantClassifier``, the shares of its classes are compared too.
     images : images
         The ids of a bare array are its row numbers.
@@ -140,9 +152,13 @@ def compare(
     >>> nuclei = open_images("fields/", masks="masks/")  # doctest: +SKIP
     >>> print(compare(model, nuclei, "plate.csv", "treatment", control="DMSO").verdict)  # doctest: +SKIP
     """
-    images = as_image_set(images)
-    replicates = find_replicates(images, metadata, by, unit, control, positive, dose, key_column)
-    return compare_replicates(model, images, replicates, n_clusters, random_state, verbose)
+    whole = as_image_set(images)
+    replicates = find_replicates(whole, metadata, by, unit, control, positive, dose, key_column)
+    if not isinstance(model, InvariantClassifier):
+        model = as_encoder(model, images, random_state)
+    elif isinstance(model.encoder_, Precomputed):
+        raise InputError("This classifier cannot encode images. Pass their features as the model instead.")
+    return compare_replicates(model, whole, replicates, n_clusters, random_state, verbose)
 
 
 def compare_replicates(
@@ -169,7 +185,7 @@ def compare_replicates(
         shares = replicates.mean(pd.get_dummies(clusters, prefix="cluster"))
         if isinstance(model, InvariantClassifier):
             listed["predicted"] = _predicted(model, features)
-            classes = pd.Categorical(listed["predicted"], model.classes_)
+            classes = pd.Categorical(listed["predicted"]).set_categories(model.classes_)
             shares = shares.join(replicates.mean(pd.get_dummies(classes, prefix="class")))
         raw = Profiles(measures.join(shares), _mean_features(replicates, features))
         profile_table = _profile_table(replicates, raw)
@@ -224,8 +240,14 @@ class _FeatureFile:
     """The features of all images, in a file. Unlike one memory map, it lets go of the pages it has read."""
 
     def __init__(self, file: IO[bytes], encoder: Encoder, images: ImageSet, verbose: bool) -> None:
+        self.is_blank = np.zeros(len(images), bool)
         for rows in images.walk(label="Encoding", verbose=verbose):
-            file.write(encode(encoder, images, rows).astype(np.float32).tobytes())
+            if isinstance(encoder, Precomputed):
+                file.write(encoder.matrix[rows].tobytes())
+                continue
+            chunk = images.chunk(rows)
+            self.is_blank[rows] = blank_rows(chunk.images)
+            file.write(np.asarray(quiet(encoder).transform(chunk), np.float32).tobytes())
         file.flush()
         self._file = file
         self.shape = len(images), file.tell() // (4 * len(images))
@@ -278,8 +300,9 @@ def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray
 def _predicted(classifier: InvariantClassifier, features: _FeatureFile) -> np.ndarray:
     predictor = predictor_of(classifier)
     batches = gen_batches(len(features), screen.ROWS_AT_ONCE)
-    codes = [predictor.assess(features[rows]).chances.argmax(axis=1) for rows in batches]
-    return classifier.classes_[np.concatenate(codes)]
+    chances = np.concatenate([predictor.assess(features[rows]).chances for rows in batches])
+    chances[features.is_blank] = 0
+    return most_probable(classifier.classes_, chances)
 
 
 def _examples(

@@ -18,13 +18,23 @@ from ..._errors import InputError
 from ..._messages import counted
 from ..._progress import progress
 from ...classifier import Learned
-from ...estimators import BaseRBM, Encoder, ImagesLike, InvariantEncoder, Learner, labelled_part
-from ...images import ImageSet, Rows, as_image_set, resized
+from ...estimators import (
+    Encoder,
+    ImagesLike,
+    Learner,
+    as_encoder,
+    as_matrix,
+    assess,
+    classifier_from,
+    labelled_part,
+    quiet,
+)
+from ...images import Rows, as_image_set, resized
 from ..encoding import encode
 from ..measuring.measurements import in_words
 from ..measuring.traits import Traits
 from .copies import find_originals
-from .prediction import is_blank, without_class
+from .prediction import table_of
 
 #: Of more labelled images, a sample is cross-validated.
 MOST_LABELLED = 10_000
@@ -87,6 +97,39 @@ class Evaluation:
         best = chances.argmax(axis=1)
         return self.classes[best], np.minimum(chances.max(axis=1), self._calibration[best])
 
+    def classify(
+        self, model: Encoder, images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False
+    ) -> pd.DataFrame:
+        """The table of ``evaluate --predict``, for all ``images``, of which ``rows`` were evaluated.
+
+        It has ``id``, ``label`` if there are labels, and the ``predicted``, ``confidence``, ``outlier`` and
+        ``unfamiliar`` of `classify`. A tested image's class comes from the folds that did not see its label.
+        ``model`` is the fitted one that gave the features.
+        """
+        classifier = classifier_from(as_encoder(model, images), self.learned)
+        whole = as_image_set(images)
+        evaluated = np.arange(len(whole))[rows]
+        source = self.learned.source
+        if len(evaluated) != len(source.points.features):
+            raise InputError(f"{len(source.points.features)} images were evaluated, not {len(evaluated)}.")
+        parts = []
+        for part in whole.walk(label="Labelling", verbose=verbose):
+            places = pd.Index(evaluated).get_indexer(part)
+            features = source.points.features[places] + source.mean
+            if np.any(places < 0):
+                features[places < 0] = encode(classifier.encoder_, whole, part[places < 0])
+            parts.append(table_of(classifier, whole.take(part), *assess(classifier, whole, part, features)))
+        table = pd.concat(parts, ignore_index=True)
+
+        has_class = table["confidence"].to_numpy() > 0
+        most = table["predicted"].map(dict(zip(self.classes, self._calibration, strict=True)))
+        table["confidence"] = np.fmin(table["confidence"], most)
+        held_out = has_class[evaluated[self.rows]]
+        tested = evaluated[self.rows[held_out]]
+        table.loc[tested, "predicted"] = self.predicted[held_out]
+        table.loc[tested, "confidence"] = self.confidence[held_out].round(3)
+        return pd.DataFrame(whole.names()).join(table[["predicted", "confidence", "outlier", "unfamiliar"]])
+
 
 def evaluate(
     features: np.ndarray,
@@ -128,6 +171,7 @@ def evaluate(
     >>> result.accuracy, result.predict(features[[2, 5]])[0].tolist()
     (1.0, ['a', 'b'])
     """
+    features = as_matrix(features, "The features")
     rows, given = labelled_part(_one_each("labels", labels, len(features)), len(features))
     chosen = sample_of_labels(given, random_state)
     rows = rows[chosen]
@@ -138,7 +182,7 @@ def evaluate(
     if groups is not None:
         groups = _one_each("groups", groups, len(features))
     split = Split.of(rows, given[chosen], groups, originals, folds, random_state)
-    learner = Learner(np.asarray(features, np.float32), model, random_state, None, images, originals)
+    learner = Learner(features, model, random_state, None, images, originals)
     return cross_validate(learner, split, verbose)
 
 
@@ -256,24 +300,6 @@ def sample_of_labels(labels: np.ndarray, seed: int) -> np.ndarray:
     return np.sort(urgency.nsmallest(MOST_LABELLED).index)
 
 
-def predict_all(
-    model: Encoder, images: ImageSet, tested: np.ndarray, result: Evaluation
-) -> dict[str, np.ndarray]:
-    """A table of all images. The label of a ``tested`` one comes from the folds that did not see it."""
-    predicted = np.empty(len(images), result.classes.dtype)
-    confidence = np.empty(len(images))
-    predicted[tested] = result.predicted
-    confidence[tested] = result.confidence
-    if len(others := np.setdiff1d(np.arange(len(images)), tested)):
-        for rows in images.walk(others, "Labelling", verbose=True):
-            part = images.chunk(rows)
-            guesses, chances = result.predict(encode(model, part))
-            blank = is_blank(part)
-            predicted[rows] = without_class(guesses, blank)
-            confidence[rows] = np.where(blank, 0, chances)
-    return images.names() | {"predicted": predicted, "confidence": confidence.round(3)}
-
-
 def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: bool = False) -> np.ndarray:
     """The baseline that features have to beat: each image's pixels, at 32 × 32 or fewer, as one row."""
     whole = as_image_set(images)
@@ -281,8 +307,23 @@ def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: boo
     return np.concatenate([resized(part, min(whole.side, 32)).reshape(len(part), -1) for part in parts])
 
 
-def describe_drivers(measurements: pd.DataFrame, labels: np.ndarray, result: Evaluation) -> list[str]:
-    """Sentences on what sets the classes apart. The first two have a row for each of ``result.rows``."""
+def describe_groups(measurements: pd.DataFrame, groups: ArrayLike) -> pd.DataFrame:
+    """What sets each cluster or label apart, as ``rotrbm explore`` says it: ``group``, ``size``, ``traits``.
+
+    ``measurements`` are from `measure`, and ``groups`` has a value for each row, or "" to leave it out.
+    """
+    traits = Traits(measurements, _one_each("groups", groups, len(measurements)))
+    return pd.DataFrame({"group": traits.groups, "size": traits.sizes, "traits": traits.phrases()})
+
+
+def describe_drivers(measurements: pd.DataFrame, labels: ArrayLike, result: Evaluation) -> list[str]:
+    """The sentences of ``rotrbm evaluate`` on which measurements set the classes apart.
+
+    ``measurements``, from `measure`, and ``labels`` have a row for each of ``result.rows``.
+    """
+    labels = _one_each("labels", labels, len(result.rows))
+    if len(measurements) != len(labels):
+        raise InputError(f"measurements has {len(measurements)} rows for the {len(labels)} tested images.")
     traits = Traits(measurements, labels)
     if len(traits.groups) < 2:
         return []
@@ -308,7 +349,7 @@ def describe_drivers(measurements: pd.DataFrame, labels: np.ndarray, result: Eva
 
 
 def evaluate_channels(
-    model: InvariantEncoder | BaseRBM,
+    model: Encoder,
     images: ImagesLike,
     labels: ArrayLike,
     rows: Rows = slice(None),
@@ -354,7 +395,7 @@ def evaluate_channels(
         for chosen in useful:
             subset = whole.with_channels(list(chosen))
             with warnings.catch_warnings(action="ignore"):  # advice on a model that is thrown away
-                fitted = clone(model).set_params(verbose=False).fit(subset)
+                fitted = as_encoder(clone(quiet(model)), subset, random_state)
                 features = encode(fitted, subset, rows)
             result = evaluate(
                 features,

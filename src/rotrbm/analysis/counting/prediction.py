@@ -6,14 +6,15 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
+from ..._errors import InputError
 from ...classifier import Assessment
-from ...estimators import ImagesLike, InvariantClassifier, predictor_of, reference_of
-from ...images import ImageSet, Rows, as_image_set
+from ...estimators import ImagesLike, InvariantClassifier, assess, most_probable, rows_for
+from ...images import ImageSet, Rows
 from ...images.fields import calibration_of
 from ...objects.tiles import Tiles
-from ..encoding import encode
-from ..exploring.outliers import outlier_scores
+from ..table import outlier_column
 
 # With fewer images than this, a folder's drift cannot be told from chance.
 _LEAST_FOR_DRIFT = 20
@@ -35,6 +36,7 @@ def classify(
     ----------
     classifier : fitted InvariantClassifier
     images : images
+        Their features, if the classifier's encoder is "precomputed".
     rows : slice or array of int, default=all
     drift : Drift, optional
         It takes note of these images.
@@ -44,55 +46,37 @@ def classify(
     DataFrame
         ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class,
         ``unfamiliar``, for cut-outs their ``field``, and for tiles their ``x`` and ``y``.
-        ``outlier`` is about 1 for a typical training image,
-        and more for one that is unlike all labelled images, or unlike all training images. An image of one
-        tone is unfamiliar and has no class: its ``predicted`` is "" or -1, and its probabilities are 0.
+        ``outlier`` is the score of `outlier_scores`. An image of one tone is unfamiliar and has no class:
+        its ``predicted`` is "" or -1, and its probabilities are 0.
     """
-    whole = as_image_set(images)
-    tables = [_classify(classifier, whole.chunk(part), drift) for part in whole.walk(rows)]
+    check_is_fitted(classifier)
+    whole = rows_for(classifier.encoder_, images)
+    tables = []
+    for part in whole.walk(rows):
+        features, found = assess(classifier, whole, part)
+        if drift is not None:
+            drift.add(found)
+        tables.append(table_of(classifier, whole.take(part), features, found))
     return pd.concat(tables, ignore_index=True)
 
 
-def _classify(classifier: InvariantClassifier, images: ImageSet, drift: "Drift | None") -> pd.DataFrame:
-    features = encode(classifier.encoder_, images)
-    found = predictor_of(classifier).assess(features)
-    if drift is not None:
-        drift.add(found)
-    blank = is_blank(images)
-    chances = np.where(blank[:, None], 0, found.chances)
-    outlier = found.novelty
-    if reference_of(classifier.encoder_) is not None:
-        outlier = np.maximum(outlier, outlier_scores(classifier.encoder_, features))
+def table_of(
+    classifier: InvariantClassifier, images: ImageSet, features: np.ndarray, found: Assessment
+) -> pd.DataFrame:
+    classes = classifier.classes_
     table = {
         "id": images.ids,
-        "predicted": without_class(classifier.classes_[chances.argmax(axis=1)], blank),
-        "confidence": chances.max(axis=1).round(3),
-        "outlier": outlier.round(3),
+        "predicted": most_probable(classes, found.chances),
+        "confidence": found.chances.max(axis=1).round(3),
+        **outlier_column(classifier.encoder_, features),
     }
-    table |= {f"p_{name}": p.round(4) for name, p in zip(classifier.classes_, chances.T, strict=True)}
-    table["unfamiliar"] = found.unfamiliar | blank
+    table |= {f"p_{name}": p.round(4) for name, p in zip(classes, found.chances.T, strict=True)}
+    table["unfamiliar"] = found.unfamiliar
     if "field" in images.obs:
         table["field"] = images.obs["field"].to_numpy(str)
     if images.cutouts == "tiles":
         table |= {axis: images.obs[axis].to_numpy() for axis in ("x", "y")}
     return pd.DataFrame(table)
-
-
-def is_blank(images: ImageSet) -> np.ndarray:
-    """Which images have one tone throughout, as an empty, a saturated or a one-pixel image has."""
-    squares = images.squares(slice(None))
-    # One axis at a time, since NumPy is very slow to reduce two when a short axis of channels follows them.
-    brightest = squares.max(axis=1).max(axis=1)
-    darkest = squares.min(axis=1).min(axis=1)
-    return (brightest - darkest).max(axis=1) < 1e-6
-
-
-def without_class(predicted: np.ndarray, blank: np.ndarray) -> np.ndarray:
-    if not blank.any():
-        return predicted
-    if predicted.dtype.kind in "OU":
-        return np.where(blank, "", predicted)
-    return np.where(blank, np.int64(-1), predicted)
 
 
 class Drift:
@@ -160,8 +144,7 @@ class Counts:
     def add(self, table: pd.DataFrame) -> None:
         """Count the rows of a table that `classify` gave."""
         groups = table.get("field", [posixpath.dirname(str(path)) or "." for path in table["id"]])
-        kinds = np.where(table.get("unfamiliar", False), np.array(None), table["predicted"])
-        self._counts.update(zip(groups, kinds.tolist(), strict=True))
+        self._counts.update(zip(groups, _counted_as(table).tolist(), strict=True))
 
     def table(self) -> pd.DataFrame:
         """The columns ``group``, ``total``, ``n_CLASS`` for each class, and ``unfamiliar``.
@@ -176,21 +159,39 @@ class Counts:
         return pd.DataFrame({"group": groups, "total": np.sum(list(columns.values()), axis=0)} | columns)
 
 
-def tile_areas(
-    tiles: ImageSet, predicted: np.ndarray, classes: np.ndarray, fields: np.ndarray
-) -> dict[str, np.ndarray]:
-    """``area_CLASS`` for each class, ``area_unfamiliar`` and ``area_unit``, for each of ``fields``.
+def tile_areas(tiles: ImageSet, predictions: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
+    """How much of each slide every class covers, as in ``rotrbm predict --tiles --counts``.
 
-    ``predicted`` holds each tile's class, or None if it is unfamiliar.
+    Parameters
+    ----------
+    tiles : ImageSet
+        Opened with ``tiles=``.
+    predictions : DataFrame
+        ``predicted`` and ``unfamiliar`` of `classify`, for all of ``tiles``.
+    classes : array of shape (k,)
+
+    Returns
+    -------
+    DataFrame
+        ``group`` as in `Counts`, ``area_CLASS`` for each class, ``area_unfamiliar`` and ``area_unit``.
     """
+    if tiles.cutouts != "tiles" or len(predictions) != len(tiles):
+        raise InputError("Areas need images that were opened with tiles=, and a prediction for each.")
     unit, spacing = calibration_of(tiles)
     found = [entry.objects for entry in tiles.reader.catalog.entries if isinstance(entry.objects, Tiles)]
     pixels = np.concatenate([objects.sides.astype(float) ** 2 * objects.cover for objects in found])
     areas = pixels[tiles.catalog_rows(slice(None))] * spacing.prod(axis=1)
-    rows = pd.Index(fields).get_indexer(tiles.obs["field"])
-    kinds = {f"area_{name}": name for name in classes.tolist()} | {"area_unfamiliar": None}
+    fields = pd.Index(sorted(tiles.fields.index))
+    rows = fields.get_indexer(tiles.obs["field"])
+    predicted = _counted_as(predictions)
+    kinds = {f"area_{name}": name for name in np.asarray(classes).tolist()} | {"area_unfamiliar": None}
     table = {
         title: np.bincount(rows, areas * (predicted == kind), len(fields)).round(3)
         for title, kind in kinds.items()
     }
-    return table | {"area_unit": np.full(len(fields), f"{unit}²")}
+    return pd.DataFrame({"group": fields, **table, "area_unit": f"{unit}²"})
+
+
+def _counted_as(table: pd.DataFrame) -> np.ndarray:
+    """Each image's class, or None if it is unfamiliar."""
+    return np.where(table.get("unfamiliar", False), np.array(None), table["predicted"])

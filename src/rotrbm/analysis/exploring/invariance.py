@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._errors import InputError
 from ..._neighbours import nearest
 from ..._progress import progress
-from ...estimators import Encoder, ImagesLike, Pose
+from ...estimators import Encoder, ImagesLike, Pose, Precomputed, as_encoder, quiet
 from ...geometry import turn
 from ...geometry.frame import disc
 from ...images import as_image_set
 from ...metrics import gamma_score
 from ..counting.evaluation import pixel_features
-from ..encoding import quiet
 from ..table import features_and_pose
 
 _QUARTER_TURNS = (0, 90, 180, 270)
@@ -54,12 +54,16 @@ def measure_invariance(
 
     Parameters
     ----------
-    model : fitted model, or None for raw pixels
+    model : model or transformer, or None for raw pixels
     images : images
     max_samples : int, default=100
     random_state : int, default=0
     verbose : bool, default=False
     """
+    if model is not None:
+        model = as_encoder(model, images, random_state)
+    if isinstance(model, Precomputed):
+        raise InputError("Invariance is measured by turning images, so it needs a model, not features.")
     images = as_image_set(images)
     rows = images.sample(max_samples, random_state)
     squares = images.squares(rows)

@@ -1,23 +1,21 @@
 """Outlier scores: how far an image lies from its nearest training images."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._errors import InputError
-from ..._neighbours import nearest
-from ...estimators import Encoder, ImagesLike, InvariantEncoder, columns_of, reference_of, set_reference
+from ...estimators import (
+    REFERENCE_SIZE,
+    Encoder,
+    ImagesLike,
+    as_encoder,
+    as_matrix,
+    is_fitted,
+    reference_of,
+    scores_against,
+    set_reference,
+)
 from ...images import as_image_set
 from ..encoding import encode
-
-_REFERENCE_SIZE = 2_000
-# Enough that the ten members of a rare kind are not all one another's neighbours.
-_N_NEIGHBOURS = 30
-_FIRST_RELEASE = {"neighbours": 5, "measured": 0}
-# A reference image this close, as a share of the typical distance, is the image itself.
-_SAME = 0.05
-# Distances in the measurements are far more spread out than the others, so a little weight is enough.
-_MEASURED_WEIGHT = 0.1
 
 
 def keep_reference(
@@ -36,25 +34,17 @@ def keep_reference(
         The features of all ``images``, if they are known already.
     verbose : bool, default=False
     """
-    images = as_image_set(images)
-    if len(images) < 2:
+    if not isinstance(model, Encoder) or not is_fitted(model):
+        raise InputError("Only a fitted model can keep a reference. Fit it first.")
+    whole = as_image_set(images)
+    if len(whole) < 2:
         raise InputError("Outlier scores need at least 2 images to compare with.")
-    rows = images.sample(_REFERENCE_SIZE)
-    label = "Sampling for outlier scores"
-    sample = encode(model, images, rows, label, verbose) if features is None else features[rows]
-    # Centred and scaled, half precision is enough, and halves the model file.
-    mean = sample.mean(axis=0)
-    scale = float(np.abs(sample - mean).max()) or 1.0
-    points = ((sample - mean) / scale).astype(np.float16)
-    measured = columns_of(model).get("measurements") if isinstance(model, InvariantEncoder) else None
-    reference: dict[str, Any] = {"points": points, "mean": mean, "scale": scale, "typical": 1.0}
-    reference["neighbours"] = max(5, min(_N_NEIGHBOURS, len(points) // 10))
-    reference["measured"] = 0 if measured is None else measured.stop - measured.start
-    overall, *in_measurements = _distances(points, reference, itself=True)
-    reference["typical"] = _typical(overall)
-    if in_measurements:
-        reference["typical_measured"] = _typical(in_measurements[0])
-    set_reference(model, reference)
+    rows = whole.sample(REFERENCE_SIZE)
+    if features is None:
+        sample = encode(as_encoder(model, images), whole, rows, "Sampling for outlier scores", verbose)
+    else:
+        sample = as_matrix(features, "The features")[rows]
+    set_reference(model, sample)
 
 
 def outlier_scores(model: Encoder, features: np.ndarray) -> np.ndarray:
@@ -66,38 +56,9 @@ def outlier_scores(model: Encoder, features: np.ndarray) -> np.ndarray:
     Parameters
     ----------
     model : fitted model
-        With a reference, from `keep_reference` or ``rotrbm fit``.
+        With a reference, from `keep_reference` or ``rotrbm fit``. A classifier's ``encoder_`` has one.
     features : ndarray of shape (n, n_features)
     """
     if (reference := reference_of(model)) is None:
         raise InputError("The model holds no reference images. Call keep_reference(model, images) first.")
-    queries = (np.asarray(features, np.float32) - reference["mean"]) / np.float32(reference["scale"])
-    overall, *in_measurements = _distances(queries, _FIRST_RELEASE | reference)
-    scores = overall / reference["typical"]
-    if in_measurements:  # features have unit length, so by themselves even junk is never very far away
-        scores += _MEASURED_WEIGHT * (in_measurements[0] / reference["typical_measured"] - scores)
-    return scores
-
-
-def _distances(queries: np.ndarray, reference: dict[str, Any], itself: bool = False) -> list[np.ndarray]:
-    """Each query's mean distance to its neighbours: in all features, then in any measurements."""
-    queries = queries.astype(np.float32)
-    points = reference["points"].astype(np.float32)
-    count = min(reference["neighbours"] + 1, len(points))
-    found = [nearest(queries, points, count)[1]]
-    if reference["measured"]:
-        found.append(nearest(_measurements(queries, reference), _measurements(points, reference), count)[1])
-    same = itself | (found[0][:, :1] < _SAME * reference["typical"])
-    return [np.where(same, distances[:, 1:], distances[:, :-1]).mean(axis=1) for distances in found]
-
-
-def _measurements(points: np.ndarray, reference: dict[str, Any]) -> np.ndarray:
-    """The last features, as they were before the whole vector was brought to unit length."""
-    last = slice(-reference["measured"], None)
-    shrunk = points[:, last] * reference["scale"] + reference["mean"][last]
-    return shrunk / np.sqrt(np.maximum(1 - np.sum(shrunk**2, axis=1, keepdims=True), 1e-3))
-
-
-def _typical(distances: np.ndarray) -> float:
-    apart = distances[distances > 1e-3 * distances.max()]  # copies of one image would make it zero
-    return float(np.median(apart)) if len(apart) else 1.0
+    return scores_against(reference, as_matrix(features, "The features"))

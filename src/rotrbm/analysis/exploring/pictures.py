@@ -6,11 +6,9 @@ import math
 import numpy as np
 from PIL import Image
 
-from ..._errors import InputError
-from ...estimators import BaseRBM, Encoder, InvariantEncoder, Pose, layer_of, network_of
+from ...estimators import BaseRBM, Encoder, ObjectEncoder, Pose, layer_of, network_of, quiet
 from ...images import ImageSet, Settings, resized
 from ...images.fields import FieldObjects, channel_values
-from ..encoding import quiet
 
 # The least correlation between the channels of a colour picture.
 _TOGETHER = 0.6
@@ -26,7 +24,7 @@ def aligned(
     model: Encoder, squares: np.ndarray, pose: Pose, rows: slice | np.ndarray, side: int
 ) -> np.ndarray:
     """``squares``, prepared as the model sees them and turned upright by ``pose`` at ``rows``."""
-    prepared = quiet(model).prepare(squares, side) if isinstance(model, InvariantEncoder) else None
+    prepared = quiet(model).prepare(squares, side) if isinstance(model, ObjectEncoder) else None
     return pose.undo(rows, resized(squares, side) if prepared is None else prepared)
 
 
@@ -87,11 +85,14 @@ def field_picture(field: FieldObjects, settings: Settings, side: int) -> np.ndar
 
 
 def filter_pictures(model: Encoder, count: int) -> np.ndarray:
-    """What the model's ``count`` strongest learned units respond to, as `to_screen` gives pictures."""
-    if isinstance(model, InvariantEncoder):
+    """What the model's ``count`` strongest learned units respond to, as `to_screen` gives pictures.
+
+    There are none of a model whose units cannot be drawn.
+    """
+    if isinstance(model, ObjectEncoder):
         return stretched(network_of(model).arrays["pictures"][:count])
     if not isinstance(model, BaseRBM):
-        raise InputError(f"{type(model).__name__} has no filters to draw.")
+        return np.empty((0, 1, 1, 1), np.uint8)
     shape = layer_of(model).shape
     weights = model.components_.reshape(-1, *shape)
     weights = weights[np.argsort(-np.square(weights).sum(axis=(1, 2, 3)))[:count]]

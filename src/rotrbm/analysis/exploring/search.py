@@ -6,14 +6,25 @@ import pandas as pd
 from ..._checks import check_count
 from ..._errors import InputError
 from ..._neighbours import nearest
-from ...estimators import Encoder, ImagesLike, InvariantEncoder, Pose, PoseEstimator
+from ...estimators import (
+    ImagesLike,
+    ModelLike,
+    ObjectEncoder,
+    Pose,
+    PoseEstimator,
+    Precomputed,
+    as_encoder,
+    as_matrix,
+    quiet,
+    rows_for,
+)
 from ...images import as_image_set
-from ..encoding import encode, quiet
+from ..encoding import encode
 from ..table import pose_columns
 
 
 def search(
-    model: Encoder,
+    model: ModelLike,
     images: ImagesLike,
     queries: ImagesLike,
     count: int = 10,
@@ -25,10 +36,12 @@ def search(
 
     Parameters
     ----------
-    model : fitted model
+    model : model, transformer, the features of ``images``, or "precomputed"
+        With "precomputed", ``images`` and ``queries`` are both matrices of features.
     images : images
         They are encoded a chunk at a time, once for all queries.
     queries : images
+        If ``model`` is a matrix, their features.
     count : int, default=10
     features : ndarray of shape (n, n_features), optional
         The features of all ``images``, if they are known already.
@@ -43,16 +56,23 @@ def search(
         right if ``mirrored``, lays it over the query.
     """
     check_count("count", count)
-    model = quiet(model)
+    if isinstance(model, str) and model == "precomputed":
+        stand_in = Precomputed().fit(images if features is None else features)
+        images = rows_for(stand_in, images) if features is None else as_image_set(images)
+        stand_in.matrix = stand_in.transform(images if features is None else features)
+        model = stand_in
+    encoder = quiet(as_encoder(model, images))
     images = as_image_set(images)
-    asked = as_image_set(queries)
-    if features is not None and len(features) != len(images):
-        raise InputError(f"features has {len(features)} rows for {len(images)} images.")
-    wanted = encode(model, asked)
+    if features is not None:
+        features = as_matrix(features, "The features")
+        if len(features) != len(images):
+            raise InputError(f"features has {len(features)} rows for {len(images)} images.")
+    asked = rows_for(encoder, queries)
+    wanted = asked.images if isinstance(encoder, Precomputed) else encode(encoder, asked)
     rows = np.empty((len(wanted), 0), int)
     distances = np.empty((len(wanted), 0), np.float32)
     for part in images.walk(label="Searching", verbose=verbose):
-        block = encode(model, images, part) if features is None else features[part]
+        block = encode(encoder, images, part) if features is None else features[part]
         found, close = nearest(wanted, block, min(count, len(part)))
         distances = np.hstack([distances, close])
         best = np.argsort(distances, axis=1, kind="stable")[:, :count]
@@ -62,16 +82,16 @@ def search(
     results = []
     for number, (hits, apart) in enumerate(zip(rows, distances, strict=True)):
         columns = {"row": hits, **images.names(hits), "distance": np.round(apart.astype(float), 4)}
-        if isinstance(model, PoseEstimator):
-            turns = _turns(model, images.chunk(hits), asked.squares(slice(number, number + 1)))
-            columns |= pose_columns(model, turns)
+        if isinstance(encoder, PoseEstimator):
+            turns = _turns(encoder, images.chunk(hits), asked.squares(slice(number, number + 1)))
+            columns |= pose_columns(encoder, turns)
         results.append(pd.DataFrame(columns))
     return results
 
 
 def _turns(model: PoseEstimator, squares: ImagesLike, query: np.ndarray) -> Pose:
     """What to do to each of ``squares`` to lay it over ``query``: a turn, then perhaps a mirroring."""
-    if isinstance(model, InvariantEncoder):
+    if isinstance(model, ObjectEncoder):
         pose = model.match(squares, query[0])
         return Pose(-pose.angle % 360, pose.confidence, pose.mirrored)
     own, target = model.predict_pose(squares), model.predict_pose(query)

@@ -12,9 +12,8 @@ from scipy import fft, ndimage
 from ..._errors import InputError
 from ..._parallel import ordered_map
 from ..._progress import progress
-from ...estimators import Encoder, ImagesLike, InvariantClustering, InvariantEncoder, Pose, PoseEstimator
+from ...estimators import Encoder, ImagesLike, InvariantClustering, ObjectEncoder, Pose, PoseEstimator, quiet
 from ...images import ImageSet, as_image_set
-from ..encoding import quiet
 from ..measuring.segmentation import blocks_of, locate
 from ..table import pose_columns, shows_full_frames
 from .pictures import typical_first
@@ -131,7 +130,7 @@ def _common_radius(model: PoseEstimator, images: ImageSet) -> float | None:
     blocks = blocks_of(images, images.sample(_MOST_MEMBERS))
     radii = np.concatenate([locate(*block.prepared())[2] for block in blocks])
     small, usual, large = np.percentile(radii, [10, 80, 90])
-    preparation = model.preparation_ if isinstance(model, InvariantEncoder) else {}
+    preparation = model.preparation_ if isinstance(model, ObjectEncoder) else {}
     # An encoder that sees its objects both scaled and unscaled leaves the choice to their sizes.
     if preparation.get("rescale") and (preparation.get("rescale_frame", True) or large > 2 * small):
         return None
