@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
 from sklearn.preprocessing import normalize
 
-from .._neighbours import nearest, neighbour_graph, spectrum
+from .._neighbours import neighbour_graph, same_as, spectrum
 from . import regression
 from .predictor import N_NEIGHBOURS, Neighbours, Predictor, measure_limits
 from .regression import (
@@ -87,7 +87,7 @@ class SemiSupervised:
         pool = features
         if earlier is not None:
             old_nodes = earlier.arrays["nodes"] + earlier.arrays["mean"]
-            pool = np.concatenate([features, old_nodes[_same_as(old_nodes, features) < 0]])
+            pool = np.concatenate([features, old_nodes[same_as(old_nodes, features) < 0]])
         self.mean = pool.mean(axis=0, dtype=np.float64).astype(np.float32)
         sample = np.sort(np.random.default_rng(seed).permutation(len(pool))[:_MOST_NODES])
         self.nodes = np.asarray(pool[sample] - self.mean, np.float32)
@@ -168,7 +168,7 @@ class SemiSupervised:
         old = np.concatenate([arrays["centre_features"], arrays["other_features"]]) + arrays["mean"]
         _, origins = np.unique(arrays["origins"], return_inverse=True)
         numbers = len(features) + np.arange(origins.max() + 1)
-        same = _same_as(old, features)
+        same = same_as(old, features)
         is_here = (same >= 0) & ~arrays["is_copy"]
         numbers[origins[is_here]] = self._originals[same[is_here]]
         return Examples(*self._locate(old), arrays["codes"], numbers[origins], arrays["is_copy"])
@@ -323,13 +323,6 @@ class Learned:
         odds[np.bincount(self.codes)[self.codes] < 3] = 1
         worst = np.argsort(-odds, kind="stable")[:count]
         return self.rows[worst[odds[worst] > 2]]
-
-
-def _same_as(queries: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """For each query the row of ``features`` that is the same image, or -1."""
-    found, distances = nearest(queries, features, 1)
-    spread = np.sqrt(queries.var(axis=0).sum())
-    return np.where(distances[:, 0] <= 0.005 * spread, found[:, 0], -1)
 
 
 def _by_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
