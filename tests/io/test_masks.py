@@ -7,10 +7,11 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from PIL import Image
 
 from rotrbm import InputError
+from rotrbm.analysis import measure
 from rotrbm.io import ReadingWarning, open_images, read_images
 
 
@@ -168,9 +169,22 @@ def test_what_cellpose_writes_is_neither_image_nor_mask(save, tmp_path, folders)
     assert objects(tmp_path, tmp_path) == expected(field, mask)
 
 
+@pytest.mark.parametrize("column", [30, 80])
+def test_a_stray_speck_is_no_part_of_its_object(save, column):
+    mask = np.zeros((40, 90), np.uint8)
+    mask[5:20, 5:20] = 1
+    mask[25:35, 40:50] = 2
+    image = save("a.png", 100 * np.sign(mask))
+    mask[30, 51] = 2  # a splinter at an object's side is kept
+    clean = measure(open_images(image, masks=save("clean.png", mask)))
+    assert clean["area"].tolist() == [225, 101]
+    mask[10, column : column + 2] = 1
+    assert_equal(measure(open_images(image, masks=save("m.png", mask))), clean)
+
+
 def test_a_mask_that_belongs_elsewhere_is_noticed(save):
     field, mask = scattered(0, [1, 2, 3], side=96)
     noisy = save("a.png", field + np.random.default_rng(0).integers(0, 30, field.shape, np.uint8))
     assert len(open_images(noisy, masks=save("m.npy", mask))) == 3
     with pytest.warns(ReadingWarning, match="Most cut-outs are blank.*masks belong"):
-        open_images(noisy, masks=save("m.npy", mask[::-1]))
+        open_images(noisy, masks=save("m.npy", scattered(1, [1, 2, 3], side=96)[1]))

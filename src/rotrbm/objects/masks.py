@@ -3,15 +3,16 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import repeat
 
 import numpy as np
 
 from .._border import border
 from .._errors import InputError
-from .._messages import blame, option, some
+from .._messages import blame, option
 from ..formats import (
     Annotation,
     Batch,
@@ -28,14 +29,11 @@ from ..formats import (
     read_annotations,
 )
 from .cutouts import Mask, Objects, Opener, colours, window_around
+from .numbering import Pieces, numbered, ranked
 from .pairing import Pairs
+from .placement import PlacementCheck, are_regions_of_tissue, check_regions
 
 _MARGIN = 0.1  # of an object's longer side, at each side of its cut-out
-_FRAGMENT = 0.25  # a patch with less than this share of the largest is a splinter, and no other object
-_SPECK = 20  # pixels: a patch that is larger than this, and far from the rest of its number, is an object
-_MOST_CLASSES = 32
-_BACKGROUND_EDGE = 0.6  # the share of a field's edge that only a background covers
-_NEIGHBOURS = np.ones((3, 3))
 
 MaskSource = Callable[[File, Pages], Mask]
 
@@ -85,10 +83,16 @@ class MaskFile:
     hints: Hints
     #: The orientation that the mask has had applied, and its image has not.
     orientation: int = 1
+    #: For the pages that have any, the flat indices of the stray specks, which are read as background.
+    strays: dict[int, np.ndarray] = field(default_factory=dict, compare=False)
 
     def labels(self, page: int, opener: Opener) -> np.ndarray:
         labels = _read_labels(self.file, opener(self.file, self.hints), page)
-        return as_stored(labels[None], self.orientation)[0]
+        labels = as_stored(labels[None], self.orientation)[0]
+        if page in self.strays:
+            labels = labels.copy()
+            labels.flat[self.strays[page]] = 0
+        return labels
 
 
 class HeldMask:
@@ -152,14 +156,24 @@ class Annotations:
     def regions(self, image: File, pages: Pages, side: int) -> list[list[Annotation]]:
         """For each page, the outlines that select and label its tiles of ``side`` pixels."""
         file = self._pairs.mask_of(image)
-        return annotations_on(file.name, as_regions(read_annotations(file), side), pages)
+        drawn = annotations_on(file.name, as_regions(read_annotations(file), side), pages)
+        check_regions(file.name, pages, dict(enumerate(drawn)))
+        return drawn
 
     def __call__(self, image: File, pages: Pages) -> HeldMask:
         file = self._pairs.mask_of(image)
         mask = HeldMask()
+        placement = PlacementCheck(file.name, pages)
+        regions = {}
         for page, drawn in enumerate(annotations_on(file.name, as_objects(read_annotations(file)), pages)):
-            mask.append(label_image({one.number: one.outline for one in drawn}, pages.levels(page)[0]))
+            labels = label_image({one.number: one.outline for one in drawn}, pages.levels(page)[0])
+            placement.look(page, labels)
+            if are_regions_of_tissue(drawn, labels, pages.field(page).channels):
+                regions[page] = drawn
+            mask.append(labels)
             mask.names.append({one.number: one.label for one in drawn})
+        check_regions(file.name, pages, regions)
+        placement.finish()
         return mask
 
 
@@ -183,11 +197,8 @@ class Masked:
         cells = None if self._cells is None else self._cells(image, pages)
         opener = cache(open_file)
         found = []
-        for page in range(pages.count):
-            labels = mask.labels(page, opener)
-            if isinstance(mask, MaskFile):
-                _check_instances(mask.file.name, labels)
-            around = None if cells is None else cells.labels(page, opener)
+        outer = repeat(None, pages.count) if cells is None else _checked(cells, pages, opener, of_cells=True)
+        for page, (labels, around) in enumerate(zip(_checked(mask, pages, opener), outer, strict=True)):
             found.append(self._objects(labels, around, page, image.name, pages.field(page).pixel_size))
         in_page, numbers, centres, windows = map(np.concatenate, zip(*found, strict=True))
         names = None
@@ -203,7 +214,7 @@ class Masked:
         """The pages, numbers, centres and windows of the objects that the limits keep."""
         from scipy.ndimage import find_objects
 
-        numbers, ranks = _ranked(labels)
+        numbers, ranks = ranked(labels)
         rows, columns = np.nonzero(ranks)
         owners = ranks[rows, columns] - 1
         counts = np.bincount(owners)
@@ -227,20 +238,30 @@ class Masked:
         )
 
 
-def _ranked(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A mask's numbers, which can run to billions with gaps, and the mask with 1, 2, 3... in their place."""
-    occupied = labels != 0
-    numbers, owners = np.unique(labels[occupied], return_inverse=True)
-    ranks = np.zeros(labels.shape, np.int32)
-    ranks[occupied] = owners + 1
-    return numbers.astype(np.int64), ranks
+def _checked(mask: Mask, pages: Pages, opener: Opener, of_cells: bool = False) -> Iterator[np.ndarray]:
+    """Each page of a mask. One from a file is checked on the way, and its stray specks are noted in it."""
+    if not isinstance(mask, MaskFile):
+        yield from (mask.labels(page, opener) for page in range(pages.count))
+        return
+    placement = PlacementCheck(mask.file.name, pages)
+    for page in range(pages.count):
+        labels = mask.labels(page, opener)
+        pieces = Pieces(labels)
+        if not of_cells:  # only the cell under each object is used, so others may share its number
+            pieces.check(mask.file.name)
+        placement.look(page, labels)
+        strays = pieces.strays()
+        if len(strays):
+            mask.strays[page] = strays
+        yield mask.labels(page, opener)
+    placement.finish()
 
 
 def _cell_lengths(cells: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The side of the square about each of ``centres`` that holds the cell under it, or 0."""
     from scipy.ndimage import find_objects
 
-    _, ranks = _ranked(cells)
+    _, ranks = ranked(cells)
     corners = np.array([(x.start, y.start, x.stop - 1, y.stop - 1) for y, x in find_objects(ranks)])
     columns, rows = np.rint(centres).astype(int).T
     owners = ranks[rows, columns]
@@ -249,66 +270,6 @@ def _cell_lengths(cells: np.ndarray, centres: np.ndarray) -> np.ndarray:
         reach = np.abs(corners[owners - 1] - np.tile(centres, 2)).max(axis=1)
         lengths[owners > 0] = np.ceil(2 * reach + 1)[owners > 0]
     return lengths
-
-
-def _check_instances(name: str, labels: np.ndarray) -> None:
-    """Refuse a mask in which a number does not stand for one object."""
-    numbers, ranks = _ranked(labels)
-    if not len(numbers):
-        return
-    classes = (
-        f"The values of {name} are classes, not objects ({{}}); give each object its own number and the "
-        "background 0, or save one class alone as a mask of two values."
-    )
-    if ranks.all():
-        edge = np.bincount(border(ranks[None, :, :, None]).ravel())
-        if edge.max() > _BACKGROUND_EDGE * edge.sum():
-            raise InputError(
-                classes.format(f"no pixel is 0, and {numbers[edge.argmax() - 1]} lines the edge")
-            )
-    in_pieces, far_apart = _shared_ranks(ranks)
-    if far_apart and numbers[-1] in (255, 65535) and len(numbers) > _MOST_CLASSES:
-        raise InputError(
-            f"{name} has more objects than its {int(numbers[-1]).bit_length()} bits can number, so distant "
-            f"ones share numbers ({some(numbers[far_apart].tolist())}); save it in more bits."
-        )
-    if len(numbers) <= _MOST_CLASSES and 2 * len(in_pieces) > len(numbers) > 1:
-        raise InputError(classes.format(f"separate objects share {some(numbers[in_pieces].tolist())}"))
-    if far_apart:
-        raise InputError(
-            f"In {name}, distant objects share the numbers {some(numbers[far_apart].tolist())}, as if they "
-            "were classes; give each object its own number."
-        )
-
-
-def _shared_ranks(ranks: np.ndarray) -> tuple[list[int], list[int]]:
-    """The ranks, from 0, that are in several pieces of some size, and those whose pieces lie far apart.
-
-    Pieces that lie close together are one object, which another has cut in two.
-    """
-    from scipy.ndimage import find_objects
-    from skimage.measure import label
-
-    patches = label(ranks)
-    occupied = ranks != 0
-    sizes = np.bincount(patches[occupied])
-    owners = np.zeros(len(sizes), np.intp)
-    owners[patches[occupied]] = ranks[occupied]
-    boxes = np.array([(y.start, x.start, y.stop, x.stop) for y, x in find_objects(patches)])
-    in_pieces = []
-    far_apart = []
-    for rank in np.flatnonzero(np.bincount(owners[1:]) > 1).tolist():
-        pieces = np.flatnonzero(owners == rank)
-        largest = pieces[sizes[pieces].argmax()]
-        sizeable = sizes[pieces] >= _FRAGMENT * sizes[largest]
-        if sizeable.sum() > 1:
-            in_pieces.append(rank - 1)
-        main = boxes[largest - 1]
-        others = boxes[pieces[sizeable | (sizes[pieces] > _SPECK)] - 1]
-        gap = np.maximum(others[:, :2] - main[2:], main[:2] - others[:, 2:]).max()
-        if gap > (main[2:] - main[:2]).max():
-            far_apart.append(rank - 1)
-    return in_pieces, far_apart
 
 
 def _read_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
@@ -329,37 +290,6 @@ def _read_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
         )
     if labels.dtype.kind != "u":
         labels = labels.astype(np.int64)
-    labels = _numbered(mask, labels)
+    labels = numbered(mask.name, labels)
     planes.last_field = page, Batch(labels)
     return labels
-
-
-def _numbered(mask: File, labels: np.ndarray) -> np.ndarray:
-    """0 for the background and a number for each object. With two values, each patch is an object."""
-    from scipy.ndimage import label
-
-    if labels.min() < 0:
-        if np.ptp(labels[labels < 0]):
-            raise InputError(
-                f"{mask.name} holds several negative numbers, as when they overflow; save it in more bits."
-            )
-        labels = np.maximum(labels, 0)
-    low = labels.min()
-    high = labels.max()
-    if not high or not np.all((labels == low) | (labels == high)):
-        return labels
-    patches, count = label(labels == high, _NEIGHBOURS)
-    if low in (0, high):
-        is_binary = count > 1 or high in (1, 255, 65535)
-        return patches if is_binary else labels  # a lone object keeps its number
-
-    # Neither value is 0, as in ilastik's export. A background lies along the edge, and is the less broken up.
-    others, other_count = label(labels == low, _NEIGHBOURS)
-    along_edge = np.mean(border(labels[None, :, :, None]) == low)
-    if along_edge > 0.75 and other_count <= count:
-        return np.asarray(patches)
-    if along_edge < 0.25 and count <= other_count:
-        return np.asarray(others)
-    raise InputError(
-        f"{mask.name} holds only {low} and {high}, and does not show which is the background; make that 0."
-    )
