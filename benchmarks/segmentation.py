@@ -75,7 +75,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--artefacts", action="store_true")
-    parser.add_argument("--weights", type=Path, default=Path(finder.__file__).with_name("weights.safetensors"))
+    parser.add_argument(
+        "--weights", type=Path, default=Path(finder.__file__).with_name("weights.safetensors")
+    )
     arguments = parser.parse_args()
     with mock.patch.object(finder, "_layers", return_value=FixedLayers(load_file(arguments.weights))):
         if arguments.artefacts:

@@ -57,6 +57,17 @@ class Look:
         """Shapes from 0 to 1, which are rarer the higher ``above`` is."""
         return np.clip((self.noise(sigma, fibres) - above) * self.between(1.5, 6), 0, 1)
 
+    def stroke(self) -> np.ndarray:
+        """A band across the crop, from 0 to 1, as a hair, a fibre, a fold or a pen leaves."""
+        side = len(self.depth)
+        radius = side * self.between(0.7, 10)
+        angle = self.rng.uniform(0, 2 * np.pi)
+        centre = side * self.rng.uniform(0.2, 0.8, 2) + radius * np.array([np.sin(angle), np.cos(angle)])
+        rows, columns = np.ogrid[:side, :side]
+        distance = np.abs(np.hypot(rows - centre[0], columns - centre[1]) - radius)
+        band = np.clip((self.diameter * self.between(0.08, 1.2) - distance) / self.between(0.7, 4), 0, 1)
+        return band * np.exp(self.between(0.03, 0.25) * self.noise(self.between(2, 10)))
+
     def each_nucleus(self, values: np.ndarray) -> np.ndarray:
         """One of 32 ``values`` for each nucleus, spread a little past its outline, and 0 far from any."""
         nearest = np.where(self.labels > 0, self.labels, ndimage.maximum_filter(self.labels, 5))
@@ -97,6 +108,10 @@ class Look:
         if self.chance(0.25):  # haze, and what floats out of focus
             haze = self.noise(self.diameter * self.between(0.7, 3))
             signal += self.between(0.02, 0.25) * np.maximum(haze, self.rng.uniform(-3, 0.5))
+        if self.chance(0.04):
+            signal += self.between(0.2, 2) * self.stroke()
+        if self.chance(0.05):
+            signal = (signal + self.between(0.02, 0.5)) * np.exp(-self.between(0.4, 2.5) * self.stroke())
         if self.chance(0.3):  # uneven light
             signal = (signal + self.between(0.1, 3)) * np.exp(self.between(0.02, 0.15) * self.noise(32))
         if self.chance(0.1):  # saturation
@@ -106,7 +121,7 @@ class Look:
     def restained(self, light: np.ndarray) -> np.ndarray:
         """A stained crop, with white at 1, as another laboratory might stain it."""
         density = -np.log(light.clip(0.01))
-        if self.chance(0.2):
+        if self.chance(0.3):
             return self.scanned(density)
         nuclear = np.maximum(density[0] - np.percentile(density[0], 10), 0)  # eosin lets red pass
         if self.chance(0.4):
@@ -158,17 +173,19 @@ class Look:
         gains = np.exp(self.rng.normal(0, 0.1, (3, 1, 1)))
         grey = density.mean(axis=0, keepdims=True)
         density = grey + self.between(0.6, 1.4) * (density * gains - grey)
+        if self.chance(0.12):
+            density = density + self.rng.uniform(0.1, 2.2, (3, 1, 1)) * self.stroke()
         light = np.exp(-density.clip(-0.1, 6), dtype=np.float32)
         if self.chance(0.05):
             light = light.mean(axis=0, keepdims=True)
-        return optical_density(self.camera(light, self.between(0.004, 0.07)), 1)
+        return optical_density(self.camera(light, self.between(0.003, 0.06)), 1)
 
     def camera(self, planes: np.ndarray, noise: float) -> np.ndarray:
         """Blur, noise, stripes, and clumps of stuck pixels."""
         planes = planes.astype(np.float32)
         side = planes.shape[-1]
         if self.chance(0.3):
-            sigma = self.diameter * self.between(0.025, 0.12)
+            sigma = self.diameter * self.between(0.025, 0.17)
             planes = ndimage.gaussian_filter(planes, min(sigma, 5), axes=(1, 2))
         if self.chance(0.5):
             grain = [self.noise(self.between(0.4, 0.9)) for _ in planes]

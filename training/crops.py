@@ -66,7 +66,7 @@ def _crop(source: _Source, rng: np.random.Generator) -> Crop:
     usual = rng.random() < 0.82
     diameter = float(np.exp(rng.uniform(*np.log(_USUAL_DIAMETERS if usual else _ANY_DIAMETERS))))
     zoom = diameter / source.field.diameter
-    planes, labels = _cut(source, zoom, rng)
+    planes, labels, within = _cut(source, zoom, rng)
     depth, areas = _depth(labels)
     look = Look(rng, labels, depth, diameter)
 
@@ -77,7 +77,8 @@ def _crop(source: _Source, rng: np.random.Generator) -> Crop:
         signal = look.painted(planes[0])
     else:
         signal = look.fluorescent(planes)
-    contrast = above_background(signal)
+    # Half of the crops end at the field's edge, as a field does at a margin without data.
+    contrast = above_background(signal, within if look.chance(0.5) else None).astype(np.float32)
     # In use the level is estimated from the whole field, and may be well off.
     level = 1.0
     if stained:
@@ -96,14 +97,14 @@ def _crop(source: _Source, rng: np.random.Generator) -> Crop:
     return Crop(network_input(contrast, level, stained), targets.astype("f"), weights.astype("f"))
 
 
-def _cut(source: _Source, zoom: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The planes and labels under a random turn, mirroring and stretch. Beyond the field they are vague."""
+def _cut(source: _Source, zoom: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """The planes and labels under a random turn, mirroring and stretch, and what lies within the field."""
     shape = np.array(source.field.labels.shape)
     reach = np.minimum(SIDE / 2 / zoom, shape / 2)
     centre = rng.uniform(0, shape)
     if rng.random() < 0.75:
         centre = rng.choice(source.field.centres) + rng.uniform(-reach, reach)
-    centre = np.clip(centre, reach, shape - reach)
+    centre = np.clip(centre, 0.8 * reach, shape - 0.8 * reach)
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else 0
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     stretch = np.exp(rng.normal(0, 0.1))
@@ -117,7 +118,7 @@ def _cut(source: _Source, zoom: float, rng: np.random.Generator) -> tuple[np.nda
     planes = functional.grid_sample(level, grid, mode, "reflection", align_corners=False)
     labels = functional.grid_sample(source.labels, grid, "nearest", "border", align_corners=False)
     beyond = (grid.abs() > 1).any(dim=-1)[0].numpy()
-    return planes[0].numpy(), np.where(beyond, VAGUE, labels[0, 0].numpy().astype(np.int32))
+    return planes[0].numpy(), np.where(beyond, VAGUE, labels[0, 0].numpy().astype(np.int32)), ~beyond
 
 
 def _depth(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from PIL import Image
 from rotrbm.objects.nuclei.contrast import without_stuck_pixels
 
 #: Each folder's share of the crops. The stained ones get more than their size, since stains vary most.
-SHARES = {"bowl-fluorescent": 0.4, "kromp": 0.2, "bowl-stained": 0.16, "tnbc": 0.16, "nuinsseg": 0.08}
+SHARES = {"bowl-fluorescent": 0.36, "kromp": 0.17, "bowl-stained": 0.22, "tnbc": 0.16, "nuinsseg": 0.09}
 #: The label of the areas that a set's authors could not outline.
 VAGUE = -1
 _VALIDATION_STEP = 8

@@ -24,7 +24,7 @@ from rotrbm.objects.nuclei.unet import unet
 
 _BATCH = 16
 _ROUND = 200  # steps between checkpoints
-_RATE = 2e-3
+_RATE = 1.5e-3
 _WARM_UP = 100
 _TERMS = torch.tensor([1.0, 3.0, 0.4])  # the weights of the three maps in the loss
 
@@ -99,8 +99,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--first-steps", type=int, default=4600)
-    parser.add_argument("--second-steps", type=int, default=12000)
+    parser.add_argument("--first-steps", type=int, default=4000)
+    parser.add_argument("--second-steps", type=int, default=14000)
     parser.add_argument("--without-tnbc", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -5,8 +5,8 @@ scale that the network knows best, and outlined a window at a time.
 """
 
 import math
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from importlib import resources
 from typing import NamedTuple
 
@@ -28,12 +28,11 @@ _LARGEST_ZOOM = 3  # more would cost much, and show nothing new
 _TOLD_DIAMETERS = (6, 60)  # the network tells the size of these well
 _FIRST_ZOOMS = (0.5, 1, 0.125)  # each is tried if those before it show no nucleus
 _WIDEST = 0.45  # of the field; a wider blob is its lighting
-_SURVEY_CORE = 400
-_SURVEYED_WINDOWS = 2
-_POWER = 1.5
-_GAIN = 0.85
+_SURVEY_SIDE = 192
+_SURVEYED_WINDOWS = 6  # at most
+_ENOUGH_NUCLEI = 25
 _LEAST_DENSITY = 0.25  # a stain is never taken to be fainter than this, or glass would show nuclei
-_LEAST_DEVIATIONS = 4  # of the noise, for the same reason
+_LEAST_DEVIATIONS = 4  # of the noise
 
 
 class Segmentation(NamedTuple):
@@ -155,38 +154,43 @@ def _search(pixels: np.ndarray, white: float | None) -> _Survey:
 
 def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
     """What the network sees at ``zoom``, in the windows that have most in them."""
-    windows = windows_of(pixels.shape, zoom, _SURVEY_CORE)
-    kept = {}
-
-    def peaks_in(window: Window) -> tuple[np.ndarray, float]:
-        seen = window.contrast(pixels, white)
-        if len(windows) <= 4:
-            kept[window] = seen
-        return peaks_of(*seen)
-
-    peaks, noises = zip(*ordered_map(peaks_in, windows), strict=True)
-    least = _LEAST_DEVIATIONS * float(np.median([noise for noise in noises if noise] or [0]))
-    if white is not None:
-        least = _LEAST_DENSITY
+    windows = windows_of(pixels.shape, zoom, _SURVEY_SIDE, overlap=0)
+    contrast_in = lru_cache(_SURVEYED_WINDOWS)(lambda window: window.contrast(pixels, white))
+    peaks, noises = zip(*ordered_map(lambda window: peaks_of(*contrast_in(window)), windows), strict=True)
+    least = _least_level(pixels, noises) if white is None else _LEAST_DENSITY
     level = _typical_peak(np.concatenate(peaks), least)
     if not level:
         return _Survey(math.nan, 0)
 
     fullness = np.array([np.minimum(heights / level, 1) @ (heights > level / 3) for heights in peaks])
-    sizes, levels, weights = [], [], []
+    diameters = np.zeros(0)  # these two have a value for each pixel in the middle of a nucleus
+    levels = np.zeros(0)
+    seen = 0.0
     for row in np.argsort(-fullness)[:_SURVEYED_WINDOWS]:
-        contrast, data = kept.get(windows[row]) or windows[row].contrast(pixels, white)
+        window = windows[row]
+        contrast, data = contrast_in(window)
         inside, depth, size = _maps(contrast, data, level, white is not None)
+        diameter = WORKING_DIAMETER * np.exp(size)
         middle = (inside > 0) & (depth > 0)
-        sizes.append(size[middle] - np.log(windows[row].rows.zoom * windows[row].columns.zoom) / 2)
-        levels.append(contrast.mean(axis=0)[middle])
-        # By area, a piece of debris would outweigh the nuclei.
-        weights.append(np.exp(-_POWER * size[middle]))
-    weight = np.concatenate(weights)
-    if not len(weight):
+        diameters = np.append(diameters, diameter[middle] / math.sqrt(window.rows.zoom * window.columns.zoom))
+        levels = np.append(levels, contrast.mean(axis=0)[middle])
+        seen += np.sum(4 / np.pi / diameter[inside > 0] ** 2)
+        if seen > _ENOUGH_NUCLEI:
+            break
+    if not len(diameters):
         return _Survey(math.nan, level)
-    diameter = WORKING_DIAMETER * math.exp(_weighted_median(np.concatenate(sizes), weight))
-    return _Survey(diameter, max(_GAIN * _weighted_median(np.concatenate(levels), weight), least))
+    # By area, a piece of debris would outweigh the nuclei, and by count, so would specks.
+    weights = diameters**-1.5
+    level = max(_weighted_median(levels, weights), least)
+    return _Survey(_weighted_median(diameters, weights), level)
+
+
+def _least_level(pixels: np.ndarray, noises: Sequence[float]) -> float:
+    """The faintest that a field's nuclei can be, or its noise would be magnified into nuclei."""
+    noise = float(np.median([noise for noise in noises if noise] or [0]))
+    if pixels.dtype.kind in "iu":
+        noise = max(noise, 1)  # a smooth field still has the steps of its whole numbers
+    return _LEAST_DEVIATIONS * noise
 
 
 def _typical_peak(peaks: np.ndarray, least: float) -> float:

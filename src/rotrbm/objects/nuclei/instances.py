@@ -5,7 +5,7 @@ from scipy import ndimage, special
 
 _SEED_DEPTH = 0.4  # each patch that is deeper than this is the middle of one nucleus
 _LEAST_DEPTH = 0.55  # a nucleus whose middle the network is less sure of is more often wrong than right
-_LEAST_AREA = 0.04  # in diameters squared
+_LEAST_AREA = 0.07  # in diameters squared
 _INSIDE = 0.0
 
 # Outlines beyond these are not to be trusted.

@@ -86,13 +86,15 @@ class Window:
         return _resampled(maps, shape, starts, stops)
 
 
-def windows_of(shape: tuple[int, ...], zoom: float, core: int = _CORE) -> list[Window]:
+def windows_of(
+    shape: tuple[int, ...], zoom: float, core: int = _CORE, overlap: int = _OVERLAP
+) -> list[Window]:
     """Windows that cover a field of ``shape``, with about ``zoom`` of the network's pixels to each of its."""
-    spans = [_spans(length, zoom, min(core, _FIELD_CORE * zoom)) for length in shape[:2]]
+    spans = [_spans(length, zoom, min(core, _FIELD_CORE * zoom), overlap) for length in shape[:2]]
     return list(itertools.starmap(Window, itertools.product(*spans)))
 
 
-def _spans(length: int, zoom: float, longest: float) -> list[Span]:
+def _spans(length: int, zoom: float, longest: float, overlap: int) -> list[Span]:
     """The zoom bends a little, so that equal cores on the network's grid fill the length exactly.
 
     The windows of a turned field are then the same windows, turned.
@@ -101,9 +103,7 @@ def _spans(length: int, zoom: float, longest: float) -> list[Span]:
     core = GRID * max(1, round(length * zoom / count / GRID))
     total = count * core
     return [
-        Span(
-            max(0, start - _OVERLAP), start, start + core, min(total, start + core + _OVERLAP), total / length
-        )
+        Span(max(0, start - overlap), start, start + core, min(total, start + core + overlap), total / length)
         for start in range(0, total, core)
     ]
 
@@ -114,4 +114,6 @@ def _resampled(planes: np.ndarray, shape: list[int], starts: list[float], stops:
     bottom, right = np.minimum(stops, planes.shape[1:])
     size = shape[1], shape[0]
     box = left, top, right, bottom
+    if box == (0, 0, *size) and planes.shape[1:] == tuple(shape):
+        return planes
     return np.stack([Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC, box) for plane in planes])
