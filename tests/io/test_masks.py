@@ -7,7 +7,8 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
 from PIL import Image
 
 from rotrbm import InputError
@@ -179,7 +180,7 @@ def test_a_stray_speck_is_no_part_of_its_object(save, column):
     clean = measure(open_images(image, masks=save("clean.png", mask)))
     assert clean["area"].tolist() == [225, 101]
     mask[10, column : column + 2] = 1
-    assert_equal(measure(open_images(image, masks=save("m.png", mask))), clean)
+    assert_frame_equal(measure(open_images(image, masks=save("m.png", mask))), clean)
 
 
 def test_a_mask_that_belongs_elsewhere_is_noticed(save):
