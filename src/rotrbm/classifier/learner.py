@@ -229,7 +229,6 @@ class SemiSupervised:
             "weights": ridge.weights.astype(np.float32),
             "calibration": calibrate(scores[tested], examples.codes[tested]),
             "n_tested": np.array([tested.sum()]),
-            "typical_gap": np.ones(1),
         }
         return _Fit(Predictor(arrays), ridge, used, Training(examples, kernel, scores))
 
@@ -242,10 +241,6 @@ class SemiSupervised:
             return Learned(self, classes, rows, codes, None, np.ones((len(rows), len(classes))), known, None)
         predictor = fit.predictor
         arrays = predictor.arrays
-        some = self.points.take(np.random.default_rng(self.seed).permutation(len(self.points.features))[:500])
-        arrays["typical_gap"][0] = (
-            np.median(predictor.novelty(some, predictor.kernel(some, predictor.centres))) + 1e-6
-        )
         left_out = calibrated(fit.training.scores[: len(rows)], arrays["calibration"], arrays["n_tested"][0])
         return Learned(self, classes, rows, codes, predictor, left_out, known, fit.training)
 

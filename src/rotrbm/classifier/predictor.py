@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from .._neighbours import nearest
-from .regression import CHUNK, GRAPH_WEIGHT, PENALTY, Kernel, Points, calibrated
+from .regression import CHUNK, PENALTY, Kernel, Points, calibrated
 
 #: The arrays of a predictor, and their axes. Those with the axis "one" hold one number.
 STATE = {
@@ -21,7 +21,6 @@ STATE = {
     "calibration": ("classes",),
     "graph_weight": ("one",),
     "n_tested": ("one",),
-    "typical_gap": ("one",),
 }
 #: The arrays that files of the first two releases lack. The examples are the centres, then the others.
 ADDED_STATE = {
@@ -37,7 +36,6 @@ ADDED_STATE = {
 N_NEIGHBOURS = 10
 _N_SEARCHED = 20
 _N_COMPARED = 5
-_NEAREST_LABELS = 3
 # A neighbour is the image itself, or a copy, if it is this much closer than the last one that was searched.
 _SAME = 0.2
 # The share of the training images that would themselves be called unfamiliar.
@@ -137,8 +135,6 @@ class Assessment(NamedTuple):
 
     chances: np.ndarray
     unfamiliar: np.ndarray
-    #: How far each image is from the nearest labelled ones, where a typical training image has 1.
-    novelty: np.ndarray
     #: Unit vectors from each image's nearest training images to it, and zeros for a training image.
     directions: np.ndarray
 
@@ -171,19 +167,12 @@ class Predictor:
         others = neighbours.others()
         is_new = others.found[:, :1] == neighbours.found[:, :1]
         directions = is_new * normalize(others.offsets(centred, nodes))
-        return Assessment(chances, familiarity.strangeness > 1, self.novelty(points, similarity), directions)
+        return Assessment(chances, familiarity.strangeness > 1, directions)
 
     def probabilities(self, points: Points) -> np.ndarray:
         """For images that are as familiar as the labelled ones."""
         chunks = (points.take(rows) for rows in gen_batches(len(points.features), CHUNK))
         return np.concatenate([self._calibrated(self.kernel(part, self.centres)) for part in chunks])
-
-    def novelty(self, points: Points, similarity: np.ndarray) -> np.ndarray:
-        """``similarity`` is the kernel's. The graph counts in full here, whatever the labels made of it."""
-        on_graph = (GRAPH_WEIGHT - self.kernel.graph_weight) * points.places @ self.centres.places.T
-        to_images = (similarity + on_graph)[:, ~self.arrays["is_copy"][: similarity.shape[1]]]
-        nearest_labels = np.sort(to_images, axis=1)[:, -_NEAREST_LABELS:].mean(axis=1)
-        return np.maximum(1 + GRAPH_WEIGHT - nearest_labels, 0) / self.arrays["typical_gap"][0]
 
     def _calibrated(self, similarity: np.ndarray) -> np.ndarray:
         scores = similarity @ self.arrays["weights"]

@@ -177,7 +177,7 @@ class Adapter(ImageEstimator):
             part = as_matrix(self.transformer.transform(self._as_given(images.chunk(rows))), source)
             if len(part) != len(rows):
                 raise InputError(f"{source} have {len(part):,} rows for {len(rows):,} images.")
-            if part.shape[1] != vars(self).setdefault("_width", part.shape[1]):
+            if part.shape[1] != self.__dict__.setdefault("_width", part.shape[1]):
                 raise InputError(f"{source} must be equally many for every image, however many it is given.")
             parts.append(part)
         return np.concatenate(parts)

@@ -221,6 +221,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         return "predictor_" in vars(self)
 
     def _validate_state(self, fitted: dict[str, Any]) -> None:
+        fitted["predictor_"].pop("typical_gap", None)  # it scaled a second outlier score of earlier releases
         super()._validate_state(fitted)
         if not ADDED_STATE.keys() <= fitted["predictor_"].keys():
             fitted["predictor_"] = upgraded(fitted["predictor_"], _blocks_of(fitted["encoder_"]))
@@ -271,7 +272,7 @@ def classifier_from(
     """
     classifier = InvariantClassifier(random_state=learned.source.seed)
     classifier.encoder_ = model
-    vars(classifier).update({name: vars(model).get(name) for name in ("image_shape_", "n_features_in_")})
+    classifier.__dict__.update({name: vars(model).get(name) for name in ("image_shape_", "n_features_in_")})
     classifier._keep(learned, np.arange(len(learned.source.points.features)) if rows is None else rows)
     if order:
         classifier.class_order_ = np.array(order, object)

@@ -105,8 +105,11 @@ def _load(source: str, folder: Path, digest: str, device: str) -> Backbone:
     from transformers import AutoModel
     from transformers.utils import logging
 
+    # It would draw a bar, and list the weights of the head, which is left off on purpose.
     verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # it would list the weights of the head, which is left off on purpose
+    had_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         settings = folder / "preprocessor_config.json"
         preprocessing = json.loads(settings.read_text("utf-8")) if settings.is_file() else {}
@@ -124,6 +127,8 @@ def _load(source: str, folder: Path, digest: str, device: str) -> Backbone:
         ) from error
     finally:
         logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
     network = getattr(whole, "vision_model", whole)  # CLIP and its kin also have a text model
     if network.main_input_name != "pixel_values":
         raise InputError(f"{source} is not a model of images.")

@@ -151,7 +151,7 @@ class PretrainedEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Image
 def _range_of(sample: np.ndarray) -> np.ndarray:
     channels = sample.shape[3]
     if sample.min() > -0.5 and sample.max() < 1.5:  # interpolation and noise overshoot a little
-        return np.repeat(np.float32([[0], [1]]), channels, axis=1)
+        return np.array([[0] * channels, [1] * channels], np.float32)
     black, white = np.percentile(sample, [0.01, 99.99], axis=(0, 1, 2))
     if channels == 3:  # one range for all three keeps the hues
         black, white = np.full(3, black.min()), np.full(3, white.max())
