@@ -1,11 +1,17 @@
 """Finding the nuclei of a field."""
 
+import itertools
+
 import numpy as np
 import pytest
+from artefacts import ARTEFACTS
+from outlining import counts, f1, outlined_fields, spoiled
 from PIL import Image
 from scipy import ndimage
+from skimage.draw import ellipse
 
-from rotrbm.objects.nuclei import find_nuclei
+import rotrbm
+from rotrbm.objects.nuclei import find_nuclei, windows
 from rotrbm.objects.nuclei.instances import doubt_of
 
 # The last two overlap.
@@ -112,3 +118,76 @@ def test_real_fields(real_data, name):
     if name != "bright":
         true = sum(len(np.unique(Image.open(folder / "masks" / path.name))) - 1 for path in paths)
         assert sum(result.labels.max() for result in results) == pytest.approx(true, rel=0.3)
+
+
+def scattered(shape, seed=0, spacing=30):
+    """A fluorescent field of ellipses that lie anyhow, and their labels."""
+    rng = np.random.default_rng(seed)
+    labels = np.zeros(shape, int)
+    corners = itertools.product(*(range(0, side - spacing + 1, spacing) for side in shape))
+    for number, corner in enumerate(corners, 1):
+        centre = np.add(corner, spacing / 2) + rng.uniform(-4, 4, 2)
+        labels[ellipse(*centre, 10, 7.5, shape, rng.uniform(0, np.pi))] = number
+    brightness = np.append(0, rng.uniform(400, 900, labels.max()))[labels]
+    return rng.normal(ndimage.gaussian_filter(brightness, 1) + 120, 8).astype(np.uint16), labels
+
+
+def assert_same_nuclei(one, other, differing=0):
+    pairs, areas = np.unique([one.ravel(), other.ravel()], axis=1, return_counts=True)
+    assert one.max() == other.max()
+    assert np.sort(areas)[: pairs.shape[1] - one.max() - 1].sum() <= differing
+
+
+@pytest.mark.parametrize(("draw", "zoom"), [(fluorescent, 0.57), (stained, 1.01), (fluorescent, 2.3)])
+def test_a_turned_field_gives_the_same_nuclei(draw, zoom):
+    field = draw(nuclei(zoom))
+    labels = rotrbm.segment(field)
+    for turns in (1, 2, 3):  # a pixel that lies at a threshold to the last bit may differ
+        assert_same_nuclei(np.rot90(labels, turns), rotrbm.segment(np.rot90(field, turns)), differing=1)
+
+
+@pytest.mark.parametrize("diameter", [17, 24])
+def test_windows_lose_no_nucleus_and_count_none_twice(diameter, monkeypatch):
+    field, truth = scattered((300, 400))
+    whole = rotrbm.segment(field, diameter)
+    monkeypatch.setattr(windows, "_FIELD_CORE", 150)
+    in_windows = rotrbm.segment(field, diameter)
+    assert f1([counts(truth, whole)]) == f1([counts(whole, in_windows)]) == 1
+    firsts = np.unique(in_windows, return_index=True)[1][1:]
+    assert np.all(np.diff(firsts) > 0)  # they are numbered from the top across the windows
+
+
+def test_stuck_pixels_and_bright_debris_hide_no_nucleus():
+    field, truth = scattered((180, 300))
+    stuck = ARTEFACTS["stuck pixels"](field)
+    assert counts(truth, rotrbm.segment(stuck)) == (60, 60, 60)
+    beside_debris = np.pad(field, ((0, 0), (0, 100)), "minimum")
+    beside_debris[ellipse(90, 350, 40, 30)] = 8000
+    matched, _, found = counts(np.pad(truth, ((0, 0), (0, 100))), rotrbm.segment(beside_debris))
+    assert matched == 60 and found <= 61
+
+
+def test_what_is_no_field_is_refused_and_bright_field_is_warned_of():
+    for bad, words in [(np.zeros((2, 40, 40)), "one channel"), ("a.tif", "array of numbers")]:
+        with pytest.raises(rotrbm.InputError, match=words):
+            rotrbm.segment(bad)
+    with pytest.raises(rotrbm.InputError, match="diameter"):
+        rotrbm.segment(np.zeros((40, 40)), diameter=0)
+    with pytest.warns(rotrbm.io.ReadingWarning, match="bright field"):
+        rotrbm.segment(stained(nuclei())[..., 1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["fluorescent", "stained"])
+def test_no_artefact_spoils_real_fields(real_data, name):
+    """A part of ``benchmarks/segmentation.py --artefacts``. So few fields scatter more than all of them."""
+    fields = [
+        (p, t) for p, t in outlined_fields(real_data("fields") / name) if len(t) <= 360 and t.max() > 40
+    ]
+    fields = fields[:3]
+    clean = f1([counts(truth, find_nuclei(pixels).labels) for pixels, truth in fields])
+    assert clean > 0.75
+    for artefact in ARTEFACTS:
+        changed = (spoiled(artefact, *field, seed) for seed, field in enumerate(fields))
+        score = f1([counts(truth, find_nuclei(pixels).labels) for pixels, truth in changed])
+        assert score > clean - 0.06, artefact
