@@ -4,6 +4,8 @@ Planes are (..., channels, h, w), with one channel or with red, green and blue. 
 directions alike, so that a turned field gives turned planes.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy import ndimage
 
@@ -31,8 +33,9 @@ def optical_density(planes: np.ndarray, white: float) -> np.ndarray:
 
 
 def block_means(planes: np.ndarray) -> np.ndarray:
-    rows = sum(planes[..., offset::BLOCK, :] for offset in range(BLOCK))
-    return sum(rows[..., offset::BLOCK] for offset in range(BLOCK)) / BLOCK**2  # type: ignore[index]
+    """Adding slices is several times as fast as a mean over short axes."""
+    rows = reduce(np.add, (planes[..., offset::BLOCK, :] for offset in range(BLOCK)))
+    return reduce(np.add, (rows[..., offset::BLOCK] for offset in range(BLOCK))) / BLOCK**2
 
 
 def above_background(planes: np.ndarray, data: np.ndarray | None = None) -> np.ndarray:

@@ -18,7 +18,7 @@ from ..._parallel import ordered_map
 from ...convnet import FixedLayers
 from ..lighting import is_coloured, is_transmitted, sample_of
 from .contrast import WORKING_DIAMETER, network_input, peaks_of
-from .instances import centroids, doubt_of, instances
+from .instances import centroids, doubt_of, separate
 from .unet import unet
 from .windows import Window, windows_of
 
@@ -204,7 +204,8 @@ def _typical_peak(peaks: np.ndarray, least: float) -> float:
 
 def _outline(pixels: np.ndarray, white: float | None, window: Window, survey: _Survey) -> _Patch:
     maps = _maps(*window.contrast(pixels, white), survey.level, white is not None)
-    labels = instances(*window.to_field(maps[:2]), survey.diameter)
+    inside, depth = window.to_field(maps[:2])
+    labels = separate(inside, depth, survey.diameter)
     numbers, rows, columns, firsts = centroids(labels)
     own = window.rows.owns(rows) & window.columns.owns(columns)
     place = window.rows.in_field, window.columns.in_field

@@ -14,7 +14,7 @@ _LEAST_FILL = 0.9  # of the ellipse with its second moments, or an object is rag
 _MOST_RAGGED = 0.35  # of all objects' area
 
 
-def instances(inside: np.ndarray, depth: np.ndarray, diameter: float) -> np.ndarray:
+def separate(inside: np.ndarray, depth: np.ndarray, diameter: float) -> np.ndarray:
     """The nuclei in two maps of logits. Their numbers may have gaps."""
     mask = inside > _INSIDE
     seeds, count = ndimage.label(mask & (depth > special.logit(_SEED_DEPTH)))

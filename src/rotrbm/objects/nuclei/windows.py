@@ -116,4 +116,4 @@ def _resampled(planes: np.ndarray, shape: list[int], starts: list[float], stops:
     box = left, top, right, bottom
     if box == (0, 0, *size) and planes.shape[1:] == tuple(shape):
         return planes
-    return np.stack([Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC, box) for plane in planes])
+    return np.array([Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC, box) for plane in planes])
