@@ -1,3 +1,4 @@
+import artefacts
 import numpy as np
 import pytest
 import tifffile
@@ -9,6 +10,7 @@ from skimage.measure import regionprops, regionprops_table
 
 import rotrbm
 from rotrbm import analysis
+from rotrbm.analysis.measuring import masked
 from rotrbm.analysis.measuring.measurements import measured_names
 from rotrbm.analysis.measuring.regions import axes_of, stacked_regions
 from rotrbm.analysis.measuring.traits import Traits
@@ -18,6 +20,7 @@ from rotrbm.images import catalog as _catalog
 from rotrbm.images.fields import read_fields
 from rotrbm.io import open_images, read_images, write_image
 
+FINE_PATTERNS = ["pen", "stripes", "vignetting of frames"]
 THEIRS = {
     "area": "area",
     "major_axis": "axis_major_length",
@@ -112,12 +115,12 @@ def test_a_ring_gives_the_cytoplasm_without_the_background_or_the_neighbours(tmp
     found = analysis.measure(fields(tmp_path))
     assert list(found).index("touches_edge") + 1 == list(found).index("nucleus_mean_0")
     assert_allclose(found["background_0"], 100 if sign > 0 else 1000)
-    assert_allclose(found["nucleus_mean_0"], sign * 600, rtol=0.01)
+    assert_allclose(found["nucleus_mean_0"], 600, rtol=0.01)
     assert_allclose(found["nucleus_std_0"], 60, rtol=0.01)
     assert_allclose(
         found["nucleus_total_0"], found["nucleus_mean_0"] * np.bincount(nuclei.ravel())[1:], rtol=1e-6
     )
-    assert_allclose(found["cytoplasm_median_0"], sign * np.array([200, 300, 0]))
+    assert_allclose(found["cytoplasm_median_0"], [200, 300, 0], atol=0.01)
     assert_allclose(found["ratio_0"], [3, 2, np.nan], rtol=0.01)
     alone = analysis.measure(fields(tmp_path), [1])  # its neighbour is still no cytoplasm
     assert alone["cytoplasm_total_0"].item() == found["cytoplasm_total_0"][1]
@@ -130,6 +133,118 @@ def test_a_second_mask_gives_the_cytoplasm_by_overlap_and_not_by_number(tmp_path
     assert_allclose(found["cell_area"], [*areas, np.nan])
     assert_allclose(found["cytoplasm_total_0"], [*([200, 300] * (areas - np.sum(nuclei == 1))), np.nan])
     assert "ratio_0" in measured_names(found) and "background_0" not in measured_names(found)
+
+
+def culture(seed=0, side=320, pitch=36, background=500):
+    """A noisy field whose cells have a ratio of 3, and its nuclei. No gap is left in its left half."""
+    rng, (y, x) = np.random.default_rng(seed), np.indices((side, side))
+    distance = np.hypot(y % pitch - pitch / 2, x % pitch - pitch / 2)
+    cell = y // pitch * (side // pitch + 1) + x // pitch
+    is_there = (x < 4 * pitch) | (rng.random(cell.max() + 1) < 0.3)[cell]
+    nuclei = (cell + 1) * (is_there & (distance < 7))
+    cytoplasm = (x < 4 * pitch) | (is_there & (distance < 13))
+    grain = ndimage.gaussian_filter(rng.normal(size=y.shape), 3)
+    signal = np.where(nuclei > 0, 300, 100 * cytoplasm) * (1 + grain)
+    return rng.normal(background + signal, 3).astype("u2"), nuclei
+
+
+def measured(images, masks, **options):
+    return analysis.measure(open_images(images, masks=masks, **options))
+
+
+@pytest.mark.parametrize("name", sorted(artefacts.ARTEFACTS.keys() - {"blur", *FINE_PATTERNS}))
+def test_an_artefact_does_not_move_the_median_ratio(name):
+    image, nuclei = culture()
+    found = measured([artefacts.ARTEFACTS[name](image, 0)], [nuclei])
+    assert found["ratio_0"].median() == pytest.approx(3, rel=0.03)
+
+
+@pytest.mark.parametrize("name", FINE_PATTERNS)
+def test_a_fine_pattern_of_light_does_not_move_the_median_ratio_on_a_dark_background(name):
+    image, nuclei = culture(background=20)
+    found = measured([artefacts.ARTEFACTS[name](image, 0)], [nuclei])
+    assert found["ratio_0"].median() == pytest.approx(3, rel=0.03)
+
+
+def test_fill_of_any_shape_in_one_channel_is_neither_background_nor_cytoplasm():
+    (image, nuclei), (y, x) = culture(), np.indices((320, 320))
+    found = measured([np.stack([image, image * (y + x < 480)])], [nuclei], axes="CYX")
+    assert_allclose(found[["background_0", "background_1"]], 500, atol=2)
+    assert_allclose(found["ratio_1"].dropna(), 3, rtol=0.2)
+    assert_array_equal(found["ratio_1"].isna()[found["x"] + found["y"] > 495], True)
+
+
+def test_what_a_file_leaves_out_is_no_cytoplasm(tmp_path):
+    image, nuclei = culture(side=128, pitch=40)
+    tiles = [
+        None if k == 1 else image[y : y + 64, x : x + 64]
+        for k, (y, x) in enumerate(64 * np.argwhere(np.ones((2, 2))))
+    ]
+    tifffile.imwrite(tmp_path / "a.tif", iter(tiles), shape=image.shape, dtype="u2", tile=(64, 64))
+    found = measured(tmp_path / "a.tif", nuclei).set_index("object")
+    assert np.isnan(found["nucleus_mean_0"][nuclei[20, 100]])
+    assert np.isfinite(found["nucleus_mean_0"][nuclei[20, 20]])
+
+
+@pytest.mark.parametrize("with_cells", [False, True])
+def test_a_large_field_is_measured_in_windows_that_cut_nothing(monkeypatch, with_cells):
+    image, nuclei = culture(side=400)
+    options = {"cell_masks": [ndimage.maximum_filter(nuclei, 9)]} if with_cells else {}
+    whole = measured([image], [nuclei], **options)
+    monkeypatch.setattr(masked, "_CORE", 200)
+    monkeypatch.setattr(masked, "_LEAST_MARGIN", 0)
+    parts = measured([image], [nuclei], **options)
+    same = ["area", "x", "y", "total_0", "cytoplasm_std_0"]
+    assert_array_equal(parts[same], whole[same])
+    assert_allclose(parts["background_0"][parts["x"] > 200], 500, atol=2)
+
+
+def section(seed, gaps=False):
+    """Grey tissue with dark nuclei. With bright ``gaps`` it looks like fluorescence, seen alone."""
+    rng, (y, x) = np.random.default_rng(seed), np.indices((128, 128))
+    nuclei = (1 + y // 32 * 4 + x // 32) * (np.hypot(y % 32 - 16, x % 32 - 16) < 6)
+    lumens = gaps * (np.hypot((y + 16) % 32 - 16, (x + 16) % 32 - 16) < 4)
+    return rng.normal(120 - (2 if gaps else 70) * (nuclei > 0) + 120 * lumens, 2).astype("u1"), nuclei
+
+
+def test_polarity_is_decided_once_for_a_set_and_for_any_part_of_it():
+    images, masks = map(list, zip(*(section(k, gaps=k == 3) for k in range(4)), strict=True))
+    assert measured(images[3:], masks[3:])["nucleus_mean_0"].max() < 0
+    stack = open_images(images, masks=masks)
+    found = analysis.measure(stack)
+    assert_allclose(found["nucleus_mean_0"], np.repeat([70, 70, 70, 2], 16), atol=1.5)
+    alone = analysis.measure(stack[stack.obs["file"] == "image3"])
+    assert_array_equal(alone["nucleus_mean_0"], found["nucleus_mean_0"][48:])
+
+
+def test_stained_pictures_have_colours_for_names_and_leave_fluorescence_beside_them_as_it_is(tmp_path):
+    for k in range(3):
+        grey, nuclei = section(k)
+        write_image(tmp_path / f"images/{k}.png", np.dstack([grey + 90, grey, grey + 70]))
+        write_image(tmp_path / f"masks/{k}.png", nuclei.astype("u1"))
+    write_image(tmp_path / "images/3.png", 200 - grey)
+    write_image(tmp_path / "masks/3.png", nuclei.astype("u1"))
+    found = analysis.measure(fields(tmp_path))
+    assert_allclose(found[["nucleus_mean_red", "nucleus_mean_green", "nucleus_mean_blue"]], 70, atol=1.5)
+    assert found[:48].filter(regex="_(mean|median|total)_").min().min() >= 0
+    green = open_images(tmp_path / "images/0.png", masks=tmp_path / "masks/0.png", channels="green")
+    assert_array_equal(analysis.measure(green)["mean_green"], found["mean_green"][:16])
+
+
+def test_three_fluorescent_channels_above_an_offset_are_no_stain():
+    image, nuclei = culture()
+    found = measured([np.dstack([image, image // 2 + 100, 500 + 400 * (nuclei > 0)]).astype("u2")], [nuclei])
+    assert found["ratio_0"].median() == pytest.approx(3, rel=0.03)
+
+
+def test_worms_have_no_nucleus_unless_the_user_says_so():
+    y, x = np.indices((120, 120))
+    worms = (1 + y // 30) * (np.abs(y % 30 - 15 - 4 * np.sin(x / 9)) < 3) * (np.abs(x - 60) < 45)
+    image = (200 - 120 * (worms > 0)).astype("u1")
+    found = measured([image], [worms])
+    assert list(found)[-2:] == ["touches_edge", "background_0"] and set(found["background_0"]) == {200}
+    assert "ratio_0" in measured([image], [worms], nuclei=True)
+    assert "ratio_0" not in measured(*([part] for part in culture()), nuclei=False)
 
 
 def test_tiles_are_frames_that_lie_where_they_were_cut(tmp_path):

@@ -100,6 +100,7 @@ class Reading:
         "--diameter", "D", "Of the nuclei, in pixels. By default it is estimated."
     )
     cell_masks: Path | None = _objects("--cell-masks", "PATH", "Masks of the cells around the nuclei.")
+    nuclei: bool | None = _objects("--nuclei/--no-nuclei", None, "Whether to measure a cytoplasm too.")
     tiles: int | None = _objects("--tiles", "N", "Cut large images into tiles of N pixels.")
     points: Path | None = _objects("--points", "TABLE", "Around each x, y.")
     points_unit: str | None = _objects("--points-unit", "UNIT", "Of x, y: px, or µm for a calibrated image.")

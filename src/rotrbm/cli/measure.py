@@ -51,4 +51,7 @@ def what_is_measured(measurer: "Measurer") -> str:
             f"intensities are of whole images. {cure}, or --framing object for rough outlines."
         )
     subject = "the objects of the masks" if measurer.masked else "the object that stands out in each image"
-    return f"Measuring {subject}, with lengths in {unit}."
+    sentence = f"Measuring {subject}, with lengths in {unit}."
+    if measurer.masked and not measurer.of_nuclei:
+        sentence += " They are not taken for nuclei, and have no cytoplasm; --nuclei gives them one."
+    return sentence

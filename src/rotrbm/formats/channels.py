@@ -13,6 +13,8 @@ from .byproducts import GUID
 from .field import Batch, Field
 from .files import File, without_suffix
 
+#: What the channels of a colour picture are called, if its file gives them no names.
+COLOURS = ("red", "green", "blue")
 Channels = int | str | Iterable[int | str]
 
 _DYES = "dapi|hoechst|e?[cgry]fp|fitc|tritc|cy[357]|mcherry|txred|brightfield|bf|dic|phase"
@@ -48,7 +50,7 @@ def words(name: str, given: Channels | None) -> tuple[str, ...] | None:
 
 def _channel_numbers(name: str, chosen: tuple[int | str, ...], own: tuple[str, ...]) -> list[int]:
     """Where the chosen channels lie in a file whose own names for them are ``own``."""
-    folded = [word.casefold() for word in own]
+    folded = [word.casefold() for word in own or COLOURS]
     found = []
     for channel in chosen:
         if channel in own:

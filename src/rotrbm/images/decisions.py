@@ -12,6 +12,7 @@ from .._errors import InputError
 from .._messages import counted, option
 from ..formats import Batch
 from ..objects.cutouts import colours
+from ..objects.lighting import Lighting
 from .blank import warn_if_blank
 from .catalog import Catalog
 from .intensity import Sample, choose_ranges, dimmest_peak, match_ranges, range_for, to_unit
@@ -36,6 +37,7 @@ _LEAST = 8
 _DECODED_PIXELS = 200e6
 _KEPT_PIXELS = 8e6
 _THIN_SIDE = 128
+_VOTERS = 24
 
 
 class Thinned(NamedTuple):
@@ -72,7 +74,8 @@ def decide_settings(catalog: Catalog, settings: Settings, options: Options) -> S
         settings = replace(settings, channels=_channels(sample, catalog, settings, keep_equal))
     settings = replace(settings, background=_background(sample, settings))
     settings = replace(settings, trim=_choose_trim(sample, settings, sides))
-    return _with_names(settings, catalog)
+    settings = _with_names(settings, catalog)
+    return replace(settings, stained=_is_stained(sample, settings))
 
 
 def check_settings(catalog: Catalog, settings: Settings, options: Options) -> Settings:
@@ -234,6 +237,13 @@ def _background(sample: list[Thinned], settings: Settings) -> tuple[float, ...] 
     level = np.median(levels, axis=0)
     agreed = np.mean(np.abs(levels - level).max(axis=1) <= NEAR) > 0.6
     return tuple(level.tolist()) if agreed else None
+
+
+def _is_stained(sample: list[Thinned], settings: Settings) -> bool:
+    if settings.channels != 3 or settings.chosen or settings.channel_names:
+        return False
+    pictures = [picture for part in sample if part.colours.shape[3] == 3 for picture in part.colours]
+    return Lighting(pictures[:: 1 + len(pictures) // _VOTERS]).is_stained
 
 
 def _with_names(settings: Settings, catalog: Catalog) -> Settings:

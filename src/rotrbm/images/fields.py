@@ -13,7 +13,9 @@ from scipy.ndimage import find_objects
 from .._errors import InputError
 from .._messages import blame
 from ..formats import METRES, Batch, Pages, PixelSize, find_annotations, find_files, paths_of, upright
+from ..formats.field import Window
 from ..objects.cutouts import Mask, colours, field_of
+from ..objects.finding import FoundNuclei
 from ..objects.tiles import Tiles
 from .catalog import Catalog, runs
 from .imageset import ImageSet
@@ -90,6 +92,16 @@ class FieldObjects:
         return batches[0]._replace(
             pixels=np.concatenate([batch.pixels[:, :side, :side] for batch in batches])
         )
+
+    @property
+    def transmitted(self) -> bool | None:
+        """Whether the finder took the field for transmitted light, or None if no finder saw it."""
+        mask = self._objects.mask
+        return mask.transmitted[self.page] if isinstance(mask, FoundNuclei) else None
+
+    def scanned(self, rows: slice, columns: slice) -> np.ndarray | None:
+        """Where the file has data in a window, or None if it has everywhere."""
+        return self._pages.scanned(self.page, Window(rows, columns))
 
     @property
     def downsample(self) -> float:

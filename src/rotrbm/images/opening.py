@@ -171,7 +171,7 @@ def _scan(
         finder = Tiler(side, settings.pixel_size, masks)
     elif settings.find is not None:
         nuclei = NucleusFinder(
-            settings.find, settings.diameter, settings.pixel_size, hints, settings.channel_names
+            files, settings.find, settings.diameter, settings.pixel_size, hints, settings.channel_names
         )
         finder = Masked(nuclei, limits, cells, _SURROUND)
     elif masks is not None:

@@ -12,6 +12,7 @@ import numpy as np
 from .._errors import InputError
 from .._messages import option
 from ..formats import MAX_CHANNELS, MAX_SIZE, PROJECTIONS, Channels, listed, parse_axes, words
+from ..formats.channels import COLOURS
 from .intensity import measured_ranges
 
 #: Each option, and those of which it needs one.
@@ -20,6 +21,7 @@ _NEEDS = {
     "points_unit": ("points",),
     "diameter": ("find",),
     "cell_masks": ("masks", "find"),
+    "nuclei": ("masks", "find"),
     "min_area": ("masks", "find"),
     "max_area": ("masks", "find"),
     "exclude_edge": ("masks", "find"),
@@ -64,6 +66,9 @@ class Options:
         That of the nuclei, in pixels. By default it is estimated.
     cell_masks : path, array or list, optional
         Masks of the cells around the objects. Without them a cell is grown from its nucleus.
+    nuclei : bool, optional
+        Whether the objects are nuclei, and so are measured with a cytoplasm. By default they are with
+        ``find`` or ``cell_masks``, and otherwise if most have a nucleus's shape.
     tiles : int, optional
         Cut each image into tiles of this many pixels a side, and leave out the empty ones. With annotations
         as ``masks``, only the tiles inside them are kept.
@@ -126,6 +131,7 @@ class Options:
     project: str | None = None
     encoding: str | None = None
     skip_bad: bool = False
+    nuclei: bool | None = None
 
     def __post_init__(self) -> None:
         ways = list(filter(self.has, _CUTOUTS))
@@ -288,6 +294,8 @@ class Settings:
         The longer side of the smallest and of the largest training image.
     dimmest : float or None
         The brightest value of the dimmest training image, in [0, 1]. It shows files that have fewer bits.
+    stained : bool
+        The channels are the red, green and blue of pictures in transmitted light.
     """
 
     size: int
@@ -314,6 +322,7 @@ class Settings:
     pixel_size: float | None = None
     sides: tuple[int, ...] | None = None
     dimmest: float | None = None
+    stained: bool = False
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
@@ -351,7 +360,7 @@ class Settings:
         for names in (self.channel_names, self.chosen):
             if names is not None and len(names) == self.channels:
                 return tuple(map(str, names))
-        return tuple(map(str, range(self.channels)))
+        return COLOURS if self.stained else tuple(map(str, range(self.channels)))
 
     @property
     def window(self) -> int | None:
@@ -395,7 +404,9 @@ class Settings:
         """The settings of some of the arrays' channels."""
         levels = self.background and tuple(self.background[k] for k in channels)
         names = tuple(self.channel_labels[k] for k in channels)
-        return replace(self, channels=len(channels), background=levels, channel_names=names, chosen=None)
+        return replace(
+            self, channels=len(channels), background=levels, channel_names=names, chosen=None, stained=False
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as plain JSON values."""
@@ -430,7 +441,7 @@ class Settings:
         if self.crop:
             steps.append(f"cropped to the central {self.crop} px")
         kind = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels} channels")
-        if self.channel_labels != tuple(map(str, range(self.channels))):
+        if self.channel_labels not in (COLOURS, tuple(map(str, range(self.channels)))):
             noun = "channel" if self.channels == 1 else "channels"
             kind = f"{noun} {', '.join(self.channel_labels)}"
         steps.append(f"read in {kind} at {self.image_shape[1]} × {self.image_shape[0]} px")

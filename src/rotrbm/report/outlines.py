@@ -16,13 +16,13 @@ from .._messages import blame, some
 from .._parallel import ordered_map
 from .._progress import progress
 from .._runs import OutputFolder
-from ..formats import open_file, upright, without_suffix
+from ..formats import Batch, File, Pages, open_file, upright, without_suffix
 from ..images import ImageSet
 from ..images.catalog import Entry
 from ..images.fields import files_read
 from ..io import TableWriter, output_paths
-from ..objects.finding import ALL_CHANNELS, nuclear_pixels
-from ..objects.nuclei import Segmentation, find_nuclei
+from ..objects.finding import ALL_CHANNELS, find_in_set, lighting_of, nuclear_pixels
+from ..objects.nuclei import Segmentation
 
 _SOFTWARE = "rotrbm segment"
 _SHORTEST_PICTURE = 600  # a smaller field is enlarged, so that the lines do not hide its nuclei
@@ -53,23 +53,32 @@ def write_outlines(
     output = OutputFolder(folder, "segment", [*masks, *outlines, folder / "fields.csv"], files_read(images))
     pictures = iter(outlines)
 
+    def nuclear(file: File, pages: Pages, field: Batch) -> np.ndarray:
+        names = settings.channel_names or pages.channel_names or ()
+        return nuclear_pixels(file.name, field, names, find or ALL_CHANNELS)
+
+    lighting = lighting_of(
+        [(entry.file, entry.hints) for entry in entries],
+        lambda file, pages, page: [nuclear(file, pages, pages.page(page))],
+    )
+
     def segmented(entry: Entry) -> Iterator[_Field]:
         with blame(entry.file.name):
             pages = open_file(entry.file, entry.hints)
         for page in range(pages.count):
             with blame(entry.file.name):
                 field = pages.page(page)
-            names = settings.channel_names or pages.channel_names or ()
-            pixels = nuclear_pixels(entry.file.name, field, names, find or ALL_CHANNELS)
+            pixels = nuclear(entry.file, pages, field)
             step = math.ceil(max(pixels.shape[:2]) / _LONGEST_PICTURE)
             picture = _stretched(pixels[::step, ::step])
-            nuclei = find_nuclei(pixels, diameter)
+            transmitted = lighting.is_transmitted(pixels)
+            nuclei = find_in_set(pixels, diameter, transmitted)
             orientation = field.orientation
             del field, pixels  # a large field takes as much memory as all the rest
             shown = (
                 upright(plane[None], orientation)[0] for plane in (picture, nuclei.labels[::step, ::step])
             )
-            yield _Field(nuclei, _outlined(*shown))
+            yield _Field(nuclei, _outlined(*shown, line=_LINE_ON_STAIN if transmitted else _LINE))
 
     def work(entry: Entry) -> Iterable[_Field]:
         """Files of one field run side by side. A stack is not held in memory, but waits for its writer."""
@@ -107,7 +116,7 @@ def _mask_paths(folder: Path, names: list[str]) -> list[Path]:
 
 def _stretched(pixels: np.ndarray) -> np.ndarray:
     """(h, w, c) bytes that show the field."""
-    unit = np.nan_to_num(np.atleast_3d(pixels).astype(np.float32), copy=False, posinf=0, neginf=0)
+    unit = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
     low, middle, high = np.percentile(unit[::2, ::2], [0.1, 50, 99.9])
     unit -= low
     unit /= (high - low) or 1
@@ -118,14 +127,11 @@ def _stretched(pixels: np.ndarray) -> np.ndarray:
     return np.rint(unit, out=unit).astype(np.uint8)
 
 
-def _outlined(picture: np.ndarray, labels: np.ndarray) -> Image.Image:
+def _outlined(picture: np.ndarray, labels: np.ndarray, *, line: tuple[int, int, int]) -> Image.Image:
     from skimage.segmentation import find_boundaries
 
-    nuclei = labels[::2, ::2] > 0
-    sample = picture[::2, ::2]
-    is_dark = not nuclei.any() or sample[nuclei].mean() >= sample.mean()
     zoom = math.ceil(_SHORTEST_PICTURE / max(labels.shape))
     picture = np.broadcast_to(picture, (*labels.shape, 3))
     picture, labels = (plane.repeat(zoom, axis=0).repeat(zoom, axis=1) for plane in (picture, labels))
-    picture[find_boundaries(labels, mode="inner")] = _LINE if is_dark else _LINE_ON_STAIN
+    picture[find_boundaries(labels, mode="inner")] = line
     return Image.fromarray(picture)

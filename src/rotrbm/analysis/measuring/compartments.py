@@ -1,60 +1,97 @@
-"""Intensities in each nucleus and in the cytoplasm around it, above the field's background."""
+"""Intensities in each nucleus and in the cytoplasm around it, against the background there."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-_RING_WIDTH = 0.2  # of the nucleus's diameter
+from ...objects.lighting import data_of
+from .background import backgrounds
+
+RING_WIDTH = 0.2  # of the nucleus's diameter
 _NARROWEST_RING = 2  # pixels
-_PATCH = 8  # the side of the squares whose means show the background, free of noise
-_EMPTIEST = 0.05  # the quantile of those means; cytoplasm may cover all the rest of a field
-_STATISTICS = {"mean": "mean", "median": "median", "std": "std", "total": "sum"}
+
+
+class Part(NamedTuple):
+    """A window of a field, which holds some objects whole, with their cytoplasm."""
+
+    values: np.ndarray  # (h, w, channels)
+    nuclei: np.ndarray
+    cells: np.ndarray | None
+    scanned: np.ndarray | None  # where the file has data, if it lacks some
+    core: tuple[slice, slice]  # where the background is judged, whichever objects were asked for
+    transmitted: bool
 
 
 def compartments(
-    values: np.ndarray,
-    nuclei: np.ndarray,
-    cells: np.ndarray | None,
-    numbers: np.ndarray,
-    channels: Sequence[str],
+    part: Part, numbers: np.ndarray, centres: np.ndarray, channels: Sequence[str]
 ) -> pd.DataFrame:
-    """A row for each of the ``nuclei`` that have these ``numbers``, over (h, w, channels) ``values``.
+    """A row for each of the nuclei that have these ``numbers``, and ``centres`` in rows and columns.
 
-    The cytoplasm is what is no nucleus of the one of ``cells`` that holds it, or without them of a ring.
+    The cytoplasm is what is no nucleus of the cell that holds it, or without cells of a ring. In transmitted
+    light, an intensity is how much darker than the background a compartment is.
     """
-    if cells is None:
+    nuclei = part.nuclei
+    if part.cells is None:
         cytoplasm = _rings(nuclei)
         owners = numbers
     else:
-        cytoplasm = np.where(nuclei == 0, cells, 0)
-        owners = _cells_of(nuclei, cells).reindex(numbers, fill_value=0).to_numpy()
-    background, sign = _background(values, nuclei > 0, (nuclei == 0) & (cytoplasm == 0))
+        cytoplasm = np.where(nuclei == 0, part.cells, 0)
+        owners = _cells_of(nuclei, part.cells).reindex(numbers, fill_value=0).to_numpy()
+    is_free = (nuclei == 0) & (cytoplasm == 0)
+    sign = -1 if part.transmitted else 1
+    planes = [_with_gaps(plane, part.scanned, is_free) for plane in np.moveaxis(part.values, 2, 0)]
+    places = centres - [axis.start for axis in part.core]
+    levels = np.column_stack(
+        [
+            backgrounds(sign * plane[part.core], (is_free & ~np.isnan(plane))[part.core], places)
+            for plane in planes
+        ]
+    )
     found = {
-        "nucleus": _statistics(values, nuclei, numbers, background),
-        "cytoplasm": _statistics(values, cytoplasm, owners, background),
+        "nucleus": _statistics(planes, sign, nuclei, numbers, levels),
+        "cytoplasm": _statistics(planes, sign, cytoplasm, owners, levels),
     }
-    columns: dict[str, np.ndarray] = {}
-    for compartment, statistics in found.items():
-        for name, table in statistics.items():
-            columns |= {f"{compartment}_{name}_{channel}": table[:, k] for k, channel in enumerate(channels)}
+    tables = {f"{place}_{name}": table for place in found for name, table in found[place].items()}
     inside, around = found["nucleus"]["mean"], found["cytoplasm"]["mean"]
-    ratios = np.divide(inside, around, out=np.full_like(inside, np.nan), where=sign * around > 0)
-    columns |= {f"ratio_{channel}": ratios[:, k] for k, channel in enumerate(channels)}
-    columns |= {f"background_{channel}": background[k] for k, channel in enumerate(channels)}
-    if cells is not None:
-        columns["cell_area"] = pd.Series(cells[cells > 0]).value_counts().reindex(owners).to_numpy(float)
+    tables["ratio"] = np.divide(inside, around, out=np.full_like(inside, np.nan), where=around > 0)
+    tables["background"] = sign * levels + 0
+    columns = {
+        f"{kind}_{name}": table[:, k] for kind, table in tables.items() for k, name in enumerate(channels)
+    }
+    if part.cells is not None:
+        areas = pd.Series(part.cells[part.cells > 0]).value_counts()
+        columns["cell_area"] = areas.reindex(owners).to_numpy(float)
     return pd.DataFrame(columns)
+
+
+def _with_gaps(plane: np.ndarray, scanned: np.ndarray | None, is_free: np.ndarray) -> np.ndarray:
+    """A channel in floats, with NaN where it has no data. Aligning pads each channel differently."""
+    data = data_of(plane[..., None])
+    if not np.any(data & is_free):  # what looked like padding is all the background that there is
+        data = np.isfinite(plane)
+    if scanned is not None:
+        data &= scanned
+    floats = plane.astype(np.result_type(plane.dtype, np.float32))
+    floats[~data] = np.nan
+    return floats
 
 
 def _rings(nuclei: np.ndarray) -> np.ndarray:
     """Each nucleus's number on the pixels that it is nearest to, as far out as its own size allows."""
-    distances, (rows, columns) = ndimage.distance_transform_edt(nuclei == 0, return_indices=True)
-    nearest = nuclei[rows, columns]
-    numbers, areas = np.unique(nuclei[nuclei > 0], return_counts=True)
-    widths = np.maximum(_RING_WIDTH * np.sqrt(4 * areas / np.pi), _NARROWEST_RING)
-    return np.where((distances > 0) & (distances <= widths[np.searchsorted(numbers, nearest)]), nearest, 0)
+    outside = nuclei == 0
+    rows, columns = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
+    numbers, areas = np.unique(nuclei[~outside], return_counts=True)
+    squared_widths = np.maximum(RING_WIDTH**2 * 4 * areas / np.pi, _NARROWEST_RING**2)
+    down, across = np.indices(nuclei.shape, sparse=True)
+    squares = (rows - down) ** 2 + (columns - across) ** 2
+    near = outside & (squares <= squared_widths.max())
+    nearest = nuclei[rows[near], columns[near]]
+    rings = np.zeros_like(nuclei)
+    rings[near] = nearest * (squares[near] <= squared_widths[np.searchsorted(numbers, nearest)])
+    return rings
 
 
 def _cells_of(nuclei: np.ndarray, cells: np.ndarray) -> pd.Series:
@@ -64,30 +101,20 @@ def _cells_of(nuclei: np.ndarray, cells: np.ndarray) -> pd.Series:
     return pixels.value_counts().reset_index().groupby("nucleus")["cell"].first()
 
 
-def _background(values: np.ndarray, in_nucleus: np.ndarray, is_free: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each channel's level where the field is emptiest, and 1 if objects emit light, or else -1."""
-    rows, columns = (side // _PATCH for side in is_free.shape)
-    whole = np.s_[: rows * _PATCH, : columns * _PATCH]
-    patches = values[whole].reshape(rows, _PATCH, columns, _PATCH, values.shape[2]).mean(axis=1).mean(axis=2)
-    free = patches[is_free[whole].reshape(rows, _PATCH, columns, _PATCH).all(axis=(1, 3))]
-    levels = pd.DataFrame(_finite(free if len(free) else values[is_free]))
-    darkest = levels.quantile(_EMPTIEST).to_numpy()
-    if np.all(pd.DataFrame(_finite(values[in_nucleus])).mean() < darkest):
-        return levels.quantile(1 - _EMPTIEST).to_numpy(), -1
-    return darkest, 1
-
-
 def _statistics(
-    values: np.ndarray, labels: np.ndarray, numbers: np.ndarray, background: np.ndarray
+    planes: list[np.ndarray], sign: int, labels: np.ndarray, numbers: np.ndarray, levels: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Each statistic, as (len(numbers), channels). It is NaN for a region without pixels."""
-    asked = np.isin(labels, numbers[numbers > 0])
-    groups = pd.DataFrame(_finite(values[asked]) - background).groupby(labels[asked].astype(np.int64))
-    known = groups.count() > 0
-    return {
-        name: groups.agg(how).where(known).reindex(numbers).to_numpy() for name, how in _STATISTICS.items()
-    }
+    """Each statistic of ``sign`` times the ``planes``, less ``levels``, as (len(numbers), channels).
 
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values.astype(np.float64), np.nan)
+    It is NaN for a region without pixels.
+    """
+    occupied = labels != 0
+    values = np.column_stack([plane[occupied] for plane in planes]) * np.float64(sign)
+    groups = pd.DataFrame(values).groupby(labels[occupied].astype(np.int64))
+    count, mean, median, std = (
+        groups.agg(how).reindex(numbers).to_numpy() for how in ("count", "mean", "median", "std")
+    )
+    # Nothing lets more light through than bare glass, whereas noise may well lie under a dark background.
+    least = 0 if sign < 0 else -np.inf
+    mean = np.maximum(mean - levels, least)
+    return {"mean": mean, "median": np.maximum(median - levels, least), "std": std, "total": mean * count}

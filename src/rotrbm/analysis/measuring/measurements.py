@@ -1,6 +1,7 @@
 """Plain measurements of each object, at the resolution and in the units of its file."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,16 @@ from ..._checks import check_choice
 from ..._errors import InputError
 from ..._messages import option
 from ..._parallel import ordered_map
+from ..._progress import progress
 from ...estimators import ImagesLike
 from ...images import ImageSet, Rows, as_image_set
 from ...images.catalog import runs
 from ...images.fields import FieldObjects, calibration_of, channel_values, read_fields
-from .compartments import compartments
+from ...images.imageset import row_numbers
+from ...objects.cutouts import colours
+from ...objects.lighting import Lighting
+from .compartments import Part, compartments
+from .masked import are_nuclei, lighting_of_fields, regions_of, windows_of
 from .regions import Regions, axes_of, concatenated, labelled_regions, moments, stacked_regions
 from .segmentation import Block, blocks, blocks_of, framing_of, segment, stored_blocks
 
@@ -56,9 +62,9 @@ def measure(
         ``id``; ``label`` if there are labels; ``area``, ``major_axis``, ``minor_axis``, ``eccentricity`` and
         ``solidity``; ``total_CHANNEL`` and ``mean_CHANNEL``; ``unit``, that of the axes and, squared, of the
         area; and for cut-outs ``field``, ``object``, ``x`` and ``y`` in pixels, and ``touches_edge``.
-        With masks there follow, less the background, ``nucleus_mean_CHANNEL`` and the same for ``median``,
-        ``std`` and ``total`` and for the ``cytoplasm``; then ``ratio_CHANNEL``, ``background_CHANNEL`` and,
-        with cell masks, ``cell_area``.
+        For nuclei there follow, against the background, ``nucleus_mean_CHANNEL`` and the same for ``median``,
+        ``std`` and ``total`` and for the ``cytoplasm``, and ``ratio_CHANNEL``. Then come
+        ``background_CHANNEL`` with any mask, and ``cell_area`` with cell masks.
 
     Examples
     --------
@@ -101,9 +107,7 @@ def major_axes(images: ImageSet) -> np.ndarray:
     if images.cutouts == "masks":
         axes = np.empty(len(images))
         for field in read_fields(images, np.arange(len(images))):
-            assert field.labels is not None
-            regions = labelled_regions(field.labels, field.image.pixels[0])
-            axes[field.rows] = axes_of(regions.covariance)[:, 1]
+            axes[field.rows] = axes_of(regions_of(field).covariance)[:, 1]
         return axes
     squares = images.images
     levels = images.backgrounds(squares)[:, 0, 0]
@@ -153,7 +157,7 @@ class Measurer:
     def parts(self, rows: Rows = slice(None), verbose: bool = False) -> Iterator[pd.DataFrame]:
         """The columns of `measure`, a chunk of ``rows`` at a time."""
         images = self._images
-        for part in images.walk(rows, "Measuring", verbose):
+        for part in self._walk(rows, verbose):
             if images.cutouts:
                 tables = map(self._of_field, read_fields(images, part))
             else:
@@ -163,6 +167,29 @@ class Measurer:
 
     def table(self, rows: Rows = slice(None), verbose: bool = False) -> pd.DataFrame:
         return pd.concat(self.parts(rows, verbose), ignore_index=True)
+
+    @cached_property
+    def of_nuclei(self) -> bool:
+        return self.masked and are_nuclei(self._images)
+
+    @cached_property
+    def _lighting(self) -> Lighting:
+        return lighting_of_fields(self._images)
+
+    def _walk(self, rows: Rows, verbose: bool) -> Iterator[np.ndarray]:
+        """Chunks of ``rows`` that end where a masked field does, so that its background is found once."""
+        images = self._images
+        numbers = row_numbers(rows, images)
+        if not (self.masked and len(numbers)):
+            yield from images.walk(rows, "Measuring", verbose)
+            return
+        fields = images.reader.catalog.obs(images.catalog_rows(numbers))["field"].factorize()[0]
+        firsts = np.flatnonzero(np.diff(fields, prepend=-1))
+        chunks = np.repeat(firsts // images.chunk_size, np.diff(firsts, append=len(numbers)))
+        with progress("Measuring", len(numbers), verbose) as advance:
+            for part in runs(numbers, chunks):
+                yield part
+                advance(len(part))
 
     def _affordable(self, rows: np.ndarray) -> list[np.ndarray]:
         """``rows``, in parts whose pixels fit in memory at their own resolution."""
@@ -184,22 +211,38 @@ class Measurer:
         return stacked_regions(masks, block.values), masks
 
     def _of_field(self, field: FieldObjects) -> pd.DataFrame:
-        return self._of_boxes(field) if field.labels is None else self._of_mask(field)
+        return self._of_boxes(field) if field.mask is None else pd.concat(self._of_mask(field))
 
-    def _of_mask(self, field: FieldObjects) -> pd.DataFrame:
-        assert field.labels is not None and field.mask is not None
-        values = channel_values(field.image, len(self._channels), self._images.reader.settings)[0]
-        regions = labelled_regions(field.labels, values)
-        corners = field.boxes[:, :2]
-        at_edge = np.any((corners == 0) | (corners + field.boxes[:, 2:] == field.shape), axis=1)
-        table = _placed(self._table(field.rows, regions), field, regions.centroid, at_edge)
-        more = compartments(values, field.mask, field.cells, field.numbers, self._channels)
-        totals = more.columns.str.startswith(("nucleus_total_", "cytoplasm_total_"))
-        more.loc[:, totals] *= self._weights[field.rows[0]]
-        if "cell_area" in more:
-            more["cell_area"] *= self._spacing[field.rows].prod(axis=1)
-        rounded = _rounded(more.to_numpy().ravel()).reshape(more.shape)
-        return table.join(pd.DataFrame(rounded, table.index, more.columns))
+    def _of_mask(self, field: FieldObjects) -> Iterator[pd.DataFrame]:
+        """A table for each window of the field."""
+        assert field.mask is not None
+        transmitted = field.transmitted
+        if transmitted is None:
+            transmitted = self._lighting.is_transmitted(colours(field.image)[0], field.mask)
+        for own, window, core in windows_of(field):
+            rows = field.rows[own]
+            numbers = field.numbers[own]
+            boxes = field.boxes[own]
+            origin = np.array([axis.start for axis in window])
+            image = field.image._replace(pixels=field.image.pixels[:, *window])
+            values = channel_values(image, len(self._channels), self._images.reader.settings)[0]
+            regions = labelled_regions(field.mask[window], values, numbers, boxes - [*origin, 0, 0])
+            at_edge = np.any((boxes[:, :2] == 0) | (boxes[:, :2] + boxes[:, 2:] == field.shape), axis=1)
+            table = _placed(
+                self._table(rows, regions), field.name, numbers, regions.centroid + origin, at_edge
+            )
+
+            cells = None if field.cells is None else field.cells[window]
+            part = Part(values, field.mask[window], cells, field.scanned(*window), core, transmitted)
+            more = compartments(part, numbers, regions.centroid, self._channels)
+            totals = more.columns.str.startswith(("nucleus_total_", "cytoplasm_total_"))
+            more.loc[:, totals] *= self._weights[rows[0]]
+            if "cell_area" in more:
+                more["cell_area"] *= self._spacing[rows].prod(axis=1)
+            if not self.of_nuclei:
+                more = more.filter(regex="^background_")
+            rounded = _rounded(more.to_numpy().ravel()).reshape(more.shape)
+            yield table.join(pd.DataFrame(rounded, table.index, more.columns))
 
     def _of_boxes(self, field: FieldObjects) -> pd.DataFrame:
         assert field.cutouts is not None
@@ -212,9 +255,8 @@ class Measurer:
         outermost = (starts <= 0) | (starts + step >= np.array(field.shape)[:, None])
         reached = np.stack([masks.any(axis=2), masks.any(axis=1)], axis=1)
         centres = corners + step * (regions.centroid + 0.5) - 0.5
-        return _placed(
-            self._table(field.rows, regions, step), field, centres, np.any(outermost & reached, axis=(1, 2))
-        )
+        at_edge = np.any(outermost & reached, axis=(1, 2))
+        return _placed(self._table(field.rows, regions, step), field.name, field.numbers, centres, at_edge)
 
     def _table(self, rows: np.ndarray, regions: Regions, downsample: float = 1) -> pd.DataFrame:
         spacing = downsample * self._spacing[rows]
@@ -238,10 +280,10 @@ class Measurer:
 
 
 def _placed(
-    table: pd.DataFrame, field: FieldObjects, centres: np.ndarray, at_edge: np.ndarray
+    table: pd.DataFrame, field: str, numbers: np.ndarray, centres: np.ndarray, at_edge: np.ndarray
 ) -> pd.DataFrame:
     y, x = centres.round(2).T
-    return table.assign(field=field.name, object=field.numbers, x=x, y=y, touches_edge=at_edge)
+    return table.assign(field=field, object=numbers, x=x, y=y, touches_edge=at_edge)
 
 
 def _rounded(values: np.ndarray, digits: int = 7) -> np.ndarray:

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import find_objects
 from scipy.optimize import isotonic_regression
 
 _ON_THE_HULL = 1e-6
@@ -29,13 +28,19 @@ def concatenated(parts: Iterable[Regions]) -> Regions:
     return Regions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def labelled_regions(labels: np.ndarray, values: np.ndarray) -> Regions:
-    """The regions 1, 2, 3... of (h, w) ``labels``, over (h, w, channels) ``values``."""
-    boxes = find_objects(labels)
-    parts = (stacked_regions(labels[box][None] == k, values[box][None]) for k, box in enumerate(boxes, 1))
+def labelled_regions(
+    labels: np.ndarray, values: np.ndarray, numbers: np.ndarray, boxes: np.ndarray
+) -> Regions:
+    """The regions of (h, w) ``labels`` that have these ``numbers``, over (h, w, channels) ``values``.
+
+    ``boxes`` are their tops, lefts, heights and widths.
+    """
+    parts = []
+    for number, (top, left, height, width) in zip(numbers.tolist(), boxes.tolist(), strict=True):
+        box = np.s_[None, top : top + height, left : left + width]
+        parts.append(stacked_regions(labels[box] == number, values[box]))
     regions = concatenated(parts)
-    corners = [(rows.start, columns.start) for rows, columns in boxes]
-    return regions._replace(centroid=regions.centroid + corners)
+    return regions._replace(centroid=regions.centroid + boxes[:, :2])
 
 
 def stacked_regions(masks: np.ndarray, values: np.ndarray) -> Regions:
