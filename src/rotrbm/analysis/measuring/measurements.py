@@ -18,10 +18,11 @@ from ...images.fields import FieldObjects, calibration_of, channel_values, read_
 from ...images.imageset import row_numbers
 from ...objects.cutouts import colours
 from ...objects.lighting import Lighting
+from ...objects.outlining import outline
 from .compartments import Part, compartments
 from .masked import are_nuclei, lighting_of_fields, regions_of, windows_of
 from .regions import Regions, axes_of, concatenated, labelled_regions, moments, stacked_regions
-from .segmentation import Block, blocks, blocks_of, framing_of, segment, stored_blocks
+from .segmentation import Block, blocks, blocks_of, framing_of, stored_blocks
 
 _PIXELS_AT_ONCE = 2**24
 _MOST_PIXELS = 64_000_000  # of an image that is measured whole, which takes tens of bytes a pixel
@@ -111,7 +112,7 @@ def major_axes(images: ImageSet) -> np.ndarray:
         return axes
     squares = images.images
     levels = images.backgrounds(squares)[:, 0, 0]
-    masks = (segment(squares[part], levels[part])[0] for part in blocks(squares))
+    masks = (outline(squares[part], levels[part])[0] for part in blocks(squares))
     covariance = np.concatenate([moments(part)[2] for part in masks])
     return axes_of(covariance)[:, 1] * images.scales
 
@@ -204,7 +205,7 @@ class Measurer:
     def _outline(self, block: Block) -> tuple[Regions, np.ndarray]:
         """The region of each image, and its mask."""
         masks = (
-            segment(*block.prepared())[0]
+            outline(*block.prepared())[0]
             if self.framing == "object"
             else np.ones(block.values.shape[:3], bool)
         )

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from ..._border import border
 from ...geometry.frame import centred_grid
-from ..filters import gaussian_resizing, smooth
+from ...objects import outlining
 from ..recipe import Recipe
 from .clutter import centroid_and_radius, find_marks, pure_pixels
 from .views import Statistics, TwoViews, log_ratio
 
 # These only word hints and reports, and shape no feature.
-_STANDS_OUT = 2.2  # the middle's variance over the rim's, in an image of an object
+_FRAMED = 64  # images
 _FIELD_SIDE = 200
 _FIELD_OBJECTS = 8
 
@@ -68,7 +69,7 @@ def measure_set(
     if framing == "object":
         singleness = 1.0
     is_scattered = singleness == 0 and centredness == 0
-    is_texture = emptiness < 1 and not _middle_stands_out(views, small)
+    is_texture = emptiness < 1 and _are_full_frames(images)
     pixels = np.moveaxis(small, 1, 3).reshape(-1, channels)
     mixing = _leading_axes(pixels, recipe.most_channels) if channels > recipe.most_channels else None
     return replace(
@@ -189,12 +190,9 @@ def _rows(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, matrix.tolist()))
 
 
-def _middle_stands_out(views: TwoViews, small: np.ndarray) -> bool:
-    side = views.recipe.locating_side
-    squares = views.strength(smooth(small, gaussian_resizing(side, side, side / 20))) ** 2
-    middle = squares[:, views.distance < 0.28].mean(axis=1)
-    rim = squares[:, views.rim].mean(axis=1)
-    return bool(np.median(middle / (rim + 1e-12)) > _STANDS_OUT)
+def _are_full_frames(images: np.ndarray) -> bool:
+    few = images[:: 1 + len(images) // (_FRAMED + 1)]
+    return outlining.framing(few, np.median(border(few), axis=1)) == "frame"
 
 
 def objects_in_fields(images: np.ndarray, scale: float) -> int:
