@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import find_objects
 
 from .._errors import InputError
 from .._messages import blame
@@ -75,10 +74,8 @@ class FieldObjects:
     @cached_property
     def boxes(self) -> np.ndarray:
         """Each object's top, left, height and width: of its mask, or of its box, which may pass the edge."""
-        if self.labels is None:
-            return self._objects.windows[self._in_file]
-        found = find_objects(self.labels)
-        return np.array([(y.start, x.start, y.stop - y.start, x.stop - x.start) for y, x in found])
+        boxes = self._objects.windows if self._objects.boxes is None else self._objects.boxes
+        return boxes[self._in_file]
 
     @cached_property
     def cutouts(self) -> Batch | None:

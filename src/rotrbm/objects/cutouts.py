@@ -38,6 +38,8 @@ class Objects:
     cells: Mask | None = None
     #: The label that an annotation gives each object, or "".
     names: np.ndarray | None = None
+    #: With a mask, the top, left, height and width of each object itself.
+    boxes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -29,11 +29,13 @@ from ..formats import (
     read_annotations,
 )
 from .cutouts import Mask, Objects, Opener, colours, window_around
-from .numbering import Pieces, numbered, ranked
+from .numbering import Pieces, numbered
 from .pairing import Pairs
 from .placement import PlacementCheck, are_regions_of_tissue, check_regions
+from .runs import Runs
 
 _MARGIN = 0.1  # of an object's longer side, at each side of its cut-out
+_LARGE = 2**24  # pixels
 
 MaskSource = Callable[[File, Pages], Mask]
 
@@ -105,15 +107,21 @@ class HeldMask:
 
     def append(self, labels: np.ndarray) -> None:
         labels = np.ascontiguousarray(labels, np.min_scalar_type(labels.max()))
-        self._pages.append((zlib.compress(labels.tobytes(), 1), labels.dtype, labels.shape))
+        self._pages.append((zlib.compress(labels.data, 1), labels.dtype, labels.shape))
 
     def labels(self, page: int, opener: Opener) -> np.ndarray:
-        return _unpacked(*self._pages[page])
+        unpack = _unpacked_large if math.prod(self._pages[page][2]) > _LARGE else _unpacked
+        return unpack(*self._pages[page])
 
 
-@lru_cache(maxsize=8)  # the objects of a field are cut out one by one, on a few threads
-def _unpacked(content: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-    return np.frombuffer(zlib.decompress(content), dtype).reshape(shape)
+def _unpack(content: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize  # or the buffer would be copied as it grows
+    return np.frombuffer(zlib.decompress(content, bufsize=size), dtype).reshape(shape)
+
+
+# The objects of a field are cut out one by one, on a few threads.
+_unpacked = lru_cache(maxsize=8)(_unpack)
+_unpacked_large = lru_cache(maxsize=1)(_unpack)
 
 
 class MaskFiles:
@@ -200,33 +208,26 @@ class Masked:
         outer = repeat(None, pages.count) if cells is None else _checked(cells, pages, opener, of_cells=True)
         for page, (labels, around) in enumerate(zip(_checked(mask, pages, opener), outer, strict=True)):
             found.append(self._objects(labels, around, page, image.name, pages.field(page).pixel_size))
-        in_page, numbers, centres, windows = map(np.concatenate, zip(*found, strict=True))
+        in_page, numbers, centres, windows, boxes = map(np.concatenate, zip(*found, strict=True))
         names = None
         if isinstance(mask, HeldMask) and mask.names:
             names = np.array(
                 [mask.names[page][number] for page, number in zip(in_page, numbers, strict=True)], str
             )
-        return Objects("obj", in_page, numbers, centres, windows, mask, cells, names)
+        return Objects("obj", in_page, numbers, centres, windows, mask, cells, names, boxes)
 
     def _objects(
         self, labels: np.ndarray, cells: np.ndarray | None, page: int, name: str, size: PixelSize | None
     ) -> tuple[np.ndarray, ...]:
-        """The pages, numbers, centres and windows of the objects that the limits keep."""
-        from scipy.ndimage import find_objects
-
-        numbers, ranks = ranked(labels)
-        rows, columns = np.nonzero(ranks)
-        owners = ranks[rows, columns] - 1
-        counts = np.bincount(owners)
-        centres = np.column_stack([np.bincount(owners, columns), np.bincount(owners, rows)]) / counts[:, None]
-        boxes = find_objects(ranks)
-        lengths = np.array([max(axis.stop - axis.start for axis in box) for box in boxes], int)
+        """The pages, numbers, centres, windows and boxes of the objects that the limits keep."""
+        numbers, counts, centres, boxes = Runs(labels).extents()
+        lengths = boxes[:, 2:].max(axis=1)
         if cells is not None:
             lengths = np.maximum(lengths, _cell_lengths(cells, centres))
         sides = lengths + 2 * np.maximum(2, np.rint(self._surround * lengths).astype(int))
         windows = [
-            window_around(rows, columns, side)
-            for (rows, columns), side in zip(boxes, sides.tolist(), strict=True)
+            window_around(slice(top, top + height), slice(left, left + width), side)
+            for (top, left, height, width), side in zip(boxes.tolist(), sides.tolist(), strict=True)
         ]
         at_edge = np.isin(numbers, border(labels[None, :, :, None]))
         kept = self._limits.keeps(name, counts, at_edge, size)
@@ -235,6 +236,7 @@ class Masked:
             numbers[kept],
             centres[kept],
             np.array(windows, int).reshape(-1, 4)[kept],
+            boxes[kept],
         )
 
 
@@ -259,16 +261,13 @@ def _checked(mask: Mask, pages: Pages, opener: Opener, of_cells: bool = False) -
 
 def _cell_lengths(cells: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The side of the square about each of ``centres`` that holds the cell under it, or 0."""
-    from scipy.ndimage import find_objects
-
-    _, ranks = ranked(cells)
-    corners = np.array([(x.start, y.start, x.stop - 1, y.stop - 1) for y, x in find_objects(ranks)])
+    numbers, _, _, boxes = Runs(cells).extents()
     columns, rows = np.rint(centres).astype(int).T
-    owners = ranks[rows, columns]
+    under = cells[rows, columns]
+    top, left, height, width = boxes[np.searchsorted(numbers, under[under > 0])].T
+    corners = np.column_stack([left, top, left + width - 1, top + height - 1])
     lengths = np.zeros(len(centres), int)
-    if owners.any():
-        reach = np.abs(corners[owners - 1] - np.tile(centres, 2)).max(axis=1)
-        lengths[owners > 0] = np.ceil(2 * reach + 1)[owners > 0]
+    lengths[under > 0] = np.ceil(2 * np.abs(corners - np.tile(centres[under > 0], 2)).max(axis=1) + 1)
     return lengths
 
 
@@ -280,7 +279,7 @@ def _read_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
     with blame(mask.name):
         pixels = colours(planes.page(page))[0]
     labels = pixels[..., 0]
-    if (pixels != pixels[..., :1]).any():
+    if (pixels[..., 1:] != pixels[..., :1]).any():
         raise InputError(
             f"{mask.name} is a colour picture; save the mask as a 16-bit grey image of object numbers."
         )
@@ -288,7 +287,7 @@ def _read_labels(mask: File, planes: Pages, page: int) -> np.ndarray:
         raise InputError(
             f"{mask.name} holds fractions or NaN; save the mask with a whole number for each object."
         )
-    if labels.dtype.kind != "u":
+    if labels.dtype.kind not in "iu":
         labels = labels.astype(np.int64)
     labels = numbered(mask.name, labels)
     planes.last_field = page, Batch(labels)

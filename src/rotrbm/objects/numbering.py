@@ -7,6 +7,7 @@ import numpy as np
 from .._border import border
 from .._errors import InputError
 from .._messages import some
+from .runs import Runs
 
 _FRAGMENT = 0.25  # a patch with less than this share of the largest is a splinter, and no other object
 _SPECK = 20  # pixels: a patch that is larger than this, and far from the rest of its number, is an object
@@ -28,7 +29,7 @@ def numbered(name: str, labels: np.ndarray) -> np.ndarray:
         labels = np.maximum(labels, 0)
     low = labels.min()
     high = labels.max()
-    if not high or not np.all((labels == low) | (labels == high)):
+    if not high or np.count_nonzero(labels == low) + np.count_nonzero(labels == high) < labels.size:
         return labels
     patches, count = label(labels == high, _NEIGHBOURS)
     if low in (0, high):
@@ -47,31 +48,17 @@ def numbered(name: str, labels: np.ndarray) -> np.ndarray:
     )
 
 
-def ranked(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A mask's numbers, which can run to billions with gaps, and the mask with 1, 2, 3... in their place."""
-    occupied = labels != 0
-    numbers, owners = np.unique(labels[occupied], return_inverse=True)
-    ranks = np.zeros(labels.shape, np.int32)
-    ranks[occupied] = owners + 1
-    return numbers.astype(np.int64), ranks
-
-
 class Pieces:
     """The connected pieces of a mask's objects. Most objects are one piece."""
 
     def __init__(self, labels: np.ndarray) -> None:
-        from scipy.ndimage import find_objects
-        from skimage.measure import label
-
-        self._numbers, self._ranks = ranked(labels)
-        self._patches = label(self._ranks)
-        occupied = self._ranks != 0
+        self._labels = labels
+        self._runs = Runs(labels)
+        self._of_runs = self._runs.pieces()
         # These have a row for each piece, from 0.
-        patches = self._patches[occupied] - 1
-        self._sizes = np.bincount(patches)
-        self._owners = np.zeros(len(self._sizes), np.intp)
-        self._owners[patches] = self._ranks[occupied] - 1
-        self._boxes = np.array([(y.start, x.start, y.stop, x.stop) for y, x in find_objects(self._patches)])
+        numbers, self._sizes, _, boxes = self._runs.extents(self._of_runs)
+        self._numbers, self._owners = np.unique(numbers, return_inverse=True)
+        self._boxes = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
     def check(self, name: str) -> None:
         """Refuse the mask ``name`` if a number in it does not stand for one object."""
@@ -80,11 +67,11 @@ class Pieces:
             f"The values of {name} are classes, not objects ({{}}); give each object its own number and the "
             "background 0, or save one class alone as a mask of two values."
         )
-        if self._ranks.all():
-            edge = np.bincount(border(self._ranks[None, :, :, None]).ravel())
-            if edge.max() > _BACKGROUND_EDGE * edge.sum():
+        if self._labels.all():
+            lining, counts = np.unique(border(self._labels[None, :, :, None]), return_counts=True)
+            if counts.max() > _BACKGROUND_EDGE * counts.sum():
                 raise InputError(
-                    classes.format(f"no pixel is 0, and {numbers[edge.argmax() - 1]} lines the edge")
+                    classes.format(f"no pixel is 0, and {lining[counts.argmax()]} lines the edge")
                 )
         in_pieces = []
         far_apart = []
@@ -110,12 +97,12 @@ class Pieces:
 
     def strays(self) -> np.ndarray:
         """The flat indices of the specks that lie away from their objects, as a slip of the brush does."""
-        is_stray = np.zeros(len(self._sizes) + 1, bool)
+        is_stray = np.zeros(len(self._sizes), bool)
         for _, pieces in self._split_objects():
             are_specks = self._are_specks(pieces)
             specks = pieces[are_specks]
-            is_stray[specks + 1] = self._distances(specks, pieces[~are_specks]) > _STRAY
-        return np.flatnonzero(is_stray[self._patches] if is_stray.any() else [])
+            is_stray[specks] = self._distances(specks, pieces[~are_specks]) > _STRAY
+        return self._runs.pixels(is_stray[self._of_runs])
 
     def _split_objects(self) -> Iterator[tuple[int, np.ndarray]]:
         """The number of each object that has several pieces, and those, largest first."""
