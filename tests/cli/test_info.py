@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 from rotrbm.formats import Field
-from rotrbm.io import write_image
+from rotrbm.io import take_inventory, write_image
 
 PIXELS = np.random.default_rng(0).integers(0, 4096, (3, 2, 20, 30), np.uint16)
 
@@ -71,3 +71,8 @@ def test_long_lists_are_cut_short_unless_all_is_asked_for(run):
         Path(f"in/broken-{number:02}.png").touch()
     assert "and 3 more, which --all shows" in run("info", "in").out
     assert "broken-14.png" in run("info", "in", "--all").out
+
+
+def test_the_library_takes_the_same_inventory(folder):
+    kinds = take_inventory(folder).kinds()
+    assert kinds[["files", "format", "size"]].to_numpy().tolist() == [[48, "png", "64 × 64"]]

@@ -62,8 +62,9 @@ class Inventory:
         return stated.where(stated != "", named.astype(object)).fillna("")
 
 
-def take_inventory(source: Source, options: Options, verbose: bool = False) -> Inventory:
-    """Open every file of ``source`` as ``options`` say, and decode none."""
+def take_inventory(source: Source, options: Options | None = None, verbose: bool = False) -> Inventory:
+    """What ``rotrbm info`` says of ``source``. It opens every file as ``options`` say, and decodes none."""
+    options = options or Options()
     settings = options.settings(None)
     found = Inventory()
     listed = find_files(source, found.left_out)
