@@ -39,14 +39,32 @@ def warn(message: str) -> None:
     warnings.warn(message, ReadingWarning, stacklevel=2)
 
 
+_only_flags = False  # no context variable, since the threads that read files word errors too
+
+
+@contextmanager
+def naming_options() -> Iterator[None]:
+    """Within this, messages are for the command line, and `option` leaves out Python's spelling."""
+    global _only_flags
+    _only_flags = True
+    try:
+        yield
+    finally:
+        _only_flags = False
+
+
 def option(name: str, value: object = ...) -> str:
     """An option in both spellings: ``axes='CYX' (--axes CYX)``."""
     flag = "--" + name.replace("_", "-")
-    if value is True:
-        return f"{name}=True ({flag})"
+    if value is False:
+        flag = flag.replace("--", "--no-")
+    elif value is not True and value is not ...:
+        flag += f" {value}"
+    if _only_flags:
+        return flag
     if value is ...:
         return f"{name}=... ({flag} ...)"
-    return f"{name}={value!r} ({flag} {value})"
+    return f"{name}={value!r} ({flag})"
 
 
 def counted(count: int, noun: str) -> str:

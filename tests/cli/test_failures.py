@@ -11,7 +11,7 @@ import pytest
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.cli import _job, app
+from rotrbm.cli import COMMANDS, _job
 from rotrbm.estimators import MODELS
 from rotrbm.images import imageset
 from rotrbm.io import write_image
@@ -59,7 +59,7 @@ def here(run, folder, model):
         ("align m.rotrbm in -o in/up", "would mix with the input images"),
         ("measure in --masks a --masks b", "--masks is given twice"),
         ("measure in --masks a --min-area=9 --min-area 1", "--min-area is given twice"),
-        ("fit in -o x --output y", "-o is given twice"),
+        ("fit in -o x --output y", "--output is given twice"),
         ("fit in -o x --grey --no-grey", "--no-grey is given twice"),
         ("align m.rotrbm in -o up -k 2", "give both, or neither"),
         ("measure in --framing whole", "--framing takes one of"),
@@ -186,14 +186,14 @@ def test_a_killed_fit_resumes(run):
 def test_help_loads_no_heavy_library():
     script = """
 import contextlib, sys
-from rotrbm.cli import app, main
-for command in [[], *([each.callback.__name__] for each in app.registered_commands)]:
+from rotrbm.cli import COMMANDS, main
+for command in [[], *([each.__name__] for group in COMMANDS.values() for each in group)]:
     with contextlib.suppress(SystemExit):
         main([*command, "--help"])
 print("loaded:", sorted({"sklearn", "torch", "matplotlib", "scipy", "numba", "pandas"} & set(sys.modules)))
 """
     out = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True, check=True).stdout
-    assert out.count(b"Usage:") == 1 + len(app.registered_commands)
+    assert out.count(b"Usage:") == 1 + sum(map(len, COMMANDS.values()))
     assert (
         out.index(b"Everyday commands") < out.index(b"Features and models") < out.index(b"The papers' RBMs")
     )

@@ -3,13 +3,14 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from cyclopts import App, Group, Parameter
 
 from .. import __version__
+from .._messages import naming_options
 from ._console import one_line_failures, say
-from ._options import Command, with_groups
+from ._help import Help
 from .align import align
 from .audit import audit
 from .cluster import cluster
@@ -29,15 +30,9 @@ from .search import search
 from .segment import segment
 from .train import train
 
-__all__ = ["app", "main"]
+__all__ = ["COMMANDS", "app", "main"]
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-_PANELS: dict[str, list[Any]] = {
+COMMANDS: dict[str, list[Any]] = {
     "Everyday commands": [
         info,
         explore,
@@ -54,30 +49,21 @@ _PANELS: dict[str, list[Any]] = {
     "Features and models": [fit, features, evaluate, cluster, search, align],
     "The papers": [reproduce],
 }
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(cls=Command, rich_help_panel=_panel)(with_groups(_command))
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"rotrbm {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Learn image features that do not change when an image is turned. No labels are needed.
-
-    Start with `rotrbm demo`, then `rotrbm explore YOUR_FOLDER -o out`.
-    """
-    from ..kernels import before_compiling
-
-    before_compiling[:] = [lambda: say("Compiling for this processor. Later runs will not need to.")]
+app = App(
+    name="rotrbm",
+    help="Learn image features that do not change when an image is turned. No labels are needed.\n\n"
+    "Start with `rotrbm demo`, then `rotrbm explore YOUR_FOLDER -o out`.",
+    version=f"rotrbm {__version__}",
+    group_arguments=Group("Arguments", sort_key=-1),
+    group_parameters=Group("Options", sort_key=0),
+    group_commands=Group("Options", sort_key=len(COMMANDS)),  # --help and --version count as commands
+    default_parameter=Parameter(negative=(), allow_leading_hyphen=True, json_list=False),
+)
+for _rank, (_title, _commands) in enumerate(COMMANDS.items()):
+    _group = Group(_title, sort_key=_rank)
+    for _place, _command in enumerate(_commands):
+        _help = Help(_command.__name__)
+        app.command(_command, group=_group, sort_key=_place, help_formatter=_help, version_flags=())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -87,5 +73,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Once a block this large is freed, glibc keeps each chunk's temporaries instead of returning them to the
     # system and faulting them in again (see mallopt's manual). Encoding is a quarter faster for it.
     bytes(31 * 2**20)
-    with one_line_failures():
-        app(arguments, prog_name="rotrbm")
+    words = sys.argv[1:] if arguments is None else arguments
+    with naming_options(), one_line_failures():
+        command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)
+        if any(command in commands for commands in COMMANDS.values()):  # and not the help
+            from ..kernels import before_compiling
+
+            before_compiling[:] = [lambda: say("Compiling for this processor. Later runs will not need to.")]
+        command(*bound.args, **bound.kwargs)
+    sys.exit(0 if words else 2)

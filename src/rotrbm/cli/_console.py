@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from cyclopts import CycloptsError, RepeatArgumentError
+
 from .._errors import InputError, MissingExtraError
 from .._messages import counted as counted
 
@@ -30,13 +32,17 @@ def one_line_failures() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             yield
+    except RepeatArgumentError as error:
+        fail(f"{error.token.keyword} is given twice; give it once.")
+    except CycloptsError as error:
+        fail(f"{str(error).rstrip()} See --help.", status=2)
     except (InputError, MissingExtraError) as error:
-        _fail(error)
+        fail(error)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename and error.strerror else error)
+        fail(f"{error.filename}: {error.strerror}." if error.filename and error.strerror else error)
     except MemoryError as error:
         advice = getattr(error, "__notes__", ["Use fewer images, or fit with a smaller --size."])
-        _fail(f"Out of memory. {advice[0]}")
+        fail(f"Out of memory. {advice[0]}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     finally:
@@ -44,9 +50,9 @@ def one_line_failures() -> Iterator[None]:
             signal.signal(signal.SIGTERM, previous)
 
 
-def _fail(cause: object) -> NoReturn:
+def fail(cause: object, status: int = 1) -> NoReturn:
     say(f"Error: {cause}")
-    sys.exit(1)
+    sys.exit(status)
 
 
 def _terminate(number: int, frame: Any) -> NoReturn:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +46,7 @@ class Job:
     """A model and its images. Making one checks the options; no image is touched before ``stack`` is."""
 
     def __init__(
-        self, paths: list[Path], reading: Reading, fitting: Fitting, seed: int, device: str | None
+        self, paths: Sequence[Path], reading: Reading, fitting: Fitting, seed: int, device: str | None
     ) -> None:
         if len(paths) > 2:
             raise InputError(
@@ -61,14 +61,15 @@ class Job:
         self._fitting = fitting
         self._seed = seed
 
-        given = _given(fitting)
+        given = {name: value for name, value in asdict(fitting).items() if value is not None}
         model = _new_model(given, seed) if self.model_file is None else _saved_model(self.model_file, given)
         self.classifier = model if isinstance(model, InvariantClassifier) else None
         self.model: OwnModel = model if self.classifier is None else model.encoder_
         self.model.set_params(verbose=False, device=device)
         get_backend(device)
 
-        named = [os.path.expanduser(path) for path in (*paths, *reading.paths)]  # noqa: PTH111
+        places = (*paths, reading.masks, reading.cell_masks, reading.points, reading.labels)
+        named = [os.path.expanduser(str(place)) for place in places if place]  # noqa: PTH111
         #: What no output may overwrite. Unlike Path, os.path takes a pattern that is no possible name.
         self.inputs = [Path(path) for path in filter(os.path.exists, named)]
         self._outputs: list[Path] = []
@@ -104,7 +105,7 @@ class Job:
     def stack(self) -> ImageSet:
         """The images, which are read as they are asked for."""
         like = None if self.model_file is None else self.model
-        images = open_images(self.source, like=like, verbose=True, **_given(self._reading))
+        images = open_images(self.source, like=like, verbose=True, **self._reading.given())
         Inputs(files_read(images)).protect(self._outputs)
         if like is None and isinstance(self.model, BaseRBM):
             images = self._for_single_layer(images)
@@ -183,10 +184,6 @@ class Job:
             invert = float(np.mean(settings.background)) > 0.5
         size = self._reading.size or min(settings.size, _SINGLE_LAYER_SIZE)
         return images.adjusted(size=size, invert=invert)
-
-
-def _given(options: Reading | Fitting) -> dict[str, Any]:
-    return {name: value for name, value in asdict(options).items() if value is not None}
 
 
 def _new_model(given: dict[str, Any], seed: int) -> Any:

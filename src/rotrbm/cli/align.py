@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
 from ._console import counted, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, output_option
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, output_option, switch
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,23 +19,18 @@ _STACK = "aligned.mrcs"
 
 
 def align(
-    paths: ModelAndImages,
+    *paths: ModelAndImages,
     output: Annotated[Path, output_option("DIR", "For the upright images and angles.csv.")],
-    fitting: Fitting,
-    reading: Reading,
-    keep_frame: Annotated[
-        bool, typer.Option("--keep-frame", help="Cut off the corners instead of enlarging the frame.")
-    ] = False,
-    nearest: Annotated[
-        bool, typer.Option("--nearest", help="Do not interpolate, for images whose values are categories.")
-    ] = False,
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
+    keep_frame: Annotated[bool, switch("Cut off the corners instead of enlarging the frame.")] = False,
+    nearest: Annotated[bool, switch("Do not interpolate, for images whose values are categories.")] = False,
     superimpose: Annotated[
-        bool,
-        typer.Option("--superimpose", help="Centre the objects too, and fit each to its cluster's average."),
+        bool, switch("Centre the objects too, and fit each to its cluster's average.")
     ] = False,
     clusters: ClusterCount = None,
     as_stack: Annotated[
-        bool, typer.Option("--stack", help="Write one MRC stack, aligned.mrcs, with the images' pixel size.")
+        bool, switch("Write one MRC stack, aligned.mrcs, with the images' pixel size.", name="--stack")
     ] = False,
     seed: Seed = 0,
     device: Device = None,

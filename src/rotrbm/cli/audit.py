@@ -5,12 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
 from .._messages import counted, some
 from ._console import printable, say
-from ._options import Device, Fitting, ImagesPath, Reading, Seed
+from ._options import Device, Fitting, ImagesPath, Reading, Seed, number, option, output_option
 from .label import NoBrowser, Port
 from .predict import ClassifierPath, classifier_of
 
@@ -22,14 +20,12 @@ if TYPE_CHECKING:
 def audit(
     classifier: ClassifierPath,
     images: ImagesPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="For sample.csv and counts.csv.")
-    ],
-    reading: Reading,
-    sample: Annotated[int, typer.Option(metavar="N", min=1, help="How many images to draw and label.")] = 100,
-    answers: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="A table of id and label, in place of the page.")
-    ] = None,
+    /,
+    *,
+    output: Annotated[Path, output_option("DIR", "For sample.csv and counts.csv.")],
+    reading: Reading = Reading(),
+    sample: Annotated[int, number("How many images to draw and label.")] = 100,
+    answers: Annotated[Path | None, option("CSV", "A table of id and label, in place of the page.")] = None,
     port: Port = 0,
     no_browser: NoBrowser = False,
     seed: Seed = 0,

@@ -3,20 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, TableOrStdout
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, TableOrStdout, option
 
 
 def cluster(
-    paths: ModelAndImages,
-    fitting: Fitting,
-    reading: Reading,
+    *paths: ModelAndImages,
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
     output: TableOrStdout = None,
     clusters: ClusterCount = None,
     picture: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Draw each cluster's average and members: .png, .pdf or .svg."),
+        Path | None, option("FILE", "Draw each cluster's average and members: .png, .pdf or .svg.")
     ] = None,
     seed: Seed = 0,
     device: Device = None,

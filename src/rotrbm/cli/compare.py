@@ -4,10 +4,8 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ._console import counted, printable, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, output_option
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, option, output_option
 
 #: The tables of a `Comparison`, each of which is written as NAME.csv.
 _TABLES = ("profiles", "differences", "images", "scores", "quality", "curves", "fields")
@@ -15,32 +13,24 @@ _FIGURE = re.compile(r"(heatmap|dose-curves|dots)(-\d+)?\.(svg|png|csv)")
 
 
 def compare(
-    paths: ModelAndImages,
+    *paths: ModelAndImages,
     metadata: Annotated[
-        Path,
-        typer.Option(
-            metavar="TABLE", help="A plate map, or a table with a row for each file, well or folder."
-        ),
+        Path, option("TABLE", "A plate map, or a table with a row for each file, well or folder.")
     ],
-    by: Annotated[
-        str, typer.Option(metavar="COLUMNS", help="The table's column of groups, or several: drug,dose.")
-    ],
+    by: Annotated[str, option("COLUMNS", "The table's column of groups, or several: drug,dose.")],
     output: Annotated[Path, output_option("DIR", "For report.html, its tables and its figures.")],
-    fitting: Fitting,
-    reading: Reading,
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
     control: Annotated[
-        str | None,
-        typer.Option(metavar="GROUP", help="What each group is set against: a group, or COLUMN=VALUE."),
+        str | None, option("GROUP", "What each group is set against: a group, or COLUMN=VALUE.")
     ] = None,
     positive: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="The positive control, for each well's score and Z′.")
+        str | None, option("GROUP", "The positive control, for each well's score and Z′.")
     ] = None,
     dose: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column of doses, for trends, curves and EC50s.")
+        str | None, option("COLUMN", "The column of doses, for trends, curves and EC50s.")
     ] = None,
-    unit: Annotated[
-        str | None, typer.Option(metavar="COLUMNS", help="The column of replicates. By default the wells.")
-    ] = None,
+    unit: Annotated[str | None, option("COLUMNS", "The column of replicates. By default the wells.")] = None,
     clusters: ClusterCount = None,
     seed: Seed = 0,
     device: Device = None,

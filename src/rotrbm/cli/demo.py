@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from ._console import say
-from ._options import Device, Seed, output_option
+from ._console import fail, say
+from ._options import Device, Seed, output_option, switch
 
 if TYPE_CHECKING:
     from .._runs import OutputFolder
@@ -19,25 +17,19 @@ _ROTATIONS = 16
 
 
 def demo(
+    *,
     output: Annotated[Path, output_option("DIR", "For the pictures and the report.")] = Path("rotrbm-demo"),
     fields: Annotated[
-        bool,
-        typer.Option(
-            "--fields", help="Only write simulated fields, masks and metadata.csv, to try commands on."
-        ),
+        bool, switch("Only write simulated fields, masks and metadata.csv, to try commands on.")
     ] = False,
-    plate: Annotated[
-        bool, typer.Option("--plate", help="Only write a simulated screening plate and its platemap.csv.")
-    ] = False,
-    slides: Annotated[
-        bool, typer.Option("--slides", help="Only write simulated slides of tissue, some with annotations.")
-    ] = False,
+    plate: Annotated[bool, switch("Only write a simulated screening plate and its platemap.csv.")] = False,
+    slides: Annotated[bool, switch("Only write simulated slides of tissue, some with annotations.")] = False,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
     """Train on built-in rotated digits, compare the models, and write a report. Needs no network."""
     if fields and plate:
-        raise typer.BadParameter("--fields and --plate both write images/; give one.")
+        fail("--fields and --plate both write images/; give one.", status=2)
     if fields or plate or slides:
         _write_samples(output, seed, fields, plate, slides)
         return

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
 from ._console import counted, printable
-from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
+from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed, number, option, switch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,22 +14,18 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    paths: ModelAndImages,
-    fitting: Fitting,
-    reading: Reading,
-    folds: Annotated[int, typer.Option(metavar="N", min=2, help="The folds of cross-validation.")] = 5,
+    *paths: ModelAndImages,
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
+    folds: Annotated[int, number("The folds of cross-validation.", 2)] = 5,
     confusion: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the confusion matrix: .csv, .png, .pdf or .svg.")
+        Path | None, option("FILE", "Save the confusion matrix: .csv, .png, .pdf or .svg.")
     ] = None,
     predict: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Label every image, with a confidence: .csv or .parquet."),
+        Path | None, option("FILE", "Label every image, with a confidence: .csv or .parquet.")
     ] = None,
     by_channel: Annotated[
-        bool,
-        typer.Option(
-            "--by-channel", help="Say what each channel is worth, by fitting with it alone and without it."
-        ),
+        bool, switch("Say what each channel is worth, by fitting with it alone and without it.")
     ] = False,
     groups: Groups = None,
     seed: Seed = 0,

@@ -4,11 +4,9 @@ import filecmp
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
 from ._console import counted, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
+from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, output_option
 from .measure import what_is_measured
 
 if TYPE_CHECKING:
@@ -20,13 +18,10 @@ _MOST_LABELS = 12
 
 
 def explore(
-    paths: ModelAndImages,
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="DIR", help="For report.html, the tables and model.rotrbm."),
-    ],
-    fitting: Fitting,
-    reading: Reading,
+    *paths: ModelAndImages,
+    output: Annotated[Path, output_option("DIR", "For report.html, the tables and model.rotrbm.")],
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
     clusters: ClusterCount = None,
     seed: Seed = 0,
     device: Device = None,

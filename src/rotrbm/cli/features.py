@@ -3,22 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from .. import __version__
 from ._console import counted, say
-from ._options import Device, Fitting, ImagesPath, ModelPath, Reading, output_option
+from ._options import Device, Fitting, ImagesPath, ModelPath, Reading, option, output_option
 
 
 def features(
     model: ModelPath,
     images: ImagesPath,
+    /,
+    *,
     output: Annotated[Path, output_option("FILE", "The table: .csv, .parquet, .npy or .h5ad.")],
-    reading: Reading,
+    reading: Reading = Reading(),
     device: Device = None,
     scheduler: Annotated[
-        str | None,
-        typer.Option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster; a rerun resumes."),
+        str | None, option("ADDRESS", "Compute on this Dask cluster; a rerun resumes.")
     ] = None,
 ) -> None:
     """Write each image's features, angle, size and outlier score."""

@@ -4,22 +4,20 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ._console import counted, say
-from ._options import Device, Fitting, ImagesPath, Reading, Seed, output_option
+from ._options import Device, Fitting, ImagesPath, Reading, Seed, output_option, switch
 
 
 def fit(
     images: ImagesPath,
+    /,
+    *,
     output: Annotated[Path, output_option("MODEL", "The model file to write.")],
-    fitting: Fitting,
-    reading: Reading,
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
     seed: Seed = 0,
     device: Device = None,
-    distributed: Annotated[
-        bool, typer.Option("--distributed", help="RBMs: train together with the other ranks of torchrun.")
-    ] = False,
+    distributed: Annotated[bool, switch("RBMs: train together with the other ranks of torchrun.")] = False,
 ) -> None:
     """Learn a model from images. No labels are needed."""
     from ..estimators import save_keeping

@@ -1,15 +1,12 @@
 """``rotrbm info``."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
-
-import typer
 
 from .._errors import InputError, MissingExtraError
 from .._messages import counted, some
 from ._console import printable
-from ._options import ImagesPath, Reading
+from ._options import ImagesPath, Reading, switch
 
 if TYPE_CHECKING:
     from ..images.inventory import Inventory
@@ -21,8 +18,10 @@ _SHOWN = 12
 
 def info(
     images: ImagesPath,
-    reading: Reading,
-    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+    /,
+    *,
+    reading: Reading = Reading(),
+    everything: Annotated[bool, switch("Cut no list short.", name="--all")] = False,
 ) -> None:
     """Say what rotrbm sees: axes, channels, depth, pixel size and wells, and what it leaves out and why.
 
@@ -32,7 +31,7 @@ def info(
     from ..images.inventory import take_inventory
     from ..images.settings import Options
 
-    given = {name: value for name, value in asdict(reading).items() if value is not None}
+    given = reading.given()
     found = take_inventory(images, Options(**given), verbose=True)
     outcome = []
     if given.keys() - _FROM_HEADERS:

@@ -6,11 +6,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import typer
-
 from .._errors import InputError
 from ._console import counted, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed
+from ._options import (
+    ClusterCount,
+    Device,
+    Fitting,
+    ModelAndImages,
+    Reading,
+    Seed,
+    number,
+    output_option,
+    switch,
+)
 
 if TYPE_CHECKING:
     from ..estimators import Encoder, InvariantClassifier
@@ -20,11 +28,8 @@ if TYPE_CHECKING:
     from ..labelling.store import LabelStore
     from ._job import Job
 
-Port = Annotated[
-    int,
-    typer.Option("--port", metavar="N", min=0, max=65_535, help="By default a free one.", show_default=False),
-]
-NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")]
+Port = Annotated[int, number("By default a free one.", 0, 65_535, show_default=False)]
+NoBrowser = Annotated[bool, switch("Only print the page's address.")]
 
 
 class _Options(NamedTuple):
@@ -52,12 +57,10 @@ class _Options(NamedTuple):
 
 
 def label(
-    paths: ModelAndImages,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="For labels.csv and classifier.rotrbm.")
-    ],
-    fitting: Fitting,
-    reading: Reading,
+    *paths: ModelAndImages,
+    output: Annotated[Path, output_option("DIR", "For labels.csv and classifier.rotrbm.")],
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
     port: Port = 0,
     no_browser: NoBrowser = False,
     clusters: ClusterCount = None,
@@ -108,7 +111,7 @@ def _announce(address: str) -> None:
 
 def _job(
     folder: "Folder",
-    paths: list[Path],
+    paths: tuple[Path, ...],
     reading: Reading,
     fitting: Fitting,
     options: _Options,

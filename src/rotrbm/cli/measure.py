@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
 from ._console import counted, say
-from ._options import Fitting, ImagesPath, Reading, TableOrStdout
+from ._options import Fitting, ImagesPath, Reading, TableOrStdout, option
 
 if TYPE_CHECKING:
     from ..analysis.measuring.measurements import Measurer
@@ -14,11 +12,12 @@ if TYPE_CHECKING:
 
 def measure(
     images: ImagesPath,
-    reading: Reading,
+    /,
+    *,
+    reading: Reading = Reading(),
     output: TableOrStdout = None,
     framing: Annotated[
-        str,
-        typer.Option(metavar="KIND", help="Without masks: object (on a background), frame (full) or auto."),
+        str, option("KIND", "Without masks: object (on a background), frame (full) or auto.")
     ] = "auto",
 ) -> None:
     """Write each object's area, axes, shape and intensities, in the units of its file. Needs no model."""

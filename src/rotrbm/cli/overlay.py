@@ -3,27 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from .._errors import InputError
 from ._console import counted, say
-from ._options import Fitting, ModelAndImages, Reading, output_option
+from ._options import Fitting, ModelAndImages, Reading, argument, option, output_option
 
 
 def overlay(
     table: Annotated[
-        Path,
-        typer.Argument(metavar="TABLE", help="A CSV or Parquet table with a row for each object, by its id."),
+        Path, argument("TABLE", "A CSV or Parquet table with a row for each object, by its id.")
     ],
-    paths: ModelAndImages,
-    column: Annotated[
-        str, typer.Option("--column", "-c", metavar="NAME", help="What to paint: cluster, predicted, area...")
-    ],
+    /,
+    *paths: ModelAndImages,
+    column: Annotated[str, option("NAME", "What to paint: cluster, predicted, area...", alias="-c")],
     output: Annotated[Path, output_option("DIR", "For the pictures, label images, GeoJSON and key.csv.")],
-    reading: Reading,
-    kind: Annotated[
-        str, typer.Option("--kind", metavar="KIND", help="categories, numbers (on a scale) or auto.")
-    ] = "auto",
+    reading: Reading = Reading(),
+    kind: Annotated[str, option("KIND", "categories, numbers (on a scale) or auto.")] = "auto",
 ) -> None:
     """Paint a column of a table onto each field, as a picture, a label image, and outlines for QuPath.
 
@@ -34,6 +28,8 @@ def overlay(
     from ._outputs import check_file, check_outside
 
     job = Job(paths, reading, Fitting(), 0, None)
+    if kind not in ("auto", "categories", "numbers"):
+        raise InputError(f"--kind takes one of auto, categories, numbers, not {kind}.")
     if not table.is_file():
         raise InputError(f"{table} is no file; give the TABLE first, and then the IMAGES.")
     if len(paths) == 1 and not (reading.masks or reading.points or reading.find or reading.tiles):

@@ -3,32 +3,28 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
 from .._messages import counted
 from ._console import say
-from ._options import Device, Fitting, ImagesPath, Reading
+from ._options import Device, Fitting, ImagesPath, Reading, argument, option, output_option
 
 if TYPE_CHECKING:
     from ..estimators import InvariantClassifier
     from ._job import Job
 
 ClassifierPath = Annotated[
-    Path, typer.Argument(metavar="CLASSIFIER", help="A file that `rotrbm train` or `rotrbm label` wrote.")
+    Path, argument("CLASSIFIER", "A file that `rotrbm train` or `rotrbm label` wrote.")
 ]
 
 
 def predict(
     classifier: ClassifierPath,
     images: ImagesPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The table: .csv or .parquet.")
-    ],
-    reading: Reading,
-    counts: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also count each class in every field or folder.")
-    ] = None,
+    /,
+    *,
+    output: Annotated[Path, output_option("FILE", "The table: .csv or .parquet.")],
+    reading: Reading = Reading(),
+    counts: Annotated[Path | None, option("FILE", "Also count each class in every field or folder.")] = None,
     device: Device = None,
 ) -> None:
     """Give each image a class with its probability, and mark those that are unlike the training images."""

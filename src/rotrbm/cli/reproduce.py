@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ._console import say
-from ._options import Device, output_option
+from ._options import Device, argument, number, output_option, switch
 
 _NAMES = (
     "table1, table2, table3, figure2, figure3, figure4, gamma, tipooling, unrotated, recovery, poster, tuned"
@@ -14,20 +12,13 @@ _NAMES = (
 
 
 def reproduce(
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help=f"Any of {_NAMES}. By default, all.")
-    ] = None,
+    *names: Annotated[str, argument("[NAME]...", f"Any of {_NAMES}. By default, all.")],
     output: Annotated[Path, output_option("DIR", "Where finished runs and the results are kept.")] = Path(
         "rotrbm-reproduce"
     ),
-    quick: Annotated[bool, typer.Option("--quick", help="A small form that takes a few minutes.")] = False,
-    original: Annotated[
-        bool, typer.Option("--original", help="Download the original mnist-rot instead of regenerating it.")
-    ] = False,
-    jobs: Annotated[
-        int,
-        typer.Option("--jobs", "-j", metavar="N", min=1, help="Train N models at a time, each on one core."),
-    ] = 1,
+    quick: Annotated[bool, switch("A small form that takes a few minutes.")] = False,
+    original: Annotated[bool, switch("Download the original mnist-rot instead of regenerating it.")] = False,
+    jobs: Annotated[int, number("Train N models at a time, each on one core.", alias="-j")] = 1,
     device: Device = None,
 ) -> None:
     """Rerun the papers' experiments, and print the results beside theirs. A stopped run resumes."""
@@ -35,7 +26,7 @@ def reproduce(
     from ..reproduce.study import Study
 
     study = Study(output, quick, original, device)
-    chosen = names or list(experiments.EXPERIMENTS)
+    chosen = list(names or experiments.EXPERIMENTS)
     cells = experiments.cells_of(study, chosen)
     folder = experiments.output_folder(study)
     output.mkdir(parents=True, exist_ok=True)

@@ -4,32 +4,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
-from ._options import Device, Fitting, ModelAndImages, Reading, Seed, TableOrStdout
+from ._options import Device, Fitting, ModelAndImages, Reading, Seed, TableOrStdout, number, option
 
 if TYPE_CHECKING:
     from ..images import ImageSet
 
 
 def search(
-    paths: ModelAndImages,
+    *paths: ModelAndImages,
     query: Annotated[
-        list[str],
-        typer.Option(
-            "--query", "-q", metavar="IMAGE", help="The id of one of IMAGES, or a file or folder. Repeatable."
-        ),
+        list[str], option("IMAGE", "The id of one of IMAGES, or a file or folder. Repeatable.", alias="-q")
     ],
-    fitting: Fitting,
-    reading: Reading,
-    count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, help="How many for each.")] = 10,
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
+    count: Annotated[int, number("How many for each.", alias="-n")] = 10,
     output: TableOrStdout = None,
     picture: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Draw the results, centred and turned to match: .png, .pdf or .svg."
-        ),
+        Path | None, option("FILE", "Draw the results, centred and turned to match: .png, .pdf or .svg.")
     ] = None,
     seed: Seed = 0,
     device: Device = None,

@@ -26,8 +26,10 @@ _NOT_FOR_FIELDS = (
 
 def segment(
     images: ImagesPath,
+    /,
+    *,
     output: Annotated[Path, output_option("DIR", "For masks/, which --masks reads, and outlines/.")],
-    reading: Reading,
+    reading: Reading = Reading(),
 ) -> None:
     """Find the nuclei in fluorescent or stained fields. Write their masks, and outlines to check by eye."""
     from ..images import Options
@@ -37,15 +39,16 @@ def segment(
     from ._outputs import check_file, check_outside
 
     for name in _NOT_FOR_FIELDS:
-        if getattr(reading, name):
+        if reading.has(name):
             flag = "--" + name.replace("_", "-")
             raise InputError(f"segment finds all nuclei of whole fields; give {flag} to the next command.")
-    Options(find=reading.find or "all", diameter=reading.diameter)  # for its checks
+    find = None if reading.find is None else str(reading.find)
+    Options(find=find or "all", diameter=reading.diameter)  # for its checks
     job = Job([images], replace(reading, find=None, diameter=None), Fitting(), 0, None)
     check_file(output / "fields.csv", job.inputs)
     for folder in (output / "masks", output / "outlines"):
         check_outside(folder, images)
-    table = write_outlines(output, job.stack, reading.find, reading.diameter, verbose=True)
+    table = write_outlines(output, job.stack, find, reading.diameter, verbose=True)
 
     found = table[table["objects"] > 0]
     sentence = f"Found {counted(table['objects'].sum(), 'object')} in {counted(len(table), 'field')}"

@@ -3,19 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from .._errors import InputError
 from .._messages import counted, some
 from ._console import say
-from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed
+from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed, output_option
 
 
 def train(
-    paths: ModelAndImages,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="CLASSIFIER", help="The file to write.")],
-    fitting: Fitting,
-    reading: Reading,
+    *paths: ModelAndImages,
+    output: Annotated[Path, output_option("CLASSIFIER", "The file to write.")],
+    fitting: Fitting = Fitting(),
+    reading: Reading = Reading(),
     groups: Groups = None,
     seed: Seed = 0,
     device: Device = None,

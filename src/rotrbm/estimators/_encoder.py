@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Seed, check_choice, check_count, draw_seed
 from .._errors import InputError
+from .._messages import option
 from .._parallel import ordered_map
 from ..backend import Array, Backend, Device, get_backend
 from ..encoder import fitting
@@ -265,7 +266,9 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         for name in ("centre", "rescale"):
             check_choice(name, getattr(self, name), ("auto", True, False))
         if self.framing == "frame" and (self.polarity != "auto" or True in (self.centre, self.rescale)):
-            raise InputError('framing="frame" leaves images as they are; drop polarity, centre and rescale.')
+            raise InputError(
+                f"{option('framing', 'frame')} leaves images as they are; drop polarity, centre and rescale."
+            )
 
     def _check_range(self, low: float, high: float) -> None:
         if self.__sklearn_is_fitted__():

@@ -93,7 +93,7 @@ def check_settings(catalog: Catalog, settings: Settings, options: Options) -> Se
     if settings.channels == 3 and is_grey and options.grey is not False:
         raise InputError(
             f"{catalog.id(sample[0].row)} is grey, and the training images had 3 channels; give images in "
-            "colour, or pass grey=False (--no-grey) to read it as three equal channels."
+            f"colour, or pass {option('grey', False)} to read it as three equal channels."
         )
     return _with_names(settings, catalog)
 

@@ -177,7 +177,7 @@ def _with_channels(
                 "colour",
                 int(coloured.argmax()),
                 "is in colour, and was made grey like the images that decided the settings; "
-                f"accept that with {option('grey', True)}, or fit with grey=False (--no-grey).",
+                f"accept that with {option('grey', True)}, or fit with {option('grey', False)}.",
             )
         red, green, blue = (pixels[..., channel, None] for channel in range(3))
         # Rec. 601 luma, in a form that leaves grey exactly as it is.

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._errors import InputError
 from .._messages import option
-from ..formats import MAX_CHANNELS, MAX_SIZE, PROJECTIONS, Channels, listed, parse_axes, words
+from .._reading import Reading
+from ..formats import MAX_CHANNELS, MAX_SIZE, PROJECTIONS, listed, parse_axes, words
 from ..formats.channels import COLOURS
 from .intensity import measured_ranges
 
@@ -33,105 +34,8 @@ _CUTOUTS = {"tiles": "tiles", "masks": "masks", "find": "masks", "points": "poin
 
 
 @dataclass(frozen=True)
-class Options:
-    """The keywords of `open_images` and `read_images`. They are checked once, before any file is read.
-
-    Parameters
-    ----------
-    size : int, optional
-        Side of the arrays.
-    crop : int, optional
-        Keep only the central ``crop`` pixels, before anything else.
-    labels : {"folders", "parent", "prefix", "none"}, regular expression, table or array, optional
-        The top subfolder (the default), the image's own folder, the file name before its last ``-``
-        or ``_``, no labels, the first group of a pattern, a table, or one label for each image,
-        which may be in a .npy or IDX file.
-    label_column : str, optional
-        The column of the table that holds the labels.
-    key_column : str, optional
-        The heading or the number of the column that names each row's image, well or folder, in any table
-        that is joined to these images. If the tables differ, give one of each, with commas between them.
-    masks : path, array or list, optional
-        A label mask, a folder of them named after the images, or a list with one for each image.
-        Each object becomes an image. QuPath's
-        GeoJSON and Fiji's RoiSet.zip serve too, and their names become labels.
-    points : path, DataFrame or dict of columns, optional
-        A table with columns ``x``, ``y`` and, for several images, ``image``. Each row becomes an image.
-    points_unit : str, optional
-        The unit of those coordinates: ``"px"``, or a length such as ``"µm"`` for images that state their
-        pixel size. By default the one that the table states, or else pixels.
-    find : int or str, optional
-        The channel to find nuclei in, in place of ``masks``, or ``"all"`` for a stained colour picture.
-    diameter : float, optional
-        That of the nuclei, in pixels. By default it is estimated.
-    cell_masks : path, array or list, optional
-        Masks of the cells around the objects. Without them a cell is grown from its nucleus.
-    nuclei : bool, optional
-        Whether the objects are nuclei, and so are measured with a cytoplasm. By default they are with
-        ``find`` or ``cell_masks``, and otherwise if most have a nucleus's shape.
-    tiles : int, optional
-        Cut each image into tiles of this many pixels a side, and leave out the empty ones. With annotations
-        as ``masks``, only the tiles inside them are kept.
-    box : int, optional
-        Side of the cut-outs, in the file's pixels. ``points`` needs it.
-    min_area, max_area : float, optional
-        Leave out smaller or larger objects of the masks. Areas are in the image's own unit, such as µm²,
-        if it states a pixel size, and otherwise in pixels.
-    exclude_edge : bool
-        Leave out the objects of the masks that touch the edge of their field.
-    channels : list of int or str, optional
-        The channels to read, in this order: numbers from 0, or the files' own names.
-    channel_names : list of str, optional
-        What to call the channels that are read. By default the files' own names, or else their numbers.
-    channel_files : list of str, optional
-        Each channel is a file of its own, and these words in their names tell them apart: ``["w1", "w2"]``
-        makes one image, ``a.tif``, of ``a_w1.tif`` and ``a_w2.tif``. ``"none"`` joins no files.
-    grey : bool, optional
-        True merges all channels; False keeps three even if they look equal.
-    intensity : (float, float), optional
-        The stored values that become 0 and 1.
-    pixel_size : float, optional
-        The side of a pixel in µm, for arrays, and in place of what files state.
-    axes : str, optional
-        The axes of files that do not name them, such as ``"NYX"`` (pages) or ``"CYX"`` (channels).
-    key : str, optional
-        The array to read from .npz, HDF5 and FITS files that hold several.
-    project : {"max", "mean", "sharpest"}, optional
-        Make one image of each z-stack.
-    encoding : str, optional
-        That of the tables of labels and points, such as ``"cp1251"``. By default their bytes tell.
-    skip_bad : bool
-        Leave out unreadable files and list them in ``skipped``. Every file is decoded once, to find them.
-    """
-
-    size: int | None = None
-    crop: int | None = None
-    labels: Any = None
-    label_column: str | None = None
-    key_column: str | None = None
-    masks: Any = None
-    points: Any = None
-    points_unit: str | None = None
-    find: int | str | None = None
-    diameter: float | None = None
-    cell_masks: Any = None
-    tiles: int | None = None
-    box: int | None = None
-    min_area: float | None = None
-    max_area: float | None = None
-    exclude_edge: bool = False
-    channels: Channels | None = None
-    channel_names: str | Sequence[str] | None = None
-    channel_files: str | Sequence[str] | None = None
-    grey: bool | None = None
-    intensity: tuple[float, float] | None = None
-    pixel_size: float | None = None
-    axes: str | None = None
-    key: str | None = None
-    project: str | None = None
-    encoding: str | None = None
-    skip_bad: bool = False
-    nuclei: bool | None = None
+class Options(Reading):
+    __doc__ = Reading.__doc__
 
     def __post_init__(self) -> None:
         ways = list(filter(self.has, _CUTOUTS))
@@ -153,10 +57,6 @@ class Options:
             raise InputError(
                 f"{option('min_area', self.min_area)} is above {option('max_area', self.max_area)}."
             )
-
-    def has(self, name: str) -> bool:
-        value = getattr(self, name)
-        return value is not None and value is not False
 
     @property
     def cutouts(self) -> str | None:
