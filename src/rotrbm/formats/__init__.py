@@ -21,7 +21,7 @@ from .limits import MAX_CHANNELS, MAX_SIZE
 from .pages import Pages, open_file
 from .polygons import label_image, outlines
 from .projection import PROJECTIONS
-from .qupath import is_own_geojson, write_geojson
+from .qupath import write_geojson
 from .readers.idx import read_idx
 from .readers.npy import read_npy
 from .sources import as_source, is_array

@@ -117,12 +117,6 @@ def write_geojson(
         stream.write(b"\n]}\n")
 
 
-def is_own_geojson(path: Path) -> bool:
-    """Whether a file is as `write_geojson` left it. One that QuPath saved may hold a user's work."""
-    with path.open("rb") as stream:
-        return stream.read(len(_START)) == _START
-
-
 def _feature(annotation: Annotation, colours: Mapping[str, Sequence[int]], kind: str) -> dict[str, Any]:
     parts = [[ring.tolist() for ring in part] for part in annotation.outline]
     geometry: dict[str, Any] = {"type": "MultiPolygon", "coordinates": parts}
