@@ -3,25 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from .._errors import InputError
 from .._messages import option
 from ..formats import Annotation, Batch, File, Pages, label_image
+from ..formats.field import Window
 from .cutouts import Objects, Opener, colours
 from .masks import Annotations
 
 _READ_PIXELS = 2**21  # neighbouring tiles are read as one region of at most this size
-_PROBE_SIDE = 16  # a tile is judged empty or not from this many samples a side
-_NEAR_GLASS = 0.02  # a sample is glass within this share of the glass's level
-# An empty tile is flat, and is as light as glass or as dark as the background of fluorescence. All three are
-# shares of the page's brightest tile. Fat, the palest tissue, varies by more than this, unless a tile lies
-# wholly inside one of its cells.
-_FLAT = 0.006
-_GLASS = 0.85
-_DARK = 0.05
-_NOISE = 1.4  # a dark tile may vary by this many times what its camera's noise explains
+_PROBE_SIDE = 16  # a tile is judged empty or not from about this many samples a side
+_SAMPLES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +31,25 @@ class Tiles(Objects):
     def downsample(self, page: int) -> float:
         return self.levels[page][1]
 
+    def corners(self, pages: Pages, rows: np.ndarray) -> tuple[np.ndarray, int]:
+        """The top and left of some tiles of one page, and their side, in the pixels of their level."""
+        page = int(self.pages[rows[0]])
+        level, downsample = self.levels[page]
+        height, width = pages.levels(page)[level]
+        side = round(self.windows[rows[0], 2] / downsample)
+        # Rounding to a level's pixels must not push the last tile past the edge.
+        corners = np.minimum(np.rint(self.windows[rows, :2] / downsample), (height - side, width - side))
+        return corners.astype(int), side
+
     def cut(self, pages: Pages, rows: np.ndarray, opener: Opener | None = None) -> Iterator[Batch]:
         """The tiles at ``rows``, in the pixels of their level. Neighbours come as one batch."""
         tops, lefts, sides, _ = self.windows[rows].T
         apart = (np.diff(self.pages[rows]) != 0) | (np.diff(tops) != 0) | (np.diff(lefts) != sides[1:])
         for run in np.split(rows, np.flatnonzero(apart) + 1):
             page = int(self.pages[run[0]])
-            level, downsample = self.levels[page]
-            height, width = pages.levels(page)[level]
-            side = round(self.windows[run[0], 2] / downsample)
-            # Rounding to a level's pixels must not push the last tile past the edge.
-            corners = np.minimum(np.rint(self.windows[run, :2] / downsample), (height - side, width - side))
-            for part in np.array_split(
-                corners.astype(int), min(len(run), math.ceil(len(run) * side**2 / _READ_PIXELS))
-            ):
+            level, _ = self.levels[page]
+            corners, side = self.corners(pages, run)
+            for part in np.array_split(corners, min(len(run), math.ceil(len(run) * side**2 / _READ_PIXELS))):
                 top, left = part[0].tolist()
                 region = pages.region(page, top, left, side, int(part[-1, 1]) - left + side, level)
                 tiles = [region.pixels[0, :, start : start + side] for start in part[:, 1] - left]
@@ -121,78 +121,75 @@ def _coarsest_level(pages: Pages, page: int, downsample: float) -> tuple[int, fl
 
 
 def _cover(grid: Tiles, pages: Pages, page: int) -> np.ndarray:
-    """For each tile, 0 if it is empty glass or background, and otherwise the share that counts as area."""
-    probe = replace(grid, levels={page: _coarsest_level(pages, page, grid.windows[0, 2] / _PROBE_SIDE)})
-    means = []
-    deviations = []
-    noises = []
-    for batch in probe.cut(pages, np.arange(len(grid))):
-        samples = _block_means(colours(batch))
-        means.append(samples.mean(axis=(1, 2)))
-        deviations.append(samples.std(axis=(1, 2)))
-        noises.append(_noise_of_samples(colours(batch)))
-    mean = np.concatenate(means)
-    brightest = np.abs(mean).max(axis=0)
-    # Each channel is judged against its own brightest, so that a faint dye counts.
-    deviation = np.concatenate(deviations)
-    flat = np.all(deviation <= _FLAT * brightest, axis=1)
-    # The camera's noise is that of the quietest tile. A tile's own could be the fine grain of dark tissue.
-    noise = np.concatenate(noises).min(axis=0)
-    only_noise = np.all(deviation <= np.hypot(_FLAT * brightest, _NOISE * noise), axis=1)
-    glass = np.all(mean >= _GLASS * brightest, axis=1)
-    dark = np.all(mean - mean.min(axis=0) <= _DARK * brightest, axis=1)
-    empty = np.where(glass, flat, dark & only_noise)
-    cover = np.where(empty, 0.0, 1.0)
-    if (flat & glass).any():
-        shape = np.array(pages.levels(page)[0]) // grid.windows[0, 2]
-        level = np.median(mean[flat & glass], axis=0)
-        for rows, shares in _glass_at_rim(probe, pages, (flat & glass).reshape(shape), level):
-            # A sliver of any tissue on glass looks like fat, and whole tiles of it would add up.
-            cover[rows] *= np.where(shares > 0.5, np.maximum(1 - shares, 1 / _PROBE_SIDE**2), 1)
-    return cover
+    """For each tile, 0 if it shows no tissue, and otherwise the share that counts as area."""
+    from .tissue import tissue_cover
+
+    side = int(grid.windows[0, 2])
+    if side < 4:  # too few pixels to have a texture
+        return np.ones(len(grid))
+    level, downsample = _coarsest_level(pages, page, side / _PROBE_SIDE)
+    probe = replace(grid, levels={page: (level, downsample)})
+    step = max(1, round(side / downsample / _PROBE_SIDE))
+    height, width = pages.levels(page)[0]
+    dtype = pages.region(page, 0, 0, 1, 1, level).pixels.dtype
+    read = partial(_samples, probe, pages, step)
+    return tissue_cover(read, (height // side, width // side), dtype, step * downsample)
 
 
-def _glass_at_rim(
-    probe: Tiles, pages: Pages, empty: np.ndarray, level: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows of the tiles beside ``empty`` ones, and the share of each that the glass reaches into."""
-    from scipy.ndimage import binary_propagation, generate_binary_structure
+def _samples(
+    probe: Tiles, pages: Pages, step: int, rows: np.ndarray, despeckle: bool
+) -> Iterator[np.ndarray]:
+    """The tiles at ``rows`` as the means of squares of ``step`` pixels, (n, channels, side, side)."""
+    held: list[np.ndarray] = []
+    size = 0
+    for batch in probe.cut(pages, rows):
+        pixels = colours(batch)
+        samples = _block_means(_despeckled(pixels) if despeckle else pixels, step)
+        missing = ~np.isfinite(samples).all(axis=1) | _unscanned(probe, pages, rows[: len(pixels)], step)
+        rows = rows[len(pixels) :]
+        if missing.any():
+            samples = np.where(missing[:, None], np.float32(np.nan), samples)
+        held.append(samples)
+        size += samples.size
+        if size >= _SAMPLES_AT_ONCE or not len(rows):
+            yield np.concatenate(held)
+            held = []
+            size = 0
 
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(empty, 1), (3, 3)).reshape(-1, 3, 3)
-    rim = np.flatnonzero(around.any(axis=(1, 2)) & ~empty.ravel())
-    within_a_tile = generate_binary_structure(2, 1)[None]
-    for batch in probe.cut(pages, rim) if len(rim) else ():
-        samples = _block_means(colours(batch))
-        rows = rim[: len(samples)]
-        rim = rim[len(samples) :]
-        # Each tile gets a frame of one sample, which is glass where its neighbour is.
-        widths = [1, samples.shape[1], 1]
-        outside = around[rows].repeat(widths, axis=1).repeat(widths, axis=2)
-        like_glass = outside.copy()
-        like_glass[:, 1:-1, 1:-1] = np.all(np.abs(samples - level) <= _NEAR_GLASS * level, axis=3)
-        reached = binary_propagation(outside, within_a_tile, like_glass)
-        yield rows, reached[:, 1:-1, 1:-1].mean(axis=(1, 2))
 
-
-def _block_means(tiles: np.ndarray) -> np.ndarray:
-    """Tiles averaged down to about `_PROBE_SIDE` pixels a side, which takes the camera's noise out."""
+def _block_means(tiles: np.ndarray, step: int) -> np.ndarray:
+    """Averaging takes most of the camera's noise out."""
     count, side, _, channels = tiles.shape
-    step = max(1, side // _PROBE_SIDE)
     blocks = side // step
     whole = tiles[:, : blocks * step, : blocks * step]
     rows = whole.reshape(count, blocks, step, -1).sum(axis=2, dtype=np.float32)
-    return np.nan_to_num(rows.reshape(count, blocks, blocks, step, channels).sum(axis=3) / step**2)
+    rows = rows.reshape(count, blocks, -1, channels).transpose(0, 3, 1, 2)
+    sums = np.zeros((count, channels, blocks, blocks), np.float32)
+    for start in range(step):
+        sums += rows[..., start::step]
+    return sums / step**2
 
 
-def _noise_of_samples(tiles: np.ndarray) -> np.ndarray:
-    """The deviation that noise alone gives each tile's `_block_means`, from the steps between pixels."""
-    step = max(1, tiles.shape[1] // _PROBE_SIDE)
-    if step < 3:  # too few pixels are averaged to tell noise from texture
-        return np.zeros((len(tiles), tiles.shape[3]))
-    rows = tiles[:, ::step].astype(np.float32)
-    jumps = np.nan_to_num(np.abs(np.diff(rows, axis=2))).sum(axis=1).sum(axis=1)
-    # Two values of normal noise differ by 2 / √π deviations on average.
-    return jumps / max(1, rows[0, :, 1:, 0].size) * (np.sqrt(np.pi) / 2) / step
+def _despeckled(tiles: np.ndarray) -> np.ndarray:
+    """No pixel is left brighter than all four of its neighbours, as a stuck one is."""
+    padded = np.pad(tiles, ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
+    down = np.maximum(padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
+    across = np.maximum(padded[:, 1:-1, :-2], padded[:, 1:-1, 2:])
+    return np.minimum(tiles, np.maximum(down, across))
+
+
+def _unscanned(probe: Tiles, pages: Pages, rows: np.ndarray, step: int) -> np.ndarray | bool:
+    """Which samples of neighbouring tiles begin in a gap that their file states."""
+    page = int(probe.pages[rows[0]])
+    level, _ = probe.levels[page]
+    corners, side = probe.corners(pages, rows)
+    top, left = corners[0].tolist()
+    scanned = pages.scanned(page, Window(slice(top, top + side), slice(left, corners[-1, 1] + side), level))
+    if scanned is None:
+        return False
+    starts = step * np.arange(side // step)
+    columns = corners[:, 1, None] - left + starts
+    return ~scanned[starts][:, columns].swapaxes(0, 1)
 
 
 def _annotation_of(grid: Tiles, drawn: list[Annotation], shape: tuple[int, int], side: int) -> np.ndarray:
