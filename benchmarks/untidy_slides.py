@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tifffile
 from artefacts import ARTEFACTS, INKS, fill, pen
 from PIL import Image
@@ -58,14 +59,14 @@ def tiles_of(image: np.ndarray, folder: Path, **options):
     return open_images(folder / "slide.tif", **options)
 
 
-def areas(tiles, kinds: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def areas(tiles, predictions: pd.DataFrame, classes: np.ndarray) -> np.ndarray:
     """The area of each class, and of what is unfamiliar, as ``predict --counts`` writes them."""
-    table = tile_areas(tiles, kinds, classes, np.array(["slide.tif"]))
-    return np.array([column[0] for name, column in table.items() if name != "area_unit"])
+    return tile_areas(tiles, predictions, classes).drop(columns=["group", "area_unit"]).to_numpy()[0]
 
 
 def tissue_area(tiles) -> float:
-    return float(areas(tiles, np.full(len(tiles), "tissue", object), np.array(["tissue"]))[0])
+    predictions = pd.DataFrame({"predicted": "tissue", "unfamiliar": False}, range(len(tiles)))
+    return float(areas(tiles, predictions, np.array(["tissue"]))[0])
 
 
 @cache
@@ -118,8 +119,7 @@ def main() -> None:
 
     def by_class(image: np.ndarray, folder: Path) -> np.ndarray:
         tiles = tiles_of(image, folder, tiles=TILE, like=model)
-        predicted = classify(model, tiles)["predicted"]
-        return areas(tiles, np.where(predicted == "", None, predicted), model.classes_)
+        return areas(tiles, classify(model, tiles), model.classes_)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
