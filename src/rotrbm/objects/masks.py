@@ -35,7 +35,7 @@ from .placement import PlacementCheck, are_regions_of_tissue, check_regions
 from .runs import Runs
 
 _MARGIN = 0.1  # of an object's longer side, at each side of its cut-out
-_LARGE = 2**24  # pixels
+_LARGE = 2**23  # pixels
 
 MaskSource = Callable[[File, Pages], Mask]
 
@@ -106,8 +106,11 @@ class HeldMask:
         self.names: list[dict[int, str]] = []
 
     def append(self, labels: np.ndarray) -> None:
-        labels = np.ascontiguousarray(labels, np.min_scalar_type(labels.max()))
-        self._pages.append((zlib.compress(labels.data, 1), labels.dtype, labels.shape))
+        dtype = np.min_scalar_type(labels.max())
+        packer = zlib.compressobj(1)
+        bands = np.array_split(labels, 1 + labels.size // _LARGE)  # so that no copy of the whole is made
+        content = b"".join(packer.compress(np.ascontiguousarray(band, dtype).data) for band in bands)
+        self._pages.append((content + packer.flush(), dtype, labels.shape))
 
     def labels(self, page: int, opener: Opener) -> np.ndarray:
         unpack = _unpacked_large if math.prod(self._pages[page][2]) > _LARGE else _unpacked
