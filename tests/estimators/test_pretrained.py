@@ -11,6 +11,9 @@ from samples import blobs, flowers, quarter_turn
 
 import rotrbm
 from rotrbm import InputError, PretrainedEncoder
+from rotrbm.cli import main
+from rotrbm.io import write_image
+from rotrbm.tables import read_table
 
 pytestmark = pytest.mark.slow
 IMAGES = blobs(6, 20, 3)
@@ -105,6 +108,27 @@ def test_it_joins_the_encoders_features_as_a_block(vit, tmp_path):
         rotrbm.nn.to_module(encoder)
     lazy = pytest.importorskip("dask.array").from_array(images, chunks=(12, -1, -1))
     assert_allclose(encoder.transform(lazy).compute(), features, atol=1e-4)
+
+
+def test_the_commands_train_and_predict_with_it(vit, tmp_path, monkeypatch, capsys):
+    def run(command):
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        return stop.value.code, capsys.readouterr().err
+
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(vit, tmp_path / "network")
+    for row, (image, petals) in enumerate(zip(*flowers(16), strict=True)):
+        write_image(tmp_path / f"images/{petals}/{row}.png", np.uint8(255 * image))
+    assert run("train images --pretrained network --components 20 -o c.rotrbm")[0] == 0
+    assert "pretrained" in rotrbm.load("c.rotrbm").encoder_.feature_blocks()
+    assert run("predict c.rotrbm images -o p.csv")[0] == 0
+    table = read_table(tmp_path / "p.csv")
+    assert list(table["predicted"]) == [name[0] for name in table["id"]]
+    assert "does not apply" in run("fit images --model iri --pretrained network -o m.rotrbm")[1]
+    write_network(folder, seed=1)
+    assert "other weights" in run("predict c.rotrbm images -o q.csv")[1]
+    assert not (tmp_path / "q.csv").exists()
 
 
 def test_dinov2_tells_shapes_apart_whichever_way_they_point():

@@ -78,6 +78,7 @@ class Fitting:
     centre: Annotated[bool | None, switch("Move objects to the middle.", negative="--no-centre")] = None
     rescale: Annotated[bool | None, switch("Bring objects to one size.", negative="--no-rescale")] = None
     measurements: Annotated[bool | None, switch("Use size and tone.", negative="--no-measurements")] = None
+    pretrained: Annotated[str | None, option("NAME", "Add the features of a hub model or folder.")] = None
 
     model: Annotated[str | None, option("NAME", _MODELS, group=_RBMS)] = None
     rotations: Annotated[int | None, number("How many; 4 by default.", metavar="S", group=_RBMS)] = None
