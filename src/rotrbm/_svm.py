@@ -1,6 +1,5 @@
 """An RBF SVM whose kernel is computed by matrix products, some twenty times faster than libsvm's own."""
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -32,12 +31,10 @@ class KernelSVM:
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._svm.predict(kernel) for kernel in self._kernels(features)])
+        chunks = gen_batches(len(features), _CHUNK)
+        kernels = (rbf_kernel(features[rows], self._points, self._gamma) for rows in chunks)
+        return np.concatenate([self._svm.predict(kernel) for kernel in kernels])
 
     def accuracy(self, features: np.ndarray, labels: np.ndarray) -> float:
         """In percent."""
         return 100 * float(np.mean(self.predict(features) == labels))
-
-    def _kernels(self, features: np.ndarray) -> Iterator[np.ndarray]:
-        for rows in gen_batches(len(features), _CHUNK):
-            yield rbf_kernel(features[rows], self._points, self._gamma)

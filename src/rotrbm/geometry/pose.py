@@ -40,15 +40,14 @@ class Pose:
         return upright
 
 
-def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None, order: int = 3) -> np.ndarray:
+def turn(images: np.ndarray, angles: ArrayLike, order: int = 3) -> np.ndarray:
     """Turn square (n, side, side, c) images about their centres, each by its own angle.
 
     Quarter turns are exact. The rest is splines of ``order``, clipped to each image's own range.
-    Corners are filled with ``fill``, (n, 1, 1, c), by default the image's border value.
+    Corners are filled with the image's border value.
     """
     degrees = np.broadcast_to(np.asarray(angles, float), len(images))
     quarters = np.floor(degrees / 90 + 0.5).astype(int)
-    fill = border_value(images) if fill is None else fill
     rests = np.radians(degrees - 90 * quarters)
     turned = np.empty(images.shape, np.result_type(images.dtype, np.float32))
     for i, count in enumerate(quarters):
@@ -56,7 +55,7 @@ def turn(images: np.ndarray, angles: ArrayLike, fill: np.ndarray | None = None, 
     rows = np.flatnonzero(np.abs(rests) >= 1e-9)
     if len(rows):
         planes = np.moveaxis(turned[rows], 3, 1)
-        level = np.moveaxis(fill[rows], 3, 1).astype(turned.dtype)
+        level = np.moveaxis(border_value(images)[rows], 3, 1).astype(turned.dtype)
         low = np.minimum(planes.min(axis=(2, 3), keepdims=True), level)
         high = np.maximum(planes.max(axis=(2, 3), keepdims=True), level)
         smooth = _interpolated(planes - level, rests[rows].tolist(), order) + level

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -122,13 +121,6 @@ class FieldObjects:
         return np.hstack([centres - sides @ np.abs(axes) / 2, sides @ np.abs(axes)])
 
 
-class Calibration(NamedTuple):
-    """The one unit of a set's lengths, and the height and width of a pixel in each image, (n, 2)."""
-
-    unit: str
-    spacing: np.ndarray
-
-
 def read_fields(images: ImageSet, rows: np.ndarray) -> Iterator[FieldObjects]:
     """The fields that hold the cut-outs at ``rows``, one at a time and in the order of the files."""
     catalog = images.reader.catalog
@@ -198,14 +190,17 @@ def channel_values(batch: Batch, channels: int, settings: Settings | None = None
     return (pixels @ np.asarray(weights))[..., None]
 
 
-def calibration_of(images: ImageSet) -> Calibration:
-    """Lengths are in the first file's unit if all files state a pixel size, and in pixels if none does."""
+def calibration_of(images: ImageSet) -> tuple[str, np.ndarray]:
+    """The one unit of a set's lengths, and the height and width of a pixel in each image, (n, 2).
+
+    Lengths are in the first file's unit if all files state a pixel size, and in pixels if none does.
+    """
     catalog = images.reader.catalog
     rows = images.catalog_rows(slice(None))
     microns = catalog.microns[rows]
     stated = ~np.isnan(microns)
     if not stated.any():
-        return Calibration("px", np.broadcast_to(1.0, (len(images), 2)))
+        return "px", np.broadcast_to(1.0, (len(images), 2))
     if not stated.all():
         raise InputError(
             f"{catalog.id(rows[stated.argmax()])} states a pixel size and "
@@ -216,9 +211,6 @@ def calibration_of(images: ImageSet) -> Calibration:
     sizes = [entry.pixel_size or PixelSize(np.nan, np.nan, "µm") for entry in catalog.entries]
     numbers = catalog.file_numbers(rows)
     unit = sizes[numbers[0]].unit
-    spacing = np.array([np.array([size.y, size.x]) * (METRES[size.unit] / METRES[unit]) for size in sizes])[
-        numbers
-    ]
-    return Calibration(
-        unit, np.where(np.isnan(spacing), microns[:, None] * (METRES["µm"] / METRES[unit]), spacing)
-    )
+    of_files = np.array([np.array([size.y, size.x]) * (METRES[size.unit] / METRES[unit]) for size in sizes])
+    spacing = of_files[numbers]
+    return unit, np.where(np.isnan(spacing), microns[:, None] * (METRES["µm"] / METRES[unit]), spacing)

@@ -164,14 +164,8 @@ def faulty_epochs(n_epochs: int) -> range:
 
 class _FaultyTrainer(Trainer):
     def epochs(self, data: TrainingData, count: int) -> Iterator[dict[str, Any]]:
-        """Also record how many images have the orientation that they had just before the errors."""
         self._rng = np.random.default_rng(self.settings.seed)
-        reference = None
-        for record in super().epochs(data, count):
-            if self.epoch == faulty_epochs(count).start:
-                reference = self.orientations
-            agreement = None if reference is None else float(np.mean(self.orientations == reference))
-            yield record | {"agreement": agreement}
+        return super().epochs(data, count)
 
     def choose_orientations(self, search: Search) -> Array:
         s = super().choose_orientations(search)

@@ -117,8 +117,8 @@ class Results:
         values = np.array([self.value(Cell(dataset, method, seed), key) for seed in seeds])
         return values[~np.isnan(values)]
 
-    def mean(self, dataset: str, method: str, key: str = "validated") -> float:
-        values = self.over_seeds(dataset, method, key)
+    def mean(self, dataset: str, method: str) -> float:
+        values = self.over_seeds(dataset, method, "validated")
         return float(values.mean()) if len(values) else math.nan
 
     def summary(self, dataset: str, method: str, key: str = "validated") -> str:

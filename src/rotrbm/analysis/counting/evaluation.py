@@ -56,6 +56,8 @@ class Evaluation:
     predicted, confidence : ndarray, like ``rows``
         Their labels according to the folds that did not see them, and the chance that each is right.
     folds : int
+    standard_error : float
+        That of ``accuracy``: the binomial one, or that between groups if it is larger.
     """
 
     classes: np.ndarray
@@ -67,17 +69,12 @@ class Evaluation:
     learned: Learned = field(repr=False)
     _calibration: np.ndarray = field(repr=False)  # the most confidence that each class may get
     _fold_of: np.ndarray = field(repr=False)  # for each of the rows
-    _standard_error: float = field(repr=False)
+    standard_error: float = field(repr=False)
 
     @property
     def accuracy(self) -> float:
         """The share of the tested images that were labelled correctly."""
         return float(np.trace(self.confusion) / len(self.rows))
-
-    @property
-    def standard_error(self) -> float:
-        """The standard error of ``accuracy``: the binomial one, or that between groups if it is larger."""
-        return self._standard_error
 
     @property
     def balanced_accuracy(self) -> float:
