@@ -138,6 +138,11 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         transaction.written.append((temporary, target, os.fspath(path)))
 
 
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
 def clear_stale(folder: Path) -> None:
     """Remove what killed runs left in ``folder``. What a live run is writing stays."""
     for path in list(folder.glob(".part-*")):

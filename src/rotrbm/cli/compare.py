@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated
 
+from .._atomic import write_file
 from ._console import counted, printable, say
 from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, option, output_option
 
@@ -36,7 +37,6 @@ def compare(
     device: Device = None,
 ) -> None:
     """Test whether groups of wells differ and in what, score a screen, and fit dose curves."""
-    from .._atomic import atomic_path
     from ..analysis.comparing.comparison import compare_replicates
     from ..analysis.comparing.replicates import find_replicates
     from ..report.comparison import render_comparison, save_figures
@@ -67,8 +67,7 @@ def compare(
         for path, table in written.items():
             write_parts(path, [table])
         save_figures(output, drawn, formats)
-        with atomic_path(report) as temporary:
-            temporary.write_bytes(page)
+        write_file(report, page)
     print(*map(printable, result.verdict.split("\n")), sep="\n", flush=True)
     kinds = "SVG, since the folder lies among the images" if is_inside else "SVG and PNG"
     say(f"Wrote {', '.join(path.name for path in written)} to {output}, with the figures as {kinds}.")

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save as serialise
 
-from .._atomic import atomic_path
+from .._atomic import write_file
 from .._errors import InputError
 from ..images import ImageSet
 from ..rbm.training import EarlyStopping, Trainer
@@ -90,8 +90,7 @@ class Checkpoint:
             arrays |= {"best": stopping.best, "standing": stopping.standing}
         description = json.dumps(self._identity | {"history": history})
         metadata = {"format": _FORMAT, "fit": description, "sha256": _digest(description, arrays)}
-        with atomic_path(self._path) as temporary:
-            temporary.write_bytes(serialise(arrays, metadata))
+        write_file(self._path, serialise(arrays, metadata))
         end = time.monotonic()
         self._due = end + _WORK_PER_WRITE * (end - start)
 

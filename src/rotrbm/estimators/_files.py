@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
-from .._atomic import atomic_path
+from .._atomic import write_file
 from .._errors import ModelFileError
 
 FORMAT_VERSION = 3
@@ -29,8 +29,7 @@ def write(path: str | os.PathLike[str], record: Record) -> None:
     tensors: dict[str, np.ndarray] = {}
     description = json.dumps(_encode(record, "model", tensors))
     metadata = {"format": "rotrbm", "format_version": str(FORMAT_VERSION), "model": description}
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(serialise(tensors, metadata | {"sha256": _digest(description, tensors)}))
+    write_file(path, serialise(tensors, metadata | {"sha256": _digest(description, tensors)}))
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Record, int]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__
-from .._atomic import atomic_path
+from .._atomic import write_file
 from .._errors import InputError
 from .._neighbours import nearest
 from .._parallel import ordered_map
@@ -128,8 +128,7 @@ def write_report(
         petals=_petals(table.obs) if "angle" in table.columns else None,
         **_about_model(model, images, random_state, verbose),
     )
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(page)
+    write_file(path, page)
 
 
 def _with_outliers(model: Encoder, images: ImageSet, table: Features) -> Features:

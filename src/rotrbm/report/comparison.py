@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from .. import __version__
-from .._atomic import atomic_path, together
+from .._atomic import together, write_file
 from .._checks import check_choice
 from .._errors import InputError
 from .._runs import OutputFolder
@@ -56,8 +56,7 @@ def write_comparison(
     images = as_image_set(images)
     page, drawn = render_comparison(comparison, images, title, figures)
     with together():
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(page)
+        write_file(path, page)
         if figures:
             run = f"figures of {path.name}"
             with OutputFolder(path.parent, run, [], files_read(images)).writing():
@@ -102,16 +101,12 @@ def render_comparison(
 def save_figures(folder: Path, drawn: list[Picture], suffixes: Sequence[str]) -> None:
     for picture in drawn:
         for suffix in suffixes:
-            _save(picture, folder / f"{picture.name}.{suffix}")
-
-
-def _save(picture: Picture, path: Path) -> None:
-    if path.suffix == ".csv":
-        with TableWriter(path) as writer:
-            writer.write(picture.table.reset_index(drop=True))
-        return
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(getattr(picture, path.suffix[1:]))
+            path = folder / f"{picture.name}.{suffix}"
+            if suffix == "csv":
+                with TableWriter(path) as writer:
+                    writer.write(picture.table.reset_index(drop=True))
+            else:
+                write_file(path, getattr(picture, suffix))
 
 
 def _pictures(images: ImageSet, rows: np.ndarray) -> dict[int, tuple[str, str]]:

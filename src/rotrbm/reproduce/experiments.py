@@ -11,7 +11,7 @@ from jinja2 import Template
 from matplotlib.figure import Figure
 from rich.console import Console
 
-from .._atomic import atomic_path
+from .._atomic import atomic_path, write_file
 from .._errors import InputError
 from .._runs import OutputFolder
 from . import tables
@@ -93,8 +93,7 @@ def write_page(study: Study) -> str:
         devices=Counter(filter(None, (results.cell(cell).get("device") for cell in wanted))),
     )
     path = study.folder / f"{prefix}results.md"
-    with atomic_path(path) as temporary:
-        temporary.write_text(page + "\n", encoding="utf-8")
+    write_file(path, f"{page}\n".encode())
     return str(path)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import datasets
-from .._atomic import atomic_path
+from .._atomic import write_file
 from ..datasets import Dataset
 
 MISSING = "not run"
@@ -57,8 +57,7 @@ class Study:
         return json.loads(self._path(cell).read_text(encoding="utf-8"))
 
     def __setitem__(self, cell: Cell, result: dict[str, Any]) -> None:
-        with atomic_path(self._path(cell)) as temporary:
-            temporary.write_text(json.dumps(result), encoding="utf-8")
+        write_file(self._path(cell), json.dumps(result).encode())
 
     def data(self, name: str) -> Dataset:
         if name not in self._loaded:
