@@ -239,10 +239,8 @@ class SemiSupervised:
         known = examples.points.take(~examples.is_copy)
         if fit is None:
             return Learned(self, classes, rows, codes, None, np.ones((len(rows), len(classes))), known, None)
-        predictor = fit.predictor
-        arrays = predictor.arrays
-        left_out = calibrated(fit.training.scores[: len(rows)], arrays["calibration"], arrays["n_tested"][0])
-        return Learned(self, classes, rows, codes, predictor, left_out, known, fit.training)
+        left_out = fit.predictor.calibrated(fit.training.scores[: len(rows)])
+        return Learned(self, classes, rows, codes, fit.predictor, left_out, known, fit.training)
 
 
 @dataclass(frozen=True)
@@ -278,11 +276,10 @@ class Learned:
     def guesses(self, rows: np.ndarray) -> np.ndarray:
         """The probabilities of ``rows``, each with its own label left out. It needs two classes."""
         assert self.predictor is not None and self._training is not None
-        arrays = self.predictor.arrays
         chances = self.predictor.probabilities(self.source.points.take(rows))
         positions = self._training.find(self.source._originals[rows])
         scores = self._training.scores[positions[positions >= 0]]
-        chances[positions >= 0] = calibrated(scores, arrays["calibration"], arrays["n_tested"][0])
+        chances[positions >= 0] = self.predictor.calibrated(scores)
         return chances
 
     def held_out(self, rows: np.ndarray) -> np.ndarray:

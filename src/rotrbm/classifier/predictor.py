@@ -163,7 +163,7 @@ class Predictor:
         # In double precision, the other rows of a batch cannot change how a row is rounded.
         points = Points(centred.astype(float), places.astype(float))
         similarity = self.kernel(points, self.centres)
-        chances = familiarity.temper(self._calibrated(similarity), self.caution)
+        chances = familiarity.temper(self.calibrated(similarity @ self.arrays["weights"]), self.caution)
         others = neighbours.others()
         is_new = others.found[:, :1] == neighbours.found[:, :1]
         directions = is_new * normalize(others.offsets(centred, nodes))
@@ -172,10 +172,10 @@ class Predictor:
     def probabilities(self, points: Points) -> np.ndarray:
         """For images that are as familiar as the labelled ones."""
         chunks = (points.take(rows) for rows in gen_batches(len(points.features), CHUNK))
-        return np.concatenate([self._calibrated(self.kernel(part, self.centres)) for part in chunks])
+        scores = (self.kernel(part, self.centres) @ self.arrays["weights"] for part in chunks)
+        return np.concatenate([self.calibrated(part) for part in scores])
 
-    def _calibrated(self, similarity: np.ndarray) -> np.ndarray:
-        scores = similarity @ self.arrays["weights"]
+    def calibrated(self, scores: np.ndarray) -> np.ndarray:
         return calibrated(scores, self.arrays["calibration"], int(self.arrays["n_tested"][0]))
 
 

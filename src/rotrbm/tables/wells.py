@@ -9,6 +9,7 @@ from functools import cache
 import pandas as pd
 
 from .._errors import InputError
+from ..formats.byproducts import GUID
 
 #: The rows of a 1536-well plate. Smaller plates have the first few.
 ROW_NAMES = (*string.ascii_uppercase, "AA", "AB", "AC", "AD", "AE", "AF")
@@ -25,8 +26,6 @@ _WELL = re.compile(
 # What follows the well: _s1 (MetaXpress), f01, "(fld 1" (IN Cell), _T0001F001 (Yokogawa), --W00015--P00001
 # (ScanR) and -Site_0 (Micro-Manager).
 _SITE = re.compile(r"[-_ /(]*(?:s|f|fld|field|site|t\d{4}f|w\d{5}--p)[-_ ]?(\d{1,6})(?!\d)", re.IGNORECASE)
-# MetaXpress ends each name with a GUID, whose parts can look like wells.
-_GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # Words that tell apart the images of one well, and so name no plate.
 _WITHIN_WELL = re.compile(
     r"(?<![a-z\d])((channel|ch|c|w|timepoint|time|t|day|zstep|z|site|s|field|f|tile|cell)[-_ ]?\d{1,4}|\d+h"
@@ -72,7 +71,8 @@ def locate(file_names: Sequence[str], wells: Collection[str] = ()) -> pd.DataFra
     >>> locate(["Assay_B03_s1.tif", "Assay_B03_s2.tif"]).to_dict("list")
     {'well': ['B03', 'B03'], 'site': [1, 2]}
     """
-    names = [_GUID.sub("", name) for name in file_names]
+    # MetaXpress ends each name with a GUID, whose parts can look like wells.
+    names = [GUID.sub("", name) for name in file_names]
     found = pd.DataFrame(index=pd.RangeIndex(len(names)))
     matches = _best_fit(names, set(wells)) if wells else _most_like_wells(names)
     if not matches:
