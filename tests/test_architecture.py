@@ -2,9 +2,9 @@
 
 import ast
 import graphlib
-import importlib
 import inspect
 import re
+import runpy
 from collections import Counter
 from pathlib import Path
 
@@ -119,16 +119,18 @@ def test_an_estimator_has_few_ancestors_and_a_whole_docstring(cls):
     assert sorted(", ".join(listed).split(", ")) == sorted(cls().get_params())
 
 
-def test_the_reference_lists_exactly_what_is_public():
+def test_the_reference_is_current_and_lists_exactly_what_is_public():
     pytest.importorskip("torch")
-    page = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
-    modules = [
-        importlib.import_module(name) for name in re.findall(r"^## .*`(rotrbm.*)`", page, re.MULTILINE)
-    ]
+    generator = runpy.run_path(str(Path(__file__).parents[1] / "docs/reference/generate_api.py"))
+    page = generator["PAGE"].read_text("utf-8")
+    assert page == generator["page"](), "Run python docs/reference/generate.py"
+
+    exported = [getattr(rotrbm, name) for name in dir(rotrbm) if not private(name)]
+    modules = [rotrbm, *filter(inspect.ismodule, exported)]
     public = {
         f"{module.__name__}.{name}"
         for module in modules
         for name in module.__all__
         if not inspect.ismodule(getattr(module, name))
     }
-    assert set(re.findall(r"auto(?:class|function|exception):: (\S+)", page)) == public
+    assert set(re.findall(r"^### (\S+)$", page, re.MULTILINE)) == public

@@ -1,4 +1,4 @@
-"""Write commands.md from the command line's own declarations: python docs/reference/generate_commands.py"""
+"""The text of commands.md, from the command line's own declarations. generate.py writes it."""
 
 import inspect
 import re
@@ -9,7 +9,7 @@ from rotrbm.cli import COMMANDS, app
 
 PAGE = Path(__file__).with_name("commands.md")
 INTRODUCTION = """\
-<!-- Written by generate_commands.py. Edit the code, and run that. -->
+<!-- Written by generate.py. Edit the code, and run that. -->
 # Commands and options
 
 This is what `rotrbm COMMAND --help` prints. [The command line](../cli.md) describes the files that the
@@ -93,7 +93,3 @@ def page():
     pieces = re.split(r"(`+[^`]*`+)", "\n\n".join(parts))
     pieces[::2] = [re.sub(r"(?<= )--\w[\w-]*", r"`\g<0>`", piece) for piece in pieces[::2]]
     return "".join(pieces) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")

@@ -15,8 +15,9 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
-def follow(run):
+def follow(run, capsys):
     def page(name, section=""):
+        variables = {}
         printed, text = "", (DOCS / name).read_text("utf-8")
         if section:
             text = text.partition(section)[2].partition("\n## ")[0]
@@ -26,7 +27,8 @@ def follow(run):
             re.DOTALL,
         ):
             if kind == "python":
-                exec(code, {})
+                exec(code, variables)
+                printed += capsys.readouterr().out
                 continue
             program, *arguments = shlex.split(code)
             result = run(*arguments)
@@ -36,6 +38,22 @@ def follow(run):
         return printed
 
     return page
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_the_rbm_tutorial(follow):
+    matplotlib.use("agg")
+    printed = follow("tutorial-rbm.md")
+    shares = re.findall(r"(\d+)% of the angles are right", printed)
+    assert len(shares) == 2 and min(map(int, shares)) > 50  # one in eight is right by chance
+
+    lines = re.findall(r"(\S+): γ = (\S+) at quarter turns, (\S+) between", printed)
+    scores = {name: (float(quarter), float(between)) for name, quarter, between in lines}
+    assert scores["RBM"] == pytest.approx((0.19, 0.16), abs=0.08)
+    for name in ("ERI-RBM", "IRI-RBM"):
+        assert scores[name][0] == 1 and scores[name][1] == pytest.approx(0.61, abs=0.08)
+    assert Path("rbms.png").exists()
 
 
 @pytest.mark.slow

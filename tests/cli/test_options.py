@@ -28,7 +28,7 @@ def listed(run, command):
 def test_the_reference_is_current():
     generator = runpy.run_path(str(Path(__file__).parents[2] / "docs/reference/generate_commands.py"))
     page = generator["PAGE"].read_text("utf-8")
-    assert page == generator["page"](), "Run python docs/reference/generate_commands.py"
+    assert page == generator["page"](), "Run python docs/reference/generate.py"
     assert all(f"\n### {name}\n" in page for name in NAMES)
 
 

@@ -1,7 +1,11 @@
 """From predictions and the labels of a random sample to true counts, with intervals.
 
 The estimate rests on how the sample was drawn, and on nothing that the classifier claims. A good classifier
-makes the interval narrow, and a poor one only makes it wide. docs/classifier.md has the method.
+makes the interval narrow, and a poor one only makes it wide.
+
+The strata are the predicted classes, and the least confident third of a large one. Each gets at least one
+image. A class's estimate is the sum, over the strata, of the stratum's size times the class's share of its
+sample. If every image is labelled, the interval is the exact count.
 """
 
 import numpy as np
