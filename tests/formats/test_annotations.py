@@ -260,6 +260,18 @@ def test_a_region_is_an_annotation_with_a_detection_inside_it_on_its_own_plane(s
     assert [one.number for one in found] == [1, 2, 3]
 
 
+def test_objects_of_one_number_on_two_planes_both_stay_in_a_projection(save, tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.ones((2, 40, 40), np.uint8), imagej=True, metadata={"axes": "ZYX"}
+    )
+    numbered = {"measurements": {"Object number": 1}}
+    cells = [feature(square(4 + 20 * z, 4, 8), {"plane": {"z": z}}, **numbered) for z in (0, 1)]
+    masks = save("a.geojson", json.dumps(cells))
+    assert open_images(tmp_path / "a.tif", masks=masks).obs["object"].tolist() == [1, 1]
+    projected = open_images(tmp_path / "a.tif", masks=masks, project="max")
+    assert projected.obs[["object", "x"]].to_numpy().tolist() == [[1, 7.5], [2, 27.5]]
+
+
 def test_cells_take_no_tiles_from_the_annotation_around_them(save):
     image = save("a.png", np.random.default_rng(0).integers(0, 255, (48, 64), np.uint8))
     features = [

@@ -1,7 +1,7 @@
 """Objects and regions that were outlined in a viewer, and which page of an image each lies on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -87,4 +87,17 @@ def annotations_on(name: str, annotations: Sequence[Annotation], image: Pages) -
             )
         for page in np.flatnonzero(on):
             pages[page].append(annotation)
-    return pages
+    return list(map(_numbered_apart, pages))
+
+
+def _numbered_apart(annotations: list[Annotation]) -> list[Annotation]:
+    """Each plane may number its objects from 1, and a projection puts them all on one page."""
+    highest = max((one.number for one in annotations), default=0)
+    numbered: dict[int, Annotation] = {}
+    for one in annotations:
+        if one.number in numbered:
+            highest += 1
+            numbered[highest] = replace(one, number=highest)
+        else:
+            numbered[one.number] = one
+    return list(numbered.values())
