@@ -16,7 +16,7 @@ import numpy as np
 from common import encoder_of, joined, load, print_table, remembered, remembered_array
 
 from rotrbm.estimators import Learner, classifier_from
-from rotrbm.labelling.identity import Identity
+from rotrbm.images.identity import Identity
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.store import LabelStore
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rotrbm import analysis
+from rotrbm.images.identity import Identity
 from rotrbm.io import open_images
-from rotrbm.labelling.identity import Identity
 from rotrbm.labelling.store import LabelStore
 from rotrbm.tables.history import History
 from rotrbm.tables.spelling import respelt

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.labelling.identity import identify
+from rotrbm.images.identity import identify
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.page import Pictures, describe, render_page
 from rotrbm.labelling.server import App

@@ -6,8 +6,8 @@ from analysis.shapes import fitted, shapes
 from scipy.stats import binomtest
 
 from rotrbm import InvariantClassifier
+from rotrbm.images.identity import Identity, identify
 from rotrbm.labelling.accuracy import interval, random_order
-from rotrbm.labelling.identity import Identity, identify
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.store import LabelStore
 

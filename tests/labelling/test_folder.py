@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from analysis.shapes import draw, fitted
 from PIL import Image
+from scipy.ndimage import binary_dilation
 
 import rotrbm
 from rotrbm.cli import main
@@ -212,11 +213,20 @@ def test_renumbered_masks_leave_each_label_on_its_cell(run):
     line = "label model.rotrbm field.png --masks mask.png -o work"
     run(line, giving({"field.png#obj1": "ell", "field.png#obj2": "fork"}))
     Image.fromarray(np.where(numbers, 7 - numbers, 0).astype(np.uint8)).save("mask.png")
-    with pytest.raises(Refused, match=r"labels\.csv"):
-        run("measure field.png --masks mask.png --labels work/labels.csv")
     moved = {"field.png#obj6": "ell", "field.png#obj5": "fork"}
+    read = rotrbm.open_images("field.png", masks="mask.png", labels="work/labels.csv")
+    assert read.labels.tolist() == ["", "", "", "", "fork", "ell"]
     assert run(line) == moved == table()
     assert run(line + " --box 40") == moved
+
+    corrected = np.where(numbers, 7 - numbers, 0).astype(np.uint8)
+    corrected[:, :32] = 6 * binary_dilation(
+        corrected[:, :32], [[0, 0, 0], [0, 1, 1], [0, 0, 0]], iterations=3
+    )
+    Image.fromarray(corrected).save("mask.png")
+    Path("field.png").rename("renamed.png")
+    renamed = {name.replace("field", "renamed"): label for name, label in moved.items()}
+    assert run(line.replace("field", "renamed")) == renamed
 
 
 @pytest.mark.parametrize("running", [True, False])

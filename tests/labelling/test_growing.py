@@ -112,6 +112,20 @@ def test_each_day_gets_its_own_labels_from_one_table(run, options):
         read_labels("third", **options)
 
 
+def test_a_joined_table_and_a_comparison_go_by_content_as_the_labels_do(run):
+    run("label model.rotrbm today -o work", giving(FIRST))
+    write_shapes("tomorrow", 100)
+    with pytest.raises(rotrbm.InputError, match="is of other images than these"):
+        rotrbm.open_images("tomorrow").join("work/labels.csv")
+    with pytest.raises(Refused, match="is of other images than these"):
+        run("compare model.rotrbm tomorrow --metadata work/labels.csv --by label -o compared")
+
+    Path("today/0.png").rename("today/renamed.png")
+    with pytest.warns(ReadingWarning, match="has no row for"):
+        obs = rotrbm.open_images("today").join("work/labels.csv").obs
+    assert obs.loc[["renamed.png", "1.png", "2.png"], "label"].tolist() == ["ell", "fork", ""]
+
+
 def test_cut_outs_of_two_days_share_a_table(run):
     for day, count in (("first", 6), ("second", 4)):
         field = np.hstack([draw(KINDS[k % 3], 50 * k + count, seed=k + count) for k in range(count)])
@@ -138,8 +152,8 @@ def test_a_table_without_its_history_goes_by_content_and_takes_typed_rows(run):
 
     for old, new in (("3", "spare"), ("4", "3"), ("spare", "4")):
         Path(f"today/{old}.png").rename(f"today/{new}.png")
-    with pytest.raises(rotrbm.InputError, match=r"no longer called 3\.png"):
-        read_labels("today", "copy.csv")
+    swapped = {"3.png": "fork", "4.png": "ell"}
+    assert read_labels("today", "copy.csv") == FIRST | {"2.png": "hook", "6.png": "ell"} | swapped
 
 
 def test_undo_and_redo_leave_the_other_day_alone(run):

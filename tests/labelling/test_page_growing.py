@@ -10,7 +10,7 @@ from labelling.test_page import column, find, labelled, name_as, one_of_each, re
 from report import chromium
 from report.chromium import expect, names, settled
 
-from rotrbm.labelling.identity import Identity
+from rotrbm.images.identity import Identity
 from rotrbm.labelling.store import LabelStore
 
 browser, visit, serve = chromium.browser, chromium.visit, test_page.serve

@@ -11,8 +11,8 @@ from PIL import Image
 
 import rotrbm
 from rotrbm import InputError
+from rotrbm.images.identity import Identity, as_written, identify
 from rotrbm.labelling import store as module
-from rotrbm.labelling.identity import Identity, as_written, identify
 from rotrbm.labelling.store import LabelStore
 
 IDS = ["a.png", "b.png", "c.png"]

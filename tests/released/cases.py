@@ -28,6 +28,11 @@ def write_inputs(expected, folder):
             write_image(folder / source / name / "a.tif", pixels)
 
 
+def kind_at(x, y):
+    """The true class of the nucleus at a position in the fields of v3/found/, which are like a chessboard."""
+    return ["round", "long"][int(x // 32 + y // 32) % 2]
+
+
 def write_answers(path):
     """The true class of each of the 16 files in images/."""
     rows = [f'{n}.tif,"{PETALS[n % 4]}"' for n in range(16)]

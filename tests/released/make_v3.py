@@ -17,13 +17,14 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from released.cases import PETALS, as_bytes, write_answers, write_inputs
+from released.cases import PETALS, as_bytes, kind_at, write_answers, write_inputs
 from samples import blobs, flowers
 
 import rotrbm
 from rotrbm.cli import main
 from rotrbm.encoder.recipe import Recipe
 from rotrbm.geometry.frame import centred_grid, disc
+from rotrbm.io import write_image
 from rotrbm.labelling.server import App
 
 HERE = Path(__file__).resolve().with_name("v3")
@@ -195,6 +196,42 @@ def audit_folder():
         run(f"{command} audit", status=1)
 
 
+def found_nuclei():
+    """What was stored of nuclei that --find cut out. Those of a row are level, so their order is frail."""
+    rng = np.random.default_rng(0)
+    long = np.array([1 + (kind_at(32 * (n % 4), 32 * (n // 4)) == "long") for n in range(16)])[:, None, None]
+    for seed, name in enumerate("ab"):
+        shifts = rng.uniform(-1.5, 1.5, (16, 1, 1, 2)) @ [1, 1j]
+        z = (centred_grid(32) - shifts) * np.exp(2j * np.pi * rng.random((16, 1, 1)))
+        radii = rng.uniform(6, 7.5, (16, 1, 1))
+        nuclei = np.clip(0.5 + (radii - np.hypot(z.real / long**0.5, z.imag * long**0.5)) / 3, 0, 1)
+        nuclei = 0.1 + nuclei * (0.4 + 0.4 * blobs(16, 32, seed=seed)) + rng.normal(0, 0.01, z.shape)
+        field = np.block([list(row) for row in nuclei.reshape(4, 4, 32, 32)])
+        write_image(Path(f"fields/{name}.png"), as_bytes(field))
+    run("measure fields --find 0 -o measurements.csv")
+    table = pd.read_csv("measurements.csv", index_col="id")
+    truth = pd.Series(map(kind_at, table["x"], table["y"]), table.index, name="label")
+
+    def label(post):
+        for row in range(20):
+            post("add", name=truth.iloc[row], rows=[row])
+
+    with in_the_page(label):
+        run("label fields --find 0 -o label --no-browser --components 20")
+    run("predict label/classifier.rotrbm fields -o predictions.csv")
+
+    command = "audit label/classifier.rotrbm fields --sample 16 --no-browser -o"
+    truth.to_csv("truth.csv")
+    run(f"{command} finished --answers truth.csv")
+    drawn = pd.read_csv("finished/sample.csv")["label"]
+    with in_the_page(lambda post: post("label", groups=[[drawn[row], [row]] for row in range(12)])):
+        run(f"{command} audit", status=1)
+    for path in [Path("truth.csv"), *Path().glob("*/.lock")]:
+        path.unlink()
+    for path in Path("label").glob("*.rotrbm"):
+        path.rename(path.with_suffix(".model"))
+
+
 def command_line():
     expected["label.files"] = np.rint(3900 - 3000 * flowers(16)[0]).astype(np.uint16)
     fields()
@@ -214,6 +251,9 @@ if __name__ == "__main__":
     HERE.mkdir()
     with small_encoders(), warnings.catch_warnings(action="ignore"):
         command_line()
+        (HERE / "found").mkdir()
+        with contextlib.chdir(HERE / "found"):
+            found_nuclei()
         encoders()
         classifier()
     np.savez_compressed(HERE / "expected.npz", **expected)

@@ -10,7 +10,7 @@ from .._messages import counted, some
 from ..analysis.counting.copies import find_originals
 from ..analysis.counting.evaluation import Split, sample_of_labels
 from ..analysis.encoding import encode
-from ..estimators import InvariantClassifier, Learner, class_order, with_unlabelled
+from ..estimators import InvariantClassifier, Learner, class_order, with_new_features, with_unlabelled
 from ..images import ImageSet
 from ..images.groups import find_groups
 from ..images.labels import shared_prefixes
@@ -49,6 +49,7 @@ class Labelled:
         self.order = [] if earlier is None else class_order(earlier)
         self._earlier = earlier
         self._taken_off = np.empty(0, int)
+        self._cut_anew: list[int] = []
         table = Path(reading.labels or "").expanduser()
         if table.suffix == ".csv" and not reading.label_column and history_path(table).exists():
             self._follow_page(table)
@@ -96,7 +97,10 @@ class Labelled:
 
     def learner(self) -> Learner:
         model = self.job.model
-        learner = Learner(self.features, model, self.seed, self._earlier, self.images, self.originals)
+        earlier = self._earlier
+        if earlier is not None:
+            earlier = with_new_features(earlier, self.features[np.isin(self.rows, self._cut_anew)])
+        learner = Learner(self.features, model, self.seed, earlier, self.images, self.originals)
         return learner.without(np.searchsorted(self.rows, self._taken_off).tolist())
 
     def caveat(self) -> str:
@@ -111,18 +115,23 @@ class Labelled:
 
     def _follow_page(self, table: Path) -> None:
         """A labelling page's table also tells the order of the classes, and which labels were taken off."""
+        from ..images.identity import identify
         from ..labelling.folder import Folder
-        from ..labelling.identity import identify
         from ..labelling.store import LabelStore
 
         # Only an earlier classifier has labels to forget, which takes knowing the images.
-        images = [] if self._earlier is None else identify(self.job.stack, verbose=True)
-        store = LabelStore(table, images, read_only=True)
+        if self._earlier is None:
+            store = LabelStore(table, [], read_only=True)
+        else:
+            stack = self.job.stack
+            store = LabelStore(table, identify(stack, verbose=True), read_only=True, source=stack)
         names = respelt(np.array(store.snapshot.classes, str), self.order).tolist()
         self.order = list(dict.fromkeys([*names, *self.order]))
-        if self._earlier is not None:
+        if self._earlier is not None and self.job.model_file is not None:
+            folder = Folder(table.parent)
+            self._cut_anew = store.cut_anew(folder.learned_by(self.job.model_file))
             self._taken_off = np.array(store.snapshot.taken_off, int)
-            self._earlier = Folder(table.parent).without_taken_off(self._earlier, store)
+            self._earlier = folder.without_taken_off(self._earlier, store)
 
 
 def doubt_about_subfolders(job: Job, reading: Reading) -> str:

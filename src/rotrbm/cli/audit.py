@@ -13,7 +13,6 @@ from .label import NoBrowser, Port
 from .predict import ClassifierPath, classifier_of
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
 
@@ -35,7 +34,7 @@ def audit(
     import pandas as pd
 
     from .. import analysis
-    from .._atomic import discard, keep_copy, together
+    from .._atomic import together
     from ..estimators import class_order
     from ..images.labels import labels_from_table
     from ..tables.spelling import respelt
@@ -63,10 +62,12 @@ def audit(
     predictions = pd.concat(parts, ignore_index=True)
     rows = analysis.draw_sample(predictions, sample, random_state=seed)
     classes = class_order(model)
+    drawn = job.stack.take(rows)
+    names = pd.DataFrame({"id": drawn.ids} | drawn.centres_of_nuclei())
     if known is None:
         from ..labelling.blind import label_blindly
 
-        drawn = job.stack.take(rows)
+        _say_if_drawn_anew(sample_path, names)
         count = partial(analysis.audit, predictions, rows)
         labels = label_blindly(
             drawn, classes, output, port=port, open_browser=not no_browser, announce=_invite, count=count
@@ -74,14 +75,12 @@ def audit(
     else:
         labels = respelt(known, classes)[rows]
 
-    ids = job.stack.ids[rows]
-    missing = ids[labels == ""].tolist()
+    table = names.assign(label=labels)[["id", "label", *names.columns[1:]]]
+    missing = drawn.ids[labels == ""].tolist()
     with together():
-        if not _is_continued(sample_path, ids, labels):
-            for path in filter(Path.exists, (sample_path, counts_path)):
-                say(f"The table that was at {path} is kept as {keep_copy(path)}.")
-            discard([counts_path])
-        write_table(sample_path, {"id": ids, "label": labels})
+        if not _is_continued(sample_path, table):
+            _set_aside(sample_path, counts_path)
+        write_table(sample_path, table)
         if not missing:
             counts = analysis.audit(predictions, rows, labels)
             write_table(counts_path, counts)
@@ -101,8 +100,25 @@ def _invite(address: str) -> None:
     print(address, flush=True)
 
 
-def _is_continued(path: Path, ids: "np.ndarray", labels: "np.ndarray") -> bool:
-    """Whether the new sample holds all of the old one at ``path``, whose counts are then still true."""
+def _say_if_drawn_anew(path: Path, new: "pd.DataFrame") -> None:
+    """To keep the earlier sample would leave out of the draw whatever has come since, and bias the counts."""
+    if path.exists() and not _is_continued(path, new):
+        say(
+            f"This sample is not the one in {path}, since the images, their outlines or an option have "
+            "changed. The earlier answers are kept, and count for the images that are drawn again."
+        )
+
+
+def _set_aside(sample: Path, counts: Path) -> None:
+    from .._atomic import discard, keep_copy
+
+    for path in filter(Path.exists, (sample, counts)):
+        say(f"The table that was at {path} is kept as {keep_copy(path)}.")
+    discard([counts])
+
+
+def _is_continued(path: Path, new: "pd.DataFrame") -> bool:
+    """Whether the ``new`` sample holds all of the old one at ``path``, whose counts are then still true."""
     from ..tables import read_table
     from ..tables.spelling import respelt
 
@@ -110,11 +126,16 @@ def _is_continued(path: Path, ids: "np.ndarray", labels: "np.ndarray") -> bool:
         old = read_table(path)
     except InputError:
         return False
-    if list(old) != ["id", "label"]:  # someone has typed into it
+    if set(old) != {*new, "label"}:  # someone has typed into it, or its nuclei have no positions
         return False
-    new = dict(zip(ids.tolist(), labels.tolist(), strict=True))
-    old_labels = respelt(old["label"].to_numpy(), sorted(set(new.values()) - {""}))
-    return all(label in ("", new.get(name)) for name, label in zip(old["id"], old_labels, strict=True))
+    places = [name for name in new if name != "label"]
+    both = old.merge(new.astype(str), on=places, suffixes=("_old", ""))
+    if len(both) < len(old):
+        return False
+    if "label" not in new:
+        return True
+    old_labels = respelt(both["label_old"].to_numpy(), sorted(set(new["label"]) - {""}))
+    return bool(((old_labels == "") | (old_labels == both["label"])).all())
 
 
 def _report(counts: "pd.DataFrame", n_drawn: int, n_images: int) -> str:

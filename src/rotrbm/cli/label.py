@@ -23,8 +23,8 @@ from ._options import (
 if TYPE_CHECKING:
     from ..estimators import Encoder, InvariantClassifier
     from ..images import ImageSet
+    from ..images.identity import Identity
     from ..labelling.folder import Cached, Folder
-    from ..labelling.identity import Identity
     from ..labelling.store import LabelStore
     from ._job import Job
 
@@ -144,11 +144,15 @@ def _identities(job: "Job", folder: "Folder", reading: Reading) -> "list[Identit
     """What each image holds, from the cache unless a file or an option has changed."""
     import numpy as np
 
+    from ..images.identity import Identity, identify
     from ..labelling.folder import fingerprint, keep, recall
-    from ..labelling.identity import Identity, identify
 
     files = [Path(file).expanduser() for file in (*job.stack.paths, reading.masks, reading.points) if file]
-    key = fingerprint(files, job.stack.ids.tolist(), job.stack.settings, replace(reading, labels=None))
+    # Another release may find other nuclei under the same ids.
+    places = job.stack.obs.filter(["x", "y"]).to_numpy().tobytes()
+    key = fingerprint(
+        files, job.stack.ids.tolist(), places, job.stack.settings, replace(reading, labels=None)
+    )
     if cached := recall(folder.identities, key):
         return [Identity(*fields) for fields in cached[1]]
     identities = identify(job.stack, verbose=True)
@@ -170,7 +174,7 @@ def _store(
         labelled = {row.id for row in read_sheet(folder.labels)} & set(job.stack.ids.tolist())
         replaced = folder.replaced_images(_earlier_readings(job, folder, reading), labelled)
     given = _given_labels(job, reading)
-    store = LabelStore(folder.labels, identities, given, replaced)
+    store = LabelStore(folder.labels, identities, given, replaced, source=job.stack)
     for copy in folder.take_over(store, job.source, None if job.classifier is None else job.model_file):
         say(f"Kept the classifier that was here as {copy}, since it has learned from other labels.")
     earlier = None

@@ -32,7 +32,7 @@ from ._models import (
 from ._pretrained import PretrainedEncoder
 from ._rbm import BaseRBM, fit_with, layer_of
 from ._reference import REFERENCE_SIZE, columns_of, reference_of, scores_against, set_reference
-from ._replacing import save_keeping, without_images
+from ._replacing import save_keeping, with_new_features, without_images
 from .protocols import Encoder, ImagesLike, ModelLike, ObjectEncoder, PoseEstimator
 
 #: A model that the commands can fit, save and load.

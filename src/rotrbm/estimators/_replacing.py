@@ -4,13 +4,18 @@ import copy
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from .._atomic import keep_copy
 from .._errors import InputError
-from .._neighbours import same_as
+from .._neighbours import nearest, same_as
 from ._base import ImageEstimator
 from ._classifier import InvariantClassifier
 from ._loading import load
+
+# That share is 99% for nuclei that were outlined again, and about 40% for other nuclei of the same kind.
+_LEAST_RECOGNISED = 0.75
 
 
 def without_images(classifier: InvariantClassifier, features: np.ndarray) -> InvariantClassifier:
@@ -24,6 +29,30 @@ def without_images(classifier: InvariantClassifier, features: np.ndarray) -> Inv
     base = copy.copy(classifier)
     base.classes_ = np.append(classifier.classes_.astype(str), "")
     base.predictor_ = arrays | {"codes": np.where(with_copies, len(classifier.classes_), arrays["codes"])}
+    return base
+
+
+def with_new_features(classifier: InvariantClassifier, features: np.ndarray) -> InvariantClassifier:
+    """A copy for a `Learner` to build on, in which images that were cut out anew have their new ``features``.
+
+    A classifier knows its images by their features alone, and would otherwise learn these a second time.
+    """
+    if not len(features):
+        return classifier
+    arrays = classifier.predictor_
+    examples = np.concatenate([arrays["centre_features"], arrays["other_features"]])
+    centred = features - arrays["mean"]
+    originals = np.flatnonzero(~arrays["is_copy"])
+    distances = cdist(centred, examples[originals])
+    ours, theirs = linear_sum_assignment(distances)
+    # An image is nearer to its old self than any other is. If these are not, they were never learned.
+    to_others = nearest(examples[originals[theirs]], examples[originals], 2)[1][:, 1]
+    if np.mean(distances[ours, theirs] <= to_others) < _LEAST_RECOGNISED:
+        return classifier
+    examples[originals[theirs]] = centred[ours]
+    centres, others = np.split(examples, [len(arrays["centre_features"])])
+    base = copy.copy(classifier)
+    base.predictor_ = arrays | {"centre_features": centres, "other_features": others}
     return base
 
 

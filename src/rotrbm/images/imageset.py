@@ -159,11 +159,17 @@ class ImageSet:
         return as_array(self._obs["label"])
 
     def names(self, rows: Rows = slice(None)) -> dict[str, np.ndarray]:
-        """The columns that every table of results starts with: ``id``, and ``label`` if there are labels."""
+        """What every table of results starts with: ``id``, any ``label``, and the `centres_of_nuclei`."""
         part = self._sliced(row_numbers(rows, self))
         if part.labels is None:
-            return {"id": part.ids}
-        return {"id": part.ids, "label": part.labels}
+            return {"id": part.ids} | part.centres_of_nuclei()
+        return {"id": part.ids, "label": part.labels} | part.centres_of_nuclei()
+
+    def centres_of_nuclei(self) -> dict[str, np.ndarray]:
+        """``x`` and ``y`` under ``find``, whose numbers may change. They let a stored table be checked."""
+        if not self.has_files or self.reader.settings.find is None:
+            return {}
+        return {axis: self.obs[axis].to_numpy().round(1) for axis in ("x", "y")}
 
     def join(self, table: TableLike, *, key_column: str | None = None, encoding: str | None = None) -> Self:
         """The same images, with the columns of ``table`` added to ``obs``.

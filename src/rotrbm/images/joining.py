@@ -1,7 +1,6 @@
 """Tables joined to an ImageSet: all their columns, or one."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import pandas as pd
 
@@ -20,28 +19,16 @@ from ..tables import (
 )
 from ..tables import TableLike as TableLike
 from .catalog import COLUMNS
-from .reader import Reader
+from .protocols import Images
+from .recognising import check_numbers_of_nuclei, with_present_ids
 
 
-class _Images(Protocol):
-    """What is needed of an ImageSet, whose module imports this one."""
-
-    left_out: dict[str, int]
-
-    @property
-    def obs(self) -> pd.DataFrame: ...
-    @property
-    def has_files(self) -> bool: ...
-    @property
-    def reader(self) -> Reader: ...
-
-
-def aliases_of(images: _Images) -> dict[str, str]:
+def aliases_of(images: Images) -> dict[str, str]:
     return aliases_in(entry.file for entry in images.reader.catalog.entries) if images.has_files else {}
 
 
 def read_and_join(
-    images: _Images,
+    images: Images,
     source: TableLike,
     expected: Sequence[str] = (),
     key_column: str | None = None,
@@ -52,7 +39,7 @@ def read_and_join(
 
 
 def read_for(
-    images: _Images,
+    images: Images,
     source: TableLike,
     expected: Sequence[str] = (),
     key_column: str | None = None,
@@ -68,16 +55,20 @@ def read_for(
         # A table whose key is given by its place may have no header, and may number a stack's pages.
         return cell in names or (cell.isdecimal() and str(key_column).isdecimal())
 
-    return read_table(source, expected, key_column=key_column, encoding=encoding, names_image=names_image)
+    table = read_table(source, expected, key_column=key_column, encoding=encoding, names_image=names_image)
+    return with_present_ids(table, images)
 
 
-def join_to(images: _Images, table: pd.DataFrame) -> Join:
+def join_to(images: Images, table: pd.DataFrame) -> Join:
     complete = images.has_files and len(images.obs) == len(images.reader.catalog) and not images.left_out
-    return join(table, images.obs, aliases=aliases_of(images), complete=complete)
+    joined = join(table, images.obs, aliases=aliases_of(images), complete=complete)
+    if images.has_files and images.reader.settings.find is not None:
+        check_numbers_of_nuclei(joined)
+    return joined
 
 
 def joined_obs(
-    images: _Images, source: TableLike, key_column: str | None, encoding: str | None
+    images: Images, source: TableLike, key_column: str | None, encoding: str | None
 ) -> pd.DataFrame:
     """``images.obs`` with the columns of a table. Those that the files gave stay as they are."""
     joined = read_and_join(images, source, (), key_column, encoding)

@@ -31,8 +31,7 @@ from ..tables import (
 )
 from ..tables.spelling import doubtful_pair, respelt
 from .imageset import ImageSet
-from .joining import join_to, read_for
-from .recognising import Recogniser, states_contents
+from .joining import read_and_join
 
 #: The ways to take labels from the paths, apart from a pattern.
 FROM_PATHS = ("folders", "parent", "prefix")
@@ -139,11 +138,9 @@ def labels_from_table(images: ImageSet, source: TableLike, column: str | None, g
         name = _label_column(table, keys + headed(table, ["page"]), column, given_as)
         labels = table[name].iloc[images.obs["object"] - 1]
     else:
-        table = read_for(images, source, [] if column is None else [str(column)])
-        if states_contents(table):
-            labels = _by_content(images, table, column, given_as)
-        else:
-            labels = _joined_labels(join_to(images, table), images, column, given_as)
+        joined = read_and_join(images, source, [] if column is None else [str(column)])
+        table = joined.table
+        labels = _joined_labels(joined, images, column, given_as)
     if labels.eq("").all():
         raise InputError(f"{table_name(table)} gives no image a label; fill in its column {labels.name}.")
     return _spelt_alike(table, labels)
@@ -164,30 +161,6 @@ def _joined_labels(joined: Join, images: ImageSet, column: str | None, given_as:
     name = _label_column(joined.rows, taken, column, given_as)
     labels = joined.column(name)
     joined.warn_of(joined.strangers[joined.strangers[name] != ""])
-    return labels
-
-
-def _by_content(images: ImageSet, table: pd.DataFrame, column: str | None, given_as: str) -> pd.Series:
-    """The labels of a labelling page's table, which may be of several days with the same file names."""
-    path = Path(table_name(table)).expanduser()
-    recogniser = Recogniser(images, path)
-    own = recogniser.own_rows(table)
-    labels = pd.Series("", images.obs.index, object, column or "label")
-    if len(own):
-        joined = join_to(images, own)
-        recogniser.check(joined)
-        labels = _joined_labels(joined, images, column, given_as)
-    if labels.name == "label":
-        labels = labels.where(labels != "", recogniser.set_aside())
-
-    others = table.drop(own.index)
-    if len(others) and labels.eq("").all():
-        raise InputError(
-            f"By its column content, {path} is of other images than these; give their own table. If they are "
-            "the same images, saved or read in another way, delete that column in a copy of the table."
-        )
-    if len(others):
-        warn(f"{len(others):,} of the rows of {path} are of other images: {some(others['id'].tolist())}.")
     return labels
 
 

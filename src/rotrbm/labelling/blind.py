@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..images import ImageSet
-from .identity import identify
+from ..images.identity import identify
 from .page import Pictures, render_blind_page
 from .server import App, claimed
 from .store import LabelStore
@@ -50,7 +50,7 @@ def label_blindly(
         "" for an image that got no answer.
     """
     with claimed(folder, port) as listener:
-        store = LabelStore(folder / "answers.csv", identify(images))
+        store = LabelStore(folder / "answers.csv", identify(images), source=images)
         store.inherit([str(name) for name in classes], "audit")
         store.refresh()
         pictures = Pictures(None, images, None)

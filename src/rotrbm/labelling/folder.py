@@ -56,6 +56,11 @@ class Folder:
     def is_classifier(self, path: Path | None) -> bool:
         return path is not None and self.classifier.exists() and self.classifier.samefile(path)
 
+    def learned_by(self, path: Path) -> set[str]:
+        """The keys that the classifier at ``path`` has learned from, if it is the folder's own."""
+        digests, learned_from = self._read_record()
+        return learned_from if file_digest(path) in digests else set()
+
     def take_over(self, store: LabelStore, source: Path, given: Path | None) -> list[Path]:
         """Make sure that labelling ``source`` here loses nothing, or refuse.
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._errors import InputError
 from ..classifier import Learned
-from ..estimators import Encoder, InvariantClassifier, Learner, classifier_from
+from ..estimators import Encoder, InvariantClassifier, Learner, classifier_from, with_new_features
 from .accuracy import MOST_JUDGED, Stage, assess, random_order, stage_sizes, still_needed
 from .folder import Folder
 from .store import LabelStore, Snapshot
@@ -43,6 +43,8 @@ class Learning:
         self._store = store
         self._features = features
         self._squared_lengths = np.einsum("ij,ij->i", features, features)
+        if earlier is not None:
+            earlier = with_new_features(earlier, features[store.cut_anew()])
         self._learner = Learner(features, model, seed, earlier=earlier, originals=_originals(store.contents))
         self._lock = threading.Lock()
         self._fit: tuple[Snapshot, Learned] | None = None

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from .._errors import InputError
 from .._messages import some
+from ..images.identity import Identity
 from ..tables import read_table
 from ..tables.history import Step, Tables
 from ..tables.text import clean, text_cell
-from .identity import Identity
 
 _COLUMNS = ("id", "label", "x", "y", "content", "version")
 _ONLY_HEADER = re.compile(rb"\W*id\W+label[^\r\n]*[\s,;]*")

@@ -26,10 +26,11 @@ import pandas as pd
 from .._atomic import atomic_path, keep_copy
 from .._errors import InputError
 from .._messages import counted
+from ..images import ImageSet
+from ..images.identity import Identity, as_written, match
 from ..tables.history import History, Step, Tables
 from ..tables.spelling import spellings
 from ..tables.text import clean
-from .identity import Identity, as_written, match
 from .sheet import Row, edits_in, news_in, read_sheet, sheet_bytes
 
 _LONGEST_NAME = 100
@@ -79,6 +80,8 @@ class LabelStore:
         For a table that does not say what its images held, the ids that now name other images.
     read_only : bool, default=False
         The caller only wants the first snapshot, so the table may have columns of the user's own.
+    source : ImageSet, optional
+        What ``images`` were identified in. With it, a label follows an object that was outlined again.
     """
 
     def __init__(
@@ -88,6 +91,7 @@ class LabelStore:
         given: Sequence[str] | None = None,
         replaced: Collection[str] = (),
         read_only: bool = False,
+        source: ImageSet | None = None,
     ) -> None:
         self.path = path
         #: What the latest edit by another program did, and why the table is out of date if it is.
@@ -109,7 +113,7 @@ class LabelStore:
         self._n_shown = 0
         self._unreadable = False
 
-        self._find_images()
+        self._find_images(source)
         self._start(None if self._saved else given)
         if path.exists():
             self._seen = path.read_bytes()
@@ -143,6 +147,18 @@ class LabelStore:
         steps = enumerate(self.history.steps)
         times = {key: number for number, step in steps for key in step.patch.get("labels", ())}
         return np.array([times.get(key, -1) for key in self.keys])
+
+    def cut_anew(self, learned: Collection[str] = ()) -> list[int]:
+        """The rows that a classifier which is built on may have learned, if any had other pixels then.
+
+        Those are the ones that had labels when it was inherited, and those with keys in ``learned``.
+        """
+        keys = self.history.inherited_labels.union(learned) & self._rows.keys()
+        past = [item for step in self.history.steps for item in step.patch.get("images", {}).items()]
+        seen = {(self._rows[key], Identity(*fields).content) for key, fields in past if key in keys}
+        if all(content == self._images[row].content for row, content in seen):
+            return []
+        return sorted(self._rows[key] for key in keys)
 
     def inherit(self, classes: Sequence[str], source: str) -> None:
         """Offer the ``classes`` of the classifier that ``source`` stands for, as they were renamed here."""
@@ -224,11 +240,11 @@ class LabelStore:
 
     # Which label is which image's
 
-    def _find_images(self) -> None:
+    def _find_images(self, source: ImageSet | None) -> None:
         """Give each image its key, and note the known images that have changed their names or lost them."""
         known = {key: Identity(*fields) for key, fields in self._state["images"].items()}
         #: The key of each image that is present.
-        self.keys = match(self._images, known)
+        self.keys = match(self._images, known, source)
         self._rows = {key: row for row, key in enumerate(self.keys)}
         self._rows_by_id = {image.id: row for row, image in enumerate(self._images)}
         now = {}

@@ -24,8 +24,6 @@ from ..formats import Annotation, outlines, write_geojson
 from ..images import ImageSet
 from ..images.fields import FieldObjects, files_read, read_fields
 from ..images.joining import TableLike, join_to, read_for
-from ..images.labels import labels_from_table
-from ..images.recognising import states_contents
 from ..io import TableWriter, output_paths
 from ..tables import find_column
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
@@ -121,8 +119,6 @@ def _cells(
     """Each object's value as text, and whether the table calls it unfamiliar."""
     unfamiliar = np.zeros(len(images), bool)
     table = read_for(images, source, [column], key_column)
-    if states_contents(table):  # the labelling page's, which may hold another day's labels
-        return labels_from_table(images, source, column, "column"), unfamiliar
     try:
         joined = join_to(images, table)
     except InputError as error:

@@ -43,7 +43,8 @@ class History:
         #: The steps that would undo the latest changes, and those that would redo them. The next is last.
         self.undoing: list[Step] = []
         self.redoing: list[Step] = []
-        self._inherited_labels: set[str] = set()
+        #: The keys that had labels when a classifier was taken to build on, which it may have learned.
+        self.inherited_labels: set[str] = set()
 
         # A last line without its end was being written when the process was killed. Nobody was told of it.
         *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
@@ -102,7 +103,7 @@ class History:
         """
         replaced = (step.patch.get("labels", {}).items() for step in self.undoing)
         keys = {key for pairs in replaced for key, label in pairs if label}
-        return (keys | self._inherited_labels) - self.state["labels"].keys()
+        return (keys | self.inherited_labels) - self.state["labels"].keys()
 
     def _apply(self, step: Step) -> None:
         reverse = step._replace(patch=_patch(self.state, step.patch))
@@ -117,7 +118,7 @@ class History:
             self.redoing.pop()
             self.undoing.append(reverse)
         elif "inherited" in step.patch:
-            self._inherited_labels |= self.state["labels"].keys()
+            self.inherited_labels |= self.state["labels"].keys()
         self.steps.append(step)
 
     def _write(self, steps: list[Step]) -> None:

@@ -45,7 +45,7 @@ def classify(
     -------
     DataFrame
         ``id``, ``predicted``, its probability as ``confidence``, ``outlier``, ``p_CLASS`` for each class,
-        ``unfamiliar``, for cut-outs their ``field``, and for tiles their ``x`` and ``y``.
+        ``unfamiliar``, for cut-outs their ``field``, and for tiles and found nuclei their ``x`` and ``y``.
         ``outlier`` is the score of `outlier_scores`. An image of one tone is unfamiliar and has no class:
         its ``predicted`` is "" or -1, and its probabilities are 0.
     """
@@ -76,7 +76,7 @@ def table_of(
         table["field"] = images.obs["field"].to_numpy(str)
     if images.cutouts == "tiles":
         table |= {axis: images.obs[axis].to_numpy() for axis in ("x", "y")}
-    return pd.DataFrame(table)
+    return pd.DataFrame(table | images.centres_of_nuclei())
 
 
 class Drift:

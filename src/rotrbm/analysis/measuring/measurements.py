@@ -164,7 +164,7 @@ class Measurer:
             else:
                 tables = map(self._of_whole_images, self._affordable(np.unique(part)))
             measured = pd.concat(tables).loc[part].reset_index(drop=True)
-            yield pd.DataFrame(images.names(part)).join(measured)
+            yield pd.DataFrame(images.names(part)).filter(["id", "label"]).join(measured)
 
     def table(self, rows: Rows = slice(None), verbose: bool = False) -> pd.DataFrame:
         return pd.concat(self.parts(rows, verbose), ignore_index=True)
