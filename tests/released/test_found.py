@@ -149,6 +149,9 @@ def test_todays_tables_say_where_their_nuclei_are_and_a_typed_one_is_doubted(run
     for command in ("predict", "features", "cluster"):
         run(f"{command} label/classifier.rotrbm fields -o table.csv")
         assert len(nuclei.join("table.csv").obs.columns) > len(nuclei.obs.columns)
+    Path("map.csv").write_text("file,drug\na.png,none\nb.png,some\n")
+    run("compare label/classifier.rotrbm fields --metadata map.csv --by drug -o compared")
+    assert "cluster" in nuclei.join("compared/images.csv").obs
     pd.DataFrame({"id": nuclei.ids, "label": "round"}).to_csv("typed.csv", index=False)
     with pytest.warns(ReadingWarning, match="by their numbers alone"):
         nuclei.join("typed.csv")

@@ -71,6 +71,7 @@ class Comparison:
         A row for each replicate, with the ``Metadata_`` and ``Cells_`` columns that pycytominer infers.
     images : DataFrame
         Each image's ``id``, ``replicate``, ``group`` and ``cluster``, and with a classifier ``predicted``.
+        Nuclei that were found have their ``x`` and ``y``.
     scores : DataFrame or None
         With a positive control, each ``well``, its ``score``, and the columns of the metadata.
     quality : DataFrame or None
@@ -207,7 +208,7 @@ def compare_replicates(
         verdict.differ,
         _difference_table(verdict),
         profile_table,
-        pd.DataFrame({"id": images.ids}).join(listed),
+        pd.DataFrame({"id": images.ids}).join(listed.assign(**images.centres_of_nuclei())),
         None if replicates.positive is None else _score_table(replicates, profiles),
         None if verdict.quality is None else verdict.quality.round(4).reset_index(),
         None if replicates.dose is None else _curve_table(verdict),
