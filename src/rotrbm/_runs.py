@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
-from ._atomic import atomic_path, discard, together, waiting
+from ._atomic import discard, together, waiting, write_file
 from ._errors import InputError
 from ._messages import some
 
@@ -68,7 +68,7 @@ class OutputFolder:
             start = len(waiting())
             yield
             written = waiting()[start:]
-            files = {self._name(target): digest(temporary) for temporary, target in written}
+            files = {self._name(target): file_digest(temporary) for temporary, target in written}
 
             # Once more, since a file may have been edited, or another command run, during the work.
             runs = self._read()
@@ -81,8 +81,8 @@ class OutputFolder:
                     files[name] = value
             runs[self._command] = {"version": __version__, "files": dict(sorted(files.items()))}
             runs = {command: run for command, run in runs.items() if run["files"]}
-            with atomic_path(self.path / RECORD) as temporary:
-                temporary.write_text(json.dumps({"format": _FORMAT, "runs": runs}, indent=1) + "\n")
+            record = json.dumps({"format": _FORMAT, "runs": runs}, indent=1) + "\n"
+            write_file(self.path / RECORD, record.encode())
 
     def _check(self, runs: dict[str, Any], planned: list[Path]) -> None:
         self._inputs.protect(planned)
@@ -95,7 +95,7 @@ class OutputFolder:
             name = self._name(path).casefold()
             if name not in names:
                 unlisted.append(path)
-            elif path.is_symlink() or not path.is_file() or (name, digest(path)) not in listed:
+            elif path.is_symlink() or not path.is_file() or (name, file_digest(path)) not in listed:
                 changed.append(path)
         if changed:
             raise InputError(
@@ -140,7 +140,18 @@ class OutputFolder:
         )
 
 
-def digest(path: Path) -> str:
+def fingerprint(files: Iterable[Path], *choices: object) -> str:
+    """It changes with any of ``files`` or the files in them, with ``choices``, and with the release."""
+    stamps = []
+    for given in files:
+        for path in filter(Path.is_file, sorted(given.rglob("*")) if given.is_dir() else [given]):
+            status = path.stat()
+            # A copy can keep the size and the time of modification, but not that of the last change.
+            stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return hashlib.sha256(ascii((__version__, choices, stamps)).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
     """The SHA-256 of a file, as ``sha256sum`` prints it."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

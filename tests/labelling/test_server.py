@@ -8,9 +8,10 @@ import pytest
 from analysis.shapes import fitted, shapes
 
 from rotrbm import InputError, load
+from rotrbm._runs import fingerprint
 from rotrbm.analysis.exploring.layout import shared_cells
 from rotrbm.images.identity import identify
-from rotrbm.labelling.folder import Folder, fingerprint, keep, recall
+from rotrbm.labelling.folder import Folder, keep, recall
 from rotrbm.labelling.learning import Learning
 from rotrbm.labelling.server import claimed
 from rotrbm.labelling.store import LabelStore

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-from .. import __version__
 from ._console import counted, say
 from ._options import Device, Fitting, ImagesPath, ModelPath, Reading, option, output_option
 
@@ -22,8 +21,9 @@ def features(
 ) -> None:
     """Write each image's features, angle, size and outlier score."""
     from .._progress import progress
+    from .._runs import fingerprint
     from ..analysis import chunks, tabulate
-    from ..distributed.extraction import Parts, extract, run_key
+    from ..distributed.extraction import Parts, extract
     from ..images import Features
     from ..io import TableWriter
     from ._job import Job
@@ -39,7 +39,8 @@ def features(
         folder = output.with_name(f"{output.name}.parts")
         if job.reads_from(folder):  # the parts would be taken for images, unless they are hidden
             folder = folder.with_name(f".{folder.name}")
-        parts = Parts(folder, run_key((reading, __version__, job.stack.ids.tolist()), job.files()))
+        key = fingerprint(map(Path.resolve, job.files()), reading, job.stack.ids.tolist())
+        parts = Parts(folder, key[:16])
         if finished := sum(map(parts.has, places)):
             say(f"Resuming: {finished} of {counted(len(places), 'part')} are already in {parts.folder}.")
         extract(scheduler, tabulate, (job.model, job.stack), places, parts)

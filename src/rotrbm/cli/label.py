@@ -144,8 +144,9 @@ def _identities(job: "Job", folder: "Folder", reading: Reading) -> "list[Identit
     """What each image holds, from the cache unless a file or an option has changed."""
     import numpy as np
 
+    from .._runs import fingerprint
     from ..images.identity import Identity, identify
-    from ..labelling.folder import fingerprint, keep, recall
+    from ..labelling.folder import keep, recall
 
     files = [Path(file).expanduser() for file in (*job.stack.paths, reading.masks, reading.points) if file]
     # Another release may find other nuclei under the same ids.
@@ -164,8 +165,8 @@ def _store(
     job: "Job", folder: "Folder", reading: Reading, identities: "list[Identity]"
 ) -> "tuple[LabelStore, InvariantClassifier | None]":
     """The labels, and the classifier that they add to. If work would be lost, it refuses."""
+    from .._runs import file_digest
     from ..estimators import InvariantClassifier, class_order, load
-    from ..images.digests import file_digest
     from ..labelling.sheet import read_sheet
     from ..labelling.store import LabelStore
 
@@ -233,10 +234,10 @@ def _encoded(
 ) -> "Cached":
     """The features, clusters and map, from the cache unless the model, an image or an option has changed."""
     from .._atomic import atomic_path, keep_copy, together
+    from .._runs import file_digest, fingerprint
     from ..analysis import tabulate
     from ..analysis.table import outlier_column
-    from ..images.digests import file_digest
-    from ..labelling.folder import fingerprint, keep, recall
+    from ..labelling.folder import keep, recall
     from ..labelling.page import describe
 
     seed = options.seed

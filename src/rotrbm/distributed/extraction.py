@@ -1,8 +1,6 @@
 """Extraction on a Dask cluster, in parts that outlive the run."""
 
-import hashlib
 import operator
-import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,17 +22,6 @@ Rows = tuple[dict[str, np.ndarray], np.ndarray]  # a table's columns, and its fe
 
 _CONNECT_SECONDS = 15
 _TASKS_PER_THREAD = 3
-
-
-def run_key(settings: object, files: Iterable[Path]) -> str:
-    """A name for one job, which changes if its settings or any of its files do."""
-    digest = hashlib.sha256(repr(settings).encode())
-    for file in files:
-        status = file.stat()
-        # A copy can keep the size and the time of modification, but not that of the last change.
-        stamp = f":{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-        digest.update(os.fsencode(file.resolve()) + stamp.encode())
-    return digest.hexdigest()[:16]
 
 
 class Parts:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._progress import progress
+from .._runs import file_digest
 from ..formats import File
 from .protocols import Images
 
@@ -34,11 +35,6 @@ def content_digests(images: Images, verbose: bool = False) -> list[str]:
         else:
             contents = [_of_pixels(pixels) for pixels in images.images]
     return contents
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _short(data: bytes) -> str:

@@ -1,6 +1,5 @@
 """The output folder of ``rotrbm label``: its files, and the rule that no classifier in it is ever lost."""
 
-import hashlib
 import json
 import shutil
 import zipfile
@@ -11,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import __version__
-from .._atomic import atomic_path, keep_copy
+from .._atomic import atomic_path, keep_copy, write_file
 from .._errors import InputError
+from .._runs import file_digest
 from ..analysis import tabulate
 from ..estimators import Encoder, InvariantClassifier, without_images
 from ..images import ImageSet
-from ..images.digests import file_digest
 from ..tables.history import History, history_path
 from .store import LabelStore
 
@@ -188,19 +186,8 @@ class Folder:
             return [], set()
 
     def _write_record(self, digests: list[str | None], keys: Collection[str]) -> None:
-        with atomic_path(self._record) as temporary:
-            temporary.write_text(json.dumps({"digests": list(filter(None, digests)), "images": sorted(keys)}))
-
-
-def fingerprint(files: Iterable[Path], *choices: object) -> str:
-    """It changes with any of ``files`` or the files in them, with ``choices``, and with the release."""
-    stamps = []
-    for given in files:
-        for path in filter(Path.is_file, [given, *sorted(given.rglob("*"))]):
-            status = path.stat()
-            # A copy can keep the size and the time of modification, but not that of the last change.
-            stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return hashlib.sha256(ascii((__version__, choices, stamps)).encode()).hexdigest()
+        record = {"digests": list(filter(None, digests)), "images": sorted(keys)}
+        write_file(self._record, json.dumps(record).encode())
 
 
 def recall(path: Path, key: str | None) -> Cached | None:

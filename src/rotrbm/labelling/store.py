@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._atomic import atomic_path, keep_copy
+from .._atomic import keep_copy, write_file
 from .._errors import InputError
 from .._messages import counted
 from ..images import ImageSet
@@ -343,8 +343,7 @@ class LabelStore:
                 keep_copy(self.path)
             self._copy_first = False
             if content != self._seen:
-                with atomic_path(self.path) as temporary:
-                    temporary.write_bytes(content)
+                write_file(self.path, content)
         except OSError as error:
             self.trouble = (
                 f"{self.path} cannot be written ({error.strerror}); close it if a spreadsheet has it open. "
