@@ -5,8 +5,8 @@ from scipy import ndimage, special
 
 _SEED_DEPTH = 0.4  # each patch that is deeper than this is the middle of one nucleus
 _LEAST_DEPTH = 0.55  # a nucleus whose middle the network is less sure of is more often wrong than right
-_LEAST_AREA = 0.07  # in diameters squared
-_INSIDE = 0.0
+_LEAST_AREA = 0.09  # in diameters squared
+_INSIDE = -0.2  # the logit at which outlines enclose as much as true ones do
 
 # Outlines beyond these are not to be trusted.
 _MOST_CONTACT = 0.4  # the share of all outlines that runs between two objects; dense tissue has 0.25
