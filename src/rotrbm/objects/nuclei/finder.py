@@ -30,6 +30,7 @@ _FIRST_ZOOMS = (0.5, 1, 0.125)  # each is tried if those before it show no nucle
 _WIDEST = 0.45  # of the field; a wider blob is its lighting
 _SURVEY_SIDE = 192
 _SURVEYED_WINDOWS = 6  # at most
+_SURVEYED_SHARE = 0.25  # of the windows, at least
 _ENOUGH_NUCLEI = 25
 _LEAST_DENSITY = 0.25  # a stain is never taken to be fainter than this, or glass would show nuclei
 _LEAST_DEVIATIONS = 4  # of the noise
@@ -153,7 +154,7 @@ def _search(pixels: np.ndarray, white: float | None) -> _Survey:
 
 
 def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
-    """What the network sees at ``zoom``, in the windows that have most in them."""
+    """What the network sees at ``zoom``, in some typical windows."""
     windows = windows_of(pixels.shape, zoom, _SURVEY_SIDE, overlap=0)
     contrast_in = lru_cache(_SURVEYED_WINDOWS)(lambda window: window.contrast(pixels, white))
     peaks, noises = zip(*ordered_map(lambda window: peaks_of(*contrast_in(window)), windows), strict=True)
@@ -162,11 +163,10 @@ def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
     if not level:
         return _Survey(math.nan, 0)
 
-    fullness = np.array([np.minimum(heights / level, 1) @ (heights > level / 3) for heights in peaks])
     diameters = np.zeros(0)  # these two have a value for each pixel in the middle of a nucleus
     levels = np.zeros(0)
     seen = 0.0
-    for row in np.argsort(-fullness)[:_SURVEYED_WINDOWS]:
+    for count, row in enumerate(_typical_first(peaks, level)[:_SURVEYED_WINDOWS], 1):
         window = windows[row]
         contrast, data = contrast_in(window)
         inside, depth, size = _maps(contrast, data, level, white is not None)
@@ -175,7 +175,7 @@ def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
         diameters = np.append(diameters, diameter[middle] / math.sqrt(window.rows.zoom * window.columns.zoom))
         levels = np.append(levels, contrast.mean(axis=0)[middle])
         seen += np.sum(4 / np.pi / diameter[inside > 0] ** 2)
-        if seen > _ENOUGH_NUCLEI:
+        if seen > _ENOUGH_NUCLEI and count >= _SURVEYED_SHARE * len(windows):
             break
     if not len(diameters):
         return _Survey(math.nan, level)
@@ -183,6 +183,17 @@ def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
     weights = diameters**-1.5
     level = max(_weighted_median(levels, weights), least)
     return _Survey(_weighted_median(diameters, weights), level)
+
+
+def _typical_first(peaks: Sequence[np.ndarray], level: float) -> np.ndarray:
+    """The windows that have these ``peaks``, in the order to look at them.
+
+    The fullest may hold a heap of debris, and in a sparse field most hold nothing. So the first is the one
+    in which the median peak lies, if the windows are ordered by how many they have.
+    """
+    fullness = np.array([np.minimum(heights / level, 1) @ (heights > level / 3) for heights in peaks])
+    typical = _weighted_median(fullness, fullness) if fullness.any() else 0
+    return np.argsort(np.abs(fullness - typical) + (fullness == 0) * typical, kind="stable")
 
 
 def _least_level(pixels: np.ndarray, noises: Sequence[float]) -> float:
