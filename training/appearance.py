@@ -6,7 +6,7 @@ A crop is (channels, side, side). `Look` holds the crop's outlines, and draws th
 from functools import cache
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
 from rotrbm.objects.nuclei.contrast import optical_density
 
@@ -68,6 +68,18 @@ class Look:
         band = np.clip((self.diameter * self.between(0.08, 1.2) - distance) / self.between(0.7, 4), 0, 1)
         return band * np.exp(self.between(0.03, 0.25) * self.noise(self.between(2, 10)))
 
+    def floaters(self) -> np.ndarray:
+        """Dead cells and debris that float out of focus, as bright as a nucleus or far brighter."""
+        side = len(self.depth)
+        rows, columns = np.ogrid[:side, :side]
+        glow = np.zeros_like(self.depth)
+        for row, column in self.rng.uniform(0, side, (self.rng.integers(1, 5), 2)):
+            stretch = self.between(0.8, 1.25)
+            distance = np.hypot((rows - row) * stretch, (columns - column) / stretch) / self.diameter
+            softness = self.between(0.1, 0.3)
+            glow += self.between(0.3, 5) * special.expit((self.between(0.2, 0.9) - distance) / softness)
+        return glow
+
     def each_nucleus(self, values: np.ndarray) -> np.ndarray:
         """One of 32 ``values`` for each nucleus, spread a little past its outline, and 0 far from any."""
         nearest = np.where(self.labels > 0, self.labels, ndimage.maximum_filter(self.labels, 5))
@@ -103,9 +115,11 @@ class Look:
         if self.chance(0.5):
             signal = np.sign(signal) * np.abs(signal) ** self.between(0.75, 1.4)
         signal = signal * self.chromatin()
-        if self.chance(0.15):
-            signal += self.between(0.04, 0.3) * self.cytoplasm()
-        if self.chance(0.25):  # haze, and what floats out of focus
+        if self.chance(0.22):  # in a thick specimen, the glow between nuclei can match their contrast
+            signal += self.between(0.05, 1.3) * self.cytoplasm()
+        if self.chance(0.18):
+            signal += self.floaters()
+        if self.chance(0.25):  # haze
             haze = self.noise(self.diameter * self.between(0.7, 3))
             signal += self.between(0.02, 0.25) * np.maximum(haze, self.rng.uniform(-3, 0.5))
         if self.chance(0.04):
