@@ -239,7 +239,7 @@ def _trend(
 
     It is fitted to the ``seeds``, and then again to the ``candidates`` near it, so it follows a slope down.
     """
-    y, x = (np.indices(shape, np.float32).reshape(2, -1) + 0.5) * 2 / np.float32(shape)[:, None] - 1
+    y, x = (np.indices(shape, np.float32).reshape(2, -1) + 0.5) * 2 / np.array(shape, np.float32)[:, None] - 1
     terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=1)
     # A little shrinkage keeps the surface flat where the glass lies in one corner.
     penalty = np.diag([0, 1, 1, 1, 1, 1]) * 1e-3

@@ -52,7 +52,7 @@ class PlacementCheck:
 def are_regions_of_tissue(drawn: Sequence[Annotation], labels: np.ndarray, channels: int) -> bool:
     """Whether outlines are large areas of several classes in a colour picture, which glass cannot be."""
     classes = {one.label for one in drawn} - {""}
-    return channels >= 3 and len(classes) > 1 and np.mean(labels > 0) > _REGION * len(drawn)
+    return channels >= 3 and len(classes) > 1 and float(np.mean(labels > 0)) > _REGION * len(drawn)
 
 
 def check_regions(name: str, pages: Pages, drawn: Mapping[int, Sequence[Annotation]]) -> None:
@@ -61,7 +61,8 @@ def check_regions(name: str, pages: Pages, drawn: Mapping[int, Sequence[Annotati
     for page, annotations in drawn.items():
         outlines = tuple(annotations)
         # As with a mask, outlines that several pages share need fit only one.
-        if outlines and refusals.get(outlines, True):
+        fits_already = outlines in refusals and refusals[outlines] is None
+        if outlines and not fits_already:
             refusals[outlines] = _refusal(name, pages, page, outlines)
     for refusal in filter(None, refusals.values()):
         raise refusal
