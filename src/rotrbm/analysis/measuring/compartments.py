@@ -83,7 +83,8 @@ def _rings(nuclei: np.ndarray) -> np.ndarray:
     """Each nucleus's number on the pixels that it is nearest to, as far out as its own size allows."""
     outside = nuclei == 0
     indices = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
-    rows, columns = np.reshape(indices, (2, *nuclei.shape))
+    rows = indices[0]
+    columns = indices[1]
     numbers, areas = np.unique(nuclei[~outside], return_counts=True)
     squared_widths = np.maximum(RING_WIDTH**2 * 4 * areas / np.pi, _NARROWEST_RING**2)
     down, across = np.indices(nuclei.shape, sparse=True)

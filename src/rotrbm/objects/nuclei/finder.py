@@ -39,7 +39,7 @@ _LEAST_DEVIATIONS = 4  # of the noise
 class Segmentation(NamedTuple):
     """The nuclei of one field."""
 
-    #: (h, w): 0 for the background, and 1, 2, 3... for the nuclei, from the top down.
+    #: (h, w): 0 for the background, and 1, 2, 3... from the top down, in 16 bits or if need be in 32.
     labels: np.ndarray
     #: In pixels, as given or estimated. It is NaN if nothing was there to estimate it from.
     diameter: float
@@ -56,7 +56,9 @@ class _Patch(NamedTuple):
     """The nuclei whose centres lie in one window's core."""
 
     place: tuple[slice, slice]
-    labels: np.ndarray
+    #: The window's label image as runs, which take a tenth of its memory.
+    values: np.ndarray
+    lengths: np.ndarray
     numbers: np.ndarray
     firsts: np.ndarray  # the flat place of each one's first pixel, in the whole field
     doubt: str | None
@@ -100,7 +102,6 @@ def find_nuclei(
         return _nothing(shape)
     doubted = [patch for patch in patches if patch.doubt]
     doubt = doubted[0].doubt if 2 * sum(len(patch.numbers) for patch in doubted) > count else None
-    del doubted
     return Segmentation(_joined(patches, shape), diameter, doubt if in_colour else "looks like bright field")
 
 
@@ -122,7 +123,7 @@ def _layers() -> FixedLayers:
 
 
 def _nothing(shape: tuple[int, ...]) -> Segmentation:
-    return Segmentation(np.zeros(shape, np.int32), math.nan, None)
+    return Segmentation(np.zeros(shape, np.uint16), math.nan, None)
 
 
 def _zoom_for(diameter: float) -> float:
@@ -223,19 +224,22 @@ def _outline(pixels: np.ndarray, white: float | None, window: Window, survey: _S
     first_rows, first_columns = np.divmod(firsts[own], labels.shape[1])
     firsts = (first_rows + place[0].start) * pixels.shape[1] + first_columns + place[1].start
     doubt = doubt_of(labels) if len(numbers) else None
-    return _Patch(place, labels.astype(np.min_scalar_type(labels.max())), numbers[own], firsts, doubt)
+    flat = labels.ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+    lengths = np.diff(starts, append=len(flat)).astype(np.int32)
+    return _Patch(place, flat[starts], lengths, numbers[own], firsts, doubt)
 
 
-def _joined(patches: list[_Patch], shape: tuple[int, ...]) -> np.ndarray:
-    """One label image, numbered from the top. It empties ``patches``, so that both are never held whole."""
+def _joined(patches: Sequence[_Patch], shape: tuple[int, ...]) -> np.ndarray:
+    """One label image, numbered from the top."""
     order = np.sort(np.concatenate([patch.firsts for patch in patches]))
-    labels = np.zeros(shape, np.int32)
-    while patches:
-        patch = patches.pop()
-        lookup = np.zeros(int(patch.labels.max()) + 1, np.int32)
+    labels = np.zeros(shape, np.uint16 if len(order) < 2**16 else np.uint32)
+    for patch in patches:
+        lookup = np.zeros(patch.values.max() + 1, labels.dtype)
         lookup[patch.numbers] = np.searchsorted(order, patch.firsts) + 1
-        numbered = lookup[patch.labels]
-        np.copyto(labels[patch.place], numbered, where=numbered > 0)
+        part = labels[patch.place]
+        numbered = lookup[patch.values].repeat(patch.lengths).reshape(part.shape)
+        np.copyto(part, numbered, where=numbered > 0)
     return labels
 
 
