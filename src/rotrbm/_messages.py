@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from ._errors import InputError, MissingExtraError
 
+#: What follows the first image's name, in a warning that is given once for all images with one flaw.
+AND_OTHERS = "(and perhaps others)"
 _NO_MEMORY = re.compile("out of memory|cannot allocate memory", re.IGNORECASE)
 
 

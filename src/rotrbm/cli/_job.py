@@ -2,7 +2,9 @@
 
 import math
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +14,11 @@ import numpy as np
 
 from .._errors import InputError
 from .._runs import Inputs, OutputFolder
+from .._spreading import depend_on, is_on_cluster
 from ..analysis import keep_reference
 from ..backend import get_backend
 from ..distributed import fit as fit_on_all_ranks
+from ..distributed.cluster import on_cluster
 from ..estimators import (
     MODELS,
     BaseRBM,
@@ -101,12 +105,25 @@ class Job:
         if isinstance(self.model, BaseRBM) and self.model.checkpoint is None:
             self.model.checkpoint = path.with_name(path.name + ".checkpoint")
 
+    @contextmanager
+    def running_on(self, scheduler: str | None, output: Path | None) -> Iterator[None]:
+        """Run the block's long steps on any cluster. OUTPUT.parts has their results until it ends well."""
+        with ExitStack() as stack:
+            if scheduler is not None:
+                if output is None:  # stdout, which leaves nothing to resume
+                    output = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
+                places = filter(None, (self.source, self._reading.masks, self._reading.cell_masks))
+                sources = [Path(str(place)).expanduser().resolve() for place in places]
+                stack.enter_context(on_cluster(scheduler, Path(f"{output}.parts"), sources, say))
+            yield
+
     @cached_property
     def stack(self) -> ImageSet:
         """The images, which are read as they are asked for."""
         like = None if self.model_file is None else self.model
         images = open_images(self.source, like=like, verbose=True, **self._reading.given())
         Inputs(files_read(images)).protect(self._outputs)
+        depend_on(files_read(images))
         if like is None and isinstance(self.model, BaseRBM):
             images = self._for_single_layer(images)
         for skipped in images.skipped:
@@ -122,9 +139,9 @@ class Job:
 
     @cached_property
     def images(self) -> ImageSet:
-        """The same for several passes: in memory if they are few."""
+        """The same for several passes: in memory if they are few, and no workers read them."""
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
-        return self.stack.load(verbose=True) if small else self.stack
+        return self.stack.load(verbose=True) if small and not is_on_cluster() else self.stack
 
     def fitted(self, distributed: bool = False) -> OwnModel:
         """The model, fitted on the images unless it came from a file."""

@@ -45,6 +45,7 @@ ModelAndImages = Annotated[
     ),
 ]
 Device = Annotated[str | None, option("NAME", "Compute with PyTorch on this device: cuda, mps, cpu.")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Compute on this Dask cluster; a rerun resumes.")]
 Seed = Annotated[int, number("The random seed.", 0, 2**32 - 1)]
 TableOrStdout = Annotated[
     Path | None, output_option("FILE", "The table: .csv or .parquet. By default stdout.")

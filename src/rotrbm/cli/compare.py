@@ -6,7 +6,17 @@ from typing import Annotated
 
 from .._atomic import write_file
 from ._console import counted, printable, say
-from ._options import ClusterCount, Device, Fitting, ModelAndImages, Reading, Seed, option, output_option
+from ._options import (
+    ClusterCount,
+    Device,
+    Fitting,
+    ModelAndImages,
+    Reading,
+    Scheduler,
+    Seed,
+    option,
+    output_option,
+)
 
 #: The tables of a `Comparison`, each of which is written as NAME.csv.
 _TABLES = ("profiles", "differences", "images", "scores", "quality", "curves", "fields")
@@ -35,6 +45,7 @@ def compare(
     clusters: ClusterCount = None,
     seed: Seed = 0,
     device: Device = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Test whether groups of wells differ and in what, score a screen, and fit dose curves."""
     from ..analysis.comparing.comparison import compare_replicates
@@ -53,21 +64,25 @@ def compare(
     figures = [
         path for path in output.glob("*") if _FIGURE.fullmatch(path.name) and path.suffix[1:] in formats
     ]
-    folder = job.output_folder(output, "compare", [report, *tables.values(), *figures])
-    replicates = find_replicates(job.stack, metadata, by, unit, control, positive, dose)
-    job.check_cluster_count(clusters)
-    say(f"Comparing {counted(len(replicates.levels), 'group')}, with one profile for each {replicates.noun}.")
+    with job.running_on(scheduler, output / "compare"):
+        folder = job.output_folder(output, "compare", [report, *tables.values(), *figures])
+        replicates = find_replicates(job.stack, metadata, by, unit, control, positive, dose)
+        job.check_cluster_count(clusters)
+        groups = counted(len(replicates.levels), "group")
+        say(f"Comparing {groups}, with one profile for each {replicates.noun}.")
 
-    job.stack.reader.keep_originals()
-    model = job.fitted() if job.classifier is None else job.classifier
-    result = compare_replicates(model, job.images, replicates, clusters, seed, verbose=True)
-    written = {path: table for name, path in tables.items() if (table := getattr(result, name)) is not None}
-    page, drawn = render_comparison(result, job.images, job.source.resolve().name, formats)
-    with folder.writing():
-        for path, table in written.items():
-            write_parts(path, [table])
-        save_figures(output, drawn, formats)
-        write_file(report, page)
+        job.stack.reader.keep_originals()
+        model = job.fitted() if job.classifier is None else job.classifier
+        result = compare_replicates(model, job.images, replicates, clusters, seed, verbose=True)
+        written = {
+            path: table for name, path in tables.items() if (table := getattr(result, name)) is not None
+        }
+        page, drawn = render_comparison(result, job.images, job.source.resolve().name, formats)
+        with folder.writing():
+            for path, table in written.items():
+                write_parts(path, [table])
+            save_figures(output, drawn, formats)
+            write_file(report, page)
     print(*map(printable, result.verdict.split("\n")), sep="\n", flush=True)
     kinds = "SVG, since the folder lies among the images" if is_inside else "SVG and PNG"
     say(f"Wrote {', '.join(path.name for path in written)} to {output}, with the figures as {kinds}.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from .._errors import InputError
 from ._console import counted, say
-from ._options import Fitting, ImagesPath, Reading, TableOrStdout, option
+from ._options import Fitting, ImagesPath, Reading, Scheduler, TableOrStdout, option
 
 if TYPE_CHECKING:
     from ..analysis.measuring.measurements import Measurer
@@ -19,6 +19,7 @@ def measure(
     framing: Annotated[
         str, option("KIND", "Without masks: object (on a background), frame (full) or auto.")
     ] = "auto",
+    scheduler: Scheduler = None,
 ) -> None:
     """Write each object's area, axes, shape and intensities, in the units of its file. Needs no model."""
     from ..analysis.measuring.measurements import Measurer
@@ -32,9 +33,10 @@ def measure(
         )
     check_table(output)
     job.will_write(output)
-    measurer = Measurer(job.stack, framing)
-    say(what_is_measured(measurer))
-    rows = write_parts(output, measurer.parts(verbose=True))
+    with job.running_on(scheduler, output):
+        measurer = Measurer(job.stack, framing)
+        say(what_is_measured(measurer))
+        rows = write_parts(output, measurer.parts(verbose=True))
     if output is not None:
         say(f"Wrote {output}: {counted(rows, 'row')}.")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from .._errors import InputError
 from .._messages import counted
 from ._console import say
-from ._options import Device, Fitting, ImagesPath, Reading, argument, option, output_option
+from ._options import Device, Fitting, ImagesPath, Reading, Scheduler, argument, option, output_option
 
 if TYPE_CHECKING:
     from ..estimators import InvariantClassifier
@@ -26,12 +26,14 @@ def predict(
     reading: Reading = Reading(),
     counts: Annotated[Path | None, option("FILE", "Also count each class in every field or folder.")] = None,
     device: Device = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Give each image a class with its probability, and mark those that are unlike the training images."""
     import pandas as pd
 
     from .._atomic import together
-    from ..analysis import Counts, Drift, classify, tile_areas
+    from ..analysis import Counts, Drift, tile_areas
+    from ..analysis.counting.prediction import classify_parts
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import announce, check_table, write_table
@@ -41,14 +43,13 @@ def predict(
     check_table(output)
     check_table(counts)
     job.will_write(output, counts)
-    tally = Counts(model.classes_, job.stack.fields.index if job.stack.cutouts else ())
     drift = Drift()
-    tiled = job.stack.cutouts == "tiles"
     kinds = []
-    with together():
+    with job.running_on(scheduler, output), together():
+        tally = Counts(model.classes_, job.stack.fields.index if job.stack.cutouts else ())
+        tiled = job.stack.cutouts == "tiles"
         with TableWriter(output) as writer:
-            for rows in job.stack.walk(label="Classifying", verbose=True):
-                table = classify(model, job.stack, rows, drift=drift)
+            for table in classify_parts(model, job.stack, drift=drift, verbose=True):
                 writer.write(table)
                 tally.add(table)
                 if tiled:

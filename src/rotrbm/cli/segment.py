@@ -7,7 +7,7 @@ from typing import Annotated
 from .._errors import InputError
 from .._messages import warn
 from ._console import counted, say
-from ._options import Fitting, ImagesPath, Reading, output_option
+from ._options import Fitting, ImagesPath, Reading, Scheduler, output_option
 
 # These choose among objects and channels, or cut them out, which the commands that read the masks do.
 _NOT_FOR_FIELDS = (
@@ -30,6 +30,7 @@ def segment(
     *,
     output: Annotated[Path, output_option("DIR", "For masks/, which --masks reads, and outlines/.")],
     reading: Reading = Reading(),
+    scheduler: Scheduler = None,
 ) -> None:
     """Find the nuclei in fluorescent or stained fields. Write their masks, and outlines to check by eye."""
     from ..images import Options
@@ -48,7 +49,8 @@ def segment(
     check_file(output / "fields.csv", job.inputs)
     for folder in (output / "masks", output / "outlines"):
         check_outside(folder, images)
-    table = write_outlines(output, job.stack, find, reading.diameter, verbose=True)
+    with job.running_on(scheduler, output / "segment"):
+        table = write_outlines(output, job.stack, find, reading.diameter, verbose=True)
 
     found = table[table["objects"] > 0]
     sentence = f"Found {counted(table['objects'].sum(), 'object')} in {counted(len(table), 'field')}"

@@ -1,4 +1,4 @@
-"""Work on more than one machine: training on ``torch.distributed``, and extraction on Dask."""
+"""Work on more than one machine: training on ``torch.distributed``, and the long commands on Dask."""
 
 from ._training import fit
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Archive:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Archive, (self.path,)
+        return _shared_archive, (self.path,)
 
     @property
     def zip(self) -> zipfile.ZipFile:
@@ -60,6 +61,15 @@ class Archive:
             if self._opened is None or self._opened[0] != os.getpid():
                 self._opened = os.getpid(), zipfile.ZipFile(self.path)
             return self._opened[1]
+
+
+_UNPICKLED: WeakValueDictionary[tuple[str, int, int], Archive] = WeakValueDictionary()
+
+
+def _shared_archive(path: str) -> Archive:
+    """Members that come back from workers one by one must not each open the archive."""
+    status = Path(path).stat()
+    return _UNPICKLED.setdefault((path, status.st_mtime_ns, status.st_ctime_ns), Archive(path))
 
 
 @dataclass(frozen=True, slots=True)

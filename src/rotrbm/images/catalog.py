@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,8 @@ from .._errors import InputError, MissingExtraError
 from .._messages import Skipped, UnreadableError, blame
 from .._parallel import ordered_map
 from .._progress import Advance, progress
-from ..formats import Batch, File, Hints, Pages, PixelSize, open_file, upright
+from .._spreading import spread
+from ..formats import Batch, File, Hints, Pages, PixelSize, open_file, paths_of, upright
 from ..objects.cutouts import Objects
 from ..tables.wells import locate
 from .prepare import central
@@ -47,7 +48,7 @@ class Entry:
     channel_names: tuple[str, ...] | None
     pixel_size: PixelSize | None
     microns: np.ndarray  # the side of a pixel in µm, or NaN, for each page or for all
-    linked: frozenset[str]
+    linked: tuple[str, ...]  # sorted, since a set would pickle differently in each run
     coordinates: dict[str, np.ndarray]  # columns such as time and z, with a value for each page
     objects: Objects | None
 
@@ -68,28 +69,36 @@ def scan(
     files: list[File], hints: Hints, finder: Finder | None, skip_bad: bool, verbose: bool
 ) -> tuple[list[Entry], list[Skipped]]:
     """Read each file's header, and with ``skip_bad`` its pixels too, so that no image can fail later."""
-
-    def look(file: File) -> Entry | Skipped | None:
-        try:
-            with blame(file.name):
-                return _entry(file, hints, finder, skip_bad)
-        except (InputError, MissingExtraError) as error:
-            if not skip_bad:
-                raise
-            return Skipped(file.name, error.reason if isinstance(error, UnreadableError) else str(error))
-
     files = _without_linked(files, hints)
+    look = partial(_look, files, hints, finder, skip_bad)
+    numbers = range(len(files))
+    # Parsing headers is pure Python, which threads or tasks would only slow down.
+    looked: Iterator[Entry | Skipped | None] = map(look, numbers)
+    if skip_bad or finder is not None:
+        looked = spread("Checking files", look, numbers, threads=True)
     entries = []
     skipped = []
     with progress("Checking files", len(files), verbose and len(files) > 1) as advance:
-        # Parsing headers is pure Python, which threads would only slow down.
-        for found in ordered_map(look, files, parallel=skip_bad or finder is not None):
+        for found in looked:
             if isinstance(found, Skipped):
                 skipped.append(found)
             elif found is not None:
                 entries.append(found)
             advance()
     return entries, skipped
+
+
+def _look(
+    files: list[File], hints: Hints, finder: Finder | None, skip_bad: bool, number: int
+) -> Entry | Skipped | None:
+    file = files[number]
+    try:
+        with blame(file.name):
+            return _entry(file, hints, finder, skip_bad)
+    except (InputError, MissingExtraError) as error:
+        if not skip_bad:
+            raise
+        return Skipped(file.name, error.reason if isinstance(error, UnreadableError) else str(error))
 
 
 def _entry(file: File, hints: Hints, finder: Finder | None, decode: bool) -> Entry | None:
@@ -114,10 +123,18 @@ def _entry(file: File, hints: Hints, finder: Finder | None, decode: bool) -> Ent
         pages.channel_names,
         pages.pixel_size,
         pages.pixel_sizes(),
-        pages.linked,
+        tuple(sorted(pages.linked)),
         pages.coordinates(),
         None if finder is None else finder(file, pages),
     )
+
+
+def paths_opened(files: list[File], hints: Hints) -> Iterator[str]:
+    """Those of ``files`` that open, and the files that they refer to. The scan reports the others."""
+    for file in files:
+        with suppress(InputError, MissingExtraError), blame(file.name):
+            linked = open_file(file, hints).linked
+            yield from (*paths_of([file]), *sorted(linked))
 
 
 def _without_linked(files: list[File], hints: Hints) -> list[File]:
@@ -270,6 +287,18 @@ class Catalog:
         """The last few stacks stay open: a compressed one would be unpacked again for every batch."""
         with self._lock:
             return self._open(file, hints)
+
+    def page(self, number: int, page: int) -> tuple[Pages, Batch]:
+        """The file ``number``, and one whole page as it is stored. Only a stack stays open."""
+        entry = self.entries[number]
+        opener = open_file if entry.n_pages == 1 else self.open
+        with blame(entry.file.name):
+            pages = opener(entry.file, entry.hints)
+            return pages, pages.page(page)
+
+    def places(self) -> list[tuple[int, int]]:
+        """The file's number and the page of each of the `fields`."""
+        return [(number, page) for number, entry in enumerate(self.entries) for page in range(entry.n_pages)]
 
     def thumbnail(self, number: int, page: int) -> Batch:
         entry = self.entries[number]

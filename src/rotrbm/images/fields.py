@@ -1,7 +1,7 @@
 """Pixels as their files hold them: whole fields with their objects, and the size of a pixel."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from ..objects.tiles import Tiles
 from .catalog import Catalog, runs
 from .imageset import ImageSet
 from .intensity import range_for
-from .settings import Settings
+from .settings import Options, Settings
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -134,17 +134,6 @@ def read_fields(images: ImageSet, rows: np.ndarray) -> Iterator[FieldObjects]:
         yield FieldObjects(catalog, names.iloc[group[0]], rows[order[group]], own[order[group]])
 
 
-def whole_fields(images: ImageSet) -> Iterator[tuple[str, Batch]]:
-    """The id and the stored pixels of every page of the set's files, one at a time."""
-    catalog = images.reader.catalog
-    names = iter(catalog.fields().index)
-    for entry in catalog.entries:
-        for page in range(entry.n_pages):
-            with blame(entry.file.name):
-                pixels = catalog.open(entry.file, entry.hints).page(page)
-            yield next(names), pixels
-
-
 def _renumbered(stored: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """The ascending ``numbers`` become 1, 2, 3..., and the rest 0. A mask's own can run to billions."""
     labels = np.zeros(stored.shape, np.int32)
@@ -157,11 +146,14 @@ def _renumbered(stored: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 
 def files_read(images: ImageSet) -> Iterator[Path]:
     """Every file on disk that ``images`` depend on: their own, and their masks, outlines and tables."""
-    if not images.has_files:
-        return
-    options = images.reader.options
-    linked = {path for entry in images.reader.catalog.entries for path in entry.linked}
-    paths = [*images.paths, *sorted(linked)]
+    if images.has_files:
+        linked = {path for entry in images.reader.catalog.entries for path in entry.linked}
+        yield from files_behind([*images.paths, *sorted(linked)], images.reader.options)
+
+
+def files_behind(images: Iterable[str], options: Options) -> Iterator[Path]:
+    """The same from the paths of the ``images``, before they are opened."""
+    paths = list(images)
     for table in (options.points, options.labels):
         # Unlike Path, os.path takes a pattern of `labels` that is no possible name.
         if isinstance(table, str | os.PathLike) and os.path.isfile(path := os.path.expanduser(table)):  # noqa: PTH111, PTH113

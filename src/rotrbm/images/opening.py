@@ -2,12 +2,14 @@
 
 import sys
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
 from .._messages import Skipped, option
+from .._spreading import depend_on
 from ..formats import (
     ChannelFiles,
     File,
@@ -19,16 +21,18 @@ from ..formats import (
     hint_at_channel_files,
     is_array,
     neighbours,
+    paths_of,
     warn_of_leaving,
 )
-from ..objects.finding import NucleusFinder
+from ..objects.finding import NucleusFinder, check_outlines
 from ..objects.masks import Annotations, Limits, Masked, MaskFiles
 from ..objects.pairing import Pairs, separate, without_masks
 from ..objects.points import Points
 from ..objects.tiles import Tiler
 from ..tables import read_coordinates
-from .catalog import Catalog, Finder, scan
+from .catalog import Catalog, Finder, paths_opened, scan
 from .decisions import check_settings, choose_span, decide_settings
+from .fields import files_behind
 from .imageset import ImageSet
 from .labels import find_labels
 from .matching import check_framing, choose_pixel_size, first_pixel_size, with_channels_in_order
@@ -158,7 +162,6 @@ def _scan(
         pixel_size=options.pixel_size,
     )
     limits = Limits(options.min_area, options.max_area, options.exclude_edge)
-    nuclei = None
     finder: Finder | None = None
     if settings.tiles is not None:
         if isinstance(masks, MaskFiles):
@@ -184,11 +187,15 @@ def _scan(
         table = read_coordinates(options.points, options.points_unit, options.encoding, options.key_column)
         finder = Points(table, files, settings.box)
 
+    if finder is not None or options.skip_bad:
+        # A file may fail for the fault of one that it refers to, so it also matters which of them open.
+        depend_on(files_behind(chain(paths_of(files), paths_opened(files, hints)), options))
     entries, unreadable = scan(files, hints, finder, options.skip_bad, verbose)
     skipped += unreadable
-    left_out = limits.left_out()
-    if nuclei is not None:
-        nuclei.check()
+    found = {entry.file.name: entry.objects for entry in entries if entry.objects is not None}
+    left_out = limits.left_out(found)
+    if settings.find is not None:
+        check_outlines(found.values())
     catalog = Catalog(with_channels_in_order(entries, settings, options))
     if not len(catalog):
         raise _nothing_left(source, settings, skipped, left_out)

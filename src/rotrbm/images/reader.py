@@ -9,7 +9,7 @@ import numpy as np
 
 from .._border import border
 from .._errors import InputError
-from .._messages import option, warn
+from .._messages import AND_OTHERS, option, warn
 from .._progress import Advance
 from ..formats import Batch
 from .catalog import Catalog, Result, runs
@@ -80,7 +80,7 @@ class Reader:
         for row, kind, words in sorted(complaints):
             if kind not in self._warned:
                 self._warned.add(kind)
-                warn(f"{self.catalog.id(row)} (and perhaps others) {words}")
+                warn(f"{self.catalog.id(row)} {AND_OTHERS} {words}")
         return images
 
     def scales(self, rows: np.ndarray) -> np.ndarray:

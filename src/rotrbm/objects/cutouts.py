@@ -1,11 +1,12 @@
 """The objects of one file, and how each is cut out of its field."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -19,6 +20,13 @@ Opener = Callable[[File, Hints], Pages]
 class Mask(Protocol):
     def labels(self, page: int, opener: Opener) -> np.ndarray:
         """The label image of one page, in the order of rows and columns that its image is stored in."""
+
+
+class Tally(NamedTuple):
+    """How many objects of a page the limits left out for each reason, and the unit of their areas."""
+
+    unit: str
+    left_out: Counter[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +48,8 @@ class Objects:
     names: np.ndarray | None = None
     #: With a mask, the top, left, height and width of each object itself.
     boxes: np.ndarray | None = None
+    #: With a mask, that of each page.
+    tallies: tuple[Tally, ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -1,7 +1,7 @@
 """Find the nuclei of an array, or of each field while it is opened, in place of reading a mask."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
@@ -15,7 +15,7 @@ from .._messages import blame, option, some, warn
 from ..formats import Batch, File, Hints, Pages, open_file
 from ..formats.channels import COLOURS
 from ..formats.limits import check_image
-from .cutouts import colours
+from .cutouts import Objects, colours
 from .lighting import Lighting, is_transmitted
 from .masks import HeldMask
 
@@ -133,6 +133,8 @@ class FoundNuclei(HeldMask):
         super().__init__()
         #: Whether each page was taken to show a stain in transmitted light.
         self.transmitted: list[bool] = []
+        #: What is implausible about the outlines of each page, by its id.
+        self.doubts: dict[str, str | None] = {}
 
 
 class NucleusFinder:
@@ -155,7 +157,6 @@ class NucleusFinder:
         self._pixel_size = pixel_size
         self._hints = hints
         self._names = names or ()
-        self._doubts: dict[str, str | None] = {}
         self._lighting = lighting_of(
             [(file, hints) for file in files], lambda file, pages, page: [self._reader(file, pages)(page)]
         )
@@ -173,7 +174,7 @@ class NucleusFinder:
             found = find_in_set(pixels, diameter, mask.transmitted[page])
             del pixels
             mask.append(found.labels)
-            self._doubts[f"{image.name}#{page}" if pages.stacked else image.name] = found.doubt
+            mask.doubts[f"{image.name}#{page}" if pages.stacked else image.name] = found.doubt
         return mask
 
     def _reader(self, image: File, pages: Pages) -> Callable[[int], np.ndarray]:
@@ -193,13 +194,18 @@ class NucleusFinder:
                 names = pages.channel_names or ()
         return lambda page: nuclear_pixels(image.name, pages.page(page), names, find)
 
-    def check(self) -> None:
-        """Once all fields have been seen, refuse outlines that are implausible in most of them."""
-        from .nuclei import implausible
 
-        doubts = {name: doubt for name, doubt in sorted(self._doubts.items()) if doubt}
-        sentence = implausible(doubts, len(self._doubts))
-        if sentence and 2 * len(doubts) > len(self._doubts):
-            raise InputError(sentence)
-        if sentence:
-            warn(sentence)
+def check_outlines(found: Iterable[Objects]) -> None:
+    """Refuse the nuclei that were ``found`` in a set if their outlines are implausible in most fields."""
+    from .nuclei import implausible
+
+    fields: dict[str, str | None] = {}
+    for objects in found:
+        assert isinstance(objects.mask, FoundNuclei)
+        fields |= objects.mask.doubts
+    doubts = {name: doubt for name, doubt in sorted(fields.items()) if doubt}
+    sentence = implausible(doubts, len(fields))
+    if sentence and 2 * len(doubts) > len(fields):
+        raise InputError(sentence)
+    if sentence:
+        warn(sentence)

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import repeat
@@ -28,7 +28,7 @@ from ..formats import (
     open_file,
     read_annotations,
 )
-from .cutouts import Mask, Objects, Opener, colours, window_around
+from .cutouts import Mask, Objects, Opener, Tally, colours, window_around
 from .numbering import Pieces, numbered
 from .pairing import Pairs
 from .placement import PlacementCheck, are_regions_of_tissue, check_regions
@@ -41,20 +41,19 @@ MaskSource = Callable[[File, Pages], Mask]
 
 
 class Limits:
-    """Which objects are too small, too large or at the edge, and a tally of them. Threads may share it."""
+    """Which objects are too small, too large or at the edge."""
 
     def __init__(self, min_area: float | None, max_area: float | None, exclude_edge: bool) -> None:
         self._least = min_area or 0
         self._most = math.inf if max_area is None else max_area
         self._exclude_edge = exclude_edge
-        self._tallies: list[Counter[str]] = []
-        self._units: dict[str, str] = {}  # a file for each unit of area
 
-    def keeps(self, name: str, counts: np.ndarray, at_edge: np.ndarray, size: PixelSize | None) -> np.ndarray:
-        """Which objects of the file ``name`` stay, given their numbers of pixels."""
+    def keeps(
+        self, counts: np.ndarray, at_edge: np.ndarray, size: PixelSize | None
+    ) -> tuple[np.ndarray, Tally]:
+        """Which objects of a page stay, given their numbers of pixels."""
         areas = counts if size is None else counts * (size.x * size.y)
         unit = "px" if size is None else f"{size.unit}²"
-        self._units.setdefault(unit, name)
         reasons = {
             "at the edge": at_edge & self._exclude_edge,
             # A limit that was copied from a table keeps its object, however the product rounds.
@@ -62,21 +61,28 @@ class Limits:
             f"over {self._most:g} {unit}": areas * (1 - 1e-9) > self._most,
         }
         kept = np.ones(len(counts), bool)
+        left_out = Counter[str]()
         for reason, applies in reasons.items():
-            self._tallies.append(Counter({reason: int(np.sum(kept & applies))}))
+            left_out[reason] = int(np.sum(kept & applies))
             kept &= ~applies
-        return kept
+        return kept, Tally(unit, +left_out)
 
-    def left_out(self) -> dict[str, int]:
-        """How many objects went for each reason, once all fields have been seen."""
+    def left_out(self, found: Mapping[str, Objects]) -> dict[str, int]:
+        """How many objects went for each reason, from those that were ``found`` in each file."""
+        total = Counter[str]()
+        units: dict[str, str] = {}  # a file for each
+        for name, objects in found.items():
+            for tally in objects.tallies:
+                total += tally.left_out
+                units.setdefault(tally.unit, name)
         by_area = self._least > 0 or self._most < math.inf
-        if by_area and len(self._units) > 1:
-            (one, first), (other, second), *_ = sorted(self._units.items())
+        if by_area and len(units) > 1:
+            (one, first), (other, second), *_ = sorted(units.items())
             raise InputError(
                 f"Areas are in {one} in {first} and in {other} in {second}, so no limit fits both; "
                 "give the images one unit, or read them apart."
             )
-        return dict(sorted(sum(self._tallies, Counter[str]()).items()))
+        return dict(sorted(total.items()))
 
 
 @dataclass(frozen=True)
@@ -208,20 +214,23 @@ class Masked:
         cells = None if self._cells is None else self._cells(image, pages)
         opener = cache(open_file)
         found = []
+        tallies = []
         outer = repeat(None, pages.count) if cells is None else _checked(cells, pages, opener, of_cells=True)
         for page, (labels, around) in enumerate(zip(_checked(mask, pages, opener), outer, strict=True)):
-            found.append(self._objects(labels, around, page, image.name, pages.field(page).pixel_size))
+            columns, tally = self._objects(labels, around, page, pages.field(page).pixel_size)
+            found.append(columns)
+            tallies.append(tally)
         in_page, numbers, centres, windows, boxes = map(np.concatenate, zip(*found, strict=True))
         names = None
         if isinstance(mask, HeldMask) and mask.names:
             names = np.array(
                 [mask.names[page][number] for page, number in zip(in_page, numbers, strict=True)], str
             )
-        return Objects("obj", in_page, numbers, centres, windows, mask, cells, names, boxes)
+        return Objects("obj", in_page, numbers, centres, windows, mask, cells, names, boxes, tuple(tallies))
 
     def _objects(
-        self, labels: np.ndarray, cells: np.ndarray | None, page: int, name: str, size: PixelSize | None
-    ) -> tuple[np.ndarray, ...]:
+        self, labels: np.ndarray, cells: np.ndarray | None, page: int, size: PixelSize | None
+    ) -> tuple[tuple[np.ndarray, ...], Tally]:
         """The pages, numbers, centres, windows and boxes of the objects that the limits keep."""
         numbers, counts, centres, boxes = Runs(labels).extents()
         lengths = boxes[:, 2:].max(axis=1)
@@ -233,14 +242,15 @@ class Masked:
             for (top, left, height, width), side in zip(boxes.tolist(), sides.tolist(), strict=True)
         ]
         at_edge = np.isin(numbers, border(labels[None, :, :, None]))
-        kept = self._limits.keeps(name, counts, at_edge, size)
-        return (
+        kept, tally = self._limits.keeps(counts, at_edge, size)
+        columns = (
             np.full(kept.sum(), page),
             numbers[kept],
             centres[kept],
             np.array(windows, int).reshape(-1, 4)[kept],
             boxes[kept],
         )
+        return columns, tally
 
 
 def _checked(mask: Mask, pages: Pages, opener: Opener, of_cells: bool = False) -> Iterator[np.ndarray]:

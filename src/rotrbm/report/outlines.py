@@ -1,7 +1,12 @@
 """What ``rotrbm segment`` writes: a label image of each file, and each field's outlines to check by eye."""
 
+import io
 import math
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,30 +15,36 @@ import pandas as pd
 import tifffile
 from PIL import Image
 
-from .._atomic import atomic_path
+from .._atomic import atomic_path, write_file
 from .._errors import InputError
-from .._messages import blame, some
-from .._parallel import ordered_map
+from .._messages import some
 from .._progress import progress
 from .._runs import OutputFolder
-from ..formats import Batch, File, Pages, open_file, upright, without_suffix
+from .._spreading import spread
+from ..formats import Batch, File, Pages, upright, without_suffix
 from ..images import ImageSet
-from ..images.catalog import Entry
+from ..images.catalog import Catalog
 from ..images.fields import files_read
 from ..io import TableWriter, output_paths
 from ..objects.finding import ALL_CHANNELS, find_in_set, lighting_of, nuclear_pixels
-from ..objects.nuclei import Segmentation
+from ..objects.lighting import Lighting
 
 _SOFTWARE = "rotrbm segment"
 _SHORTEST_PICTURE = 600  # a smaller field is enlarged, so that the lines do not hide its nuclei
 _LONGEST_PICTURE = 4096  # a larger one is shrunk, or no viewer would open it
+_STRIP_ROWS = 256
 _LINE = (255, 214, 0)
 _LINE_ON_STAIN = (0, 150, 40)
 
 
 class _Field(NamedTuple):
-    nuclei: Segmentation
-    picture: Image.Image
+    """One field's results, compressed where they were found, so that the writer has little left to do."""
+
+    strips: list[bytes]  # of the label image
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    picture: bytes  # a PNG
+    row: tuple[int, float, str]
 
 
 def write_outlines(
@@ -41,7 +52,8 @@ def write_outlines(
 ) -> pd.DataFrame:
     """Segment the whole fields ``images`` into ``folder``, and give the table that is written beside them."""
     settings = images.reader.settings
-    entries = images.reader.catalog.entries
+    catalog = images.reader.catalog
+    entries = catalog.entries
     if find is None and (
         settings.channels not in (1, 3) or (settings.channels == 3 and settings.channel_names)
     ):
@@ -52,53 +64,65 @@ def write_outlines(
     outlines = [folder / "outlines" / path for path in output_paths(images.ids)]
     output = OutputFolder(folder, "segment", [*masks, *outlines, folder / "fields.csv"], files_read(images))
     pictures = iter(outlines)
-
-    def nuclear(file: File, pages: Pages, field: Batch) -> np.ndarray:
-        names = settings.channel_names or pages.channel_names or ()
-        return nuclear_pixels(file.name, field, names, find or ALL_CHANNELS)
-
+    nuclear = partial(_nuclear, settings.channel_names, find or ALL_CHANNELS)
     lighting = lighting_of(
         [(entry.file, entry.hints) for entry in entries],
         lambda file, pages, page: [nuclear(file, pages, pages.page(page))],
     )
-
-    def segmented(entry: Entry) -> Iterator[_Field]:
-        with blame(entry.file.name):
-            pages = open_file(entry.file, entry.hints)
-        for page in range(pages.count):
-            with blame(entry.file.name):
-                field = pages.page(page)
-            pixels = nuclear(entry.file, pages, field)
-            step = math.ceil(max(pixels.shape[:2]) / _LONGEST_PICTURE)
-            picture = _stretched(pixels[::step, ::step])
-            transmitted = lighting.is_transmitted(pixels)
-            nuclei = find_in_set(pixels, diameter, transmitted)
-            orientation = field.orientation
-            del field, pixels  # a large field takes as much memory as all the rest
-            shown = (
-                upright(plane[None], orientation)[0] for plane in (picture, nuclei.labels[::step, ::step])
-            )
-            yield _Field(nuclei, _outlined(*shown, line=_LINE_ON_STAIN if transmitted else _LINE))
-
-    def work(entry: Entry) -> Iterable[_Field]:
-        """Files of one field run side by side. A stack is not held in memory, but waits for its writer."""
-        return list(segmented(entry)) if entry.n_pages == 1 else segmented(entry)
+    work = partial(_segmented, catalog, nuclear, lighting, diameter)
+    fields = spread("Finding nuclei", work, catalog.places(), threads=True)
 
     rows = []
-    with output.writing(), progress("Finding nuclei", len(images), verbose) as advance:
-        for mask, fields in zip(masks, ordered_map(work, entries), strict=True):
+    with output.writing(), closing(fields), progress("Finding nuclei", len(images), verbose) as advance:
+        for mask, entry in zip(masks, entries, strict=True):
             with atomic_path(mask) as temporary, tifffile.TiffWriter(temporary) as writer:
-                for (labels, used, doubt), picture in fields:
-                    stored = labels.astype(np.uint16) if labels.max() < 2**16 else labels.view(np.uint32)
-                    writer.write(stored, compression="zlib", software=_SOFTWARE, metadata=None)
-                    with atomic_path(next(pictures)) as file:
-                        picture.save(file, compress_level=1)
-                    rows.append((labels.max(), round(used, 1), doubt or ""))
+                for field in islice(fields, entry.n_pages):
+                    writer.write(
+                        iter(field.strips),
+                        shape=field.shape,
+                        dtype=field.dtype,
+                        rowsperstrip=_STRIP_ROWS,
+                        compression="zlib",
+                        software=_SOFTWARE,
+                        metadata=None,
+                    )
+                    write_file(next(pictures), field.picture)
+                    rows.append(field.row)
                     advance()
         table = pd.DataFrame(rows, pd.Index(images.ids, name="field"), ["objects", "diameter", "doubt"])
         with TableWriter(folder / "fields.csv") as table_writer:
             table_writer.write(table)
     return table
+
+
+def _nuclear(names: Sequence[str] | None, find: str, file: File, pages: Pages, field: Batch) -> np.ndarray:
+    return nuclear_pixels(file.name, field, names or pages.channel_names or (), find)
+
+
+def _segmented(
+    catalog: Catalog,
+    nuclear: Callable[[File, Pages, Batch], np.ndarray],
+    lighting: Lighting,
+    diameter: float | None,
+    place: tuple[int, int],
+) -> _Field:
+    pages, field = catalog.page(*place)
+    pixels = nuclear(catalog.entries[place[0]].file, pages, field)
+    step = math.ceil(max(pixels.shape[:2]) / _LONGEST_PICTURE)
+    picture = _stretched(pixels[::step, ::step])
+    transmitted = lighting.is_transmitted(pixels)
+    labels, used, doubt = find_in_set(pixels, diameter, transmitted)
+    orientation = field.orientation
+    del pages, field, pixels  # a large field takes as much memory as all the rest
+
+    shown = (upright(plane[None], orientation)[0] for plane in (picture, labels[::step, ::step]))
+    png = io.BytesIO()
+    _outlined(*shown, line=_LINE_ON_STAIN if transmitted else _LINE).save(png, "PNG", compress_level=1)
+    count = int(labels.max())
+    dtype = np.dtype(np.uint16 if count < 2**16 else np.uint32)
+    bands = np.split(labels, range(_STRIP_ROWS, len(labels), _STRIP_ROWS))
+    strips = [zlib.compress(band.astype(dtype).tobytes()) for band in bands]
+    return _Field(strips, labels.shape, dtype, png.getvalue(), (count, round(used, 1), doubt or ""))
 
 
 def _mask_paths(folder: Path, names: list[str]) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from ..._errors import InputError
+from ..._spreading import spread_rows
 from ...estimators import (
     Encoder,
     ImagesLike,
@@ -241,14 +243,12 @@ class _FeatureFile:
     """The features of all images, in a file. Unlike one memory map, it lets go of the pages it has read."""
 
     def __init__(self, file: IO[bytes], encoder: Encoder, images: ImageSet, verbose: bool) -> None:
-        self.is_blank = np.zeros(len(images), bool)
-        for rows in images.walk(label="Encoding", verbose=verbose):
-            if isinstance(encoder, Precomputed):
-                file.write(encoder.matrix[rows].tobytes())
-                continue
-            chunk = images.chunk(rows)
-            self.is_blank[rows] = blank_rows(chunk.images)
-            file.write(np.asarray(quiet(encoder).transform(chunk), np.float32).tobytes())
+        blanks = []
+        work = partial(_encode_chunk, encoder, images)
+        for features, is_blank in spread_rows("Encoding", work, images.walk(), verbose):
+            file.write(features.tobytes())
+            blanks.append(is_blank)
+        self.is_blank = np.concatenate(blanks)
         file.flush()
         self._file = file
         self.shape = len(images), file.tell() // (4 * len(images))
@@ -264,6 +264,14 @@ class _FeatureFile:
             mapped = np.memmap(self._file, np.float32, "r", shape=self.shape)
             features[blocks == block] = mapped[rows[blocks == block]]
         return features
+
+
+def _encode_chunk(encoder: Encoder, images: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features at ``rows``, and which of the images are blank."""
+    if isinstance(encoder, Precomputed):
+        return encoder.matrix[rows], np.zeros(len(rows), bool)
+    chunk = images.chunk(rows)
+    return np.asarray(quiet(encoder).transform(chunk), np.float32), blank_rows(chunk.images)
 
 
 def _measure(

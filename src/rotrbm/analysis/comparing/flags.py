@@ -1,11 +1,14 @@
 """Fields that are empty, saturated or out of focus."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from ..._progress import progress
+from ..._spreading import spread
 from ...images import ImageSet
-from ...images.fields import whole_fields
+from ...images.catalog import Catalog
 from ...objects.cutouts import colours
 from .replicates import Replicates
 
@@ -32,17 +35,17 @@ def flag_fields(images: ImageSet, replicates: Replicates, verbose: bool) -> pd.D
         replicates.noun != "well" or np.median(images.reader.catalog.sides) < _LEAST_SIDE
     ):
         return None
-    names = []
+    catalog = images.reader.catalog
+    fields = zip(catalog.fields().index, catalog.places(), strict=True)
+    places = {name: place for name, place in fields if name in replicates.of_field}
+    names = list(places)
     sharpness = []
     saturation = []
-    with progress("Checking fields", len(replicates.of_field), verbose) as advance:
-        for name, field in whole_fields(images):
-            if name in replicates.of_field:
-                planes = np.moveaxis(colours(field)[0], -1, 0)
-                names.append(name)
-                sharpness.append([_sharpness(plane) for plane in planes])
-                saturation.append([_saturation(plane) for plane in planes])
-                advance(1)
+    with progress("Checking fields", len(names), verbose) as advance:
+        for sharp, saturated in spread("Checking fields", partial(_quality, catalog), list(places.values())):
+            sharpness.append(sharp)
+            saturation.append(saturated)
+            advance(1)
 
     owners = replicates.table.iloc[replicates.of_field[names].to_numpy()]
     table = pd.DataFrame({"field": names, "replicate": owners.index, "group": owners["group"].to_numpy()})
@@ -63,6 +66,13 @@ def flag_fields(images: ImageSet, replicates: Replicates, verbose: bool) -> pd.D
     }
     table["flag"] = [", ".join(np.array(list(flags))[row]) for row in np.column_stack(list(flags.values()))]
     return table
+
+
+def _quality(catalog: Catalog, place: tuple[int, int]) -> tuple[list[float], list[float]]:
+    """The sharpness and the saturation of each channel of one field."""
+    _, field = catalog.page(*place)
+    planes = np.moveaxis(colours(field)[0], -1, 0)
+    return [_sharpness(plane) for plane in planes], [_saturation(plane) for plane in planes]
 
 
 def _sharpness(plane: np.ndarray) -> float:

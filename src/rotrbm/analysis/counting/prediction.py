@@ -2,13 +2,15 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..._errors import InputError
+from ..._spreading import spread_rows
 from ...classifier import Assessment
 from ...estimators import ImagesLike, InvariantClassifier, assess, most_probable, rows_for
 from ...images import ImageSet, Rows
@@ -49,15 +51,33 @@ def classify(
         ``outlier`` is the score of `outlier_scores`. An image of one tone is unfamiliar and has no class:
         its ``predicted`` is "" or -1, and its probabilities are 0.
     """
+    return pd.concat(classify_parts(classifier, images, rows, drift), ignore_index=True)
+
+
+def classify_parts(
+    classifier: InvariantClassifier,
+    images: ImagesLike,
+    rows: Rows = slice(None),
+    drift: "Drift | None" = None,
+    verbose: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """`classify`, a chunk of ``rows`` at a time."""
     check_is_fitted(classifier)
     whole = rows_for(classifier.encoder_, images)
-    tables = []
-    for part in whole.walk(rows):
-        features, found = assess(classifier, whole, part)
+    work = partial(_classify_chunk, classifier, whole)
+    for table, of_chunk in spread_rows("Classifying", work, whole.walk(rows), verbose):
         if drift is not None:
-            drift.add(found)
-        tables.append(table_of(classifier, whole.take(part), features, found))
-    return pd.concat(tables, ignore_index=True)
+            drift._include(of_chunk)
+        yield table
+
+
+def _classify_chunk(
+    classifier: InvariantClassifier, images: ImageSet, rows: np.ndarray
+) -> tuple[pd.DataFrame, "Drift"]:
+    features, found = assess(classifier, images, rows)
+    drift = Drift()
+    drift.add(found)
+    return table_of(classifier, images.take(rows), features, found), drift
 
 
 def table_of(
@@ -102,6 +122,12 @@ class Drift:
         self._unfamiliar += int(found.unfamiliar.sum())
         self._directions = self._directions + found.directions.sum(axis=0, dtype=float)
         self._squares += float(np.sum(found.directions**2, dtype=float))
+
+    def _include(self, other: "Drift") -> None:
+        self._images += other._images
+        self._unfamiliar += other._unfamiliar
+        self._directions = self._directions + other._directions
+        self._squares += other._squares
 
     @property
     def agreement(self) -> float:

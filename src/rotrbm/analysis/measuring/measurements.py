@@ -10,7 +10,7 @@ from ..._checks import check_choice
 from ..._errors import InputError
 from ..._messages import option
 from ..._parallel import ordered_map
-from ..._progress import progress
+from ..._spreading import spread_rows
 from ...estimators import ImagesLike
 from ...images import ImageSet, Rows, as_image_set
 from ...images.catalog import runs
@@ -157,14 +157,7 @@ class Measurer:
 
     def parts(self, rows: Rows = slice(None), verbose: bool = False) -> Iterator[pd.DataFrame]:
         """The columns of `measure`, a chunk of ``rows`` at a time."""
-        images = self._images
-        for part in self._walk(rows, verbose):
-            if images.cutouts:
-                tables = map(self._of_field, read_fields(images, part))
-            else:
-                tables = map(self._of_whole_images, self._affordable(np.unique(part)))
-            measured = pd.concat(tables).loc[part].reset_index(drop=True)
-            yield pd.DataFrame(images.names(part)).filter(["id", "label"]).join(measured)
+        return spread_rows("Measuring", self._part, self._chunks(rows), verbose)
 
     def table(self, rows: Rows = slice(None), verbose: bool = False) -> pd.DataFrame:
         return pd.concat(self.parts(rows, verbose), ignore_index=True)
@@ -177,20 +170,24 @@ class Measurer:
     def _lighting(self) -> Lighting:
         return lighting_of_fields(self._images)
 
-    def _walk(self, rows: Rows, verbose: bool) -> Iterator[np.ndarray]:
+    def _chunks(self, rows: Rows) -> Iterable[np.ndarray]:
         """Chunks of ``rows`` that end where a masked field does, so that its background is found once."""
         images = self._images
         numbers = row_numbers(rows, images)
         if not (self.masked and len(numbers)):
-            yield from images.walk(rows, "Measuring", verbose)
-            return
+            return images.walk(rows)
         fields = images.reader.catalog.obs(images.catalog_rows(numbers))["field"].factorize()[0]
         firsts = np.flatnonzero(np.diff(fields, prepend=-1))
-        chunks = np.repeat(firsts // images.chunk_size, np.diff(firsts, append=len(numbers)))
-        with progress("Measuring", len(numbers), verbose) as advance:
-            for part in runs(numbers, chunks):
-                yield part
-                advance(len(part))
+        return runs(numbers, np.repeat(firsts // images.chunk_size, np.diff(firsts, append=len(numbers))))
+
+    def _part(self, rows: np.ndarray) -> pd.DataFrame:
+        images = self._images
+        if images.cutouts:
+            tables = map(self._of_field, read_fields(images, rows))
+        else:
+            tables = map(self._of_whole_images, self._affordable(np.unique(rows)))
+        measured = pd.concat(tables).loc[rows].reset_index(drop=True)
+        return pd.DataFrame(images.names(rows)).filter(["id", "label"]).join(measured)
 
     def _affordable(self, rows: np.ndarray) -> list[np.ndarray]:
         """``rows``, in parts whose pixels fit in memory at their own resolution."""
