@@ -166,6 +166,14 @@ def test_a_fine_pattern_of_light_does_not_move_the_median_ratio_on_a_dark_backgr
     assert found["ratio_0"].median() == pytest.approx(3, rel=0.03)
 
 
+def test_a_dark_stroke_does_not_lower_the_background_beside_it():
+    image, nuclei = culture()
+    # Cytoplasm, and a stroke with a grain, leave few squares that are even.
+    image[:, 200:] += np.random.default_rng(0).integers(0, 200, (40, 15), "u2").repeat(8, 0).repeat(8, 1)
+    found = measured([artefacts.pen(image, width=30)], [nuclei])
+    assert found["background_0"].median() == pytest.approx(500, abs=5)
+
+
 def test_fill_of_any_shape_in_one_channel_is_neither_background_nor_cytoplasm():
     (image, nuclei), (y, x) = culture(), np.indices((320, 320))
     found = measured([np.stack([image, image * (y + x < 480)])], [nuclei], axes="CYX")

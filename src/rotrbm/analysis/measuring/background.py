@@ -57,7 +57,7 @@ def _lift_of_clipping(plane: np.ndarray, bare: np.ndarray) -> float:
 
 
 def _through_bare_parts(means: np.ndarray) -> np.ndarray | None:
-    """The surface through the even squares, or None if those are too few, or lie above many others."""
+    """The surface through the even squares, or None if those are too few, or lie above a third of all."""
     roughness = _roughness(means)
     judged = np.isfinite(roughness)
     if judged.sum() < _FEWEST:
@@ -68,7 +68,8 @@ def _through_bare_parts(means: np.ndarray) -> np.ndarray | None:
     tolerance = 3 * np.median(roughness[even]) + 1e-6 * np.abs(surface).max()
     tolerance = max(tolerance, 3 * np.median(np.abs(residuals[even])))
     bare = np.abs(residuals) <= tolerance
-    if np.sum(residuals < -tolerance) > bare.sum() / 2:
+    # Even cytoplasm has little above it. A background has its cells, and may have a shadow or a pen's stroke.
+    if np.sum(residuals < -tolerance) > np.sum(residuals >= -tolerance) / 2:
         return None
     # What a quadratic cannot follow, such as the frames of a mosaic, is taken from the squares nearby.
     weights = ndimage.gaussian_filter(1.0 * (bare & even), _NEARBY)
