@@ -120,6 +120,14 @@ def test_blank_cutouts_of_a_crowded_field_with_an_uneven_background(save):
         open_images(save("a.npy", field), points=save("p.csv", MICRONS), box=24)
 
 
+@pytest.mark.parametrize("dirt", [np.s_[3, 3], np.s_[:14, :14], np.s_[:, :12]])
+def test_stuck_pixels_dirt_and_fill_do_not_make_cutouts_blank(save, dirt):
+    field = np.random.default_rng(0).normal(100, 3, (128, 128)).astype(np.uint16)
+    field[25:55, 45:75] += 200
+    field[dirt] = 65535
+    assert len(open_images(save("a.npy", field), points=save("p.csv", "x,y\n60,40\n"), box=24)) == 1
+
+
 @pytest.mark.parametrize("noise", [0, 10])
 def test_points_that_miss_their_objects_are_noticed(save, noise):
     field = np.random.default_rng(0).normal(100, noise, (128, 128)) + noise * np.linspace(0, 2, 128)

@@ -7,11 +7,13 @@ import numpy as np
 
 from .._messages import blame, option, warn
 from ..objects.cutouts import colours, field_of
+from ..objects.lighting import data_of, sample_of
 from .catalog import Catalog
 
 _FIELDS = 5
 _OBJECTS = 16
 _GRID = 4
+_ROWS = 32  # of a field, along which its noise is measured
 _NOISE_RATIO = 4  # block means that vary this many times more than noise would make them show something
 _STRAY_SIGMAS = 5
 _FAINT = 0.15  # of the contrast of the field's objects
@@ -21,8 +23,9 @@ class _Contrast(NamedTuple):
     """For each channel of a field."""
 
     level: np.ndarray  # the median
-    usual: np.ndarray  # how far from it all but a few pixels stay
-    most: np.ndarray  # and how far the farthest is
+    usual: np.ndarray  # how far from it a twentieth of the pixels are, which dirt does not cover
+    clear: np.ndarray  # a pixel that is this far from it shows something
+    is_flat: bool
 
 
 def warn_if_blank(catalog: Catalog, cutouts: str) -> None:
@@ -49,19 +52,25 @@ def warn_if_blank(catalog: Catalog, cutouts: str) -> None:
 
 
 def _contrast(field: np.ndarray) -> _Contrast:
-    thin = np.nan_to_num(
-        field[:: math.ceil(len(field) / 256), :: math.ceil(field.shape[1] / 256)].astype(float)
-    )
-    level = np.median(thin, axis=(0, 1))
+    sample = sample_of(field)
+    values = sample[data_of(sample)]
+    if not len(values):
+        values = np.zeros((1, field.shape[2]))
+    level = np.median(values, axis=0)
+    usual = np.percentile(np.abs(values - level), 95, axis=0)
+    rows = np.nan_to_num(field[:: math.ceil(len(field) / _ROWS)].astype(float), posinf=0, neginf=0)
+    noise = np.median(np.abs(rows - np.roll(rows, 1, axis=1)), axis=(0, 1))
+    clear = np.maximum(usual / 2, _STRAY_SIGMAS * noise)
+    # In a fine texture no pixel stands out that far. A stuck pixel cannot raise the bar.
     lowest, highest = (extreme.reduce(extreme.reduce(field)).astype(float) for extreme in (np.fmin, np.fmax))
-    usual = np.percentile(np.abs(thin - level), 99.5, axis=(0, 1))
-    return _Contrast(level, usual, np.maximum(level - lowest, highest - level))
+    most = np.maximum(level - lowest, highest - level)
+    return _Contrast(level, usual, np.minimum(clear, most / 2), not most.any())
 
 
 def _is_blank(pixels: np.ndarray, field: _Contrast) -> bool:
     """Far fainter than the field's objects or, where those are few, nothing but noise on an even slope."""
     offsets = np.where(np.isfinite(pixels), pixels - field.level, 0)
-    if not field.most.any() or (np.abs(offsets) > field.most / 2).any():
+    if field.is_flat or ((offsets != 0) & (np.abs(offsets) >= field.clear)).any():
         return False
     if (np.abs(offsets) <= _FAINT * field.usual).all():
         return True
