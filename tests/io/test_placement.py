@@ -3,6 +3,7 @@
 import json
 import re
 
+import artefacts
 import numpy as np
 import pytest
 import tifffile
@@ -13,9 +14,13 @@ from skimage.segmentation import expand_labels
 from rotrbm import InputError
 from rotrbm.formats import Annotation, Pages, outlines, write_geojson
 from rotrbm.io import open_images
-from rotrbm.objects.registration import misplacement
+from rotrbm.objects.registration import fit_of
 
 SIDE = 128
+
+
+def misplacement(pixels, labels):
+    return fit_of(pixels, labels).fault
 
 
 def nuclei(seed, count=12):
@@ -136,6 +141,19 @@ def test_one_wrong_mask_among_right_ones_is_refused(save, tmp_path, kind):
             open_images(images, **options)
 
 
+def test_masks_of_other_images_of_the_set_are_refused():
+    fields, masks = map(list, zip(*map(nuclei, range(5)), strict=True))
+    swapped = [masks[k] for k in (0, 3, 2, 1, 4)]
+    for options in ({"masks": swapped}, {"masks": masks, "cell_masks": swapped}):
+        with pytest.raises(InputError, match="mask of image3 does not fit it, but fits image1"):
+            open_images(fields, **options)
+    with pytest.raises(InputError, match="mask of image0#1 does not fit it, but fits image0#0"):
+        open_images(np.stack(fields), masks=np.roll(masks, 1, axis=0))
+    # Frames of a movie in which the label has bleached still have the objects of the others.
+    noise = np.random.default_rng(0).integers(0, 60, (2, SIDE, SIDE), np.uint8)
+    assert len(open_images([fields[0]] * 3 + list(noise), masks=[masks[0]] * 5)) == 60
+
+
 def test_each_page_of_a_stack_is_checked(save):
     fields, masks = map(np.array, zip(*map(nuclei, range(5)), strict=True))
     masks[3] = masks[3, ::-1]
@@ -184,6 +202,28 @@ def test_regions_that_miss_the_tissue_are_refused(save, dark, options):
         open_images(image, masks=boxes(save, a=(40, 40, 100, 100), b=(120, 30, 180, 110)), **options)
 
 
+@pytest.mark.parametrize("name", ["vignetting", "gradient", "zero fill", "white fill", "stripes"])
+def test_untidy_glass_is_still_glass(save, name):
+    image = save("a.png", artefacts.ARTEFACTS[name](slide()))
+    assert len(open_images(image, tiles=16, masks=boxes(save, a=(190, 140, 250, 200))))
+    with pytest.raises(InputError, match="bare glass"):
+        open_images(image, tiles=16, masks=boxes(save, a=(50, 50, 110, 110)))
+
+
+def test_a_lumen_may_be_outlined_in_a_picture_from_within_a_section(save):
+    pixels = np.tile(slide()[130:210, 200:320], (3, 3, 1))
+    pixels[40:140, 40:160] = slide()[:100, :120]
+    assert len(open_images(save("a.png", pixels), tiles=16, masks=boxes(save, duct=(50, 50, 150, 130))))
+
+
+def test_a_speck_of_dust_is_no_biopsy(save):
+    pixels = slide()
+    for y, x in [(68, 68), (84, 84), *np.mgrid[4:250:32, 132:380:32].reshape(2, -1).T]:
+        pixels[y - 1 : y + 2, x - 1 : x + 2] = 170, 90, 160
+    with pytest.raises(InputError, match="bare glass"):
+        open_images(save("a.png", pixels), tiles=16, masks=boxes(save, a=(40, 40, 112, 112)))
+
+
 @pytest.mark.parametrize(
     "classes",
     [
@@ -200,7 +240,7 @@ def test_regions_may_hold_glass_on_purpose(save, classes):
 
 @pytest.mark.parametrize("tile", [None, (32, 32)])
 def test_a_large_slide_without_a_pyramid_is_only_sampled(save, tmp_path, monkeypatch, tile):
-    for name, value in {"_MOST_PIXELS": 10_000, "_SAMPLE_STEP": 32, "_SAMPLE_SIDE": 2}.items():
+    for name, value in {"_MOST_PIXELS": 10_000, "_SAMPLE_STEP": 48, "_SAMPLE_SIDE": 4}.items():
         monkeypatch.setattr(f"rotrbm.objects.placement.{name}", value)
     tifffile.imwrite(tmp_path / "a.tif", slide(), tile=tile)
     read = []

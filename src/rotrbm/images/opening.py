@@ -38,6 +38,7 @@ from .labels import find_labels
 from .matching import check_framing, choose_pixel_size, first_pixel_size, with_channels_in_order
 from .reader import Reader
 from .settings import Options, Settings, settings_of
+from .swapped import refuse_swapped_masks
 
 # A nucleus that is found is shown with this many times its length at each side, which is about its cell.
 _SURROUND = 0.4
@@ -199,6 +200,7 @@ def _scan(
     catalog = Catalog(with_channels_in_order(entries, settings, options))
     if not len(catalog):
         raise _nothing_left(source, settings, skipped, left_out)
+    refuse_swapped_masks(catalog)
     warn_of_leaving(source, frozenset[str]().union(*(entry.linked for entry in entries)))
     if options.has("axes") and not any(entry.used_axes for entry in entries):
         raise InputError(

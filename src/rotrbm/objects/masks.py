@@ -93,6 +93,8 @@ class MaskFile:
     orientation: int = 1
     #: For the pages that have any, the flat indices of the stray specks, which are read as background.
     strays: dict[int, np.ndarray] = field(default_factory=dict, compare=False)
+    #: The pages whose images show nothing of their objects.
+    unseen: list[int] = field(default_factory=list, compare=False)
 
     def labels(self, page: int, opener: Opener) -> np.ndarray:
         labels = _read_labels(self.file, opener(self.file, self.hints), page)
@@ -110,6 +112,8 @@ class HeldMask:
         self._pages: list[tuple[bytes, np.dtype, tuple[int, ...]]] = []
         #: The label of each page's objects, by their numbers, if they were drawn as annotations.
         self.names: list[dict[int, str]] = []
+        #: The pages whose images show nothing of those.
+        self.unseen: list[int] = []
 
     def append(self, labels: np.ndarray) -> None:
         dtype = np.min_scalar_type(labels.max())
@@ -180,7 +184,7 @@ class Annotations:
     def __call__(self, image: File, pages: Pages) -> HeldMask:
         file = self._pairs.mask_of(image)
         mask = HeldMask()
-        placement = PlacementCheck(file.name, pages)
+        placement = PlacementCheck(file.name, pages, mask.unseen)
         regions = {}
         for page, drawn in enumerate(annotations_on(file.name, as_objects(read_annotations(file)), pages)):
             labels = label_image({one.number: one.outline for one in drawn}, pages.levels(page)[0])
@@ -258,7 +262,7 @@ def _checked(mask: Mask, pages: Pages, opener: Opener, of_cells: bool = False) -
     if not isinstance(mask, MaskFile):
         yield from (mask.labels(page, opener) for page in range(pages.count))
         return
-    placement = PlacementCheck(mask.file.name, pages)
+    placement = PlacementCheck(mask.file.name, pages, mask.unseen)
     for page in range(pages.count):
         labels = mask.labels(page, opener)
         pieces = Pieces(labels)

@@ -29,6 +29,7 @@ _LEAST_SIDE = 16
 
 # Scores are in standard deviations of the scores of all shifts.
 _CLEAR = 4.0  # a match that is no accident
+_BEYOND_DOUBT = 8.0  # the same among many images
 _CLEAR_ALONE = 10.0  # the same for a shift that rests on one object, which may have a twin somewhere
 _UNRIVALLED = 1.3  # the right place scores this many times as much as any other
 _FAR_AHEAD = 1.5  # and a place that takes both a turn and a shift, this many
@@ -55,22 +56,58 @@ class _Place(NamedTuple):
         return turned(mask, self.turn)
 
 
-def misplacement(pixels: np.ndarray, labels: np.ndarray, scale: float = 1.0) -> str | None:
-    """What is wrong with a label image, (h, w), of ``pixels``, (h, w, c), as in "transposed"; or None.
+class Fit(NamedTuple):
+    """How a mask lies on an image."""
+
+    fault: str | None = None  # such as "transposed"
+    #: It has many objects and no known fault, but their outlines do not show in the image.
+    is_unseen: bool = False
+
+
+class _Shrunk(NamedTuple):
+    """An image and a mask at the scale of its objects."""
+
+    factor: int
+    pixels: np.ndarray
+    edges: np.ndarray
+    owners: np.ndarray
+    body: np.ndarray
+    lines: "_Match"
+
+
+def fit_of(pixels: np.ndarray, labels: np.ndarray, scale: float = 1.0) -> Fit:
+    """How a label image, (h, w), lies on ``pixels``, (h, w, c).
 
     ``scale`` is the side of their pixel in those of the full-size image.
     """
+    both = _shrunk(pixels, labels)
+    if both is None or both.lines.as_given >= max(_CLEAR, _NEARLY * both.lines.best):
+        return Fit()
+    fault = _fault(both, scale)
+    return Fit(fault, bool(fault is None and both.lines.as_given < _CLEAR and both.owners.max() >= _MANY))
+
+
+def is_mask_of(pixels: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether a mask's outlines run along the edges of ``pixels`` beyond all doubt."""
+    both = _shrunk(pixels, labels)
+    return both is not None and bool(both.lines.as_given >= max(_BEYOND_DOUBT, 0.9 * both.lines.best))
+
+
+def _shrunk(pixels: np.ndarray, labels: np.ndarray) -> _Shrunk | None:
+    """None if the mask is empty, or its objects nearly fill the image."""
     factor = _shrinking(labels)
     if not factor or min(labels.shape) < _LEAST_SIDE * factor:
         return None
     small = _block_means(pixels, factor)
     owners, body = _shrunk_mask(labels, factor)
     edges = np.array([_edges(small[..., channel]) for channel in range(small.shape[2])])
-
     # Squaring a direction makes it blind to which side is brighter, as bright field and touching cells need.
     lines = _Match(np.mean(edges**2, axis=0), body, signed=False)
-    if lines.as_given >= max(_CLEAR, _NEARLY * lines.best):
-        return None
+    return _Shrunk(factor, small, edges, owners, body, lines)
+
+
+def _fault(both: _Shrunk, scale: float) -> str | None:
+    factor, small, edges, owners, body, lines = both
     # The slopes of an object also show through an outline that is too wide for it, such as its cell's.
     slopes = _Match(edges.mean(axis=0), body, signed=True)
     for match, tolerated in ((lines, _OVERLAP_BY_LINES), (slopes, _OVERLAP_BY_SLOPES)):
