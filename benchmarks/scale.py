@@ -6,16 +6,14 @@ Memory is the peak of what the process allocates (RssAnon), which leaves out the
 It needs 5 GB of temporary disk. Results are remembered, so a stopped run resumes.
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from contextlib import chdir
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from common import load, print_table, remembered
+from processes import cost_of
 
 # A label, the options of `fit`, the set whose images are repeated, and the numbers of images.
 CASES = {
@@ -36,15 +34,8 @@ def write_stack(path, name, count):
 
 def watch(*arguments):
     """A command's seconds, and its peak of allocated megabytes."""
-    start, peak = time.perf_counter(), 0
-    with subprocess.Popen([sys.executable, "-m", "rotrbm", *map(str, arguments)]) as process:
-        while process.poll() is None:
-            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-            peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon"))])
-            time.sleep(0.02)
-    if process.returncode:
-        raise SystemExit(process.returncode)
-    return time.perf_counter() - start, peak * 1024 / 1e6
+    cost = cost_of("-m", "rotrbm", *arguments)
+    return cost.seconds, cost.megabytes
 
 
 def measure(options, name, count):
