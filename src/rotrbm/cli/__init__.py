@@ -1,5 +1,7 @@
 """The ``rotrbm`` command. Its modules import the library only once they run, so that help is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -31,6 +33,8 @@ from .segment import segment
 from .train import train
 
 __all__ = ["COMMANDS", "app", "main"]
+
+_ROUNDS_BETWEEN_FULL_COLLECTIONS = 100
 
 COMMANDS: dict[str, list[Any]] = {
     "Everyday commands": [
@@ -73,6 +77,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Once a block this large is freed, glibc keeps each chunk's temporaries instead of returning them to the
     # system and faulting them in again (see mallopt's manual). Encoding is a quarter faster for it.
     bytes(31 * 2**20)
+    # The libraries' own objects are never garbage. Searching all of them again and again while they are
+    # imported, and then at the exit, would take a third of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], _ROUNDS_BETWEEN_FULL_COLLECTIONS)
+    atexit.register(gc.freeze)
     words = sys.argv[1:] if arguments is None else arguments
     with naming_options(), one_line_failures():
         command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)

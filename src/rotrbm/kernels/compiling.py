@@ -10,6 +10,7 @@ from typing import Any
 import numba
 from numba import extending
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 
 from . import before_compiling
 
@@ -58,7 +59,9 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba's own method first imports all that compiling needs, which takes longer than the loading.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()

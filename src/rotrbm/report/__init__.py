@@ -1,7 +1,6 @@
 """Results to look at: HTML pages that work offline, and painted fields."""
 
-from ._overlays import write_overlays
-from ._page import write_report
-from .comparison import write_comparison
+import lazy_loader
 
-__all__ = ["write_comparison", "write_overlays", "write_report"]
+# The names of __init__.pyi load on first use, since only a comparison's page needs Matplotlib.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from ._overlays import write_overlays as write_overlays
+from ._page import write_report as write_report
+from .comparison import write_comparison as write_comparison
