@@ -122,7 +122,8 @@ def _fit(
         """A plate that has none of the ``wanted`` wells in this fit takes the mean of the others'."""
         wanted = wanted & (weights > 0)
         known = pd.DataFrame(values[wanted]).groupby(plates[wanted]).mean()
-        return known.reindex(range(plates.max() + 1)).fillna(known.mean()).to_numpy()
+        of_plates = known.reindex(range(plates.max() + 1)).to_numpy()
+        return np.where(np.isnan(of_plates), known.mean().to_numpy(), of_plates)
 
     origins = plate_means(means, is_negative)
     centred = means - origins[plates]

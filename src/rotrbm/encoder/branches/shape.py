@@ -150,9 +150,12 @@ def _fit_harmonics(descriptors: np.ndarray, families: list[int], shape: Shape) -
     ``descriptor @ projection - offset``, and each pair of its entries has one of ``frequencies``.
     """
     bases = [_fourier_basis(m, families, shape) for m in range(shape.highest_frequency + 1)]
+    # `descriptors @ basis` would make a transposed and complex copy of them all for each frequency.
+    columns = np.ascontiguousarray(descriptors.T)
     spectra = []
     for m, basis in enumerate(bases):
-        coefficients = descriptors @ basis
+        rows = basis.T.tocsr()
+        coefficients = (rows.real @ columns + 1j * (rows.imag @ columns)).T
         # Over a whole orbit only frequency 0 has a mean, and with mirrors every moment is real.
         mean = coefficients.mean(axis=0) if m == 0 else np.zeros_like(coefficients[0])
         mean = mean.real if shape.reflections else mean
