@@ -54,7 +54,8 @@ def turn(images: np.ndarray, angles: ArrayLike, order: int = 3) -> np.ndarray:
         turned[i] = np.rot90(images[i], count)
     rows = np.flatnonzero(np.abs(rests) >= 1e-9)
     if len(rows):
-        planes = np.moveaxis(turned[rows], 3, 1)
+        # NumPy is very slow to reduce planes whose channels are interleaved.
+        planes = np.ascontiguousarray(np.moveaxis(turned[rows], 3, 1))
         level = np.moveaxis(border_value(images)[rows], 3, 1).astype(turned.dtype)
         low = np.minimum(planes.min(axis=(2, 3), keepdims=True), level)
         high = np.maximum(planes.max(axis=(2, 3), keepdims=True), level)

@@ -145,7 +145,8 @@ def _cut_masked(
         owners, _ = excerpt(labels, *window.tolist())
         hidden = ~inside | ((owners != 0) & (owners != number))
         if hidden.any():
-            nearby = pixels[inside & (owners == 0)]
+            # This is several times as fast as indexing, which copies each pixel's few channels by a call.
+            nearby = pixels.reshape(owners.size, -1).compress((inside & (owners == 0)).ravel(), axis=0)
             level = _median(nearby) if len(nearby) else far_background()  # as in packed tissue
             pixels[hidden] = np.fmin.reduce(pixels[inside], axis=0) if level is None else level
         yield pixels
@@ -153,7 +154,10 @@ def _cut_masked(
 
 def _median(pixels: np.ndarray) -> np.ndarray:
     """The median of ``(k, c)`` pixels, in their dtype, leaving NaN aside."""
-    finite = pixels[np.isfinite(pixels).all(axis=1)]
+    finite = pixels
+    if pixels.dtype.kind == "f":
+        finite = pixels[np.isfinite(pixels).all(axis=1)]
     if not len(finite):
         return pixels[0]
-    return np.sort(finite, axis=0)[len(finite) // 2]
+    # A stable sort of a camera's integers is a radix sort. Wider values have a vectorised one.
+    return np.sort(finite, axis=0, stable=pixels.itemsize <= 2)[len(finite) // 2]

@@ -99,6 +99,7 @@ def levelled(images: Array, level: Array, gain: Array, keep: Array) -> Array:
 def like(images: Array, planes: Array) -> Array:
     """Resampled ``planes`` in the layout of ``images``, and within their range."""
     xp = array_namespace(images)
-    low = xp.min(images, axis=(1, 2), keepdims=True)
-    high = xp.max(images, axis=(1, 2), keepdims=True)
-    return xp.minimum(xp.maximum(xp.permute_dims(planes, (0, 2, 3, 1)), low), high)
+    # One axis at a time, since NumPy is very slow to reduce two when a short axis of channels follows them.
+    low = xp.min(xp.min(images, axis=1), axis=1)[:, :, None, None]
+    high = xp.max(xp.max(images, axis=1), axis=1)[:, :, None, None]
+    return xp.permute_dims(xp.minimum(xp.maximum(planes, low), high), (0, 2, 3, 1))
