@@ -11,6 +11,7 @@ from ..estimators import (
     Pose,
     PoseEstimator,
     Precomputed,
+    Remembered,
     as_encoder,
     quiet,
     reference_of,
@@ -58,7 +59,7 @@ def tabulate(
     ...     for rows in chunks(stack):
     ...         writer.write(*tabulate(model, stack, rows))
     """
-    return _tabulate(as_encoder(model, images), as_image_set(images), rows, verbose)
+    return tabulated(as_encoder(model, images), as_image_set(images), rows, verbose)
 
 
 def shows_full_frames(model: Encoder, images: ImagesLike) -> bool:
@@ -83,25 +84,35 @@ def _framing(model: Encoder, images: ImageSet) -> str:
     return framing_of(images) if asked == "auto" or images.cutouts == "masks" else asked
 
 
-def tabulate_and_measure(model: Encoder, images: ImageSet, verbose: bool) -> tuple[Features, pd.DataFrame]:
+def tabulate_and_measure(
+    model: Encoder, images: ImageSet, verbose: bool, remembered: Remembered | None = None
+) -> tuple[Features, pd.DataFrame]:
     """`tabulate` and ``measure`` of all images. Each object is outlined once, where that gives the same."""
     measurements = measurer_for(model, images).table(verbose=verbose)
     same_pixels = images.cutouts == "masks" or np.all(images.scales == 1)
     sizes = None
     if same_pixels and "major_axis" in measurements and measurements["unit"][0] == "px":
         sizes = measurements["major_axis"].to_numpy()
-    return _tabulate(model, images, slice(None), verbose, sizes), measurements
+    return tabulated(model, images, slice(None), verbose, remembered, sizes), measurements
 
 
-def _tabulate(
-    model: Encoder, images: ImageSet, rows: Rows, verbose: bool, sizes: np.ndarray | None = None
+def tabulated(
+    model: Encoder,
+    images: ImageSet,
+    rows: Rows,
+    verbose: bool,
+    remembered: Remembered | None = None,
+    sizes: np.ndarray | None = None,
 ) -> Features:
+    """`tabulate`, with what is known already: what the fit has encoded, and the objects' ``sizes``."""
     model = quiet(model)
     parts = []
     for part in images.walk(rows, "Encoding", verbose):
         chunk = images.chunk(part)
         if isinstance(model, Precomputed):
             features, pose = model.matrix[part], None
+        elif remembered is not None:
+            features, pose = remembered.transform_with_pose(chunk)
         else:
             features, pose = features_and_pose(model, chunk)
         columns = chunk.names() | pose_columns(model, pose)

@@ -16,18 +16,23 @@ from .._errors import InputError
 from .._runs import Inputs, OutputFolder
 from .._spreading import depend_on, is_on_cluster
 from ..analysis import keep_reference
+from ..analysis.encoding import encode
 from ..backend import get_backend
 from ..distributed import fit as fit_on_all_ranks
 from ..distributed.cluster import on_cluster
 from ..estimators import (
     MODELS,
+    REFERENCE_SIZE,
     BaseRBM,
     InvariantClassifier,
     InvariantClustering,
+    InvariantEncoder,
     ObjectEncoder,
     OwnModel,
     Precomputed,
+    Remembered,
     check_settings,
+    fit_remembering,
     load,
     reference_of,
 )
@@ -71,6 +76,8 @@ class Job:
         self.model: OwnModel = model if self.classifier is None else model.encoder_
         self.model.set_params(verbose=False, device=device)
         get_backend(device)
+        #: What `fitted` has encoded on its way.
+        self.remembered: Remembered | None = None
 
         places = (*paths, reading.masks, reading.cell_masks, reading.points, reading.labels)
         named = [os.path.expanduser(str(place)) for place in places if place]  # noqa: PTH111
@@ -161,6 +168,8 @@ class Job:
         model.set_params(verbose=True)
         if distributed:
             fit_on_all_ranks(model, images)
+        elif isinstance(model, InvariantEncoder):
+            self.remembered = fit_remembering(model, images)
         else:
             model.fit(images)
         model.set_params(verbose=False)
@@ -169,6 +178,11 @@ class Job:
         else:
             model.set_params(checkpoint=None)
         return model
+
+    def encode(self, images: ImageSet, label: str = "Encoding") -> np.ndarray:
+        """The features of some of the job's own images."""
+        model = self.fitted()
+        return encode(self.remembered or model, images, label=label, verbose=True)
 
     def ensure_reference(self, features: np.ndarray | None = None) -> None:
         """Give the model what outlier scores are measured against, if it lacks that."""
@@ -180,7 +194,11 @@ class Job:
         if self.model_file is not None:
             say(f"{self.model_file} holds no sample of its training images; outlier scores compare these.")
         images = vars(self).get("images", self.stack)  # those in memory, if they have been loaded
-        keep_reference(self.model, images, features=features, verbose=True)
+        if features is None:
+            if len(images) > REFERENCE_SIZE:
+                images = images.take(images.sample(REFERENCE_SIZE))
+            features = self.encode(images, "Sampling for outlier scores")
+        keep_reference(self.model, images, features=features)
 
     def check_cluster_count(self, count: int | None) -> None:
         if count is not None and count > len(self.stack):

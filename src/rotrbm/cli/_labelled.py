@@ -9,7 +9,6 @@ from .._errors import InputError
 from .._messages import counted, some
 from ..analysis.counting.copies import find_originals
 from ..analysis.counting.evaluation import Split, sample_of_labels
-from ..analysis.encoding import encode
 from ..estimators import InvariantClassifier, Learner, class_order, with_new_features, with_unlabelled
 from ..images import ImageSet
 from ..images.groups import find_groups
@@ -93,7 +92,7 @@ class Labelled:
 
     @cached_property
     def features(self) -> np.ndarray:
-        return encode(self.job.fitted(), self.images, verbose=True)
+        return self.job.encode(self.images)
 
     def learner(self) -> Learner:
         model = self.job.model

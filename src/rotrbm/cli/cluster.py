@@ -20,7 +20,6 @@ def cluster(
 ) -> None:
     """Sort images into groups that look alike, whichever way they point."""
     from .._atomic import together
-    from ..analysis.encoding import encode
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 
@@ -29,7 +28,7 @@ def cluster(
     check_picture(picture)
     job.will_write(output, picture)
     job.check_cluster_count(clusters)
-    clustering = job.clustering(encode(job.fitted(), job.images, verbose=True), clusters)
+    clustering = job.clustering(job.encode(job.images), clusters)
     with together():
         write_table(output, job.images.names() | {"cluster": clustering.labels_})
         if picture is not None:

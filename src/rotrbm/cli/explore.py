@@ -53,7 +53,7 @@ def explore(
     job.stack.reader.keep_originals()
     model = job.fitted()
     say(what_is_measured(measurer_for(model, job.images)))
-    table, measurements = tabulate_and_measure(model, job.images, verbose=True)
+    table, measurements = tabulate_and_measure(model, job.images, verbose=True, remembered=job.remembered)
     if "outlier" not in table.columns:
         job.ensure_reference(table.features)
         table = table.assign(**outlier_column(model, table.features))

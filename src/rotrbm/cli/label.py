@@ -235,8 +235,7 @@ def _encoded(
     """The features, clusters and map, from the cache unless the model, an image or an option has changed."""
     from .._atomic import atomic_path, keep_copy, together
     from .._runs import file_digest, fingerprint
-    from ..analysis import tabulate
-    from ..analysis.table import outlier_column
+    from ..analysis.table import outlier_column, tabulated
     from ..labelling.folder import keep, recall
     from ..labelling.page import describe
 
@@ -253,7 +252,7 @@ def _encoded(
     model = job.fitted()
     if len(job.stack) < 2:
         raise InputError(f"{job.source} holds one image, and labelling needs more.")
-    table = tabulate(model, job.images, verbose=True)
+    table = tabulated(model, job.images, slice(None), verbose=True, remembered=job.remembered)
     if "outlier" not in table.columns:
         job.ensure_reference(table.features)
         table = table.assign(**outlier_column(model, table.features))

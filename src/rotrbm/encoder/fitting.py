@@ -1,7 +1,7 @@
 """Learning the encoder's layers, one after the other, from a sample of the images."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.fft import dct
@@ -13,7 +13,7 @@ from ..geometry.frame import centred_grid
 from .branches import Branch, Fitting, Measurements
 from .disturbing import disturbed
 from .filters import resample
-from .network import Network
+from .network import Network, joined
 from .orbits import orbit, unit_length
 from .orientation import best_poses, fit_templates
 from .prepare.prepared import Prepared
@@ -31,8 +31,18 @@ _PICTURE_MEMBERS = 6
 _PICTURE_SIDE = 32
 
 
-def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
-    """All that ``network`` learns, from the images at ``order``, which is random."""
+class Seen(NamedTuple):
+    """The ``rows`` that a fit has taken through every branch, with what ``Network.encode`` gives of them."""
+
+    rows: np.ndarray
+    features: np.ndarray
+    codes: np.ndarray
+
+
+def learn(
+    network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitting
+) -> tuple[dict[str, np.ndarray], Seen]:
+    """All that ``network`` learns from the images at ``order``, which is random, and what it has seen."""
     recipe = network.recipe
     backend = fitting.backend
     learned: dict[str, np.ndarray] = {}
@@ -52,6 +62,7 @@ def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitt
     copies = _describe(network, backend, images.take(rows[copied]), "Disturbing", fitting.seed)
     claims = {}
     fixed_shares = {}
+    blocks = []
     with images.progress("Learning", len(recipe.branches) + 1) as advance:
         for branch in recipe.branches:
             own = branch.fit(described[branch.name], fitting)
@@ -66,6 +77,7 @@ def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitt
             mean, axes = _output_layer(branch, values, changes, backend)
             learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
             features = (backend.to_numpy(values[: recipe.likeness_images]) - mean) @ axes
+            blocks.append(features[:count])
             if isinstance(branch, Measurements):
                 fixed_shares[branch.name] = _measured_share(branch, network)
                 learned["far"] = _far(features, fixed_shares[branch.name])
@@ -86,7 +98,8 @@ def learn(network: Network, images: "ImageSet", order: np.ndarray, fitting: Fitt
         )
         learned["pictures"] = _unit_pictures(network, learned, codes[:_TEMPLATE_IMAGES], images.take(rows))
         advance()
-    return learned
+    features = joined(blocks, learned["shares"], recipe)
+    return learned, Seen(rows[: len(features)], features, codes[: len(features)].copy())
 
 
 def fit_whitening(values: Array, count: int, power: float, backend: Backend) -> tuple[Array, Array]:

@@ -49,6 +49,18 @@ def learned_arrays(recipe: Recipe) -> Axes:
     return axes
 
 
+def joined(blocks: list[Array], shares: Array, recipe: Recipe) -> Array:
+    """The features, from each branch's whitened block and its share of their squared length."""
+    xp = array_namespace(shares)
+    parts = []
+    for number, (branch, block) in enumerate(zip(recipe.branches, blocks, strict=True)):
+        if branch.normalises:
+            block = unit_length(block)
+        parts.append(xp.sqrt(shares[number]) * block)
+    features = xp.concat(parts, axis=1)
+    return features if recipe.version == 1 else unit_length(features)
+
+
 @dataclass(frozen=True)
 class Network:
     """A preparation, then the recipe's branches. ``arrays`` holds their filters and all that is learned."""
@@ -93,20 +105,15 @@ class Network:
 
     def encode(self, batch: Batch) -> Described:
         """The features, and the code that gives the angles."""
-        xp = array_namespace(batch.images)
         prepared = self.preparer.prepare(self.arrays, batch)
-        parts = []
+        blocks = []
         codes = {}
-        for number, branch in enumerate(self.recipe.branches):
+        for branch in self.recipe.branches:
             arrays = branch.own(self.arrays)
             descriptors = branch.describe(arrays, prepared[branch.view])
             values, codes[branch.name] = branch.activate(arrays, descriptors)
-            whitened = (values - arrays[f"{branch.kind}_mean"]) @ arrays[f"{branch.kind}_axes"]
-            if branch.normalises:
-                whitened = unit_length(whitened)
-            parts.append(xp.sqrt(self.arrays["shares"][number]) * whitened)
-        features = xp.concat(parts, axis=1)
-        return Described(features if self.recipe.version == 1 else unit_length(features), codes["shape"])
+            blocks.append((values - arrays[f"{branch.kind}_mean"]) @ arrays[f"{branch.kind}_axes"])
+        return Described(joined(blocks, self.arrays["shares"], self.recipe), codes["shape"])
 
     def code(self, batch: Batch) -> Array:
         """The second half of ``encode``, which takes only the object view's shape branch."""

@@ -15,7 +15,7 @@ from ._classifier import (
     predictor_of,
     with_unlabelled,
 )
-from ._clustering import InvariantClustering, cluster_averages
+from ._clustering import InvariantClustering, cluster_averages, cluster_labels
 from ._encoder import InvariantEncoder, network_of
 from ._generative import LogLikelihood
 from ._loading import load
@@ -32,6 +32,7 @@ from ._models import (
 from ._pretrained import PretrainedEncoder
 from ._rbm import BaseRBM, fit_with, layer_of
 from ._reference import REFERENCE_SIZE, columns_of, reference_of, scores_against, set_reference
+from ._remembering import Remembered, fit_remembering
 from ._replacing import save_keeping, with_new_features, without_images
 from .protocols import Encoder, ImagesLike, ModelLike, ObjectEncoder, PoseEstimator
 

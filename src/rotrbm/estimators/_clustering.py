@@ -97,18 +97,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
     def fit(self, X: ImagesLike, y: object = None, features: Sliceable | None = None) -> Self:
         """Cluster images ``X``. ``features``, if a fitted ``encoder`` already made them, save that work."""
         with self._fitting():
-            images = self._first_rows(X, features)
-            size = min(len(images), self.max_samples)
-            if size < max(2, self.n_clusters or 2):
-                raise InputError(f"Cannot make {self.n_clusters or 2} clusters of n_samples={size} images.")
-            seed = draw_seed(self.random_state)
-            sample = np.sort(np.random.default_rng(seed).permutation(len(images))[:size])
-            self._fit_encoder(X, images, features, seed)
-            self.reference_features_ = encoded(self.encoder_, images, sample, features)
-            self.reference_labels_ = self._partition(self.reference_features_, seed)
-            self.n_clusters_ = int(self.reference_labels_.max()) + 1
-            self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
-            self.labels_[sample] = self.reference_labels_
+            images, sample, seed = self._fit_labels(X, features)
             if images.ndim > 2:
                 self.cluster_images_ = self._averages(images, sample, seed)
         return self
@@ -123,6 +112,22 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         if self.n_clusters is not None:
             check_count("n_clusters", self.n_clusters)
         super()._check_settings()
+
+    def _fit_labels(self, X: ImagesLike, features: Sliceable | None) -> tuple[ImageSet, np.ndarray, int]:
+        """All of ``fit`` but the pictures. It gives the images, the sample and the seed, which those need."""
+        images = self._first_rows(X, features)
+        size = min(len(images), self.max_samples)
+        if size < max(2, self.n_clusters or 2):
+            raise InputError(f"Cannot make {self.n_clusters or 2} clusters of n_samples={size} images.")
+        seed = draw_seed(self.random_state)
+        sample = np.sort(np.random.default_rng(seed).permutation(len(images))[:size])
+        self._fit_encoder(X, images, features, seed)
+        self.reference_features_ = encoded(self.encoder_, images, sample, features)
+        self.reference_labels_ = self._partition(self.reference_features_, seed)
+        self.n_clusters_ = int(self.reference_labels_.max()) + 1
+        self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
+        self.labels_[sample] = self.reference_labels_
+        return images, sample, seed
 
     def _partition(self, features: np.ndarray, seed: int) -> np.ndarray:
         graph = _neighbours.neighbour_graph(features, self.n_neighbors)
@@ -170,6 +175,13 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
                 advance()
         pictures = np.stack(averages)
         return pictures[..., 0] if len(self.image_shape_) == 2 else pictures
+
+
+def cluster_labels(clustering: InvariantClustering, images: ImageSet, features: Sliceable) -> np.ndarray:
+    """The ``labels_`` of a fit, without the work of averaging each cluster's images."""
+    with clustering._fitting():
+        clustering._fit_labels(images, features)
+    return clustering.labels_
 
 
 def cluster_averages(clustering: InvariantClustering, images: ImageSet) -> np.ndarray:

@@ -147,23 +147,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
 
     def fit(self, X: ImagesLike, y: object = None) -> Self:
         """Learn from images ``X``: (n, h, w), (n, h, w, channels) or (n, h*w). ``y`` is ignored."""
-        with self._fitting():
-            images = self._rows(X, reset=True)
-            if len(images) < 2 or images.shape[1] < _LEAST_SIDE:
-                raise InputError(
-                    f"InvariantEncoder needs at least 2 images of at least {_LEAST_SIDE} px; "
-                    f"got n_samples={len(images)} of shape {self.image_shape_}."
-                )
-            self.seed_ = draw_seed(self.random_state)
-            order = np.random.default_rng(self.seed_).permutation(len(images))
-            network = self._measure(images)
-            if self.pretrained is not None:
-                self._fit_pretrained(images, np.sort(order[:_PRETRAINED_SAMPLE]))
-            self.preparation_ = asdict(network.preparer.levels)
-            self.recipe_ = asdict(network.recipe)
-            backend = get_backend(self.device)
-            given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
-            self.layers_ = fitting.learn(network, images, order[: self.max_samples], given)
+        self._fit(X)
         return self
 
     def transform(self, X: ImagesLike) -> np.ndarray:
@@ -293,6 +277,26 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         validate({name: Tensor(axes) for name, axes in learned_arrays(recipe).items()}, fitted["layers_"])
         Network.build(fitted["preparation_"], recipe, fitted["layers_"])
 
+    def _fit(self, X: ImagesLike) -> fitting.Seen:
+        with self._fitting():
+            images = self._rows(X, reset=True)
+            if len(images) < 2 or images.shape[1] < _LEAST_SIDE:
+                raise InputError(
+                    f"InvariantEncoder needs at least 2 images of at least {_LEAST_SIDE} px; "
+                    f"got n_samples={len(images)} of shape {self.image_shape_}."
+                )
+            self.seed_ = draw_seed(self.random_state)
+            order = np.random.default_rng(self.seed_).permutation(len(images))
+            network = self._measure(images)
+            if self.pretrained is not None:
+                self._fit_pretrained(images, np.sort(order[:_PRETRAINED_SAMPLE]))
+            self.preparation_ = asdict(network.preparer.levels)
+            self.recipe_ = asdict(network.recipe)
+            backend = get_backend(self.device)
+            given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
+            self.layers_, seen = fitting.learn(network, images, order[: self.max_samples], given)
+        return seen
+
     def _measure(self, images: ImageSet) -> Network:
         """A network that has learned nothing yet, with the images' levels and with layers sized for them."""
         count = min(1_000, max(200, _SAMPLE_VALUES // math.prod(images.shape[1:])))
@@ -317,7 +321,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
                 f"The images look like whole fields, with about {n_objects} objects in each, and each field "
                 "is described as one image. To describe the objects, cut them out with masks (--masks) or "
                 "points (--points).",
-                stacklevel=3,
+                stacklevel=4,
             )
         return Network.build(asdict(levels), recipe, {})
 

@@ -20,6 +20,7 @@ from ...estimators import (
     Precomputed,
     as_encoder,
     blank_rows,
+    cluster_labels,
     most_probable,
     predictor_of,
     quiet,
@@ -184,7 +185,7 @@ def compare_replicates(
     with tempfile.TemporaryFile() as file:
         features = _FeatureFile(file, encoder, images, verbose)
         clustering = InvariantClustering(n_clusters, encoder=encoder, random_state=seed, verbose=verbose)
-        listed["cluster"] = clusters = clustering.fit(images, features=features).labels_
+        listed["cluster"] = clusters = cluster_labels(clustering, images, features)
         shares = replicates.mean(pd.get_dummies(clusters, prefix="cluster"))
         if isinstance(model, InvariantClassifier):
             listed["predicted"] = _predicted(model, features)
