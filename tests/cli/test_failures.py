@@ -11,7 +11,7 @@ import pytest
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.cli import COMMANDS, _job
+from rotrbm.cli import COMMANDS, _image_job
 from rotrbm.estimators import MODELS
 from rotrbm.images import imageset
 from rotrbm.io import write_image
@@ -71,7 +71,7 @@ def here(run, folder, model):
     ],
 )
 def test_bad_options_are_refused_before_any_image_is_read(run, here, monkeypatch, command, words):
-    monkeypatch.delattr(_job, "open_images")
+    monkeypatch.delattr(_image_job, "open_images")
     before, result = files(), run(*command.split())
     assert (result.status, result.out, len(result.err.splitlines())) == (1, "", 1)
     assert words in result.err

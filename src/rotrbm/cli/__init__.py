@@ -12,7 +12,7 @@ from cyclopts import App, Group, Parameter
 from .. import __version__
 from .._messages import naming_options
 from ._console import one_line_failures, say
-from ._help import Help
+from ._options import Help
 from .align import align
 from .audit import audit
 from .cluster import cluster

@@ -1,10 +1,7 @@
 """The steps that commands share: get a model, open the images as it needs them, and fit it if need be."""
 
 import math
-import os
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +10,17 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .._runs import Inputs, OutputFolder
-from .._spreading import depend_on, is_on_cluster
+from .._spreading import is_on_cluster
 from ..analysis import keep_reference
 from ..analysis.encoding import encode
 from ..backend import get_backend
 from ..distributed import fit as fit_on_all_ranks
-from ..distributed.cluster import on_cluster
 from ..estimators import (
     MODELS,
     REFERENCE_SIZE,
     BaseRBM,
     InvariantClassifier,
     InvariantClustering,
-    InvariantEncoder,
     ObjectEncoder,
     OwnModel,
     Precomputed,
@@ -36,11 +30,10 @@ from ..estimators import (
     load,
     reference_of,
 )
-from ..images import ImageSet, open_images
-from ..images.fields import files_read
+from ..images import ImageSet
 from ._console import counted, say
+from ._image_job import ImageJob
 from ._options import Fitting, Reading
-from ._outputs import check_file
 
 # A single layer has a weight for every pixel, and gains nothing from more than this.
 _SINGLE_LAYER_SIZE = 40
@@ -51,22 +44,14 @@ _PARAMETERS = {"components": "n_components", "rotations": "n_rotations", "epochs
 _CHOICES = {"polarity": ("auto", "bright", "dark"), "framing": ("auto", "object", "frame")}
 
 
-class Job:
+class Job(ImageJob):
     """A model and its images. Making one checks the options; no image is touched before ``stack`` is."""
 
     def __init__(
         self, paths: Sequence[Path], reading: Reading, fitting: Fitting, seed: int, device: str | None
     ) -> None:
-        if len(paths) > 2:
-            raise InputError(
-                f"Expected IMAGES, or MODEL and IMAGES, and got {len(paths)} paths; "
-                "give the folder that holds the images, not each file."
-            )
-        if paths[-1].suffix == ".rotrbm":
-            raise InputError(f"{paths[-1]} is a model, where IMAGES should be; give MODEL, then IMAGES.")
-        self.source = paths[-1]
+        super().__init__(paths, reading)
         self.model_file = paths[0] if len(paths) == 2 else None
-        self._reading = reading
         self._fitting = fitting
         self._seed = seed
 
@@ -79,70 +64,13 @@ class Job:
         #: What `fitted` has encoded on its way.
         self.remembered: Remembered | None = None
 
-        places = (*paths, reading.masks, reading.cell_masks, reading.points, reading.labels)
-        named = [os.path.expanduser(str(place)) for place in places if place]  # noqa: PTH111
-        #: What no output may overwrite. Unlike Path, os.path takes a pattern that is no possible name.
-        self.inputs = [Path(path) for path in filter(os.path.exists, named)]
-        self._outputs: list[Path] = []
         self.will_write(fitting.checkpoint)
-
-    def will_write(self, *paths: Path | None) -> None:
-        """Check files that the command will write: now, and again once it is known which files are read."""
-        for path in filter(None, paths):
-            check_file(path, self.inputs)
-            if path.resolve() in map(Path.resolve, self._outputs):
-                raise InputError(f"Two outputs cannot both be {path}; give each a name of its own.")
-            self._outputs.append(path)
-
-    def output_folder(self, folder: Path, command: str, planned: Iterable[Path]) -> OutputFolder:
-        return OutputFolder(folder, command, planned, self.files())
-
-    def files(self) -> Iterator[Path]:
-        """Every file that is read."""
-        yield from filter(Path.is_file, self.inputs)
-        yield from files_read(self.stack)
-
-    def reads_from(self, folder: Path) -> bool:
-        """Whether a picture in ``folder`` would be read as an image or a mask next time."""
-        return any(folder.resolve().is_relative_to(path.resolve()) for path in self.inputs)
 
     def will_save_to(self, path: Path) -> None:
         """Check the model's future ``path``, and keep the checkpoint beside it unless one was named."""
         self.will_write(path)
         if isinstance(self.model, BaseRBM) and self.model.checkpoint is None:
             self.model.checkpoint = path.with_name(path.name + ".checkpoint")
-
-    @contextmanager
-    def running_on(self, scheduler: str | None, output: Path | None) -> Iterator[None]:
-        """Run the block's long steps on any cluster. OUTPUT.parts has their results until it ends well."""
-        with ExitStack() as stack:
-            if scheduler is not None:
-                if output is None:  # stdout, which leaves nothing to resume
-                    output = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
-                places = filter(None, (self.source, self._reading.masks, self._reading.cell_masks))
-                sources = [Path(str(place)).expanduser().resolve() for place in places]
-                stack.enter_context(on_cluster(scheduler, Path(f"{output}.parts"), sources, say))
-            yield
-
-    @cached_property
-    def stack(self) -> ImageSet:
-        """The images, which are read as they are asked for."""
-        like = None if self.model_file is None else self.model
-        images = open_images(self.source, like=like, verbose=True, **self._reading.given())
-        Inputs(files_read(images)).protect(self._outputs)
-        depend_on(files_read(images))
-        if like is None and isinstance(self.model, BaseRBM):
-            images = self._for_single_layer(images)
-        for skipped in images.skipped:
-            say(f"Skipped {skipped.id}: {skipped.reason}")
-        found = f"Found {counted(len(images), 'image')} in {self.source}"
-        if images.labels is not None:
-            found += f", with {counted(len(set(images.labels.tolist()) - {''}), 'different label')}"
-        if images.skipped:
-            found += f"; skipped {counted(len(images.skipped), 'file')}"
-        say(found + ".")
-        say(images.reader.settings.describe())
-        return images
 
     @cached_property
     def images(self) -> ImageSet:
@@ -168,10 +96,8 @@ class Job:
         model.set_params(verbose=True)
         if distributed:
             fit_on_all_ranks(model, images)
-        elif isinstance(model, InvariantEncoder):
-            self.remembered = fit_remembering(model, images)
         else:
-            model.fit(images)
+            self.remembered = fit_remembering(model, images)
         model.set_params(verbose=False)
         if isinstance(model, ObjectEncoder):
             say(f"Preparation: {model.describe_preparation()}.")
@@ -210,6 +136,12 @@ class Job:
         advice = " (set the number with --clusters)" if count is None else ""
         say(f"Made {counted(clustering.n_clusters_, 'cluster')}{advice}.")
         return clustering
+
+    def _open(self) -> ImageSet:
+        if self.model_file is not None:
+            return self._open_like(self.model)
+        images = self._open_like(None)
+        return self._for_single_layer(images) if isinstance(self.model, BaseRBM) else images
 
     def _for_single_layer(self, images: ImageSet) -> ImageSet:
         """Small images of bright objects."""

@@ -1,10 +1,11 @@
 """The arguments and options that commands share. Those of reading are in `rotrbm._reading`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, validators
+from cyclopts.help import DefaultFormatter, HelpPanel
 
 from .._reading import Reading as Reading
 from .._reading import takes, whole
@@ -86,3 +87,36 @@ class Fitting:
     epochs: Annotated[int | None, number("Passes over the images; 100 by default.", group=_RBMS)] = None
     paper: Annotated[bool | None, switch("Start from the journal paper's settings.", group=_RBMS)] = None
     checkpoint: Annotated[Path | None, option("FILE", "Where a killed fit resumes from.", group=_RBMS)] = None
+
+
+# The shared options that each command's help leaves out, because they are refused or of no use there.
+_OF_LABELS = {"labels", "label_column"}
+_SET_BY_THE_MODEL = {"size", "crop"}
+_OF_RBMS = {"model", "rotations", "epochs", "paper", "checkpoint"}
+_OF_FIELDS = {"find", "diameter", "channel_names", "channel_files", "axes", "key", "project", "skip_bad"}
+UNLISTED: dict[str, set[str]] = {
+    "segment": {field.name for field in fields(Reading)} - _OF_FIELDS,
+    "overlay": _OF_LABELS,
+    "features": _SET_BY_THE_MODEL,
+    "predict": _SET_BY_THE_MODEL,
+    "audit": _SET_BY_THE_MODEL | {"labels"},
+    "label": _OF_RBMS,
+    "train": _OF_RBMS,
+    "compare": _OF_RBMS,
+}
+
+
+class Help(DefaultFormatter):
+    """Prints a panel of a command's help, without the options that the command does not list."""
+
+    def __init__(self, command: str) -> None:
+        super().__init__()
+        self.command = command
+
+    def lists(self, flag: str) -> bool:
+        return flag.removeprefix("--").replace("-", "_") not in UNLISTED.get(self.command, ())
+
+    def __call__(self, console: Any, options: Any, panel: HelpPanel) -> None:
+        entries = [entry for entry in panel.entries if all(map(self.lists, entry.names))]
+        if entries:
+            super().__call__(console, options, panel.copy(entries=entries))

@@ -7,7 +7,7 @@ from typing import Annotated
 from .._errors import InputError
 from .._messages import warn
 from ._console import counted, say
-from ._options import Fitting, ImagesPath, Reading, Scheduler, output_option
+from ._options import ImagesPath, Reading, Scheduler, output_option
 
 # These choose among objects and channels, or cut them out, which the commands that read the masks do.
 _NOT_FOR_FIELDS = (
@@ -36,7 +36,7 @@ def segment(
     from ..images import Options
     from ..objects.nuclei import implausible
     from ..report.outlines import write_outlines
-    from ._job import Job
+    from ._image_job import ImageJob
     from ._outputs import check_file, check_outside
 
     for name in _NOT_FOR_FIELDS:
@@ -45,7 +45,7 @@ def segment(
             raise InputError(f"segment finds all nuclei of whole fields; give {flag} to the next command.")
     find = None if reading.find is None else str(reading.find)
     Options(find=find or "all", diameter=reading.diameter)  # for its checks
-    job = Job([images], replace(reading, find=None, diameter=None), Fitting(), 0, None)
+    job = ImageJob([images], replace(reading, find=None, diameter=None))
     check_file(output / "fields.csv", job.inputs)
     for folder in (output / "masks", output / "outlines"):
         check_outside(folder, images)

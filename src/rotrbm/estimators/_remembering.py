@@ -8,6 +8,7 @@ from ..geometry import Pose
 from ..images import ImageSet
 from ._base import quiet
 from ._encoder import InvariantEncoder
+from ._rbm import BaseRBM
 
 
 class Remembered:
@@ -39,7 +40,9 @@ class Remembered:
         return features, codes
 
 
-def fit_remembering(model: InvariantEncoder, images: ImageSet) -> Remembered | None:
-    """Fit ``model``. With a pretrained block, the fit has not seen enough to stand in for it."""
-    seen = model._fit(images)
-    return Remembered(model, images, seen) if model.pretrained is None else None
+def fit_remembering(model: InvariantEncoder | BaseRBM, images: ImageSet) -> Remembered | None:
+    """Fit ``model``. The fit of a single layer, or with a pretrained block, leaves no whole features."""
+    if isinstance(model, InvariantEncoder) and model.pretrained is None:
+        return Remembered(model, images, model._fit(images))
+    model.fit(images)
+    return None

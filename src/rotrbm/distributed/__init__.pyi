@@ -1,0 +1,1 @@
+from ._training import fit as fit
