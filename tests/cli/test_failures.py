@@ -143,7 +143,7 @@ def test_an_interrupt_leaves_the_old_file_whole(run, here, monkeypatch, number):
     tabulate = analysis.tabulate
 
     def interrupted(model, stack, rows):
-        if rows.start:
+        if rows[0]:
             assert list(Path().glob(".part-*"))
             signal.raise_signal(number)
         return tabulate(model, stack, rows)
