@@ -81,6 +81,7 @@ def test_every_twin_is_reached_and_only_from_the_compiled_path(monkeypatch):
         InvariantEncoder(random_state=0).fit(images)
     assert not reached
     rotrbm.analysis.embed(InvariantEncoder(random_state=0).fit_transform(images))
+    rotrbm.segment(images[1])
     declared = {
         node.name.lstrip("_")
         for path in Path(rotrbm.__file__).parent.rglob("*.py")
@@ -133,7 +134,7 @@ def test_stray_parts(seed):
 @pytest.mark.parametrize("side", [1, 8, 45])
 def test_turning(order, side):
     images, angles = uniform(5, side, side, 2), [0, 13, 45, 200.5, -90]
-    assert_allclose(*both(turn, images, angles, uniform(5, 1, 1, 2), order), atol=1e-5)
+    assert_allclose(*both(turn, images, angles, order), atol=1e-5)
 
 
 def test_the_forces_of_the_map():
