@@ -4,7 +4,8 @@
     python benchmarks/segmentation.py --artefacts
     python benchmarks/segmentation.py --weights without-tnbc.safetensors nuclei-training/tnbc
 
-No field of the default sets had a part in training the network, or in choosing a constant.
+No field of the default sets had a part in training the network, or in choosing a constant. The even fields of
+the fluorescent sets, in the order of their names, were looked at for kinds of mistake. The odd ones never were.
 """
 
 import argparse
@@ -54,8 +55,11 @@ def accuracy(sets):
             ours.append(counts(truth, found.labels))
             plain.append(counts(truth, plain_watershed(pixels, truth)))
             turned.append(counts(np.rot90(found.labels), find_nuclei(np.rot90(pixels)).labels))
-        rows.append([name, len(ours), f"{f1(ours):.3f}", f"{f1(plain):.3f}", doubted, f"{f1(turned):.4f}"])
-    print_table(["Set", "Fields", "F1", "Plain watershed", "Doubted", "Turned against unturned"], rows)
+        scores = (f"{f1(part):.3f}" for part in (ours, ours[1::2], plain, turned))
+        rows.append([name, len(ours), *scores, doubted])
+    print_table(
+        ["Set", "Fields", "F1", "Odd fields", "Plain watershed", "Turned against unturned", "Doubted"], rows
+    )
 
 
 def artefacts(sets):

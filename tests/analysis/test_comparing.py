@@ -113,8 +113,10 @@ def test_profiles_are_the_means_of_each_well(name):
     profiles, features = result.profiles, fitted(name).transform(data.images[:32]).reshape(8, 4, -1)
     assert profiles["Metadata_well"].tolist() == list("01234567")
     assert_allclose(profiles["Cells_f1"], features[..., 1].mean(axis=1), atol=1e-5)
-    assert_allclose(profiles["Cells_area"], analysis.measure(data)["area"][:32].reshape(8, 4).mean(axis=1))
-    shares = (result.images["cluster"][:32] == result.images["cluster"][0]).reshape(8, 4).mean(axis=1)
+    areas = analysis.measure(data)["area"].to_numpy()
+    assert_allclose(profiles["Cells_area"], areas[:32].reshape(8, 4).mean(axis=1))
+    clusters = result.images["cluster"].to_numpy()
+    shares = (clusters[:32] == clusters[0]).reshape(8, 4).mean(axis=1)
     assert_allclose(profiles[f"Cells_cluster_{result.images['cluster'][0]}"], shares)
     assert result.differ and set(result.differences["group"]) == {"ell"}
     (own, _), (other, _) = result.details.examples["ell"]

@@ -42,7 +42,8 @@ def compare(run):
         paths = ("images", *QUICK) if model is None else (model, "images", "-k", 2)
         table = "--metadata", "plate.csv", "--by", "treatment", "--control", "control"
         result = run("compare", *paths, "--masks", "masks", *table, "-o", "out", *options)
-        assert result.status == 0 and "Warning" not in result.err, result.err
+        others = result.err.replace("Warning: After only", "")  # the quick model rightly says that it is one
+        assert result.status == 0 and "Warning" not in others, result.err
         return result.out
 
     return command

@@ -104,7 +104,8 @@ def test_implausible_outlines_are_doubted():
     sheet_of_cells = (1 + y // 20 * 10 + x // 20) * (y < 180)
     assert "crowded" in doubt_of(sheet_of_cells)
     threads = np.abs(ndimage.gaussian_filter(np.random.default_rng(0).normal(size=y.shape), 7)) < 0.008
-    assert find_nuclei(1.0 * threads).doubt is not None
+    assert "ragged" in doubt_of(ndimage.label(threads)[0])
+    assert np.mean(find_nuclei(1.0 * threads).labels[threads] > 0) < 0.1  # nor are they taken for nuclei
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ from ..objects.lighting import Lighting
 
 _SOFTWARE = "rotrbm segment"
 _SHORTEST_PICTURE = 600  # a smaller field is enlarged, so that the lines do not hide its nuclei
-_LONGEST_PICTURE = 4096  # a larger one is shrunk, or no viewer would open it
+_LONGEST_PICTURE = 3072  # a larger one is shrunk, or no viewer would open it
 _STRIP_ROWS = 256
 _LINE = (255, 214, 0)
 _LINE_ON_STAIN = (0, 150, 40)

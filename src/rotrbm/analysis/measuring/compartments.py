@@ -82,12 +82,10 @@ def _with_gaps(plane: np.ndarray, scanned: np.ndarray | None, is_free: np.ndarra
 def _rings(nuclei: np.ndarray) -> np.ndarray:
     """Each nucleus's number on the pixels that it is nearest to, as far out as its own size allows."""
     outside = nuclei == 0
-    indices = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
-    rows = indices[0]
-    columns = indices[1]
+    rows, columns = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
     numbers, areas = np.unique(nuclei[~outside], return_counts=True)
     squared_widths = np.maximum(RING_WIDTH**2 * 4 * areas / np.pi, _NARROWEST_RING**2)
-    down, across = np.indices(nuclei.shape, sparse=True)
+    down, across = np.ogrid[: nuclei.shape[0], : nuclei.shape[1]]
     squares = (rows - down) ** 2 + (columns - across) ** 2
     near = outside & (squares <= squared_widths.max())
     nearest = nuclei[rows[near], columns[near]]

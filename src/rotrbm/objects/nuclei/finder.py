@@ -39,7 +39,7 @@ _LEAST_DEVIATIONS = 4  # of the noise
 class Segmentation(NamedTuple):
     """The nuclei of one field."""
 
-    #: (h, w): 0 for the background, and 1, 2, 3... from the top down, in 16 bits or if need be in 32.
+    #: (h, w): 0 for the background, and 1, 2, 3... for the nuclei, from the top down.
     labels: np.ndarray
     #: In pixels, as given or estimated. It is NaN if nothing was there to estimate it from.
     diameter: float
@@ -112,8 +112,8 @@ def implausible(doubts: Mapping[str, str], n_fields: int) -> str | None:
     name, doubt = next(iter(doubts.items()))
     return (
         f"The outlines are implausible in {len(doubts):,} of {counted(n_fields, 'field')}: {name} {doubt}. "
-        "Bright field and whole cells need a network that was trained on them, such as Cellpose, whose "
-        f"masks {option('masks')} reads."
+        f"For a stain, give the colour picture with {option('find', 'all')}. Bright field and whole cells need "
+        f"a network that was trained on them, such as Cellpose, whose masks {option('masks')} reads."
     )
 
 
@@ -123,7 +123,7 @@ def _layers() -> FixedLayers:
 
 
 def _nothing(shape: tuple[int, ...]) -> Segmentation:
-    return Segmentation(np.zeros(shape, np.uint16), math.nan, None)
+    return Segmentation(np.zeros(shape, np.int32), math.nan, None)
 
 
 def _zoom_for(diameter: float) -> float:
@@ -233,7 +233,7 @@ def _outline(pixels: np.ndarray, white: float | None, window: Window, survey: _S
 def _joined(patches: Sequence[_Patch], shape: tuple[int, ...]) -> np.ndarray:
     """One label image, numbered from the top."""
     order = np.sort(np.concatenate([patch.firsts for patch in patches]))
-    labels = np.zeros(shape, np.uint16 if len(order) < 2**16 else np.uint32)
+    labels = np.zeros(shape, np.int32)
     for patch in patches:
         lookup = np.zeros(patch.values.max() + 1, labels.dtype)
         lookup[patch.numbers] = np.searchsorted(order, patch.firsts) + 1
