@@ -5,7 +5,7 @@
     python benchmarks/segmentation.py --weights without-tnbc.safetensors nuclei-training/tnbc
 
 No field of the default sets had a part in training the network, or in choosing a constant. The even fields of
-the fluorescent sets, in the order of their names, were looked at for kinds of mistake. The odd ones never were.
+the fluorescent sets, in the order of their names, were looked at for kinds of mistake, and the odd ones not.
 """
 
 import argparse

@@ -112,8 +112,8 @@ def implausible(doubts: Mapping[str, str], n_fields: int) -> str | None:
     name, doubt = next(iter(doubts.items()))
     return (
         f"The outlines are implausible in {len(doubts):,} of {counted(n_fields, 'field')}: {name} {doubt}. "
-        f"For a stain, give the colour picture with {option('find', 'all')}. Bright field and whole cells need "
-        f"a network that was trained on them, such as Cellpose, whose masks {option('masks')} reads."
+        f"For a stain, give the colour picture with {option('find', 'all')}. Bright field and whole cells "
+        f"need a network that was trained on them, such as Cellpose, whose masks {option('masks')} reads."
     )
 
 
