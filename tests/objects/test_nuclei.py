@@ -11,6 +11,7 @@ from scipy import ndimage
 from skimage.draw import ellipse
 
 import rotrbm
+from rotrbm.objects.lighting import is_coloured, is_transmitted
 from rotrbm.objects.nuclei import find_nuclei, windows
 from rotrbm.objects.nuclei.instances import doubt_of
 
@@ -166,6 +167,15 @@ def test_stuck_pixels_and_bright_debris_hide_no_nucleus():
     beside_debris[ellipse(90, 350, 40, 30)] = 8000
     matched, _, found = counts(np.pad(truth, ((0, 0), (0, 100))), rotrbm.segment(beside_debris))
     assert matched == 60 and found <= 61
+
+
+def test_noise_does_not_make_a_grey_picture_a_stain_nor_shading_a_pale_stain_fluorescence():
+    rng = np.random.default_rng(0)
+    grey = 80 + 60 * (nuclei() > 0)
+    assert not is_coloured((grey[..., None] + rng.normal(0, 6, (*grey.shape, 3))).reshape(-1, 3))
+    assert is_coloured(stained(nuclei()).reshape(-1, 3))
+    pale = rng.normal([200, 170, 225], 3, (128, 128, 3)).astype(np.uint8)
+    assert is_transmitted(pale) is True
 
 
 def test_what_is_no_field_is_refused_and_bright_field_is_warned_of():

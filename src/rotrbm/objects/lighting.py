@@ -104,7 +104,9 @@ def is_coloured(values: np.ndarray) -> bool:
     """Whether the (n, c) ``values`` are red, green and blue that differ by more than a file's compression."""
     if values.shape[1] != 3 or not len(values):
         return False
-    return bool(np.ptp(values.T.copy(), axis=0).mean() > 0.01 * np.percentile(values, 99))
+    # Each channel's own noise makes single pixels differ in a grey picture too, but not the channels' levels.
+    levels = np.percentile(values.T.copy(), [1, 10, 50, 90, 99], axis=1)
+    return bool(np.ptp(levels, axis=1).max() > 0.02 * levels.max())
 
 
 class Lighting:
@@ -166,7 +168,8 @@ def is_transmitted(pixels: np.ndarray, labels: np.ndarray | None = None) -> bool
         lean = _lean(sample.mean(axis=2), data)
         if lean is not None:
             return lean > _LEAN_IN_PHOTOGRAPH
-        return True if is_one_picture else None  # an even weave of tissue, or noise
+        is_light = np.median(values) > 128
+        return True if is_one_picture or is_light else None  # an even weave of tissue, glass, or noise
     planes = [sample.mean(axis=2)] if is_one_picture else np.moveaxis(sample, 2, 0)
     leans = [lean for plane in planes if (lean := _lean(plane, data)) is not None]
     if not leans:
