@@ -61,7 +61,8 @@ def _speak_as_the_command() -> None:
     show = warnings.showwarning
 
     def hear(message: Warning | str, *details: Any, **more: Any) -> None:
-        if threading.get_ident() in _HEARD:
+        # What one library deprecates in another is nothing to the user.
+        if threading.get_ident() in _HEARD and not isinstance(message, DeprecationWarning):
             _HEARD[threading.get_ident()].append(message)
         else:
             show(message, *details, **more)
