@@ -85,6 +85,14 @@ def test_an_empty_field_has_no_nuclei(diameter):
     assert [name for name, field in fields.items() if find_nuclei(field, diameter).labels.any()] == []
 
 
+@pytest.mark.parametrize("radius", [5, 7, 9, 12, 20])
+@pytest.mark.parametrize("across", [2, 4])
+def test_even_discs_with_hard_edges_are_found(radius, across):
+    y, x = np.indices((across * 5 * radius,) * 2) % (5 * radius) - 2.5 * radius
+    field = np.random.default_rng(0).normal(100, 5, y.shape) + 900 * (np.hypot(y, x) < radius)
+    assert rotrbm.segment(field.astype(np.uint16)).max() == across**2
+
+
 def test_a_lone_nucleus_is_found():
     truth = (nuclei() == 1).astype(int)
     assert_found(truth, find_nuclei(fluorescent(truth)).labels)

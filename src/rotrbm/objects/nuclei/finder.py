@@ -32,6 +32,8 @@ _SURVEY_SIDE = 192
 _SURVEYED_WINDOWS = 6  # at most
 _SURVEYED_SHARE = 0.25  # of the windows, at least
 _ENOUGH_NUCLEI = 25
+# Middles are about a quarter of nuclei. With far fewer, the network is unsure what it sees, and of its size.
+_LEAST_MIDDLES = 0.08
 _LEAST_DENSITY = 0.25  # a stain is never taken to be fainter than this, or glass would show nuclei
 _LEAST_DEVIATIONS = 4  # of the noise
 
@@ -137,11 +139,17 @@ def _maps(contrast: np.ndarray, data: np.ndarray, level: float, stained: bool) -
 
 
 def _search(pixels: np.ndarray, white: float | None) -> _Survey:
-    """Survey the field, and again at another zoom if the nuclei are too large or too small to size."""
+    """Survey the field at one zoom after another, until one shows nuclei of a possible size."""
     for zoom in _FIRST_ZOOMS:
-        survey = _survey(pixels, white, zoom)
-        if not math.isnan(survey.diameter):
-            break
+        survey = _refined(pixels, white, zoom)
+        if survey.diameter <= _WIDEST * min(pixels.shape[:2]):
+            return survey
+    return survey._replace(diameter=math.nan)
+
+
+def _refined(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
+    """The survey at ``zoom``, or at a better one if the nuclei are too large or too small to size there."""
+    survey = _survey(pixels, white, zoom)
     smallest, largest = _TOLD_DIAMETERS
     for _ in range(2):
         if math.isnan(survey.diameter) or smallest <= zoom * survey.diameter <= largest:
@@ -149,8 +157,6 @@ def _search(pixels: np.ndarray, white: float | None) -> _Survey:
         zoom = min(WORKING_DIAMETER / survey.diameter, 2)
         again = _survey(pixels, white, zoom)
         survey = survey if math.isnan(again.diameter) else again
-    if survey.diameter > _WIDEST * min(pixels.shape[:2]):
-        return survey._replace(diameter=math.nan)
     return survey
 
 
@@ -167,6 +173,7 @@ def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
     diameters = np.zeros(0)  # these two have a value for each pixel in the middle of a nucleus
     levels = np.zeros(0)
     seen = 0.0
+    covered = 0
     for count, row in enumerate(_typical_first(peaks, level)[:_SURVEYED_WINDOWS], 1):
         window = windows[row]
         contrast, data = contrast_in(window)
@@ -175,10 +182,11 @@ def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
         middle = (inside > 0) & (depth > 0)
         diameters = np.append(diameters, diameter[middle] / math.sqrt(window.rows.zoom * window.columns.zoom))
         levels = np.append(levels, contrast.mean(axis=0)[middle])
+        covered += np.count_nonzero(inside > 0)
         seen += np.sum(4 / np.pi / diameter[inside > 0] ** 2)
         if seen > _ENOUGH_NUCLEI and count >= _SURVEYED_SHARE * len(windows):
             break
-    if not len(diameters):
+    if len(diameters) <= _LEAST_MIDDLES * covered:
         return _Survey(math.nan, level)
     # By area, a piece of debris would outweigh the nuclei, and by count, so would specks.
     weights = diameters**-1.5
