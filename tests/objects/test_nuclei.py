@@ -52,9 +52,9 @@ def assert_found(truth, labels, least=0.75):
 @pytest.mark.parametrize("zoom", [0.6, 1, 3])
 def test_nuclei_of_any_size_are_found_and_those_that_touch_are_split(draw, zoom):
     truth = nuclei(zoom)
-    labels, diameter, doubt = find_nuclei(draw(truth))
-    assert_found(truth, labels, 0.65 if zoom < 1 else 0.75)
-    assert diameter == pytest.approx(20 * zoom, rel=0.2) and doubt is None
+    found = find_nuclei(draw(truth))
+    assert_found(truth, found.labels, 0.65 if zoom < 1 else 0.75)
+    assert found.diameter == pytest.approx(20 * zoom, rel=0.2) and found.doubt is None
 
 
 def test_the_result_depends_on_neither_the_range_nor_a_few_missing_pixels():
@@ -163,6 +163,8 @@ def test_windows_lose_no_nucleus_and_count_none_twice(diameter, monkeypatch):
     monkeypatch.setattr(windows, "_FIELD_CORE", 150)
     in_windows = rotrbm.segment(field, diameter)
     assert f1([counts(truth, whole)]) == f1([counts(whole, in_windows)]) == 1
+    patches = find_nuclei(field, diameter).patches
+    assert np.array_equal(np.vstack([patches.labels(top, top + 70) for top in range(0, 300, 70)]), in_windows)
     firsts = np.unique(in_windows, return_index=True)[1][1:]
     assert np.all(np.diff(firsts) > 0)  # they are numbered from the top across the windows
 

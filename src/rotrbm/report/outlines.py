@@ -111,18 +111,22 @@ def _segmented(
     step = math.ceil(max(pixels.shape[:2]) / _LONGEST_PICTURE)
     picture = _stretched(pixels[::step, ::step])
     transmitted = lighting.is_transmitted(pixels)
-    labels, used, doubt = find_in_set(pixels, diameter, transmitted)
-    orientation = field.orientation
-    del pages, field, pixels  # a large field takes as much memory as all the rest
+    patches, used, doubt = find_in_set(pixels, diameter, transmitted)
 
-    shown = (upright(plane[None], orientation)[0] for plane in (picture, labels[::step, ::step]))
+    # A large field's whole label image would take more memory than its pixels, so it is drawn in bands.
+    dtype = np.dtype(np.uint16 if patches.count < 2**16 else np.uint32)
+    strips = []
+    shrunk = []
+    for top in range(0, patches.shape[0], step * _STRIP_ROWS):
+        band = patches.labels(top, top + step * _STRIP_ROWS)
+        shrunk.append(band[::step, ::step].copy())
+        for strip in np.split(band, range(_STRIP_ROWS, len(band), _STRIP_ROWS)):
+            strips.append(zlib.compress(strip.astype(dtype).tobytes()))
+
+    shown = (upright(plane[None], field.orientation)[0] for plane in (picture, np.concatenate(shrunk)))
     png = io.BytesIO()
     _outlined(*shown, line=_LINE_ON_STAIN if transmitted else _LINE).save(png, "PNG", compress_level=1)
-    count = int(labels.max())
-    dtype = np.dtype(np.uint16 if count < 2**16 else np.uint32)
-    bands = np.split(labels, range(_STRIP_ROWS, len(labels), _STRIP_ROWS))
-    strips = [zlib.compress(band.astype(dtype).tobytes()) for band in bands]
-    return _Field(strips, labels.shape, dtype, png.getvalue(), (count, round(used, 1), doubt or ""))
+    return _Field(strips, patches.shape, dtype, png.getvalue(), (patches.count, round(used, 1), doubt or ""))
 
 
 def _mask_paths(folder: Path, names: list[str]) -> list[Path]:

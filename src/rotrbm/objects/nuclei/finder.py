@@ -18,7 +18,8 @@ from ..._parallel import ordered_map
 from ...convnet import FixedLayers
 from ..lighting import is_coloured, is_transmitted, sample_of
 from .contrast import WORKING_DIAMETER, network_input, peaks_of
-from .instances import centroids, doubt_of, separate
+from .instances import separate
+from .patches import Patch, Patches, patch_of
 from .unet import unet
 from .windows import Window, windows_of
 
@@ -41,29 +42,21 @@ _LEAST_DEVIATIONS = 4  # of the noise
 class Segmentation(NamedTuple):
     """The nuclei of one field."""
 
-    #: (h, w): 0 for the background, and 1, 2, 3... for the nuclei, from the top down.
-    labels: np.ndarray
+    patches: Patches
     #: In pixels, as given or estimated. It is NaN if nothing was there to estimate it from.
     diameter: float
     #: Why the outlines are implausible, in words that follow the field's name, or None.
     doubt: str | None
 
+    @property
+    def labels(self) -> np.ndarray:
+        """(h, w), drawn anew: 0 for the background, and 1, 2, 3... for the nuclei, from the top down."""
+        return self.patches.labels(0, self.patches.shape[0])
+
 
 class _Survey(NamedTuple):
     diameter: float  # of a typical nucleus, in the field's pixels; NaN if none was seen
     level: float  # its contrast
-
-
-class _Patch(NamedTuple):
-    """The nuclei whose centres lie in one window's core."""
-
-    place: tuple[slice, slice]
-    #: The window's label image as runs, which take a tenth of its memory.
-    values: np.ndarray
-    lengths: np.ndarray
-    numbers: np.ndarray
-    firsts: np.ndarray  # the flat place of each one's first pixel, in the whole field
-    doubt: str | None
 
 
 def find_nuclei(
@@ -95,7 +88,7 @@ def find_nuclei(
     if math.isnan(diameter) or not survey.level:
         return _nothing(shape)
 
-    def outline(window: Window) -> _Patch:
+    def outline(window: Window) -> Patch:
         return _outline(pixels, white, window, _Survey(diameter, survey.level))
 
     patches = list(ordered_map(outline, windows_of(shape, _zoom_for(diameter))))
@@ -104,7 +97,7 @@ def find_nuclei(
         return _nothing(shape)
     doubted = [patch for patch in patches if patch.doubt]
     doubt = doubted[0].doubt if 2 * sum(len(patch.numbers) for patch in doubted) > count else None
-    return Segmentation(_joined(patches, shape), diameter, doubt if in_colour else "looks like bright field")
+    return Segmentation(Patches(patches, shape), diameter, doubt if in_colour else "looks like bright field")
 
 
 def implausible(doubts: Mapping[str, str], n_fields: int) -> str | None:
@@ -125,7 +118,7 @@ def _layers() -> FixedLayers:
 
 
 def _nothing(shape: tuple[int, ...]) -> Segmentation:
-    return Segmentation(np.zeros(shape, np.int32), math.nan, None)
+    return Segmentation(Patches([], shape), math.nan, None)
 
 
 def _zoom_for(diameter: float) -> float:
@@ -222,33 +215,11 @@ def _typical_peak(peaks: np.ndarray, least: float) -> float:
     return max(0.8 * _weighted_median(clear, np.sqrt(clear)), least)
 
 
-def _outline(pixels: np.ndarray, white: float | None, window: Window, survey: _Survey) -> _Patch:
+def _outline(pixels: np.ndarray, white: float | None, window: Window, survey: _Survey) -> Patch:
     maps = _maps(*window.contrast(pixels, white), survey.level, white is not None)
     inside, depth = window.to_field(maps[:2])
     labels = separate(inside, depth, survey.diameter)
-    numbers, rows, columns, firsts = centroids(labels)
-    own = window.rows.owns(rows) & window.columns.owns(columns)
-    place = window.rows.in_field, window.columns.in_field
-    first_rows, first_columns = np.divmod(firsts[own], labels.shape[1])
-    firsts = (first_rows + place[0].start) * pixels.shape[1] + first_columns + place[1].start
-    doubt = doubt_of(labels) if len(numbers) else None
-    flat = labels.ravel()
-    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-    lengths = np.diff(starts, append=len(flat)).astype(np.int32)
-    return _Patch(place, flat[starts], lengths, numbers[own], firsts, doubt)
-
-
-def _joined(patches: Sequence[_Patch], shape: tuple[int, ...]) -> np.ndarray:
-    """One label image, numbered from the top."""
-    order = np.sort(np.concatenate([patch.firsts for patch in patches]))
-    labels = np.zeros(shape, np.int32)
-    for patch in patches:
-        lookup = np.zeros(patch.values.max() + 1, labels.dtype)
-        lookup[patch.numbers] = np.searchsorted(order, patch.firsts) + 1
-        part = labels[patch.place]
-        numbered = lookup[patch.values].repeat(patch.lengths).reshape(part.shape)
-        np.copyto(part, numbered, where=numbered > 0)
-    return labels
+    return patch_of(labels, window, pixels.shape[1])
 
 
 def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
