@@ -175,7 +175,7 @@ def _survey(pixels: np.ndarray, white: float | None, zoom: float) -> _Survey:
         middle = (inside > 0) & (depth > 0)
         diameters = np.append(diameters, diameter[middle] / math.sqrt(window.rows.zoom * window.columns.zoom))
         levels = np.append(levels, contrast.mean(axis=0)[middle])
-        covered += np.count_nonzero(inside > 0)
+        covered += int(np.count_nonzero(inside > 0))
         seen += np.sum(4 / np.pi / diameter[inside > 0] ** 2)
         if seen > _ENOUGH_NUCLEI and count >= _SURVEYED_SHARE * len(windows):
             break
