@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from analysis.shapes import draw, shapes
 from numpy.testing import assert_allclose, assert_array_equal
-from report.chromium import LABEL, browser, expect, visit  # noqa: F401
+from report.browsers import LABEL, browser, expect, visit  # noqa: F401
 
 from rotrbm.io import open_images, write_image
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from report.chromium import browser, expect, visit  # noqa: F401
+from report.browsers import browser, expect, visit  # noqa: F401
 from scipy import ndimage
 
 from rotrbm.io import write_image

@@ -13,15 +13,15 @@ import pandas as pd
 import pytest
 from analysis.shapes import draw, fitted, shapes
 from PIL import Image
-from report import chromium
-from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
+from report import browsers
+from report.browsers import LABEL, NAME, expect, lasso, names, pixels, settled
 from werkzeug.serving import make_server
 
 import rotrbm
 from rotrbm.cli import main
 from rotrbm.labelling.blind import label_blindly
 
-browser, visit = chromium.browser, chromium.visit
+browser, visit = browsers.browser, browsers.visit
 pytestmark = pytest.mark.slow
 KINDS = ("ell", "fork", "hook")
 

@@ -7,13 +7,13 @@ import pytest
 from analysis.shapes import fitted, shapes
 from labelling import test_page
 from labelling.test_page import column, find, labelled, name_as, one_of_each, review, write_shapes
-from report import chromium
-from report.chromium import expect, names, settled
+from report import browsers
+from report.browsers import expect, names, settled
 
 from rotrbm.images.identity import Identity
 from rotrbm.labelling.store import LabelStore
 
-browser, visit, serve = chromium.browser, chromium.visit, test_page.serve
+browser, visit, serve = browsers.browser, browsers.visit, test_page.serve
 pytestmark = pytest.mark.slow
 
 

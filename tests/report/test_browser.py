@@ -1,4 +1,4 @@
-"""The report in headless Chromium."""
+"""The report in a headless browser."""
 
 import csv
 import io
@@ -9,8 +9,8 @@ import pytest
 from analysis.shapes import fitted, shapes
 from matplotlib import colormaps
 from PIL import Image
-from report import chromium
-from report.chromium import LABEL, NAME, expect, lasso, names, pixels, settled
+from report import browsers
+from report.browsers import LABEL, NAME, expect, in_both_browsers, lasso, names, pixels, settled
 from threadpoolctl import threadpool_limits
 
 import rotrbm
@@ -18,7 +18,7 @@ from rotrbm import ImageSet, analysis
 from rotrbm.io import Settings, open_images, write_image
 from rotrbm.report import thumbnails, write_report
 
-browser, visit = chromium.browser, chromium.visit
+browser, visit = browsers.browser, browsers.visit
 pytestmark = pytest.mark.slow
 TITLE = "</title><i>é"
 
@@ -61,11 +61,8 @@ def quick_report(folder, squares, labels=None, kind="uint8"):
     return (folder / "report.html").as_uri()
 
 
-def downloaded(page, button):
-    with page.expect_download() as download:
-        button.click()
-    with download.value.path().open(newline="", encoding="utf-8") as file:
-        return [row["id"] for row in csv.DictReader(file)]
+def downloaded(button):
+    return [row["id"] for row in csv.DictReader(io.StringIO(browsers.download(button).decode(), newline=""))]
 
 
 def type_in_find(page, text):
@@ -169,10 +166,11 @@ def test_a_large_set_shows_a_stated_sample_with_its_oddest_image(visit, tmp_path
     )
     page.keyboard.type("x")
     expect(page.locator("#found")).to_have_text("No match")
-    members = downloaded(page, page.locator(".cluster .save").last)
+    members = downloaded(page.locator(".cluster .save").last)
     assert sorted(map(int, members)) == np.flatnonzero(clustering.labels_ == 1).tolist()
 
 
+@in_both_browsers
 def test_selections_and_their_ids(visit, report):
     page = visit(report)
     card = page.locator(".cluster", has_text=LABEL)
@@ -186,19 +184,19 @@ def test_selections_and_their_ids(visit, report):
 
     card.locator(".select").click()
     members = {NAME, "a/128344.jpg", "b/44.jpg", "'=1,2.png", *shapes().ids[4:16]}
-    assert set(downloaded(page, card.locator(".save"))) == members
+    assert set(downloaded(card.locator(".save"))) == members
     page.locator("#gathered .tile[title^='b/44']").click()
-    assert set(downloaded(page, download)) == members - {"b/44.jpg"}
+    assert set(downloaded(download)) == members - {"b/44.jpg"}
 
     page.click("#clear")
     find(page, "hook/40.png")
     page.click("#like")
-    assert [name[:4] for name in downloaded(page, download)] == ["hook"] * 13
+    assert [name[:4] for name in downloaded(download)] == ["hook"] * 13
     page.click("#focus")
     lasso(page, 0, 0.47)
-    left = downloaded(page, download)
+    left = downloaded(download)
     lasso(page, 0.47, 1)
-    assert 0 < len(left) < 48 and len({*left, *downloaded(page, download)}) == 48
+    assert 0 < len(left) < 48 and len({*left, *downloaded(download)}) == 48
 
 
 def test_find_prefers_a_whole_name_and_steps_through_the_rest(visit, report):
@@ -255,6 +253,7 @@ def test_long_labels_hide_no_share_and_the_scale_is_the_overlays(visit, tmp_path
         np.testing.assert_allclose(shown, colormaps["viridis"](share, bytes=True)[:3], atol=20)
 
 
+@in_both_browsers
 def test_the_keyboard_alone_and_the_way_back(visit, report):
     page = visit(report)
     name, press = page.locator("#name"), page.keyboard.press

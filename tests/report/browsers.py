@@ -1,6 +1,8 @@
-"""Headless Chromium, for the tests of both pages."""
+"""Headless Chromium and Firefox, for the tests of every page."""
 
+import functools
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -12,23 +14,47 @@ expect.set_options(timeout=30_000)
 NAME = '</script><img src=x onerror="document.title=1"><!--.png'
 LABEL = "<b>{{ 7 * 7 }}</b>&amp;"
 
+PROGRAMS = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+    "firefox": ["firefox-esr", "firefox"],
+}
+_PREFERENCES = {
+    "network.dns.disabled": True,  # with no proxy either, Firefox cannot call its maker
+    "network.proxy.type": 0,
+    "browser.download.alwaysOpenPanel": False,
+}
+# This channel drives a stock Firefox, by WebDriver BiDi.
+OPTIONS = {"chromium": {}, "firefox": {"channel": "moz-firefox", "firefox_user_prefs": _PREFERENCES}}
+#: Runs a test that uses ``visit`` in each browser. Other tests run in Chromium.
+in_both_browsers = pytest.mark.parametrize("visit", list(PROGRAMS), indirect=True)
+
 
 @pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        pytest.skip("needs Chromium on PATH")
+def browser(tmp_path_factory):
+    """``browser("firefox")`` starts that browser once, or skips the test without it."""
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+
+        @functools.cache
+        def launch(name):
+            path = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
+            if path is None:
+                pytest.skip(f"needs {name} on PATH")
+            downloads = tmp_path_factory.mktemp("downloads")
+            running = driver[name].launch(executable_path=path, downloads_path=downloads, **OPTIONS[name])
+            running.downloads = downloads
+            return running
+
+        yield launch
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, request):
     """Opens an address. The test fails on any error of a script, and on a request to any other place."""
+    running = browser(getattr(request, "param", "chromium"))
     pages, trouble = [], []
 
     def open_page(address, width=1300, **options):
-        page = browser.new_page(viewport={"width": width, "height": 760}, **options)
+        page = running.new_page(viewport={"width": width, "height": 760}, **options)
         own = ("data:", "blob:", address.partition("?")[0])
         pages.append(page)
         page.on(
@@ -52,6 +78,20 @@ def settled(page):
     busy = "[aria-busy=true]:visible, .waiting:visible, [data-learning=yes], #saved:has-text('Saving')"
     expect(page.locator(busy)).to_have_count(0)
     return page
+
+
+def download(button):
+    """The bytes that a click on ``button`` saves. Playwright's own event misses some in Firefox."""
+    folder = button.page.context.browser.downloads
+    before = set(folder.iterdir())
+    button.click()
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        new = list(set(folder.iterdir()) - before)
+        if len(new) == 1 and new[0].suffix not in (".part", ".crdownload") and new[0].stat().st_size:
+            return new[0].read_bytes()
+        button.page.wait_for_timeout(50)
+    pytest.fail("Nothing was downloaded.")
 
 
 def pixels(canvas, channel=1):
