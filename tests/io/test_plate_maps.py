@@ -162,7 +162,7 @@ def test_wells_as_labels_keep_their_fields_in_one_fold(save, tmp_path, workbook,
             save(f"in/{well}_s{site}.png", np.eye(8, dtype=np.uint8))
     images = open_images(tmp_path / "in", labels=workbook({"Sheet1": rows}))
     assert images.labels.tolist() == np.repeat(DRUGS, 2).tolist()
-    assert find_groups(None, images, None).tolist() == np.repeat(WELLS, 2).tolist()
+    assert find_groups(None, images, None, images.labels).names.tolist() == np.repeat(WELLS, 2).tolist()
 
 
 @pytest.mark.slow

@@ -146,7 +146,8 @@ def test_points_carry_labels_and_groups_and_an_image_without_any_is_an_empty_fie
     spots = open_images(tmp_path / "in", points=table, box=5, labels=table)
     assert spots.ids.tolist() == ["a.png#pt2", "c.png#pt1", "c.png#pt3"]
     assert spots.labels.tolist() == ["q", "p", "r"]
-    assert find_groups("slide", spots.take([2, 0]), table).tolist() == ["s1", "s2"]
+    two = spots.take([2, 0])
+    assert find_groups("slide", two, table, two.labels).names.tolist() == ["s1", "s2"]
     assert spots.fields.index.tolist() == ["a.png", "b.png", "c.png"]
 
 

@@ -61,11 +61,9 @@ class Labelled:
         self.labels = labels[self.rows]
         self._n_unlabelled = len(labels) - len(given)
 
-        groups = find_groups(how, job.stack, reading.labels or reading.points)
-        self._noun = "field" if how in (None, "field") else "group"
-        if how is None and groups is not None and len(set(groups[given])) == 1:
-            groups = None  # all labels are in one field, whose look cannot give a class away
-        self.groups = None if groups is None else groups[self.rows]
+        groups = find_groups(how, job.stack, reading.labels or reading.points, labels)
+        self._noun = "group" if groups is None else groups.noun
+        self.groups = None if groups is None else groups.names[self.rows]
         self.originals = np.arange(len(self.rows))
 
     @cached_property

@@ -55,8 +55,8 @@ Groups = Annotated[
     str | None,
     option(
         "HOW",
-        "Keep each slide or field out of its own folds: field, parent, prefix, none, a pattern, or a "
-        "column of the --labels table. Objects cut from several fields are grouped by field by default.",
+        "What stays in one fold: well, stack, field, outline, parent, prefix, none, a pattern, or a column "
+        "of the --labels table. By default the largest of the first four that applies.",
     ),
 ]
 ClusterCount = Annotated[int | None, number("How many clusters. By default it is chosen.", alias="-k")]

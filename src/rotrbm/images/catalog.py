@@ -31,6 +31,7 @@ _TASK_PIXELS = 1 << 22
 _THUMBNAIL_SIDE = 2400
 #: The columns of ``obs`` that come from the files, in their order.
 COLUMNS = ["file", "page", "field", "object", "x", "y", "plate", "well", "site", "time", "z", "pixel_size"]
+COLUMNS += ["outline"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,8 +228,8 @@ class Catalog:
         objects = self._objects.iloc[rows]
         table = self._pages(numbers, objects["page"].to_numpy())
         table["field"] = table.index
-        for name in ("object", "x", "y"):
-            table[name] = objects[name].to_numpy()
+        for name, values in objects.drop(columns="page").items():
+            table[name] = values.to_numpy()
         table.index = pd.Index(table["field"] + f"#{first.kind}" + table["object"].astype(str), name="id")
         return table.filter(COLUMNS)
 
@@ -279,6 +280,8 @@ class Catalog:
         table = pd.DataFrame(np.concatenate([objects.centres for objects in found]), columns=["x", "y"])
         table["page"] = np.concatenate([objects.pages for objects in found])
         table["object"] = np.concatenate([objects.numbers for objects in found])
+        if outlines := [objects.outlines for objects in found if objects.outlines is not None]:
+            table["outline"] = np.concatenate(outlines)
         return table
 
     # Pixels.

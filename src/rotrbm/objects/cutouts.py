@@ -50,6 +50,8 @@ class Objects:
     boxes: np.ndarray | None = None
     #: With a mask, that of each page.
     tallies: tuple[Tally, ...] = ()
+    #: For tiles that outlines select, the number of the outline that each lies in.
+    outlines: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)

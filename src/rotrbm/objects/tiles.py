@@ -72,6 +72,7 @@ class Tiler:
         drawn = None if self._annotations is None else self._annotations.regions(image, pages, self._side)
         parts = []
         names = []
+        outlines = []
         levels = {}
         for page in range(pages.count):
             side = self._side
@@ -88,12 +89,15 @@ class Tiler:
                 kept = inside > 0
                 labels = {annotation.number: annotation.label for annotation in drawn[page]}
                 names += [labels[number] for number in inside[kept].tolist()]
+                outlines += inside[kept].tolist()
             parts.append(
                 [column[kept] for column in (grid.pages, grid.numbers, grid.centres, grid.windows, cover)]
             )
         in_page, numbers, centres, windows, cover = map(np.concatenate, zip(*parts, strict=True))
-        labelled = None if drawn is None else np.array(names, str)
-        return Tiles("tile", in_page, numbers, centres, windows, names=labelled, levels=levels, cover=cover)
+        tiles = Tiles("tile", in_page, numbers, centres, windows, levels=levels, cover=cover)
+        if drawn is None:
+            return tiles
+        return replace(tiles, names=np.array(names, str), outlines=np.array(outlines, int))
 
 
 def _grid(image: File, pages: Pages, page: int, side: int) -> Tiles:

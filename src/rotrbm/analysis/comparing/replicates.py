@@ -12,6 +12,7 @@ from ... import tables
 from ..._errors import InputError
 from ..._messages import option, some, warn
 from ...images import ImageSet
+from ...images.groups import levels
 from ...images.joining import aliases_of, read_and_join
 
 Columns = str | Sequence[str]
@@ -225,8 +226,8 @@ def _members(found: tables.Join, groups: pd.Series, by: list[str], role: str, as
         raise InputError(
             f"{source} has {asked} as {some(holders)}; give {option(role, f'{holders[0]}={asked}')}."
         )
-    levels = sorted(set(groups) - {""}, key=_natural)
-    raise InputError(f"{option(role, asked)} is no group; they are {some(levels, 12)}.")
+    names = sorted(set(groups) - {""}, key=_natural)
+    raise InputError(f"{option(role, asked)} is no group; they are {some(names, 12)}.")
 
 
 def _check_controls(table: pd.DataFrame, noun: str, controls: list[str | None]) -> None:
@@ -312,7 +313,7 @@ def _named_units(
     """The word for a replicate and each image's replicate, from the columns that the user names."""
     known = {place: rows[place] for place in ("plate", "well") if rows[place].ne("").any()}
     known["image"] = obs.index.to_series().astype(str)
-    known["field"] = obs.get("field", known["image"])
+    known = {"field": known["image"]} | levels(obs) | known
     parts = {}
     for asked in _split(found.table, unit):
         if asked.lower() in known and not tables.columns_called(found.table, asked):
@@ -343,8 +344,8 @@ def _default_units(
     if tables.headed(found.table, tables.WELL_HEADINGS) and has_well.any():
         return "well", wells
     if has_well[kept].all():  # by their paths, such as control_A01 and drug_A01
-        is_nested = groups.groupby(wells[kept]).nunique().max() == 1
-        return "well", wells if is_nested else _joined([rows["group"], wells])
+        has_one_group = groups.groupby(wells[kept]).nunique().max() == 1
+        return "well", wells if has_one_group else _joined([rows["group"], wells])
 
     choices = []
     for noun in _SUBJECTS:
@@ -353,12 +354,23 @@ def _default_units(
         choices.append(("folder", found.column(found.key)))
     if "field" not in obs:
         choices.append(("folder", obs["file"].str.rpartition("/")[0].replace("", ".")))
-        choices += [("stack", obs["file"])] if "page" in obs else []
+    shared = levels(obs)
+    if "page" in obs and "stack" not in shared:
+        choices.append(("stack", obs["file"]))
     for noun, names in choices:
         spread = groups.groupby(names[kept].to_numpy()).nunique()
         if len(spread) > groups.nunique() and spread.max() == 1 and "" not in spread:
             return noun, names
-    return ("field", obs["field"]) if "field" in obs else ("image", obs.index.to_series().astype(str))
+
+    def is_nested(noun: str) -> bool:
+        return bool(groups.groupby(shared[noun][kept].to_numpy()).nunique().max() == 1)
+
+    if "stack" in shared:  # the early frames of a film may be one group, and its late ones another
+        return "stack", shared["stack"] if is_nested("stack") else _joined([rows["group"], shared["stack"]])
+    if "field" not in shared:
+        return "image", obs.index.to_series().astype(str)
+    noun = "outline" if "outline" in shared and not is_nested("field") else "field"
+    return noun, shared[noun]
 
 
 def _check_nested(rows: pd.DataFrame, noun: str, longer_unit: str) -> None:

@@ -15,7 +15,9 @@ from .replicates import Replicates
 _MOST_NAMED = 3
 _MOST_GROUPS = 24
 #: The words for a replicate that are trusted to take an s. Any other may be any heading of the user's.
-_USUAL_NOUNS = "field well folder stack image slide plate sample animal patient donor subject specimen"
+_USUAL_NOUNS = (
+    "field well folder stack outline image slide plate sample animal patient donor subject specimen"
+)
 #: The Z′ from which an assay is commonly taken to be fit for screening.
 _GOOD_Z_PRIME = 0.5
 
