@@ -34,7 +34,7 @@ def evaluate(
     """Measure how well the features tell your labels apart, and label the other images."""
     from .. import analysis
     from .._atomic import together
-    from ..analysis.counting.evaluation import cross_validate, describe_drivers
+    from ..analysis.counting.evaluation import cross_validate
     from ..analysis.table import measurer_for
     from ..estimators import Learner
     from . import _outputs
@@ -62,7 +62,7 @@ def evaluate(
     parts = [_scores(result, baseline, grouped), labelled.caveat(), _by_class(result)]
     print(*filter(None, parts), sep="\n\n", flush=True)
     measurements = measurer_for(model, job.images).table(tested, verbose=True)
-    if sentences := describe_drivers(measurements, labelled.labels[result.rows], result):
+    if sentences := analysis.describe_drivers(measurements, labelled.labels[result.rows], result):
         print("", *map(printable, sentences), sep="\n", flush=True)
     if by_channel:
         worth = analysis.evaluate_channels(

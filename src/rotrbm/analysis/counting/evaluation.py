@@ -1,4 +1,4 @@
-"""How well features tell labels apart, and which measurements and channels do it."""
+"""How well features tell labels apart, and which channels do it."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -9,9 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.metrics import confusion_matrix
-from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, StratifiedKFold, cross_val_predict
-from sklearn.preprocessing import scale
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from ..._checks import check_count
 from ..._errors import InputError
@@ -31,8 +29,6 @@ from ...estimators import (
 )
 from ...images import Rows, as_image_set, resized
 from ..encoding import encode
-from ..measuring.measurements import in_words
-from ..measuring.traits import Traits
 from .copies import find_originals
 from .prediction import table_of
 
@@ -169,7 +165,7 @@ def evaluate(
     (1.0, ['a', 'b'])
     """
     features = as_matrix(features, "The features")
-    rows, given = labelled_part(_one_each("labels", labels, len(features)), len(features))
+    rows, given = labelled_part(one_each("labels", labels, len(features)), len(features))
     chosen = sample_of_labels(given, random_state)
     rows = rows[chosen]
     originals = None
@@ -177,7 +173,7 @@ def evaluate(
         images = as_image_set(images)
         originals = find_originals(images, rows, given[chosen], verbose)
     if groups is not None:
-        groups = _one_each("groups", groups, len(features))
+        groups = one_each("groups", groups, len(features))
     split = Split.of(rows, given[chosen], groups, originals, folds, random_state)
     learner = Learner(features, model, random_state, None, images, originals)
     return cross_validate(learner, split, verbose)
@@ -276,7 +272,7 @@ def _standard_error(right: np.ndarray, groups: np.ndarray) -> float:
     return float(np.sqrt(np.fmax(binomial, between)))
 
 
-def _one_each(name: str, values: ArrayLike, n_images: int) -> np.ndarray:
+def one_each(name: str, values: ArrayLike, n_images: int) -> np.ndarray:
     if np.shape(values) != (n_images,):
         raise InputError(f"{name} has shape {np.shape(values)} for {n_images} images.")
     return np.asarray(values)
@@ -302,47 +298,6 @@ def pixel_features(images: ImagesLike, rows: Rows = slice(None), *, verbose: boo
     whole = as_image_set(images)
     parts = (whole.squares(part) for part in whole.walk(rows, "Reading pixels", verbose))
     return np.concatenate([resized(part, min(whole.side, 32)).reshape(len(part), -1) for part in parts])
-
-
-def describe_groups(measurements: pd.DataFrame, groups: ArrayLike) -> pd.DataFrame:
-    """What sets each cluster or label apart, as ``rotrbm explore`` says it: ``group``, ``size``, ``traits``.
-
-    ``measurements`` are from `measure`, and ``groups`` has a value for each row, or "" to leave it out.
-    """
-    traits = Traits(measurements, _one_each("groups", groups, len(measurements)))
-    return pd.DataFrame({"group": traits.groups, "size": traits.sizes, "traits": traits.phrases()})
-
-
-def describe_drivers(measurements: pd.DataFrame, labels: ArrayLike, result: Evaluation) -> list[str]:
-    """The sentences of ``rotrbm evaluate`` on which measurements set the classes apart.
-
-    ``measurements``, from `measure`, and ``labels`` have a row for each of ``result.rows``.
-    """
-    labels = _one_each("labels", labels, len(result.rows))
-    if len(measurements) != len(labels):
-        raise InputError(f"measurements has {len(measurements)} rows for the {len(labels)} tested images.")
-    traits = Traits(measurements, labels)
-    if len(traits.groups) < 2:
-        return []
-    # A few thresholds on the best measurement are tried in the same folds. The tree works in float32.
-    best = next(iter(traits.shares()))
-    tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(result.classes), random_state=0)
-    values = scale(np.ma.masked_invalid(np.array(measurements[best], float)).filled(np.nan))[:, None]
-    alone = np.mean(cross_val_predict(tree, values, labels, cv=PredefinedSplit(result._fold_of)) == labels)
-    guess = result.confusion.sum(axis=1).max() / len(labels)
-
-    sentences = [traits.summary("classes")]
-    evidence = f"alone it gets {alone:.1%} right, and the features {result.accuracy:.1%}"
-    if alone > guess + 2 * result.standard_error:
-        if alone - guess >= 0.75 * (result.accuracy - guess):
-            sentences.insert(0, f"The {in_words(best)} drives the classes: {evidence}.")
-        else:
-            sentences.insert(0, f"The features see more than the {in_words(best)}: {evidence}.")
-    if len(traits.groups) <= 12:
-        sentences += [
-            f"  {name}: {text}." for name, text in zip(traits.groups, traits.phrases(), strict=True)
-        ]
-    return sentences
 
 
 def evaluate_channels(
@@ -377,7 +332,7 @@ def evaluate_channels(
         ``channel``, ``alone`` and ``without``. An accuracy is NaN where only blank channels would be left.
     """
     whole = as_image_set(images)
-    known = _one_each("labels", labels, len(whole))[rows]
+    known = one_each("labels", labels, len(whole))[rows]
     members = None if groups is None else np.asarray(groups)[rows]
     varies = np.ptp(whole.squares(whole.sample(whole.chunk_size)), axis=(0, 1, 2)) > 0
     channels = range(len(varies))
