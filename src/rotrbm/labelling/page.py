@@ -14,10 +14,10 @@ from ..images import Features, ImageSet
 from ..images.fields import read_fields
 from ..images.prepare import flatten
 from ..report.overview import overview
-from ..report.rendering import render
+from ..report.rendering import MAP, render
 from ..report.thumbnails import Thumbnails, data_uri
 
-_SHARED = ("label.css", "server.js", "viewer.js")
+_SHARED = (*MAP, "label.css", "server.js", "viewer.js")
 _LABELLING = ("guesses.js", "sight.js", "classes.js", "batches.js", "label.js")
 _LONGEST_FIELD = 1_000
 _MOST_FIELDS = 64
@@ -90,7 +90,7 @@ def render_page(title: str, pictures: Pictures, data: dict[str, Any]) -> bytes:
 def render_blind_page(pictures: Pictures, n_images: int) -> bytes:
     names = [f"Image {number}" for number in range(1, n_images + 1)]
     data = {"ids": names, "look": pictures.thumbnails.look} | _at_start(pictures, n_images)
-    return render(__package__, "blind", [*_SHARED, "blind.js"], online=True, data=data)
+    return render(__package__, "blind", [*_SHARED, "blind.js"], online=True, title="Audit", data=data)
 
 
 def _at_start(pictures: Pictures, n_images: int) -> dict[str, Any]:

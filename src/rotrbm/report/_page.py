@@ -35,7 +35,7 @@ from ..estimators import (
 from ..images import Features, ImageSet, as_image_set
 from ..images.fields import read_fields
 from .overview import overview
-from .rendering import render
+from .rendering import MAP, render
 from .thumbnails import Thumbnails, data_uri
 
 _N_OUTLIERS = 36
@@ -119,7 +119,7 @@ def write_report(
     page = render(
         __package__,
         "report",
-        ["aligning.js", "field.js", "report.js"],
+        [*MAP, "sheets.js", "aligning.js", "field.js", "report.js"],
         title=title,
         data=data,
         total=len(images),

@@ -8,10 +8,9 @@ from typing import Any
 
 import jinja2
 
-_SHARED = (
-    *("page.css", "state.js", "thumbnails.js", "selection.js", "gallery.js"),
-    *("legend.js", "find.js", "map.js", "clusters.js", "detail.js", "controls.js"),
-)
+_SHARED = ("page.css", "state.js", "thumbnails.js", "display.js", "gallery.js")
+#: The scripts of a page that extends page.html.
+MAP = ("selection.js", "legend.js", "find.js", "map.js", "clusters.js", "detail.js", "controls.js")
 
 
 def render(package: str, name: str, assets: Sequence[str], *, online: bool = False, **content: Any) -> bytes:

@@ -1,7 +1,6 @@
-// The display controls, the keys that work anywhere, and the start of a page.
+// The start of a page with a map, and its keys.
 
-/** From a key to what it does. */
-const shortcuts = {
+Object.assign(shortcuts, {
   "/": () => {
     revealMap();
     byId("find").select();
@@ -14,30 +13,7 @@ const shortcuts = {
   },
   s: selectMore,
   escape: clearSelection,
-};
-
-/** Whether a key belongs to a text box, a menu or a dialog. */
-function isTyping({ target }) {
-  return Boolean(target.closest("input:not([type=range], [type=checkbox]), select, dialog[open]"));
-}
-
-function startDisplay() {
-  const { channels } = look, menu = byId("channel");
-  const names = [look.colour ? "Colour" : "Overlay", ...channels.map(({ name }) => name)];
-  menu.append(...names.map((name, k) => element("option", { value: k - 1 }, name)));
-  menu.hidden = channels.length < 2;
-  menu.onchange = () => update({ channel: Number(menu.value) });
-  shortcuts.c = () => menu.hidden || update({ channel: ((state.channel + 2) % names.length) - 1 });
-  byId("contrast").oninput = (event) => update({ contrast: event.target.valueAsNumber });
-  byId("contrast").ondblclick = (event) => update({ contrast: (event.target.valueAsNumber = 0) });
-  byId("stretch").checked = state.stretch;
-  byId("stretch").onchange = (event) => update({ stretch: event.target.checked });
-  byId("display-toggle").onclick = ({ target }) => (target.ariaExpanded = target.ariaExpanded !== "true");
-  const switches = document.querySelectorAll("[data-view]");
-  for (const button of switches) button.onclick = () => update({ view: button.dataset.view });
-  watch(["view"], () => switches.forEach((button) => (button.ariaPressed = button.dataset.view === state.view)));
-  watch(["channel"], () => (menu.value = state.channel));
-}
+});
 
 /** `caption(i)` gives what stands under a thumbnail in the side panel. */
 function startPage(caption) {
@@ -50,12 +26,6 @@ function startPage(caption) {
   startMap();
   byId("help-open").onclick = shortcuts["?"];
   byId("help-close").onclick = () => byId("help").close();
-  addEventListener("keydown", (event) => {
-    const act = shortcuts[event.key.toLowerCase()];
-    if (event.key === "Escape" && !event.target.closest("dialog") && isTyping(event)) return event.target.blur();
-    if (!act || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || isTyping(event)) return;
-    event.preventDefault();
-    act();
-  });
+  startKeys();
   update({ colour: state.colour, selection: state.selection, current: state.current });
 }

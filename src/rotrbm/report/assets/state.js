@@ -1,8 +1,8 @@
 "use strict";
 // The data, and what the reader has chosen. Names and labels only ever become text nodes.
 //
-// The shared scripts are followed by a page's own, which defines fetchSheet, neighboursOf, alikeTo and
-// revealMap, and calls startPage.
+// The shared scripts are followed by a page's own, which defines fetchSheet. A page with a map also defines
+// neighboursOf, alikeTo and revealMap, and calls startPage.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
