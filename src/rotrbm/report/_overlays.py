@@ -27,6 +27,7 @@ from ..images.joining import TableLike, join_to, read_for
 from ..io import TableWriter, output_paths
 from ..tables import find_column
 from ._colouring import COLOUR_MAP, Colouring, colouring_of
+from ._labels import labels_under, object_labels
 
 # In pixels of the picture.
 _SMALLEST_SIDE = 700
@@ -104,7 +105,7 @@ def write_overlays(
         for path, group in groupby(read_fields(images, np.arange(len(images))), lambda f: drawings[f.name]):
             annotations: list[Annotation] = []
             for field in group:
-                objects, step = _objects(field, images.cutouts)
+                objects, step = object_labels(field, images.cutouts)
                 _paint(pictures[field.name], field, images, objects, step, column, colouring)
                 plane = planes[field.name]
                 annotations += _annotations(field, objects, step, column, colouring, as_regions, plane)
@@ -177,25 +178,6 @@ def _planes(fields: pd.DataFrame, drawings: dict[str, Path]) -> dict[str, tuple[
     return dict(zip(fields.index, zip(stated["z"], stated["time"], strict=True), strict=True))
 
 
-def _objects(field: FieldObjects, cutouts: str | None) -> tuple[np.ndarray, int]:
-    """The field's objects as a label image, from 1, and the side of its pixel in the field's pixels."""
-    from skimage.draw import disk
-
-    if field.labels is not None:
-        return field.labels, 1
-    if cutouts == "tiles":  # a slide's own size would not fit in memory
-        step = int(field.boxes[0, 2])
-        grid = np.zeros((field.shape[0] // step, field.shape[1] // step), np.int32)
-        grid[tuple(field.boxes[:, :2].T // step)] = np.arange(1, len(field.boxes) + 1)
-        return grid, step
-    # A point has no outline, and gets a disc half as wide as its box.
-    labels = np.zeros(field.shape, np.int32)
-    for number, (top, left, side, _) in enumerate(field.boxes.tolist(), 1):
-        centre = top + (side - 1) / 2, left + (side - 1) / 2
-        labels[disk(centre, max(side / 4, 1), shape=field.shape)] = number
-    return labels, 1
-
-
 def _annotations(
     field: FieldObjects,
     objects: np.ndarray,
@@ -244,13 +226,7 @@ def _paint(
     side = int(np.clip(max(field.shape), _SMALLEST_SIDE, _LARGEST_SIDE))
     channels = field_picture(field, images.reader.settings, side)
     grey = ImageOps.autocontrast(Image.fromarray(channels.mean(axis=2).astype(np.uint8)))
-    # Under each pixel of the picture, as the field is stored. The strips past the last tiles are in none.
-    stored_shape = grey.size if field.image.orientation > 4 else grey.size[::-1]
-    rows, columns = (
-        ((np.arange(shown) + 0.5) * length / shown).astype(int) // step
-        for shown, length in zip(stored_shape, field.shape, strict=True)
-    )
-    shown = field.upright(np.pad(objects, (0, 1))[np.ix_(rows, columns)])
+    shown = labels_under(field, objects, step, grey.size)
     outlined = shown
     if images.cutouts == "tiles":  # which fill regions, and would vanish under outlines of their own
         outlined = (shown > 0) & (numbers[shown] == 0)

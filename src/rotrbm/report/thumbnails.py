@@ -16,7 +16,7 @@ from PIL import Image
 
 from ..analysis.exploring import pictures
 from ..estimators import Encoder, ObjectEncoder, Pose, network_of
-from ..images import ImageSet, resized
+from ..images import ImageSet, Settings, resized
 
 _LARGEST_TILE = 96
 _COLUMNS = 16
@@ -47,7 +47,8 @@ class Thumbnails:
         #: What the page needs to know to show any sheet.
         self.look = {"tile": self._tile, "columns": _COLUMNS, "views": self.views, "colour": self._colour}
         unit = self._in_shared_range(sample)
-        self.look["channels"] = [] if self._blended else self._channels(unit)
+        levels = np.median(unit[:, 0], axis=(0, 1))
+        self.look["channels"] = [] if self._blended else channel_looks(levels, images.settings, self._colour)
         self.look["stretch"] = bool(np.percentile(np.ptp(unit, axis=(1, 2)).max(axis=1), 25) < _FAINT)
 
     def sheets(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -107,25 +108,33 @@ class Thumbnails:
         unit /= np.where(high > low, high - low, np.float32(1))
         return 1 - unit if self.images.inverted else unit
 
-    def _channels(self, unit: np.ndarray) -> list[dict[str, Any]]:
-        """Each channel's name, its tint in the overlay, and the background that the overlay drops."""
-        if self._colour:
-            return [{"name": name} for name in ("Red", "Green", "Blue")]
-        count, levels = unit.shape[3], np.median(unit[:, 0], axis=(0, 1)).clip(0, 0.9).tolist()
-        hues = [colorsys.hsv_to_rgb(k / count, 1, min(1, 3 / count)) for k in range(count)]
-        tints = iter(_TINTS if count <= len(_TINTS) else hues)
-        lit = int(np.argmax(levels)) if max(levels) > _LIT else None
-        names = range(count) if self.images.settings is None else self.images.settings.channel_labels
-        return [
-            {"name": f"Channel {names[k]}"}
-            | ({"tint": (0.8, 0.8, 0.8), "floor": 0} if k == lit else {"tint": next(tints), "floor": level})
-            for k, level in enumerate(levels)
-        ]
+
+def channel_looks(levels: np.ndarray, settings: Settings | None, colour: bool) -> list[dict[str, Any]]:
+    """Each channel's name, its tint in the overlay, and the background that the overlay drops.
+
+    ``levels`` are the channels' backgrounds, in shares of the range that is shown.
+    """
+    if colour:
+        return [{"name": name} for name in ("Red", "Green", "Blue")]
+    count = len(levels)
+    hues = [colorsys.hsv_to_rgb(k / count, 1, min(1, 3 / count)) for k in range(count)]
+    tints = iter(_TINTS if count <= len(_TINTS) else hues)
+    lit = int(np.argmax(levels)) if max(levels) > _LIT else None
+    names = range(count) if settings is None else settings.channel_labels
+    return [
+        {"name": f"Channel {names[k]}"}
+        | ({"tint": (0.8, 0.8, 0.8), "floor": 0} if k == lit else {"tint": next(tints), "floor": level})
+        for k, level in enumerate(levels.clip(0, 0.9).tolist())
+    ]
 
 
-def data_uri(picture: np.ndarray, kind: str = "png") -> str:
-    """A uint8 (h, w, 1 or 3) ``picture`` as the source of an ``img``."""
+def data_uri(picture: np.ndarray, kind: str = "png", **options: Any) -> str:
+    """A uint8 (h, w, 1 or 3) ``picture`` as the source of an ``img``. The ``options`` are Pillow's."""
     file = io.BytesIO()
     image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
-    image.save(file, kind, **({"quality": 85, "subsampling": 0} if kind == "jpeg" else {}))
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    image.save(file, kind, **({"quality": 85, "subsampling": 0} if kind == "jpeg" else {}) | options)
+    return data_address(file.getvalue(), f"image/{kind}")
+
+
+def data_address(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

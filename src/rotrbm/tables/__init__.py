@@ -20,4 +20,4 @@ from .reading import (
 )
 from .text import heading
 from .wells import ROW_NAMES, locate, well_name, well_position
-from .writing import FeatureColumns, TableWriter, as_anndata
+from .writing import FeatureColumns, TableWriter, as_anndata, csv_bytes

@@ -199,7 +199,7 @@ def _csv(path: Path | None, names: list[str], width: int) -> Iterator[_Write]:
             cells = [_cells(column[start : start + step]) for column in columns.values()]
             if width:
                 cells.append(_feature_cells(features[start : start + step]))
-            emit(b"".join((b",".join(row) or b'""') + b"\n" for row in zip(*cells, strict=True)))
+            emit(_lines(cells))
 
     def emit(content: bytes) -> None:
         if path is None:
@@ -212,6 +212,15 @@ def _csv(path: Path | None, names: list[str], width: int) -> Iterator[_Write]:
             file, _ = resources.enter_context(_new_file(path))
         emit(",".join(map(text_cell, names + _feature_names(width))).encode() + b"\n")
         yield write
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """What `TableWriter` would write of a small table, without its index."""
+    return _lines([[text_cell(name).encode(), *_cells(_storable(table[name]))] for name in table])
+
+
+def _lines(columns: list[list[bytes]]) -> bytes:
+    return b"".join((b",".join(row) or b'""') + b"\n" for row in zip(*columns, strict=True))
 
 
 def _cells(column: Any) -> list[bytes]:
