@@ -2,8 +2,9 @@
 
 The file has an entry for each command that has written to the folder, so that several can share one::
 
-    {"format": "rotrbm run 1", "runs": {"segment": {"version": "0.2.0", "files": {"masks/a.tif": SHA256}}}}
+    {"format": "rotrbm run 1", "runs": {"segment": {"command": ..., "files": {"masks/a.tif": SHA256}}}}
 
+The rest of an entry says how the files were made, and `_provenance` describes it.
 Names are relative to the folder, so it can be moved, and it tells nothing of the machine or its user.
 """
 
@@ -20,6 +21,7 @@ from . import __version__
 from ._atomic import discard, together, waiting, write_file
 from ._errors import InputError
 from ._messages import some
+from ._provenance import Digest, Step, digest_of_files, file_digest, new_step, running_command
 
 RECORD = "run.json"
 _FORMAT = "rotrbm run 1"
@@ -32,8 +34,12 @@ class Inputs:
         self._paths = paths
 
     @cached_property
+    def paths(self) -> list[Path]:
+        return [path for path in self._paths if path.exists()]
+
+    @cached_property
     def _identities(self) -> set[tuple[int, ...]]:
-        return {_identity(path) for path in self._paths if path.exists()}
+        return {_identity(path) for path in self.paths}
 
     def __contains__(self, path: Path) -> bool:
         return path.exists() and _identity(path) in self._identities
@@ -74,15 +80,29 @@ class OutputFolder:
             runs = self._read()
             self._check(runs, [target for _, target in written])
             discard(self._earlier(runs))
-            for run in runs.values():
-                run["files"] = {name: value for name, value in run["files"].items() if name not in files}
+            for command, run in list(runs.items()):
+                left = {name: value for name, value in run["files"].items() if name not in files}
+                if run["files"] and not left:
+                    del runs[command]
+                run["files"] = left
             for name, value in _files(runs, self._command).items():
                 if self.path / name in self._inputs:
                     files[name] = value
-            runs[self._command] = {"version": __version__, "files": dict(sorted(files.items()))}
-            runs = {command: run for command, run in runs.items() if run["files"]}
-            record = json.dumps({"format": _FORMAT, "runs": runs}, indent=1) + "\n"
-            write_file(self.path / RECORD, record.encode())
+            self._write(runs, self._step() | {"files": dict(sorted(files.items()))})
+
+    def note(self, labels: Digest | None = None) -> None:
+        """Record a run whose files are the user's to edit, and so are on no list."""
+        self._write(self._read(), self._step(labels) | {"files": {}})
+
+    def _step(self, labels: Digest | None = None) -> Step:
+        if command := running_command():
+            return command.step(labels)
+        inputs = {"files": digest_of_files(self._inputs.paths)} if self._inputs.paths else {}
+        return new_step(f"{self._command}, from Python", None, inputs, labels)
+
+    def _write(self, runs: dict[str, Any], own: dict[str, Any]) -> None:
+        record = json.dumps({"format": _FORMAT, "runs": runs | {self._command: own}}, indent=1) + "\n"
+        write_file(self.path / RECORD, record.encode())
 
     def _check(self, runs: dict[str, Any], planned: list[Path]) -> None:
         self._inputs.protect(planned)
@@ -149,12 +169,6 @@ def fingerprint(files: Iterable[Path], *choices: object) -> str:
             # A copy can keep the size and the time of modification, but not that of the last change.
             stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return hashlib.sha256(ascii((__version__, choices, stamps)).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    """The SHA-256 of a file, as ``sha256sum`` prints it."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _files(runs: dict[str, Any], command: str) -> dict[str, str]:

@@ -4,7 +4,8 @@ import atexit
 import gc
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import BoundArguments
 from typing import Any
 
 from cyclopts import App, Group, Parameter
@@ -84,9 +85,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if arguments is None else arguments
     with naming_options(), one_line_failures():
         command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)
-        if any(command in commands for commands in COMMANDS.values()):  # and not the help
-            from ..kernels import before_compiling
-
-            before_compiling[:] = [lambda: say("Compiling for this processor. Later runs will not need to.")]
-        command(*bound.args, **bound.kwargs)
+        if any(command in commands for commands in COMMANDS.values()):
+            _run(command, bound)
+        else:  # the help
+            command(*bound.args, **bound.kwargs)
     sys.exit(0 if words else 2)
+
+
+def _run(command: Callable[..., None], bound: BoundArguments) -> None:
+    from .._provenance import running
+    from .._recording import as_recorded
+    from ..kernels import before_compiling
+
+    before_compiling[:] = [lambda: say("Compiling for this processor. Later runs will not need to.")]
+    with running(as_recorded(command.__name__, bound)):
+        command(*bound.args, **bound.kwargs)

@@ -4,11 +4,12 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._errors import InputError
+from .._provenance import digest_of_labels, running_command
 from .._runs import Inputs, OutputFolder
 from .._spreading import depend_on
 from ..distributed.cluster import on_cluster
@@ -79,6 +80,10 @@ class ImageJob:
         images = self._open()
         Inputs(files_read(images)).protect(self._outputs)
         depend_on(files_read(images))
+        if command := running_command():
+            command.files = partial(files_read, images)
+            if (labels := images.labels) is not None:
+                command.labels = lambda: digest_of_labels(enumerate(labels))
         for skipped in images.skipped:
             say(f"Skipped {skipped.id}: {skipped.reason}")
         found = f"Found {counted(len(images), 'image')} in {self.source}"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._provenance import running_command
 from .._spreading import is_on_cluster
 from ..analysis import keep_reference
 from ..analysis.encoding import encode
@@ -28,6 +29,7 @@ from ..estimators import (
     check_settings,
     fit_remembering,
     load,
+    provenance_of,
     reference_of,
 )
 from ..images import ImageSet
@@ -57,6 +59,8 @@ class Job(ImageJob):
 
         given = {name: value for name, value in asdict(fitting).items() if value is not None}
         model = _new_model(given, seed) if self.model_file is None else _saved_model(self.model_file, given)
+        if command := running_command():
+            command.earlier = provenance_of(model)
         self.classifier = model if isinstance(model, InvariantClassifier) else None
         self.model: OwnModel = model if self.classifier is None else model.encoder_
         self.model.set_params(verbose=False, device=device)

@@ -35,6 +35,8 @@ def audit(
 
     from .. import analysis
     from .._atomic import together
+    from .._provenance import digest_of_labels
+    from .._runs import OutputFolder
     from ..estimators import class_order
     from ..images.labels import labels_from_table
     from ..tables.spelling import respelt
@@ -51,6 +53,7 @@ def audit(
     counts_path = output / "counts.csv"
     check_file(sample_path, job.inputs)  # which may be the answers, filled in by hand
     check_file(counts_path, job.inputs if answers is None else [*job.inputs, answers])
+    record = OutputFolder(output, "audit", [])
     known = None
     if answers is not None:
         known = labels_from_table(job.stack, answers, reading.label_column, "label_column")
@@ -81,18 +84,23 @@ def audit(
         if not _is_continued(sample_path, table):
             _set_aside(sample_path, counts_path)
         write_table(sample_path, table)
+        record.note(digest_of_labels(zip(rows, labels, strict=True)))
         if not missing:
             counts = analysis.audit(predictions, rows, labels)
             write_table(counts_path, counts)
     if missing:
-        outcome = "There are no counts"
-        if counts_path.exists():
-            outcome = f"{counts_path} still has the counts of the earlier sample"
-        raise InputError(
-            f"{outcome}, because {len(missing):,} of the {len(rows):,} drawn images have no label "
-            f"({some(missing)}). Label them in the page, or fill in {sample_path} and give it as --answers."
-        )
+        raise _unfinished(missing, len(rows), sample_path, counts_path)
     print(_report(counts, len(rows), len(job.stack)))
+
+
+def _unfinished(missing: list[str], n_drawn: int, sample: Path, counts: Path) -> InputError:
+    outcome = "There are no counts"
+    if counts.exists():
+        outcome = f"{counts} still has the counts of the earlier sample"
+    return InputError(
+        f"{outcome}, because {len(missing):,} of the {n_drawn:,} drawn images have no label "
+        f"({some(missing)}). Label them in the page, or fill in {sample} and give it as --answers."
+    )
 
 
 def _invite(address: str) -> None:

@@ -1,12 +1,14 @@
 """``rotrbm info``."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from .._errors import InputError, MissingExtraError
-from .._messages import counted, some
+from .._messages import counted, option, some
 from ._console import printable
-from ._options import ImagesPath, Reading, switch
+from ._options import Reading, argument, switch
 
 if TYPE_CHECKING:
     from ..images.inventory import Inventory
@@ -17,7 +19,7 @@ _SHOWN = 12
 
 
 def info(
-    images: ImagesPath,
+    images: Annotated[Path, argument("IMAGES", "A folder, archive or file of images, or a .rotrbm file.")],
     /,
     *,
     reading: Reading = Reading(),
@@ -26,7 +28,36 @@ def info(
     """Say what rotrbm sees: axes, channels, depth, pixel size and wells, and what it leaves out and why.
 
     It reads only headers. With an option such as --masks or --tiles, it reads the pixels too, to count.
+
+    Of a model, a classifier or an assay, it says how that was made.
     """
+    if _is_model(images):
+        _of_model(images, reading, everything)
+    else:
+        _of_images(images, reading, everything)
+
+
+def _is_model(path: Path) -> bool:
+    """From Python, a model may have been saved under any name."""
+    from safetensors import SafetensorError, safe_open
+
+    if path.is_file():
+        with suppress(SafetensorError, OSError), safe_open(path, "numpy"):
+            return True
+    return path.suffix == ".rotrbm"
+
+
+def _of_model(path: Path, reading: Reading, everything: bool) -> None:
+    from ..estimators import load
+    from ..report.origin import describe_model
+
+    for name, value in reading.given().items():
+        raise InputError(f"{option(name, value)} is for reading images, and {path} is a model; leave it out.")
+    first, *others = describe_model(load(path), None if everything else _SHOWN)
+    print(*map(printable, [f"{path}: {first}", *others]), sep="\n")
+
+
+def _of_images(images: Path, reading: Reading, everything: bool) -> None:
     from ..images import open_images
     from ..images.inventory import take_inventory
     from ..images.settings import Options

@@ -21,6 +21,7 @@ from ._options import (
 )
 
 if TYPE_CHECKING:
+    from .._provenance import Digest
     from ..estimators import Encoder, InvariantClassifier
     from ..images import ImageSet
     from ..images.identity import Identity
@@ -71,6 +72,7 @@ def label(
 
     If MODEL is a classifier, it keeps all that it has learned, and adds the new labels.
     """
+    from .._runs import OutputFolder
     from ..labelling.folder import Folder
     from ..labelling.learning import Learning
     from ..labelling.page import Pictures, render_page
@@ -85,23 +87,33 @@ def label(
     options = _Options(asdict(fitting), asdict(unlabelled), seed)
     job = _job(folder, paths, reading, fitting, options, device)
     job.check_cluster_count(clusters)
+    record = OutputFolder(output, "label", [])
 
     with claimed(output, port) as listener:
         identities = _identities(job, folder, reading)
         store, earlier = _store(job, folder, reading, identities)
         features, overview = _encoded(job, folder, identities, options, clusters)
+        record.note(_digest(store))
         say("Preparing the classifier.")
         learning = Learning(job.model, features, store, seed, earlier)
         pictures = Pictures(job.model, job.images, overview)
         app = App(render_page(job.source.resolve().name, pictures, overview), store, pictures, learning)
         with learning.saving_to(folder):
             app.serve(listener, _announce, open_browser=not no_browser)
+        record.note(_digest(store))
     if store.trouble:
         raise InputError(f"{store.trouble} Then run this command again.")
     if folder.labels.exists():
         say(f"{folder.labels} holds {counted(store.n_listed, 'label')}.")
     if folder.classifier.exists():
         say(f"Apply the classifier with: rotrbm predict {folder.classifier} IMAGES -o predictions.csv")
+
+
+def _digest(store: "LabelStore") -> "Digest | None":
+    from .._provenance import digest_of_labels
+
+    now = store.snapshot
+    return digest_of_labels(enumerate("" if code < 0 else now.classes[code] for code in now.codes))
 
 
 def _announce(address: str) -> None:
@@ -165,7 +177,7 @@ def _store(
     job: "Job", folder: "Folder", reading: Reading, identities: "list[Identity]"
 ) -> "tuple[LabelStore, InvariantClassifier | None]":
     """The labels, and the classifier that they add to. If work would be lost, it refuses."""
-    from .._runs import file_digest
+    from .._provenance import file_digest
     from ..estimators import InvariantClassifier, class_order, load
     from ..labelling.sheet import read_sheet
     from ..labelling.store import LabelStore
@@ -234,7 +246,8 @@ def _encoded(
 ) -> "Cached":
     """The features, clusters and map, from the cache unless the model, an image or an option has changed."""
     from .._atomic import atomic_path, keep_copy, together
-    from .._runs import file_digest, fingerprint
+    from .._provenance import file_digest
+    from .._runs import fingerprint
     from ..analysis.table import outlier_column, tabulated
     from ..labelling.folder import keep, recall
     from ..labelling.page import describe

@@ -29,7 +29,8 @@ from ._models import (
     RotationInvariantRBM,
     TransformationInvariantRBM,
 )
-from ._pretrained import PretrainedEncoder
+from ._origin import provenance_of
+from ._pretrained import PretrainedEncoder, name_to_show
 from ._rbm import BaseRBM, fit_with, layer_of
 from ._reference import REFERENCE_SIZE, columns_of, reference_of, scores_against, set_reference
 from ._remembering import Remembered, fit_remembering

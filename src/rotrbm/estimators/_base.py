@@ -19,6 +19,7 @@ from .._errors import InputError, require
 from ..images import ImageSet, ImageShape
 from ..io import Settings
 from . import _files
+from ._origin import steps_to_save
 from ._reference import reference_of
 from ._schema import Optional, Schema, Tensor, validate
 from .protocols import Encoder, ImagesLike
@@ -48,6 +49,7 @@ class ImageEstimator(BaseEstimator):
         "feature_names_in_": Optional(Tensor(("inputs",))),
         "reading_": Optional(dict),
         "reference_": Optional(_REFERENCE),
+        "provenance_": Optional(list),
     }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -59,6 +61,7 @@ class ImageEstimator(BaseEstimator):
         record = self._record()
         if (reference := reference_of(self)) is not None:  # a classifier's encoder only borrows one
             record.fitted["reference_"] = reference
+        record.fitted["provenance_"] = steps_to_save(self)
         _files.write(path, record)
 
     def __sklearn_tags__(self) -> Tags:

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import Seed, check_count, draw_seed
 from .._errors import InputError
+from .._provenance import digest_of_labels
 from ..classifier import ADDED_STATE, STATE, Assessment, Earlier, Learned, Predictor, SemiSupervised, upgraded
 from ..encoder.disturbing import disturbed
 from ..images import ImageSet
@@ -24,6 +25,7 @@ from ..tables.spelling import respelt
 from ._adapting import Precomputed
 from ._base import ImageEstimator, quiet
 from ._holding import HoldsEncoder, encoded
+from ._origin import note_fit
 from ._reference import columns_of, lend_sample, reference_of
 from ._schema import Optional, Tensor
 from .protocols import BlockEncoder, Encoder, ImagesLike
@@ -162,6 +164,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
             labelled, labels = labelled_part(_labels_of(images, y), len(images))
             self._fit_encoder(X, images, features, seed)
             self._learn(images, labelled, labels, features, seed, None)
+            note_fit(self, "fit", images)
         return self
 
     def grow(self, X: ImagesLike, y: ArrayLike | None = None) -> Self:
@@ -175,6 +178,7 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
             labelled, labels = labelled_part(_labels_of(images, y), len(images))
             labels = _as_classes_of(self, labels)
             self._learn(images, labelled, labels, None, draw_seed(self.random_state), self)
+            note_fit(self, "grow", images)
         return self
 
     def predict_proba(self, X: ImagesLike) -> np.ndarray:
@@ -256,6 +260,8 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         lend_sample(self.encoder_, self.predictor_["nodes"], self.predictor_["mean"])
         self._learned = learned
         self._used = used
+        taught = zip(used[learned.rows], learned.classes[learned.codes], strict=True)
+        self._labels_digest = digest_of_labels(taught)
         if reading := vars(self.encoder_).get("reading_"):  # the encoder decides how files are read
             self.reading_ = reading
 

@@ -18,6 +18,7 @@ from ..images import ImageSet, Sliceable
 from ._base import ImageEstimator
 from ._encoder import InvariantEncoder
 from ._holding import HoldsEncoder, encoded
+from ._origin import note_fit
 from ._schema import Optional, Tensor
 from .protocols import Encoder, ImagesLike, PoseEstimator
 
@@ -100,6 +101,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
             images, sample, seed = self._fit_labels(X, features)
             if images.ndim > 2:
                 self.cluster_images_ = self._averages(images, sample, seed)
+            note_fit(self, "fit", images)
         return self
 
     def predict(self, X: ImagesLike) -> np.ndarray:

@@ -32,7 +32,8 @@ from ..encoder.saved.flat import is_flat
 from ..geometry import Pose
 from ..images import ImageSet
 from ._base import ImageEstimator, keeps_dask_lazy
-from ._pretrained import PretrainedEncoder
+from ._origin import note_fit
+from ._pretrained import PretrainedEncoder, name_to_show
 from ._schema import Optional, Tensor, validate
 from .protocols import ImagesLike, ObjectEncoder
 
@@ -215,7 +216,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         """How the images are prepared, in words."""
         words = network_of(self).preparer.describe()
         if "pretrained_" in vars(self):
-            words += f"; the features of {self.pretrained_.name} are added"
+            words += f"; the features of {name_to_show(self.pretrained_)} are added"
         return words
 
     def feature_blocks(self) -> dict[str, slice]:
@@ -295,6 +296,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
             backend = get_backend(self.device)
             given = Fitting(self.seed_, np.random.default_rng(self.seed_), backend, self.cd_epochs)
             self.layers_, seen = fitting.learn(network, images, order[: self.max_samples], given)
+            note_fit(self, "fit", images)
         return seen
 
     def _measure(self, images: ImageSet) -> Network:

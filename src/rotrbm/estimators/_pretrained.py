@@ -11,9 +11,11 @@ from sklearn.utils import Tags, TransformerTags
 
 from .._checks import check_choice, check_count
 from .._errors import InputError
+from .._provenance import last_part
 from ..backend import Device, get_backend
 from ._base import ImageEstimator, keeps_dask_lazy
 from ._hub import Backbone, open_backbone
+from ._origin import note_fit
 from ._schema import Tensor
 from .protocols import ImagesLike
 
@@ -85,7 +87,8 @@ class PretrainedEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Image
     def fit(self, X: ImagesLike, y: object = None) -> Self:
         """Fetch the network, and note the shape and the range of the images ``X``. ``y`` is ignored."""
         with self._fitting():
-            sample = self._rows(X, reset=True).spread_sample()
+            images = self._rows(X, reset=True)
+            sample = images.spread_sample()
             folder = Path(self.name).expanduser()
             is_folder = folder.is_dir() or isinstance(self.name, os.PathLike)
             self.source_ = str(folder.absolute() if is_folder else self.name)
@@ -100,6 +103,7 @@ class PretrainedEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Image
             except (AttributeError, RuntimeError, TypeError, ValueError) as error:
                 side = self.inputs_["side"]
                 raise InputError(f"{self.name} cannot describe images of {side} px ({error}).") from error
+            note_fit(self, "fit", images)
         return self
 
     def transform(self, X: ImagesLike) -> np.ndarray:
@@ -156,3 +160,8 @@ def _range_of(sample: np.ndarray) -> np.ndarray:
     if channels == 3:  # one range for all three keeps the hues
         black, white = np.full(3, black.min()), np.full(3, white.max())
     return np.array([black, np.where(white > black, white, black + 1)], np.float32)
+
+
+def name_to_show(encoder: PretrainedEncoder) -> str:
+    """The hub's name for the network, or its folder's own name, which tells nothing of the machine."""
+    return last_part(encoder.source_) if Path(encoder.source_).is_absolute() else encoder.source_

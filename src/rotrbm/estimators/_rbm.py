@@ -27,6 +27,7 @@ from ._base import ImageEstimator, keeps_dask_lazy
 from ._checkpoint import Checkpoint, fingerprint
 from ._fitting import BlankCorners
 from ._generative import LogLikelihood
+from ._origin import note_fit
 from ._schema import Optional, Tensor
 from ._single_layer import SingleLayer, Variant, features
 from .protocols import ImagesLike
@@ -469,6 +470,7 @@ class BaseRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator)
                 self.pixel_scale_: np.ndarray = layer.scale * np.sqrt(self.variance_)
             self.history_: list[dict[str, Any]] = self.history_ + history
             self._trainer_state: dict[str, np.ndarray] = loop.state()
+            note_fit(self, "partial_fit" if partial else "fit", images)
         return self
 
     def _first_layer(self, images: ImageSet) -> SingleLayer:

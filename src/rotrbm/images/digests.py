@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._progress import progress
-from .._runs import file_digest
+from .._provenance import file_digest
 from ..formats import File
 from .protocols import Images
 

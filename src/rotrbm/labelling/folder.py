@@ -12,7 +12,7 @@ import numpy as np
 
 from .._atomic import atomic_path, keep_copy, write_file
 from .._errors import InputError
-from .._runs import file_digest
+from .._provenance import file_digest
 from ..analysis import tabulate
 from ..estimators import Encoder, InvariantClassifier, without_images
 from ..images import ImageSet
