@@ -28,7 +28,7 @@ def simulated(sizes, shifts, control=None, cells=5, seed=0):
     table = {"id": ids, "well": [f"w{well}" for well in wells], "group": np.array(list("abcd"))[groups]}
     measured = pd.DataFrame({"area": 100 + values[:, 0], "solidity": np.where(wells, values[:, 5], np.nan)})
     replicates = find_replicates(named(ids), table, "group", "well", control)
-    return judge(replicates, profiled(replicates, measured, values), units={"area": "µm²"})[0]
+    return replace(judge(replicates, profiled(replicates, measured, values))[0], units={"area": "µm²"})
 
 
 def profiled(replicates, measured, features):

@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit
 
 from rotrbm import InputError
-from rotrbm.analysis.comparing import screen
 from rotrbm.analysis.comparing.comparison import judge
 from rotrbm.analysis.comparing.contrasts import Profiles
 from rotrbm.analysis.comparing.curves import fit_curve
+from rotrbm.analysis.comparing.quality import z_primes
 from rotrbm.analysis.comparing.replicates import find_replicates
+from rotrbm.analysis.comparing.scoring import score_images
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -52,10 +53,8 @@ def judged(replicates, strength, width=30):
     features[:, 0] += strength * responds
     area = (100 + 5 * strength * responds + rng.normal(0, 10, len(owners))) * (1 + replicates.plates[owners])
     means = replicates.mean(pd.DataFrame(features)).to_numpy()
-    scores = screen.scores(replicates, means, features.astype(np.float32), rng)
-    return judge(
-        replicates, Profiles(replicates.mean(pd.DataFrame({"area": area})).assign(score=scores), means)
-    )
+    replicates, _, scores = score_images(replicates, means, features.astype(np.float32), rng)
+    return judge(replicates, Profiles(replicates.mean(pd.DataFrame({"area": area, "score": scores})), means))
 
 
 @pytest.mark.slow
@@ -69,7 +68,7 @@ def test_a_screen_gives_scores_z_primes_and_the_true_ec50(plates):
     assert_allclose(means.loc["positive", "area"] / means.loc["negative", "area"].mean(), 1.3, atol=0.04)
     assert np.ptp(means.loc["negative", "area"]) < 1e-9
     assert verdict.quality.loc["score", "z_prime"] > 0.85 > verdict.quality.loc["area", "z_prime"] > 0.4
-    assert len(verdict.quality.columns) == (1 if plates == 1 else 4)
+    assert len(verdict.quality.columns) == (3 if plates == 1 else 6)
     for curve in verdict.curves.values():
         assert curve.low < curve.ec50 < curve.high and 10 < curve.ec50 < 22
     assert "drug changes the images with its dose (p < 0.001;" in verdict.text()
@@ -89,7 +88,7 @@ def test_z_prime_follows_its_definition():
     values = np.zeros(len(replicates.table))
     values[replicates.groups == "negative"] = [1, 2, 3, 2]
     values[replicates.groups == "positive"] = [20, 24, 22, 22]
-    found = screen.z_primes(replicates, pd.DataFrame({"score": values, "area": -values}))
+    found = z_primes(replicates, pd.DataFrame({"score": values, "area": -values}))
     assert_allclose(found["z_prime"], 1 - 3 * 3 * np.sqrt(2 / 3) / 20)
 
 

@@ -93,11 +93,11 @@ def test_flags_figures_and_what_an_earlier_run_left(compare, visit):  # noqa: F8
     assert "1 out of focus (B03_s1.png)" in compare("--positive", name)
     flags = pd.read_csv("out/fields.csv", index_col="replicate")["flag"].dropna()
     assert flags.to_dict() == {"B03": "out of focus", "C04": "saturated", "C05": "empty"}
-    assert list(pd.read_csv("out/scores.csv")) == ["well", "score", "treatment"]
-    assert list(pd.read_csv("out/quality.csv")) == ["measure", "z_prime"]
+    assert list(pd.read_csv("out/scores.csv")) == ["well", "score", "treatment", "z", "hit", "rank", "q"]
+    assert list(pd.read_csv("out/quality.csv")) == ["measure", "z_prime", "low", "high"]
 
     assert "px²" in compare()
-    assert not Path("out/scores.csv").exists()
+    assert not Path("out/quality.csv").exists()
     for figure, words in (("heatmap", {"Row", "Column", "C", "7"}), ("dots", {"B02", "C07"})):
         assert words <= {text.strip() for text in ElementTree.parse(f"out/{figure}.svg").getroot().itertext()}
         assert Image.open(f"out/{figure}.png").width > 1000 and len(pd.read_csv(f"out/{figure}.csv")) == 12

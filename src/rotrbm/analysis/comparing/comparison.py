@@ -1,7 +1,7 @@
 """Whether groups of images differ, and in what: from the images to the tables."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, NamedTuple
 
@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from ..._errors import InputError
+from ..._messages import option
 from ..._spreading import spread_rows
 from ...estimators import (
     Encoder,
@@ -31,11 +32,15 @@ from ..exploring.pictures import typical_first
 from ..measuring.measurements import measured_names, unit_of
 from ..measuring.traits import Traits
 from ..table import measurer_for
-from . import screen
-from .contrasts import Contrast, Difference, Profiles, find_contrasts, overall
-from .curves import Curve
+from . import screen, tables
+from .carriers import find_carriers
+from .contrasts import Contrast, Profiles, find_contrasts, overall
 from .flags import flag_fields
-from .replicates import Columns, Replicates, find_replicates
+from .hits import Noise, call_hits
+from .names import Columns
+from .quality import z_primes
+from .replicates import Replicates, find_replicates
+from .scoring import ROWS_AT_ONCE, Scored, Scorer, score_images
 from .verdict import Verdict
 
 _N_EXTREME = 12
@@ -54,6 +59,8 @@ class Details(NamedTuple):
     examples: dict[str, list[tuple[np.ndarray, np.ndarray]]]
     #: The most typical images of each cluster, by the name of its measure.
     typical: dict[str, np.ndarray]
+    #: What puts a replicate's images in order: their scores, or else how far they lie in its direction.
+    ranking: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +81,26 @@ class Comparison:
         A row for each replicate, with the ``Metadata_`` and ``Cells_`` columns that pycytominer infers.
     images : DataFrame
         Each image's ``id``, ``replicate``, ``group`` and ``cluster``, and with a classifier ``predicted``.
-        Nuclei that were found have their ``x`` and ``y``.
+        Nuclei that were found have their ``x`` and ``y``. With a positive control each has a ``score``, whose
+        mean is its well's.
     scores : DataFrame or None
-        With a positive control, each ``well``, its ``score``, and the columns of the metadata.
+        With a control, each ``well``, its ``score`` if there is a positive control, the columns of the
+        metadata, its robust ``z``, whether it is a ``hit``, its ``rank``, and its ``q``, which is the lowest
+        false discovery rate at which it would be one.
     quality : DataFrame or None
-        With a positive control, each ``measure`` and its ``z_prime``.
+        With a positive control, each ``measure``, its ``z_prime``, and the ``low`` and ``high`` end of its
+        95% interval.
     curves : DataFrame or None
         With a dose, each ``group`` and ``measure``, its ``ec50`` and the ``low`` and ``high`` end of its 95%
         interval, and the curve's ``unit``, ``hill``, ``start`` and ``end``. Where the data fix no EC50, those
         are NaN, and ``note`` says why.
     fields : DataFrame or None
         Each ``field`` with its ``sharpness``, ``saturation`` and ``flag``, if the images come from fields.
+    carriers : DataFrame or None
+        With a score, each ``channel`` and ``compartment``, and the share of the variance of the images'
+        scores that its measurements alone ``explains``.
+    scorer : Scorer or None
+        With a control, all that was learned in order to score images.
     """
 
     verdict: str
@@ -96,6 +112,8 @@ class Comparison:
     quality: pd.DataFrame | None = field(repr=False)
     curves: pd.DataFrame | None = field(repr=False)
     fields: pd.DataFrame | None = field(repr=False)
+    carriers: pd.DataFrame | None = field(repr=False)
+    scorer: Scorer | None = field(repr=False)
     details: Details = field(repr=False)
 
 
@@ -172,69 +190,89 @@ def compare_replicates(
     n_clusters: int | None,
     seed: int,
     verbose: bool,
+    scorer: Scorer | None = None,
 ) -> Comparison:
-    """`compare`, once the metadata are joined, which a command does before it spends time on a model."""
+    """`compare`, once the metadata are joined, which a command does before it spends time on a model.
+
+    With the ``scorer`` of an earlier comparison nothing is fitted to the images, so there are no clusters.
+    """
+    if scorer is not None and replicates.control is None:
+        raise InputError(
+            f"An assay scores each plate against its negative controls; give {option('control')}."
+        )
     encoder = model.encoder_ if isinstance(model, InvariantClassifier) else model
     rng = np.random.default_rng(seed)
     sample = images.sample(_SAMPLE, seed)
     measures, sampled = _measure(encoder, images, replicates, sample, verbose)
     fields = flag_fields(images, replicates, verbose)
     listed = replicates.table.rename_axis("replicate").reset_index()[["replicate", "group"]]
-    listed = listed.reindex(replicates.of_image, fill_value="").reset_index(drop=True)
+    listed = listed.reindex(replicates.of_image, fill_value="").reset_index(drop=True).assign(cluster="")
 
     with tempfile.TemporaryFile() as file:
         features = _FeatureFile(file, encoder, images, verbose)
-        clustering = InvariantClustering(n_clusters, encoder=encoder, random_state=seed, verbose=verbose)
-        listed["cluster"] = clusters = cluster_labels(clustering, images, features)
-        shares = replicates.mean(pd.get_dummies(clusters, prefix="cluster"))
+        shares = pd.DataFrame(index=listed.index)
+        descriptions: dict[str, str] = {}
+        typical: dict[str, np.ndarray] = {}
+        if scorer is None:
+            clustering = InvariantClustering(n_clusters, encoder=encoder, random_state=seed, verbose=verbose)
+            listed["cluster"] = clusters = cluster_labels(clustering, images, features)
+            shares = pd.get_dummies(clusters, prefix="cluster")
+            descriptions, typical = _describe_clusters(clusters, sample, sampled, features)
         if isinstance(model, InvariantClassifier):
             listed["predicted"] = _predicted(model, features)
             classes = pd.Categorical(listed["predicted"]).set_categories(model.classes_)
-            shares = shares.join(replicates.mean(pd.get_dummies(classes, prefix="class")))
-        raw = Profiles(measures.join(shares), _mean_features(replicates, features))
-        profile_table = _profile_table(replicates, raw)
-        if replicates.positive is not None:
-            raw.measures["score"] = screen.scores(replicates, raw.features, features, rng)
+            shares = shares.join(pd.get_dummies(classes, prefix="class"))
+        listed = listed.assign(**images.centres_of_nuclei())
+        raw = Profiles(measures.join(replicates.mean(shares)), _mean_features(replicates, features))
+        profile_table = tables.profile_table(replicates, raw)
 
-        traits = Traits(sampled, clusters[sample])
-        # The clusters' medians would be mistaken for those of the groups.
-        phrases = zip(traits.groups, traits.phrases(medians=False), strict=True)
-        descriptions = dict.fromkeys(shares, "") | {f"cluster_{k}": phrase for k, phrase in phrases}
+        scores = noise = carriers = None
+        if replicates.control is not None:
+            scored = score_images(replicates, raw.features, features, rng, scorer)
+            replicates, scorer, scores = scored
+            noise = _noise(scored, raw.features, features)
+        if scores is not None:
+            raw.measures["score"] = replicates.mean(pd.DataFrame(scores))[0]
+            carriers = _carriers(replicates, sample, sampled, scores)
         units = {name: unit_of(name, sampled) for name in measured_names(sampled)}
-        verdict, profiles = judge(replicates, raw, seed, units, descriptions, fields)
+        descriptions = dict.fromkeys(shares, "") | descriptions
+        verdict, profiles = judge(replicates, raw, seed, noise)
+        verdict = replace(verdict, units=units, shares=descriptions, fields=fields, carriers=carriers)
         examples = {one.group: _examples(one, profiles, replicates, features, rng) for one in verdict.shown}
-        order = sample[typical_first(features[sample], clusters[sample])]
-    typical = {f"cluster_{k}": order[clusters[order] == k][:_N_TYPICAL] for k in traits.groups}
+        if scores is None:
+            ranking = _along_own_direction(replicates, raw.features, features)
+        else:
+            ranking = _moved_to(scores, profiles.measures["score"].to_numpy(), replicates)
+            listed["score"] = np.where(replicates.is_used[replicates.of_image], ranking, np.nan).round(4)
 
     return Comparison(
         verdict.text(),
         verdict.differ,
-        _difference_table(verdict),
+        tables.difference_table(verdict),
         profile_table,
-        pd.DataFrame({"id": images.ids}).join(listed.assign(**images.centres_of_nuclei())),
-        None if replicates.positive is None else _score_table(replicates, profiles),
-        None if verdict.quality is None else verdict.quality.round(4).reset_index(),
-        None if replicates.dose is None else _curve_table(verdict),
+        pd.DataFrame({"id": images.ids}).join(listed),
+        tables.score_table(verdict, profiles),
+        tables.quality_table(verdict, profiles),
+        None if replicates.dose is None else tables.curve_table(verdict),
         None if fields is None else fields.reset_index(drop=True),
-        Details(verdict, profiles, examples, typical),
+        carriers,
+        scorer,
+        Details(verdict, profiles, examples, typical, ranking.astype(np.float32)),
     )
 
 
 def judge(
-    replicates: Replicates,
-    raw: Profiles,
-    seed: int = 0,
-    units: dict[str, str] | None = None,
-    shares: dict[str, str] | None = None,
-    fields: pd.DataFrame | None = None,
+    replicates: Replicates, raw: Profiles, seed: int = 0, noise: Noise | None = None
 ) -> tuple[Verdict, Profiles]:
     """All that follows from the replicates' profiles, and the normalised profiles."""
-    profiles = screen.normalise(replicates, raw, list(shares or {}))
+    shares = [name for name in raw.measures if name.startswith(("cluster_", "class_"))]
+    profiles = screen.normalise(replicates, raw, shares)
     contrasts = find_contrasts(replicates, raw, profiles, seed)
     whole = overall(replicates, raw, profiles, contrasts, seed)
     curves = screen.dose_curves(replicates, profiles.measures, contrasts)
-    quality = None if replicates.positive is None else screen.z_primes(replicates, profiles.measures)
-    return Verdict(replicates, contrasts, whole, units or {}, shares or {}, curves, quality, fields), profiles
+    quality = None if replicates.positive is None else z_primes(replicates, profiles.measures)
+    hits = None if replicates.control is None else call_hits(replicates, profiles, noise or Noise())
+    return Verdict(replicates, contrasts, whole, curves, quality, hits), profiles
 
 
 # From the images to the profiles.
@@ -260,7 +298,7 @@ class _FeatureFile:
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         features = np.empty((len(rows), self.shape[1]), np.float32)
-        blocks = rows // screen.ROWS_AT_ONCE
+        blocks = rows // ROWS_AT_ONCE
         for block in np.unique(blocks):
             mapped = np.memmap(self._file, np.float32, "r", shape=self.shape)
             features[blocks == block] = mapped[rows[blocks == block]]
@@ -301,7 +339,7 @@ def _measure(
 def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray:
     counts = replicates.table["images"].replace(0, np.nan).to_numpy()
     sums = np.zeros((len(counts) + 1, features.shape[1]))  # the last row takes the images that are left out
-    for rows in gen_batches(len(features), screen.ROWS_AT_ONCE):
+    for rows in gen_batches(len(features), ROWS_AT_ONCE):
         part = pd.DataFrame(features[rows], dtype=float).groupby(replicates.of_image[rows]).sum()
         sums[part.index] += part.to_numpy()
     return sums[:-1] / counts[:, None]
@@ -309,10 +347,66 @@ def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray
 
 def _predicted(classifier: InvariantClassifier, features: _FeatureFile) -> np.ndarray:
     predictor = predictor_of(classifier)
-    batches = gen_batches(len(features), screen.ROWS_AT_ONCE)
+    batches = gen_batches(len(features), ROWS_AT_ONCE)
     chances = np.concatenate([predictor.assess(features[rows]).chances for rows in batches])
     chances[features.is_blank] = 0
     return most_probable(classifier.classes_, chances)
+
+
+def _describe_clusters(
+    clusters: np.ndarray, sample: np.ndarray, sampled: pd.DataFrame, features: _FeatureFile
+) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+    """What each cluster's images are like, and its most typical ones, by the name of its measure."""
+    traits = Traits(sampled, clusters[sample])
+    # The clusters' medians would be mistaken for those of the groups.
+    phrases = zip(traits.groups, traits.phrases(medians=False), strict=True)
+    order = sample[typical_first(features[sample], clusters[sample])]
+    typical = {f"cluster_{k}": order[clusters[order] == k][:_N_TYPICAL] for k in traits.groups}
+    return {f"cluster_{k}": phrase for k, phrase in phrases}, typical
+
+
+def _noise(scored: Scored, means: np.ndarray, features: _FeatureFile) -> Noise:
+    replicates, scorer, scores = scored
+    owners = replicates.of_image
+    if scores is not None:
+        own = (owners >= 0) & (replicates.is_negative & replicates.is_used)[owners]
+        return Noise(scores[own] - pd.Series(scores[own]).groupby(owners[own]).transform("mean").to_numpy())
+    squares = np.concatenate(
+        [
+            np.square((features[rows] - means[owners[rows]]) / scorer.spread).sum(axis=1)
+            for rows in gen_batches(len(owners), ROWS_AT_ONCE)
+        ]
+    )
+    counts = replicates.counts
+    variances = replicates.mean(pd.DataFrame(squares))[0].to_numpy() * counts / (counts - 1).clip(1)
+    return Noise(None, scorer.spread, variances)
+
+
+def _carriers(
+    replicates: Replicates, sample: np.ndarray, sampled: pd.DataFrame, scores: np.ndarray
+) -> pd.DataFrame:
+    """Among the controls' images, since other drugs may change other things along with the score."""
+    wells = replicates.is_used & (replicates.is_negative | replicates.is_positive | (not replicates.positive))
+    return find_carriers(sampled, np.where(wells[replicates.of_image], scores, np.nan)[sample])
+
+
+def _moved_to(scores: np.ndarray, of_wells: np.ndarray, replicates: Replicates) -> np.ndarray:
+    """The images' scores, with the correction that their wells' have had."""
+    corrections = of_wells - replicates.mean(pd.DataFrame(scores))[0].to_numpy()
+    return scores + corrections[replicates.of_image]
+
+
+def _along_own_direction(replicates: Replicates, means: np.ndarray, features: _FeatureFile) -> np.ndarray:
+    """How far each image lies towards its group's mean from the reference. Controls face all the others."""
+    wells = pd.DataFrame(means)
+    is_reference = replicates.is_negative | (replicates.control is None)
+    directions = wells.groupby(replicates.groups).transform("mean") - wells[is_reference].mean()
+    directions.loc[replicates.is_negative] = (wells.mean() - wells[is_reference].mean()).to_numpy()
+    towards = directions.to_numpy(np.float32)
+    parts = gen_batches(len(features), ROWS_AT_ONCE)
+    return np.concatenate(
+        [np.sum(features[rows] * towards[replicates.of_image[rows]], axis=1) for rows in parts]
+    )
 
 
 def _examples(
@@ -336,40 +430,3 @@ def _examples(
         turns = pd.Series(ranked).groupby(owners[ranked]).cumcount().to_numpy()
         chosen.append((ranked[np.argsort(turns, kind="stable")[:_N_EXTREME]], rows[: _N_EXTREME // 2]))
     return chosen
-
-
-# The tables.
-
-
-def _profile_table(replicates: Replicates, profiles: Profiles) -> pd.DataFrame:
-    """As pycytominer infers them, columns start with ``Metadata_`` or with a compartment."""
-    table = replicates.metadata.rename(columns=lambda name: f"Metadata_{name.removeprefix('Metadata_')}")
-    for name, values in (("Replicate", replicates.table.index), ("Object_Count", replicates.table["images"])):
-        table[f"Metadata_{name}_2" if f"Metadata_{name}" in table else f"Metadata_{name}"] = np.array(values)
-    features = pd.DataFrame(profiles.features, dtype=np.float32).add_prefix("f")
-    return table.join(profiles.measures.join(features).add_prefix("Cells_"))
-
-
-def _difference_table(verdict: Verdict) -> pd.DataFrame:
-    rows = [] if verdict.overall is None else [("", *verdict.overall)]
-    rows += [(pair.group, *one) for pair in verdict.contrasts for one in (pair.features, *pair.measures)]
-    table = pd.DataFrame(rows, columns=["group", *Difference._fields]).round({"effect": 4})
-    return table[["measure", "group", *Difference._fields[1:]]]
-
-
-def _score_table(replicates: Replicates, profiles: Profiles) -> pd.DataFrame:
-    wells = replicates.table.reset_index()
-    table = pd.DataFrame({"well": wells["well"].where(wells["well"] != "", wells["name"])})
-    table["score"] = profiles.measures["score"].round(4)
-    table = table.join(replicates.metadata.drop(columns="well", errors="ignore"), rsuffix="_2")
-    if replicates.plates.any() and "plate" not in table:
-        table["plate"] = wells["plate"]
-    return table
-
-
-def _curve_table(verdict: Verdict) -> pd.DataFrame:
-    rows = [(*key, verdict.dose_unit(key[0]), *curve) for key, curve in verdict.curves.items()]
-    table = pd.DataFrame(rows, columns=["group", "measure", "unit", *Curve._fields])
-    table = table.sort_values("measure", key=lambda names: names != "score", kind="stable")
-    names = ["group", "measure", "ec50", "low", "high", "unit", "hill", "start", "end", "note"]
-    return table[names].reset_index(drop=True)

@@ -80,7 +80,7 @@ def find_contrasts(replicates: Replicates, raw: Profiles, normalised: Profiles, 
     within each plate, since normalising makes a plate's controls look more alike than they are.
     """
     contrasts = list(_pairs(replicates))
-    plates = [pd.factorize(replicates.plates[one.rows])[0] for one in contrasts]
+    plates = [pd.factorize(replicates.blocks[one.rows])[0] for one in contrasts]
     testable = [permutation.can_test(one.x, own) for one, own in zip(contrasts, plates, strict=True)]
     count = sum(testable)
     most = max(_RELABELLINGS, _RELABELLINGS_EACH * count)
@@ -90,7 +90,7 @@ def find_contrasts(replicates: Replicates, raw: Profiles, normalised: Profiles, 
         table = _effects(contrast, normalised)
         if is_testable:
             measures = raw.measures.iloc[contrast.rows]
-            if contrast.group == replicates.positive:  # the score was fitted to tell these two apart
+            if replicates.is_positive[contrast.rows].any():  # the score was fitted to tell these two apart
                 measures = measures.assign(score=np.nan)
             features = raw.features[contrast.rows]
             tested = permutation.trend_test(contrast.x, own, features, measures.to_numpy(float), most, rng)
@@ -114,14 +114,14 @@ def overall(
     This test decides the verdict only if the groups are too small for any contrast to, as triplicates are.
     Otherwise it would be a second chance of a false alarm, and so its adjusted p is at least the contrasts'.
     """
-    kept = replicates.table["images"].to_numpy() > 0
+    kept = (replicates.counts > 0) & replicates.is_used
     kept[kept] = pd.Series(replicates.groups[kept]).duplicated(keep=False)
     numbers, levels = pd.factorize(replicates.groups[kept])
     tested = [one for one in contrasts if np.isfinite(one.floor)]
     if len(levels) < 3 or not tested or replicates.dose is not None:
         return None
     rng = np.random.default_rng(seed)
-    p = permutation.any_group(numbers, replicates.plates[kept], raw.features[kept], _RELABELLINGS_OF_ALL, rng)
+    p = permutation.any_group(numbers, replicates.blocks[kept], raw.features[kept], _RELABELLINGS_OF_ALL, rng)
     # Like any permutation test, that one is fooled by a small group that scatters more.
     p = min(max(p, min(one.welch for one in tested)), 1)
     deciding = [one.p for one in tested if one.floor < LEVEL]
@@ -133,29 +133,29 @@ def overall(
 def _pairs(replicates: Replicates) -> Iterator[Contrast]:
     """Without a control, the second of two groups meets the first, and each of several meets the rest."""
     groups = replicates.groups
-    plates = replicates.plates
+    blocks = replicates.blocks
+    strata = replicates.strata
+    is_used = replicates.is_used
     doses = replicates.table["dose"].to_numpy()
     has_company = pd.Series(groups).duplicated(keep=False).to_numpy()
-    control = replicates.control
+    is_control = replicates.is_negative
     pair = replicates.levels if len(replicates.levels) == 2 else pd.unique(groups[has_company]).tolist()
-    if control is None and replicates.dose is None and len(pair) == 2:
-        control = pair[0]
-    for level in replicates.levels:
-        if level == control:
-            continue
-        is_own = groups == level
-        is_other = groups == control if control else has_company & ~is_own
+    if replicates.control is None and replicates.dose is None and len(pair) == 2:
+        is_control = groups == pair[0]
+    for level in pd.unique(groups[is_used & ~is_control]):
+        is_own = (groups == level) & is_used
+        own_controls = is_control & is_used & np.isin(strata, strata[is_own])
         if len(set(doses[is_own & np.isfinite(doses)])) > 1:
-            rows = np.flatnonzero(is_own | ((groups == control) & np.isin(plates, plates[is_own])))
+            rows = np.flatnonzero(is_own | (own_controls & np.isin(blocks, blocks[is_own])))
             reference = "the lowest dose" if doses[rows].min() else "no dose"
             yield Contrast(level, reference, rows, rankdata(doses[rows]), is_trend=True)
-        else:
-            # A plate that lacks one side says nothing of the difference.
-            is_shared = np.isin(plates, plates[is_own]) & np.isin(plates, plates[is_other])
-            rows = np.flatnonzero((is_own | is_other) & is_shared if is_shared.any() else is_own)
-            yield Contrast(
-                level, control or "the other groups", rows, is_own[rows].astype(float), is_trend=False
-            )
+            continue
+        is_other = own_controls if is_control.any() else has_company & ~is_own
+        reference = groups[is_other][0] if is_control.any() else "the other groups"
+        # A plate that lacks one side says nothing of the difference.
+        is_shared = np.isin(blocks, blocks[is_own]) & np.isin(blocks, blocks[is_other])
+        rows = np.flatnonzero((is_own | is_other) & is_shared if is_shared.any() else is_own)
+        yield Contrast(level, reference, rows, is_own[rows].astype(float), is_trend=False)
 
 
 def _effects(contrast: Contrast, profiles: Profiles) -> pd.DataFrame:

@@ -29,12 +29,24 @@ class Verdict:
     replicates: Replicates
     contrasts: list[Contrast]
     overall: Difference | None
+    curves: dict[tuple[str, str], Curve] = field(default_factory=dict)
+    #: Of the plates that passed.
+    quality: pd.DataFrame | None = None
+    #: Each replicate's ``z``, ``hit``, ``rank`` and ``q``.
+    hits: pd.DataFrame | None = None
     #: Each measure's unit, and for each that is the share of a cluster or a class, what its images are like.
     units: dict[str, str] = field(default_factory=dict)
     shares: dict[str, str] = field(default_factory=dict)
-    curves: dict[tuple[str, str], Curve] = field(default_factory=dict)
-    quality: pd.DataFrame | None = None
     fields: pd.DataFrame | None = None
+    carriers: pd.DataFrame | None = None
+
+    @property
+    def things(self) -> str:
+        return self.replicates.things
+
+    @property
+    def is_scored(self) -> bool:
+        return any(one.measure == "score" for contrast in self.contrasts[:1] for one in contrast.measures)
 
     @property
     def nouns(self) -> str:
@@ -71,7 +83,7 @@ class Verdict:
         rows = rows.dropna(subset="mean").sort_values(
             ["p_adjusted", "effect"], ascending=[True, False], key=abs
         )
-        first = [] if self.quality is None else ["score", *self._measurements_by_quality()[:1]]
+        first = ["score", *self._measurements_by_quality()[:1]] if self.is_scored else []
         # A measurement can be understood without seeing the images, which a cluster cannot.
         plain = [
             name
@@ -109,7 +121,7 @@ class Verdict:
 
     def sentence(self, contrast: Contrast) -> str:
         if contrast.is_trend:
-            claim = f"{contrast.group} changes the images with its dose"
+            claim = f"{contrast.group} changes the {self.things} with its dose"
             denial = f"No trend with the dose of {contrast.group} was found"
             sizes = f"{len(contrast.rows):,} {self.nouns} at {len(set(contrast.x))} doses"
         else:
@@ -139,9 +151,8 @@ class Verdict:
             measures = self.on_curves(contrast)
             return [f"EC50 of the {self.name(name)}: {self.ec50(contrast.group, name)}" for name in measures]
         score = _score_of(contrast)
-        return (
-            [] if math.isnan(score) or contrast.group == self.replicates.positive else [f"score: {score:.2f}"]
-        )
+        is_control = self.replicates.is_positive[contrast.rows].any()
+        return [] if math.isnan(score) or is_control else [f"score: {score:.2f}"]
 
     def details(self, contrast: Contrast) -> list[str]:
         """A group's `results`, and the measures in which it differs most clearly."""
@@ -162,7 +173,7 @@ class Verdict:
 
     def on_curves(self, contrast: Contrast) -> list[str]:
         """The measures to show curves of: the score and the best measurement, or else the clearest."""
-        if self.quality is not None:
+        if self.is_scored:
             return ["score", *self._measurements_by_quality()[:1]]
         fitted = [
             one.measure for one in contrast.measures if not self.curves[contrast.group, one.measure].note
@@ -206,7 +217,7 @@ class Verdict:
     def name(self, measure: str) -> str:
         if self._kind(measure):
             return "share in " + measure.replace("_", " ", 1)
-        return in_words(measure)
+        return f"{self.things} per field" if measure == "objects_per_field" else in_words(measure)
 
     def amount(self, measure: str, value: float) -> str:
         if math.isnan(value):
@@ -236,13 +247,15 @@ class Verdict:
         return measure.partition("_")[0] if measure in self.shares else ""
 
     def _measurements_by_quality(self) -> list[str]:
-        assert self.quality is not None
+        if self.quality is None:
+            return []
         known = self.quality["z_prime"].drop("score").dropna()
         return [name for name in known.index if self._kind(name) != "cluster"]
 
     def _quality(self, z_primes: pd.Series) -> str:
-        controls = self.replicates.control, self.replicates.positive
-        sizes = " and ".join(f"{sum(self.replicates.groups == name)} of {name}" for name in controls)
+        replicates = self.replicates
+        controls = {replicates.control: replicates.is_negative, replicates.positive: replicates.is_positive}
+        sizes = " and ".join(f"{sum(own & replicates.is_used)} of {name}" for name, own in controls.items())
         text = f"The score's Z′ is {z_primes['score']:.2f}, over the {self.nouns} of the controls: {sizes}."
         for best in self._measurements_by_quality()[:1]:
             text += f" The best single measure is the {self.name(best)}, with {z_primes[best]:.2f}."
@@ -254,7 +267,7 @@ class Verdict:
 
     def _detail(self, one: Difference) -> str:
         amounts = " against ".join(self.amount(one.measure, mean) for mean in (one.mean, one.reference_mean))
-        members = f"; its images: {self.shares[one.measure]}" if self.shares.get(one.measure) else ""
+        members = f"; its {self.things}: {self.shares[one.measure]}" if self.shares.get(one.measure) else ""
         return f"{self.name(one.measure)}: {amounts} ({self.change(one)}, {p_is(one.p_adjusted)}){members}"
 
 
