@@ -65,6 +65,7 @@ class Evaluation:
     learned: Learned = field(repr=False)
     _calibration: np.ndarray = field(repr=False)  # the most confidence that each class may get
     _fold_of: np.ndarray = field(repr=False)  # for each of the rows
+    _group_of: np.ndarray = field(repr=False)
     standard_error: float = field(repr=False)
 
     @property
@@ -247,7 +248,7 @@ def cross_validate(learner: Learner, split: Split, verbose: bool = False) -> Eva
     confusion = confusion_matrix(truth, guesses, labels=np.arange(len(classes)))
     fold_of = split.folds[split.tested]
     rows = split.rows[split.tested]
-    error = _standard_error(guesses == truth, split.groups[split.tested])
+    error = standard_error_of(guesses == truth, split.groups[split.tested])
     return Evaluation(
         classes,
         confusion,
@@ -258,11 +259,12 @@ def cross_validate(learner: Learner, split: Split, verbose: bool = False) -> Eva
         learned,
         limits,
         fold_of,
+        split.groups[split.tested],
         error,
     )
 
 
-def _standard_error(right: np.ndarray, groups: np.ndarray) -> float:
+def standard_error_of(right: np.ndarray, groups: np.ndarray) -> float:
     # One more hit and one more miss, because a few images that are all right do not make it certain.
     share = (right.sum() + 1) / (len(right) + 2)
     binomial = share * (1 - share) / len(right)
