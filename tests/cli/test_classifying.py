@@ -1,5 +1,6 @@
 """From labels to a classifier, and from that to counts."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -14,6 +15,20 @@ import rotrbm
 from rotrbm.io import write_image
 
 pytestmark = pytest.mark.slow
+
+
+def test_train_reports_a_wrong_label_among_unlabelled_images(run, folder, model):
+    labels = dict(zip(shapes().ids[1::2], shapes().labels[1::2], strict=True)) | {"hook/41.png": "ell"}
+    Path("labels.csv").write_text("id,label\n" + "".join(f"{name},{labels[name]}\n" for name in labels))
+    command = ("train", model, folder, "--labels", "labels.csv", "-o", "c.rotrbm", "--report")
+    assert "must end in .html" in run(*command, "page.csv").err
+    assert "Wrote page.html" in run(*command, "page.html").err
+    data = json.loads(re.search(r'id="data">(.*?)</script>', Path("page.html").read_text("utf-8"))[1])
+    assert dict(zip(data["ids"], np.take(data["labelNames"], data["label"]), strict=True)) == labels
+    assert data["ids"][data["doubted"][0]] == "hook/41.png"
+
+    Path("labels.csv").write_text("id,label\nell/00.png,ell\nfork/16.png,fork\n")
+    assert "--report needs a test" in run(*command, "none.html").err
 
 
 def test_one_label_a_class_gives_predictions_and_counts_for_another_folder(run, folder, model):

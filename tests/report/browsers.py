@@ -121,3 +121,12 @@ def lasso(page, left, right):
         page.mouse.move(*corner)
     page.mouse.up()
     page.keyboard.up("Shift")
+
+
+def is_in_sight(part):
+    """Whether the middle of ``part`` is in the window, and under nothing else."""
+    script = """(part) => {
+        const { x, y, width, height } = part.getBoundingClientRect();
+        return part.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }"""
+    return part.evaluate(script)

@@ -66,6 +66,11 @@ def check_picture(path: Path | None) -> None:
         _check_suffix(path, PICTURE_SUFFIXES)
 
 
+def check_page(path: Path | None) -> None:
+    if path is not None:
+        _check_suffix(path, (".html", ".htm"))
+
+
 def write_table(path: Path | None, columns: Mapping[str, np.ndarray]) -> None:
     """Write to ``path``, or without one as CSV to stdout."""
     write_parts(path, [columns])

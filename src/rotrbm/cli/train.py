@@ -6,7 +6,7 @@ from typing import Annotated
 from .._errors import InputError
 from .._messages import counted, some
 from ._console import say
-from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed, output_option
+from ._options import Device, Fitting, Groups, ModelAndImages, Reading, Seed, option, output_option
 
 
 def train(
@@ -14,6 +14,10 @@ def train(
     output: Annotated[Path, output_option("CLASSIFIER", "The file to write.")],
     fitting: Fitting = Fitting(),
     reading: Reading = Reading(),
+    report: Annotated[
+        Path | None,
+        option("FILE", "Write a page with the confusion matrix, its images and the labels in doubt: .html."),
+    ] = None,
     groups: Groups = None,
     seed: Seed = 0,
     device: Device = None,
@@ -23,12 +27,15 @@ def train(
     from ..estimators import classifier_from, save_keeping
     from ._job import Job
     from ._labelled import Labelled
+    from ._outputs import check_page
 
     job = Job(paths, reading, fitting, seed, device)
     earlier = job.classifier
     if earlier is not None and output.exists() and output.samefile(paths[0]):  # it grows in place
         job.inputs.remove(paths[0])
     job.will_save_to(output)
+    check_page(report)
+    job.will_write(report)
     labelled = Labelled(job, reading, groups, seed, every_label=True, earlier=earlier)
     given = labelled.labels[labelled.labels != ""]
     if earlier is None and len(set(given)) < 2:
@@ -37,6 +44,8 @@ def train(
     try:
         split = labelled.split(FOLDS)
     except UntestableError as reason:
+        if report is not None:
+            raise InputError(f"--report needs a test of the classifier. {reason}") from reason
         say(f"The classifier cannot be tested. {reason}")
         split = None
     learner = labelled.learner()
@@ -58,3 +67,8 @@ def train(
         if added := sorted(set(given) - set(earlier.classes_.astype(str))):
             say(f"Classes that {paths[0]} did not have: {some(added, 10)}.")
     say(f"Wrote {output}: {len(learned.classes)} classes, from {source}.")
+    if report is not None:
+        from ..report import write_evaluation
+
+        write_evaluation(report, result, labelled.images, title=output.stem, verbose=True)
+        say(f"Wrote {report}. Open it in a browser.")

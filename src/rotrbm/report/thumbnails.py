@@ -32,13 +32,18 @@ class Thumbnails:
     """Draws ``images`` for a page. Over ``most_channels`` channels are blended into one colour picture."""
 
     def __init__(
-        self, model: Encoder | None, images: ImageSet, pose: Pose | None, most_channels: float = math.inf
+        self,
+        model: Encoder | None,
+        images: ImageSet,
+        pose: Pose | None,
+        most_channels: float = math.inf,
+        largest_tile: int = _LARGEST_TILE,
     ) -> None:
         self._model = model
         self.images = images
         self._pose = pose
         # A multiple of 16, so that no block of the JPEG spans two thumbnails.
-        self._tile = min(_LARGEST_TILE, max(48, 16 * math.ceil(images.side / 16)))
+        self._tile = min(largest_tile, max(48, 16 * math.ceil(images.side / 16)))
         sample = images.squares(images.sample(min(200, images.chunk_size)))
         self._blended = sample.shape[3] > most_channels
         self._colour = self._blended or pictures.is_colour(sample, images.settings)

@@ -12,10 +12,6 @@ function factsOf(i) {
   };
 }
 
-function listFacts(list, facts) {
-  list.replaceChildren(...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
-}
-
 function startDetail(caption) {
   const neighbours = gallery(byId("neighbours"), { caption }), gathered = gallery(byId("gathered"), { caption, toggles: true });
   const figure = (canvas, name, className = "") => element("figure", { className }, canvas, element("figcaption", {}, name));

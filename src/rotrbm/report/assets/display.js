@@ -1,4 +1,4 @@
-// The display controls, and the keys that work anywhere.
+// The header's controls, and the keys that work anywhere.
 
 /** From a key to what it does. */
 const shortcuts = {};
@@ -34,4 +34,16 @@ function startKeys() {
     event.preventDefault();
     act();
   });
+}
+
+/** A link to a section only scrolls. An entry in the history would stand in the way back to the previous image. */
+function startSectionLinks() {
+  for (const link of document.querySelectorAll("nav a[href^='#']")) {
+    link.onclick = (event) => {
+      const section = Object.assign(byId(link.hash.slice(1)), { tabIndex: -1 });
+      event.preventDefault();
+      section.scrollIntoView();
+      section.focus({ preventScroll: true });
+    };
+  }
 }

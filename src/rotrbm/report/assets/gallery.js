@@ -2,8 +2,11 @@
 
 const GALLERY_PAGE = 120;
 
-/** Fill `parent` with a list, whose `show(images)` says what is in it. With `toggles`, a click selects no image alone. */
-function gallery(parent, { caption = () => [], toggles = false, lead = [] } = {}) {
+/**
+ * Fill `parent` with a list, whose `show(images)` says what is in it. With `toggles`, a click selects no image alone.
+ * With `open`, nothing is selected, and a click calls that.
+ */
+function gallery(parent, { caption = () => [], toggles = false, open = null, lead = [] } = {}) {
   const grid = element("div", { className: "tiles", role: "group" });
   const more = element("button", { className: "link further", hidden: true, onclick: () => show(images, shown + GALLERY_PAGE) });
   const tiles = () => [...grid.querySelectorAll(".tile")];
@@ -11,13 +14,13 @@ function gallery(parent, { caption = () => [], toggles = false, lead = [] } = {}
 
   function tile(i) {
     const tick = element("span", { className: "tick" }), words = element("span", { className: "caption" });
-    const made = element("button", { className: "tile", tabIndex: -1, image: i }, picture(i), tick, words);
+    const made = element("button", { className: "tile", tabIndex: -1, image: i }, picture(i), open ? "" : tick, words);
     made.relabel = () => {
       made.title = describe(i);
       words.replaceChildren(...caption(i));
     };
     made.relabel();
-    return markSelected(made);
+    return open ? made : markSelected(made);
   }
 
   function show(list, most = GALLERY_PAGE) {
@@ -35,6 +38,7 @@ function gallery(parent, { caption = () => [], toggles = false, lead = [] } = {}
   }
 
   function focus(i = images[0]) {
+    if (images.indexOf(i) >= shown && open) show(images, images.indexOf(i) + GALLERY_PAGE);
     tiles().find((made) => made.image === i)?.focus();
     anchor = i;
   }
@@ -43,6 +47,7 @@ function gallery(parent, { caption = () => [], toggles = false, lead = [] } = {}
   grid.onclick = (event) => {
     const i = event.target.closest(".tile")?.image;
     if (i === undefined) return;
+    if (open) return open(i);
     const ends = [images.indexOf(anchor), images.indexOf(i)].sort((a, b) => a - b);
     if (event.shiftKey && ends[0] >= 0) extend(images.slice(ends[0], ends[1] + 1), i);
     else if (toggles || event.shiftKey || event.ctrlKey || event.metaKey || event.target.matches(".tick")) toggle(i);
@@ -58,18 +63,20 @@ function gallery(parent, { caption = () => [], toggles = false, lead = [] } = {}
     if (event.key in steps && !event.altKey) {
       const next = all[Math.min(Math.max(from + steps[event.key], 0), all.length - 1)];
       next.focus();
+      if (open) return event.preventDefault();
       if (event.shiftKey) extend([i, next.image], state.current);
       // In the side panel, a new image would replace the very list that is being walked.
       else if (!command && !parent.closest("aside")) moveTo(next.image);
-    } else if (event.key === " ") toggle(i);
+    } else if (open) return;
+    else if (event.key === " ") toggle(i);
     else if (event.key === "a" && command) extend(images.slice(0, shown), state.current);
     else return;
     anchor = document.activeElement.image;
     event.preventDefault();
   };
-  grid.addEventListener("keyup", (event) => event.key === " " && event.preventDefault());
+  grid.addEventListener("keyup", (event) => event.key === " " && !open && event.preventDefault());
   parent.append(grid, more);
-  return { show, focus };
+  return { show, focus, images: () => images };
 }
 
 function markSelected(tile) {

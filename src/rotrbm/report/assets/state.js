@@ -51,6 +51,10 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
+function listFacts(list, facts) {
+  list.replaceChildren(...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
+}
+
 function dot(colour) {
   const made = element("span", { className: "dot" });
   made.style.background = colour;
