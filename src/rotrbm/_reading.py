@@ -105,6 +105,9 @@ class Reading:
         Merge all channels, or keep three even if they look equal.
     intensity : (float, float), optional
         The stored values that become 0 and 1.
+    match_colours : bool, optional
+        Match each slide's or folder's stain to the training images', or even out the slides of a training
+        set. By default a model does so for stained pictures that have drifted, if that clearly helps.
     pixel_size : float, optional
         The side of a pixel in µm, for arrays, and in place of what files state.
     axes : str, optional
@@ -147,6 +150,7 @@ class Reading:
     project: Annotated[str | None, takes("HOW")] = None
     encoding: Annotated[str | None, takes("NAME")] = None
     skip_bad: Annotated[bool, _parameter(show_default=False)] = False
+    match_colours: Annotated[bool | None, _parameter(negative="--no-match-colours")] = None
 
     def has(self, name: str) -> bool:
         value = getattr(self, name)

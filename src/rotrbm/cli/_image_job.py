@@ -13,7 +13,7 @@ from .._provenance import digest_of_labels, running_command
 from .._runs import Inputs, OutputFolder
 from .._spreading import depend_on
 from ..distributed.cluster import on_cluster
-from ..images import ImageSet, open_images
+from ..images import ImageSet, Settings, open_images
 from ..images.fields import files_read
 from ._console import counted, say
 from ._options import Reading
@@ -98,5 +98,5 @@ class ImageJob:
     def _open(self) -> ImageSet:
         return self._open_like(None)
 
-    def _open_like(self, model: "OwnModel | None") -> ImageSet:
+    def _open_like(self, model: "OwnModel | Settings | None") -> ImageSet:
         return open_images(self.source, like=model, verbose=True, **self._reading.given())

@@ -33,6 +33,7 @@ from ..estimators import (
     reference_of,
 )
 from ..images import ImageSet
+from ..images.settings import settings_of
 from ._console import counted, say
 from ._image_job import ImageJob
 from ._options import Fitting, Reading
@@ -48,6 +49,9 @@ _CHOICES = {"polarity": ("auto", "bright", "dark"), "framing": ("auto", "object"
 
 class Job(ImageJob):
     """A model and its images. Making one checks the options; no image is touched before ``stack`` is."""
+
+    #: Whether a saved model may match the colours of images that have drifted, without being asked to.
+    judges_colours = True
 
     def __init__(
         self, paths: Sequence[Path], reading: Reading, fitting: Fitting, seed: int, device: str | None
@@ -143,7 +147,7 @@ class Job(ImageJob):
 
     def _open(self) -> ImageSet:
         if self.model_file is not None:
-            return self._open_like(self.model)
+            return self._open_like(self.model if self.judges_colours else settings_of(self.model))
         images = self._open_like(None)
         return self._for_single_layer(images) if isinstance(self.model, BaseRBM) else images
 

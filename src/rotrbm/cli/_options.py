@@ -96,7 +96,8 @@ _OF_RBMS = {"model", "rotations", "epochs", "paper", "checkpoint"}
 _OF_FIELDS = {"find", "diameter", "channel_names", "channel_files", "axes", "key", "project", "skip_bad"}
 UNLISTED: dict[str, set[str]] = {
     "segment": {field.name for field in fields(Reading)} - _OF_FIELDS,
-    "overlay": _OF_LABELS,
+    "overlay": _OF_LABELS | {"match_colours"},
+    "measure": {"match_colours"},
     "features": _SET_BY_THE_MODEL,
     "predict": _SET_BY_THE_MODEL,
     "audit": _SET_BY_THE_MODEL | {"labels"},

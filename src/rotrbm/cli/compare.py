@@ -55,6 +55,7 @@ def compare(
     from ._outputs import write_parts
 
     job = Job(paths, reading, fitting, seed, device)
+    job.judges_colours = False  # slides are replicates here, and their colour may be what a treatment did
     report = output / "report.html"
     tables = {name: output / f"{name}.csv" for name in _TABLES}
     job.inputs.append(metadata)

@@ -1,5 +1,6 @@
 """``rotrbm overlay``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +28,7 @@ def overlay(
     from ._job import Job
     from ._outputs import check_file, check_outside
 
-    job = Job(paths, reading, Fitting(), 0, None)
+    job = Job(paths, replace(reading, match_colours=False), Fitting(), 0, None)
     if kind not in ("auto", "categories", "numbers"):
         raise InputError(f"--kind takes one of auto, categories, numbers, not {kind}.")
     if not table.is_file():

@@ -77,6 +77,7 @@ def search(
 
 def _queries(name: str, images: "ImageSet") -> "tuple[ImageSet, list[int]]":
     """The images that ``name`` means, and their rows in ``images``, or -1 for those from elsewhere."""
+    from ..images.colours.batches import match_strays
     from ..io import read_images
 
     if len(rows := (images.ids == name).nonzero()[0]):
@@ -84,5 +85,6 @@ def _queries(name: str, images: "ImageSet") -> "tuple[ImageSet, list[int]]":
     if not Path(name).exists():
         raise InputError(f"--query {name} is no file and no id; ids look like {images.ids[0]}.")
     whole = replace(images.reader.settings, cutouts=None, find=None, tiles=None)
-    found = read_images(name, like=whole, labels="none")
+    found = read_images(name, like=whole, labels="none", match_colours=False)
+    match_strays(found, images)
     return found, [-1] * len(found)

@@ -17,10 +17,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from .._allocator import reusing_freed_memory
 from .._errors import InputError, require
 from ..images import ImageSet, ImageShape
+from ..images.colours.sampling import with_reference
 from ..io import Settings
 from . import _files
 from ._origin import steps_to_save
-from ._reference import reference_of
+from ._reference import reference_of, shift_against
 from ._schema import Optional, Schema, Tensor, validate
 from .protocols import Encoder, ImagesLike
 
@@ -64,6 +65,18 @@ class ImageEstimator(BaseEstimator):
         record.fitted["provenance_"] = steps_to_save(self)
         _files.write(path, record)
 
+    def shift(self, X: ImagesLike) -> float:
+        """How far the images ``X`` have moved, as a whole, from the training images.
+
+        It is the squared length of their mean offset from their nearest training images, in units of the
+        usual distance between those. It is about 0 for more images of the same kind, in any mix of classes,
+        and NaN for a model that has no outlier scores.
+        """
+        encoder = vars(self).get("encoder_", self)
+        if (reference := reference_of(encoder)) is None:
+            return math.nan
+        return shift_against(reference, np.asarray(quiet(encoder).transform(X)))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
@@ -87,7 +100,7 @@ class ImageEstimator(BaseEstimator):
         if not reset:
             check_is_fitted(self)
         if isinstance(X, ImageSet) and X.settings is not None:
-            self._note_reading(X.settings, reset)
+            self._note_reading(with_reference(X) if reset else X.settings, reset)
         array = self._sliceable(X.images if isinstance(X, ImageSet) and not X.lazy else X)
         shape = array.shape
         if len(shape) < 2 or len(shape) > 4 or 0 in shape[:2]:

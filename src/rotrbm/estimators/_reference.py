@@ -17,6 +17,7 @@ _FIRST_RELEASE = {"neighbours": 5, "measured": 0}
 _SAME = 0.05
 # Distances in the measurements are far more spread out than the others, so a little weight is enough.
 _MEASURED_WEIGHT = 0.1
+_N_COMPARED = 5
 
 
 @dataclass
@@ -82,6 +83,16 @@ def scores_against(reference: dict[str, Any], features: np.ndarray) -> np.ndarra
     if in_measurements:  # features have unit length, so by themselves even junk is never very far away
         scores += _MEASURED_WEIGHT * (in_measurements[0] / reference["typical_measured"] - scores)
     return scores
+
+
+def shift_against(reference: dict[str, Any], features: np.ndarray) -> float:
+    """The mean product of two images' offsets from their nearest reference images, in typical distances."""
+    queries = ((features - reference["mean"]) / reference["scale"]).astype(np.float32)
+    points = reference["points"].astype(np.float32)
+    neighbours = nearest(queries, points, min(_N_COMPARED, len(points)))[0]
+    offsets = (queries - points[neighbours].mean(axis=1)).astype(float) / reference["typical"]
+    n_pairs = max(len(offsets) * (len(offsets) - 1), 1)
+    return float(np.sum(offsets.sum(axis=0) ** 2) - np.sum(offsets**2)) / n_pairs
 
 
 def _distances(queries: np.ndarray, reference: dict[str, Any], itself: bool = False) -> list[np.ndarray]:

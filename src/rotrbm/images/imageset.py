@@ -283,9 +283,13 @@ class ImageSet:
             settings = replace(settings, size=size, shape=None)
         if invert is not None:
             settings = replace(settings, invert=invert)
+        return self.read_by(Reader(self.reader.catalog, settings, self.reader.options, self.reader.matching))
+
+    def read_by(self, reader: Reader) -> Self:
+        """The same images from another reader of the same catalog."""
         result = copy.copy(self)
-        result._reader = Reader(self.reader.catalog, settings, self.reader.options)
-        result.settings = settings
+        result._reader = reader
+        result.settings = reader.settings
         result._pixels = None
         return result
 

@@ -31,6 +31,7 @@ from ..objects.points import Points
 from ..objects.tiles import Tiler
 from ..tables import read_coordinates
 from .catalog import Catalog, Finder, paths_opened, scan
+from .colours.batches import with_colours_matched
 from .decisions import check_settings, choose_span, decide_settings
 from .fields import files_behind
 from .imageset import ImageSet
@@ -85,7 +86,8 @@ def open_images(
         their 75th percentile, from 32 to 128.
     like : Settings or fitted model, optional
         Read as the training images were read. ``axes``, ``key``, ``intensity``, ``grey`` and the
-        options on channels may still be given, to describe the new files.
+        options on channels may still be given, to describe the new files. A model, unlike its settings,
+        also matches the colours of stained pictures that have drifted: see ``match_colours``.
     verbose : bool
         Show progress on stderr, and say how many objects were left out.
     **options
@@ -123,7 +125,7 @@ def open_images(
         labels = find_labels(images, asked.labels, asked.label_column)
     if labels is not None:
         images.obs["label"] = labels
-    return images
+    return with_colours_matched(images, like, verbose)
 
 
 def _with_masks_listed(source: Any, options: dict[str, Any]) -> dict[str, Any]:

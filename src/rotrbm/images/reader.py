@@ -13,6 +13,7 @@ from .._messages import AND_OTHERS, option, warn
 from .._progress import Advance
 from ..formats import Batch
 from .catalog import Catalog, Result, runs
+from .colours.maps import Matching
 from .intensity import range_for
 from .prepare import MismatchError, backgrounds, flatten, may_be_trimmed, prepare, spanned
 from .settings import Options, Settings
@@ -42,16 +43,19 @@ class Original(NamedTuple):
 class Reader:
     """All subsets of an image set share one. Rows are those of the catalog."""
 
-    def __init__(self, catalog: Catalog, settings: Settings, options: Options) -> None:
+    def __init__(
+        self, catalog: Catalog, settings: Settings, options: Options, matching: Matching | None = None
+    ) -> None:
         self.catalog = catalog
         self.settings = settings
         self.options = options
+        self.matching = matching
         self._warned: set[str] = set()
         self._originals: dict[int, Batch] = {}
         self._room = 0  # in bytes, for originals
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reader, (self.catalog, self.settings, self.options)
+        return Reader, (self.catalog, self.settings, self.options, self.matching)
 
     def read(self, rows: np.ndarray, advance: Advance | None = None) -> np.ndarray:
         """Float32 arrays in [0, 1]."""
@@ -77,6 +81,8 @@ class Reader:
                 raise InputError(f"{self.catalog.id(rows[positions[error.position]])} {error}") from None
 
         self._visit(rows, store, advance)
+        if self.matching is not None:
+            self.matching.apply(images, self.catalog.file_numbers(rows), self.settings.invert)
         for row, kind, words in sorted(complaints):
             if kind not in self._warned:
                 self._warned.add(kind)

@@ -45,6 +45,8 @@ class Options(Reading):
             raise InputError(f"{option(other)} does not apply to {option('tiles')}; leave one out.")
         if self.project not in (None, *PROJECTIONS):
             raise InputError(f"{option('project', self.project)} must be one of {', '.join(PROJECTIONS)}.")
+        if not isinstance(self.match_colours, bool | None):
+            raise InputError(f"{option('match_colours', self.match_colours)} must be True, False or None.")
         for name, unit in (("diameter", "pixels"), ("pixel_size", "µm")):
             length = getattr(self, name)
             if length is not None and not (isinstance(length, numbers.Real) and 0 < float(length) < math.inf):
@@ -95,6 +97,7 @@ class Options(Reading):
             diameter=None if self.diameter is None else float(self.diameter),
             tiles=self.tiles,
             project=self.project,
+            match_colours=self.match_colours,
         )
         if stored is None:
             return asked
@@ -110,6 +113,7 @@ class Options(Reading):
             channel_files=asked.channel_files or stored.channel_files,
             cutouts=asked.cutouts,
             project=asked.project or stored.project,
+            match_colours=stored.match_colours if self.match_colours is None else self.match_colours,
             find=asked.find,
             diameter=asked.diameter,
             tiles=asked.tiles,
@@ -196,6 +200,10 @@ class Settings:
         The brightest value of the dimmest training image, in [0, 1]. It shows files that have fewer bits.
     stained : bool
         The channels are the red, green and blue of pictures in transmitted light.
+    match_colours : bool or None
+        The option of this name. New images get it too, unless they are given another.
+    colours : tuple of tuples of float, or None
+        What stained pictures are matched to: the colour moments of a sample of a model's training images.
     """
 
     size: int
@@ -223,6 +231,8 @@ class Settings:
     sides: tuple[int, ...] | None = None
     dimmest: float | None = None
     stained: bool = False
+    match_colours: bool | None = None
+    colours: tuple[tuple[float, ...], ...] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # Plain Python values throughout, so that a trip through JSON gives an equal object.
@@ -241,6 +251,8 @@ class Settings:
                 plain[name] = _whole(name, getattr(self, name), most)
         if self.background is not None:
             plain["background"] = tuple(map(float, self.background))
+        if self.colours is not None:
+            plain["colours"] = _colour_rows(self.colours)
         if self.sides is not None:
             plain["sides"] = tuple(map(int, self.sides))
         if self.shape is not None:
@@ -371,6 +383,13 @@ def _whole(name: str, value: Any, most: float = math.inf) -> int:
         bounds = "at least 1" if most == math.inf else f"from 1 to {most}"
         raise InputError(f"{option(name, value)} must be a whole number, {bounds}.")
     return int(value)
+
+
+def _colour_rows(rows: Any) -> tuple[tuple[float, ...], ...]:
+    table = np.array(rows, float)
+    if table.shape[1:] != (9,) or not np.isfinite(table).all():
+        raise ValueError("colours must be rows of nine numbers")
+    return tuple(map(tuple, table.tolist()))
 
 
 def _interval(ends: Any) -> tuple[float, float]:
