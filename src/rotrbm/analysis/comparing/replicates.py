@@ -180,8 +180,8 @@ def find_replicates(
 def _things(images: ImageSet, noun: str) -> str:
     if images.cutouts in (None, "tiles"):
         return images.cutouts or "images"
-    settings = images.reader.settings
-    has_nuclei = settings.find is not None or settings.nuclei or settings.cell_masks
+    options = images.reader.options
+    has_nuclei = images.reader.settings.find is not None or options.nuclei or options.cell_masks is not None
     return "cells" if has_nuclei or noun.lower() in ("well", "dish") else "objects"
 
 
