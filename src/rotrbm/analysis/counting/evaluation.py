@@ -216,7 +216,8 @@ class Split(NamedTuple):
         codes = np.unique(labels, return_inverse=True)[1]
 
         # A class can be tested only if it is in two groups, so that one of them can be learned from.
-        testable = pd.Series(members).groupby(codes).nunique().to_numpy() > 1
+        n_members = pd.Series(members).groupby(codes).nunique().to_numpy()
+        testable = n_members > 1
         if groups is not None and testable.sum() < 2:
             which = "Each class" if not testable.any() else "Each class but one"
             raise UntestableError(
@@ -226,7 +227,8 @@ class Split(NamedTuple):
         if not testable.any():
             raise UntestableError("Each class has only one image, or copies of one. Label other images.")
         tested = np.flatnonzero(testable[codes])
-        n_folds = min(n_folds, int(np.bincount(codes[tested]).max()), len(set(members[tested])))
+        # A fold that left out one class alone would tilt the rest against it, and score below chance.
+        n_folds = min(n_folds, int(n_members.max()))
         kind = StratifiedKFold if len(set(members)) == len(rows) else StratifiedGroupKFold
         splitter = kind(n_folds, shuffle=True, random_state=seed)
         fold_of_member = np.full(len(rows), -1)
