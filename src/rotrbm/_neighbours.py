@@ -3,13 +3,65 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
-from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
+
+from ._parallel import ordered_map
 
 _MOST_SUGGESTED = 40
+_SPARE = 4  # candidates
+_ROUNDING = 2e-6  # of a squared length: how far a product in single precision may be off
+_SCORES_AT_ONCE = 2**22
+_LEAST_QUERIES = 64
+_MOST_QUERIES = 256
 
 
 def nearest(queries: np.ndarray, reference: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of each query's ``count`` nearest rows of ``reference``, and their distances."""
+    """The indices of each query's ``count`` nearest rows of ``reference``, and their distances.
+
+    A product in single precision finds a few more candidates than are asked for, and their differences from
+    the query then rank them. That is nearly twice as fast as scikit-learn's search in double precision, and
+    how a product is rounded, which depends on the other queries, does not reach the result.
+    """
+    queries, reference = np.asarray(queries), np.asarray(reference)
+    wanted = count + _SPARE
+    if not (queries.dtype == reference.dtype == np.float32 and len(queries) and wanted < len(reference)):
+        return _in_double_precision(queries, reference, count)
+    mean = reference.mean(axis=0)
+    centred = reference - mean
+    halves = np.einsum("ij,ij->i", centred, centred) / 2
+
+    def search(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        own = queries[rows]
+        shifted = own - mean
+        scores = shifted @ centred.T
+        np.subtract(halves, scores, out=scores)  # half the squared distance, less a constant for each query
+        candidates = np.argpartition(scores, wanted - 1, axis=1)[:, :wanted]
+        squares = np.empty(candidates.shape)
+        for column, others in enumerate(candidates.T):
+            differences = reference[others]
+            differences -= own
+            squares[:, column] = np.einsum("ij,ij->i", differences, differences)
+        order = np.lexsort((candidates, squares))
+        squares = np.take_along_axis(squares, order, axis=1)
+        found, distances = np.take_along_axis(candidates, order[:, :count], axis=1), squares[:, :count] ** 0.5
+        # In a tight group far from the mean, rounding may have kept a nearer row from being a candidate.
+        rounding = _ROUNDING * (np.einsum("ij,ij->i", shifted, shifted) + squares[:, -1])
+        unsure = ~(squares[:, -1] - squares[:, count - 1] > rounding)
+        if unsure.any():
+            found[unsure], distances[unsure] = _in_double_precision(own[unsure], reference, count)
+        return found, distances
+
+    size = min(max(_SCORES_AT_ONCE // len(reference), _LEAST_QUERIES), _MOST_QUERIES)
+    parts = ordered_map(search, list(gen_batches(len(queries), size)))
+    found, distances = map(np.concatenate, zip(*parts, strict=True))
+    return found, distances
+
+
+def _in_double_precision(
+    queries: np.ndarray, reference: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.neighbors import NearestNeighbors
+
     distances, found = NearestNeighbors(algorithm="brute").fit(reference).kneighbors(queries, count)
     return found, distances
 

@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
-from sklearn.neighbors import KNeighborsClassifier
 
 from .. import _neighbours
 from .._checks import Seed, check_count, draw_seed
@@ -106,7 +105,8 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
 
     def predict(self, X: ImagesLike) -> np.ndarray:
         """The cluster of each new image."""
-        return self._assign(self._new_rows(X), None)
+        images = self._new_rows(X)
+        return self._assign(images, np.arange(len(images)), None)
 
     def _check_settings(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
@@ -127,8 +127,11 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         self.reference_features_ = encoded(self.encoder_, images, sample, features)
         self.reference_labels_ = self._partition(self.reference_features_, seed)
         self.n_clusters_ = int(self.reference_labels_.max()) + 1
-        self.labels_ = self.reference_labels_ if size == len(images) else self._assign(images, features)
+        self.labels_ = np.empty(len(images), self.reference_labels_.dtype)
         self.labels_[sample] = self.reference_labels_
+        others = np.setdiff1d(np.arange(len(images)), sample)
+        if len(others):
+            self.labels_[others] = self._assign(images, others, features)
         return images, sample, seed
 
     def _partition(self, features: np.ndarray, seed: int) -> np.ndarray:
@@ -150,14 +153,18 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         _, labels, sizes = np.unique(best, return_inverse=True, return_counts=True)
         return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 
-    def _assign(self, images: ImageSet, features: Sliceable | None) -> np.ndarray:
+    def _assign(self, images: ImageSet, rows: np.ndarray, features: Sliceable | None) -> np.ndarray:
         count = min(self.n_neighbors, len(self.reference_labels_))
-        # By inverse squared distance, so that an image of the sample keeps its own cluster.
-        voters = KNeighborsClassifier(count, weights=lambda d: 1 / (d**2 + 1e-9), algorithm="brute")
-        voters.fit(self.reference_features_, self.reference_labels_)
-        blocks = np.split(np.arange(len(images)), range(_ROWS_AT_ONCE, len(images), _ROWS_AT_ONCE))
-        votes = [voters.predict(encoded(self.encoder_, images, rows, features)) for rows in blocks]
-        return np.concatenate(votes)
+        labels = []
+        for block in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+            own = encoded(self.encoder_, images, block, features)
+            voters, distances = _neighbours.nearest(own, self.reference_features_, count)
+            votes = np.zeros((len(block), self.n_clusters_))
+            # By inverse squared distance, so that an image of the sample keeps its own cluster.
+            ballots = np.arange(len(block))[:, None], self.reference_labels_[voters]
+            np.add.at(votes, ballots, 1 / (distances**2 + 1e-9))
+            labels.append(votes.argmax(axis=1))
+        return np.concatenate(labels)
 
     def _averages(self, images: ImageSet, sample: np.ndarray, seed: int) -> np.ndarray:
         def average(cluster: int) -> np.ndarray:
