@@ -86,18 +86,30 @@ def _patches_of_fill(pixels: np.ndarray) -> np.ndarray | None:
     is_fill = np.zeros(count + 1, bool)
     is_fill[np.concatenate([areas[0], areas[-1], areas[:, 0], areas[:, -1]])] = True
     is_fill[0] = False
-    fill = is_fill[areas]
-    if not fill.any() or equal[~fill].mean() > 0.03:  # clipping leaves its value all over the picture
-        return None
-    pieces = np.bincount(ndimage.label(~fill)[0][~fill])
-    if pieces.max() < 0.9 * pieces.sum():
+    fill = is_fill.take(areas)
+    n_fill = np.count_nonzero(fill)
+    # Clipping leaves its value all over the picture.
+    if not n_fill or np.count_nonzero(equal) - n_fill > 0.03 * (fill.size - n_fill):
         return None
     # An edge that came through a lens rises over several pixels.
     steps = []
-    for reach in (3, 11):
-        beside = pixels[ndimage.maximum_filter(fill, reach) & ~fill].astype(np.float32)
+    for reach in (1, 5):
+        beside = pixels[np.nonzero(_grown(fill, reach) & ~fill)].astype(np.float32)
         steps.append(np.median(np.nan_to_num(np.abs(beside - value).max(axis=1))))
-    return fill if steps[0] >= 0.6 * steps[1] else None
+    if steps[0] < 0.6 * steps[1]:
+        return None
+    pieces = np.bincount(ndimage.label(~fill)[0][~fill])
+    return fill if pieces.max() >= 0.9 * pieces.sum() else None
+
+
+def _grown(mask: np.ndarray, reach: int) -> np.ndarray:
+    """A dilation by a square. Shifting is several times as fast as SciPy's filter."""
+    grown = mask.copy()
+    for lines in (grown, grown.T):
+        for _ in range(reach):
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return grown
 
 
 def is_coloured(values: np.ndarray) -> bool:

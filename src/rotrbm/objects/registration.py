@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._planes import block_means
+
 #: What may have been done to a mask, and how that is undone.
 TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "flipped top to bottom": np.flipud,
@@ -98,7 +100,7 @@ def _shrunk(pixels: np.ndarray, labels: np.ndarray) -> _Shrunk | None:
     factor = _shrinking(labels)
     if not factor or min(labels.shape) < _LEAST_SIDE * factor:
         return None
-    small = _block_means(pixels, factor)
+    small = _finite_means(pixels, factor)
     owners, body = _shrunk_mask(labels, factor)
     edges = np.array([_edges(small[..., channel]) for channel in range(small.shape[2])])
     # Squaring a direction makes it blind to which side is brighter, as bright field and touching cells need.
@@ -252,11 +254,9 @@ def _whole_blocks(array: np.ndarray, factor: int) -> np.ndarray:
     return array[top : top + height - height % factor, left : left + width - width % factor]
 
 
-def _block_means(pixels: np.ndarray, factor: int) -> np.ndarray:
-    whole = _whole_blocks(pixels, factor)
+def _finite_means(pixels: np.ndarray, factor: int) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
-        rows = whole.reshape(-1, factor, *whole.shape[1:]).sum(axis=1, dtype=np.float32)
-        means = sum(rows[:, start::factor] for start in range(factor)) / factor**2
+        means = block_means(_whole_blocks(pixels, factor), factor, axis=0)
     return np.nan_to_num(means, posinf=0, neginf=0)
 
 
@@ -264,7 +264,7 @@ def _shrunk_mask(labels: np.ndarray, factor: int) -> tuple[np.ndarray, np.ndarra
     """The objects, numbered from 1; and how much of each pixel they cover, with a gap where two touch."""
     sample = _whole_blocks(labels, factor)[factor // 2 :: factor, factor // 2 :: factor]
     owners = np.searchsorted(np.union1d(sample, np.zeros(1, sample.dtype)), sample)
-    body = _block_means(labels != 0, factor)
+    body = _finite_means(labels != 0, factor)
     for numbers, cover in ((owners, body), (owners.T, body.T)):
         touching = (numbers[1:] != numbers[:-1]) & (numbers[1:] > 0) & (numbers[:-1] > 0)
         cover[1:][touching] = 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._messages import option
+from .._planes import block_means, extreme_of_neighbours
 from ..formats import Annotation, Batch, File, Pages, label_image
 from ..formats.field import Window
 from .cutouts import Objects, Opener, colours
@@ -148,7 +149,10 @@ def _samples(
     size = 0
     for batch in probe.cut(pages, rows):
         pixels = colours(batch)
-        samples = _block_means(_despeckled(pixels) if despeckle else pixels, step)
+        if despeckle:
+            pixels = np.minimum(pixels, extreme_of_neighbours(pixels, np.maximum, axis=1))
+        # Averaging takes most of the camera's noise out.
+        samples = np.ascontiguousarray(block_means(pixels, step, axis=1).transpose(0, 3, 1, 2))
         missing = ~np.isfinite(samples).all(axis=1) | _unscanned(probe, pages, rows[: len(pixels)], step)
         rows = rows[len(pixels) :]
         if missing.any():
@@ -159,27 +163,6 @@ def _samples(
             yield np.concatenate(held)
             held = []
             size = 0
-
-
-def _block_means(tiles: np.ndarray, step: int) -> np.ndarray:
-    """Averaging takes most of the camera's noise out."""
-    count, side, _, channels = tiles.shape
-    blocks = side // step
-    whole = tiles[:, : blocks * step, : blocks * step]
-    rows = whole.reshape(count, blocks, step, -1).sum(axis=2, dtype=np.float32)
-    rows = rows.reshape(count, blocks, -1, channels).transpose(0, 3, 1, 2)
-    sums = np.zeros((count, channels, blocks, blocks), np.float32)
-    for start in range(step):
-        sums += rows[..., start::step]
-    return sums / step**2
-
-
-def _despeckled(tiles: np.ndarray) -> np.ndarray:
-    """No pixel is left brighter than all four of its neighbours, as a stuck one is."""
-    padded = np.pad(tiles, ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
-    down = np.maximum(padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
-    across = np.maximum(padded[:, 1:-1, :-2], padded[:, 1:-1, 2:])
-    return np.minimum(tiles, np.maximum(down, across))
 
 
 def _unscanned(probe: Tiles, pages: Pages, rows: np.ndarray, step: int) -> np.ndarray | bool:

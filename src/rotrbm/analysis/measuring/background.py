@@ -7,6 +7,8 @@ background is known by being even, and is carried from there under the cells.
 import numpy as np
 from scipy import ndimage
 
+from ..._planes import block_means
+
 _PATCH = 8  # the side of the squares whose means show the background, free of noise
 _EMPTIEST = 0.05  # the quantile of the means that is background, if no part of a field is bare
 _BARE = 0.3  # and that of the even squares, of which some are dim cytoplasm
@@ -24,7 +26,7 @@ def backgrounds(plane: np.ndarray, is_free: np.ndarray, places: np.ndarray) -> n
 
     Only the pixels where ``is_free`` is set count. Without any, the result is NaN.
     """
-    means = _patch_means(np.where(is_free, plane, np.nan))
+    means = block_means(np.where(is_free, plane, np.nan), _PATCH, dtype=np.float64)
     known = np.isfinite(means)
     if known.sum() < _FEWEST:
         values = means[known] if known.any() else plane[is_free]
@@ -40,10 +42,6 @@ def _patches(plane: np.ndarray) -> np.ndarray:
     """The whole squares, as (rows, side, columns, side)."""
     rows, columns = (side // _PATCH for side in plane.shape)
     return plane[: rows * _PATCH, : columns * _PATCH].reshape(rows, _PATCH, columns, _PATCH)
-
-
-def _patch_means(plane: np.ndarray) -> np.ndarray:
-    return _patches(plane).sum(axis=1, dtype=np.float64).sum(axis=2) / _PATCH**2
 
 
 def _lift_of_clipping(plane: np.ndarray, bare: np.ndarray) -> float:

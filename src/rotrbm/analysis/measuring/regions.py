@@ -4,6 +4,7 @@
 stack is measured at once, to the same values and over ten times as fast.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 _ON_THE_HULL = 1e-6
+_STEP = 16  # pixels between one size of stack and the next
+_PIXELS_AT_ONCE = 2**17
 
 
 class Regions(NamedTuple):
@@ -35,11 +38,24 @@ def labelled_regions(
 
     ``boxes`` are their tops, lefts, heights and widths.
     """
+    # Regions of about one size are measured together, in the corners of a stack's images.
+    shapes, kinds = np.unique(-(-boxes[:, 2:] // _STEP) * _STEP, axis=0, return_inverse=True)
     parts = []
-    for number, (top, left, height, width) in zip(numbers.tolist(), boxes.tolist(), strict=True):
-        box = np.s_[None, top : top + height, left : left + width]
-        parts.append(stacked_regions(labels[box] == number, values[box]))
-    regions = concatenated(parts)
+    order = []
+    for kind, shape in enumerate(shapes.tolist()):
+        alike = np.flatnonzero(kinds == kind)
+        count = max(1, _PIXELS_AT_ONCE // math.prod(shape))
+        for rows in np.split(alike, range(count, len(alike), count)):
+            masks = np.zeros((len(rows), *shape), bool)
+            stack = np.zeros((*masks.shape, values.shape[2]), values.dtype)
+            for k, (top, left, height, width) in enumerate(boxes[rows].tolist()):
+                box = np.s_[top : top + height, left : left + width]
+                masks[k, :height, :width] = labels[box] == numbers[rows[k]]
+                stack[k, :height, :width] = values[box]
+            parts.append(stacked_regions(masks, stack))
+            order.append(rows)
+    places = np.argsort(np.concatenate(order))
+    regions = Regions(*(column[places] for column in concatenated(parts)))
     return regions._replace(centroid=regions.centroid + boxes[:, :2])
 
 

@@ -4,10 +4,10 @@ Planes are (..., channels, h, w), with one channel or with red, green and blue. 
 directions alike, so that a turned field gives turned planes.
 """
 
-from functools import reduce
-
 import numpy as np
 from scipy import ndimage
+
+from ..._planes import block_means, extreme_of_neighbours
 
 #: The network knows nuclei of about this many pixels across best.
 WORKING_DIAMETER = 18
@@ -19,23 +19,13 @@ _BLACK = 0.03  # of white; it keeps the noise of black pixels small in the logar
 
 def without_stuck_pixels(planes: np.ndarray) -> np.ndarray:
     """No pixel is left above or below all four of its neighbours. Resampling would smear it into a blob."""
-    padded = np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(1, 1), (1, 1)], "reflect")
-    above, below = padded[..., :-2, 1:-1], padded[..., 2:, 1:-1]
-    left, right = padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]
-    highest = np.maximum(np.maximum(above, below), np.maximum(left, right))
-    lowest = np.minimum(np.minimum(above, below), np.minimum(left, right))
-    return np.maximum(np.minimum(planes, highest), lowest)
+    capped = np.minimum(planes, extreme_of_neighbours(planes, np.maximum))
+    return np.maximum(capped, extreme_of_neighbours(planes, np.minimum), out=capped)
 
 
 def optical_density(planes: np.ndarray, white: float) -> np.ndarray:
     """Stains add up in optical density, and uneven light becomes a mere offset there."""
     return -np.log(np.maximum(planes, 0) / np.float32(white) + np.float32(_BLACK))
-
-
-def block_means(planes: np.ndarray) -> np.ndarray:
-    """Adding slices is several times as fast as a mean over short axes."""
-    rows = reduce(np.add, (planes[..., offset::BLOCK, :] for offset in range(BLOCK)))
-    return reduce(np.add, (rows[..., offset::BLOCK] for offset in range(BLOCK))) / BLOCK**2
 
 
 def above_background(planes: np.ndarray, data: np.ndarray | None = None) -> np.ndarray:
@@ -44,8 +34,8 @@ def above_background(planes: np.ndarray, data: np.ndarray | None = None) -> np.n
     Where there is no ``data``, the result is 0, and the background is judged without those pixels.
     """
     if data is None or data.all():
-        return planes - _opening(block_means(planes))
-    means = block_means(np.where(data, planes, np.inf))
+        return planes - _opening(block_means(planes, BLOCK))
+    means = block_means(np.where(data, planes, np.inf), BLOCK)
     contrast = planes - _opening(means)
     return np.where(data & np.isfinite(contrast), contrast, 0)
 
@@ -64,15 +54,15 @@ def _opening(means: np.ndarray) -> np.ndarray:
 def peaks_of(contrast: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, float]:
     """The heights of the local maxima of (channels, h, w) ``contrast``, and the deviation of its noise."""
     grey = contrast.mean(axis=0)
-    means = block_means(grey)
-    known = block_means(data.astype(np.float32)) == 1
+    means = block_means(grey, BLOCK)
+    known = block_means(data, BLOCK) == 1
     if not known.any():
         return np.zeros(0), 0
     is_peak = known & (means == ndimage.maximum_filter(means, 5))
     # Noise is judged where the field is darker than usual, since nuclei have a grain of their own.
     quiet = known & (means <= np.median(means[known]))
     residual = grey - means.repeat(BLOCK, axis=1).repeat(BLOCK, axis=0)
-    return means[is_peak], float(np.sqrt(np.median(block_means(residual**2)[quiet])))
+    return means[is_peak], float(np.sqrt(np.median(block_means(residual**2, BLOCK)[quiet])))
 
 
 def network_input(contrast: np.ndarray, level: float, stained: bool) -> np.ndarray:

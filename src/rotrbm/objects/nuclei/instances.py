@@ -26,35 +26,45 @@ def separate(inside: np.ndarray, depth: np.ndarray, diameter: float) -> np.ndarr
     # Most nuclei lie alone, and only the others need the watershed.
     only_seed = np.zeros(n_clumps + 1, np.int32)
     only_seed[clump_of] = np.arange(count + 1)
-    labels = only_seed[clumps]
-    shared = (np.bincount(clump_of, minlength=n_clumps + 1) > 1)[clumps]
+    labels = only_seed.take(clumps)
+    shared = (np.bincount(clump_of, minlength=n_clumps + 1) > 1).take(clumps)
     if shared.any():
         from skimage.segmentation import watershed
 
         labels[shared] = watershed(-depth, seeds, mask=shared)[shared]
     is_large = np.bincount(labels[mask], minlength=count + 1) >= _LEAST_AREA * diameter**2
-    labels[~(is_sure & is_large)[labels]] = 0
-    return labels
+    return labels * (is_sure & is_large).take(labels)
 
 
 def centroids(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The numbers that ``labels`` holds, their mean rows and columns, and their first pixels' flat places."""
-    places = np.flatnonzero(labels)
-    numbers, first, owners = np.unique(labels.ravel()[places], return_index=True, return_inverse=True)
-    areas = np.bincount(owners)
+    places, numbers, owners, areas = _pixels_of(labels)
+    firsts = np.full(len(numbers), labels.size)
+    np.minimum.at(firsts, owners, places)
     rows, columns = (np.bincount(owners, lines) / areas for lines in np.divmod(places, labels.shape[1]))
-    return numbers, rows, columns, places[first]
+    return numbers, rows, columns, firsts
+
+
+def _pixels_of(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The flat places of the nuclei's pixels, the numbers, each pixel's rank among those, and their areas."""
+    places = np.flatnonzero(labels != 0)
+    values = labels.ravel()[places]
+    areas = np.bincount(values)
+    numbers = np.flatnonzero(areas)
+    return places, numbers, (np.cumsum(areas > 0) - 1)[values], areas[numbers]
 
 
 def doubt_of(labels: np.ndarray) -> str | None:
     """Nuclei are roughly elliptical, and most of their outline borders on background."""
-    one = np.concatenate([labels[1:], labels[:, 1:]], axis=None)
-    other = np.concatenate([labels[:-1], labels[:, :-1]], axis=None)
-    sides = np.sum(one > 0, where=one != other) + np.sum(other > 0, where=one != other)
-    if 2 * np.sum((one != other) & (one > 0) & (other > 0)) > _MOST_CONTACT * sides:
+    sides = shared = 0
+    for one, other in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
+        differ = one != other
+        sides += np.count_nonzero(differ & (one > 0)) + np.count_nonzero(differ & (other > 0))
+        shared += 2 * np.count_nonzero(differ & (one > 0) & (other > 0))
+    if shared > _MOST_CONTACT * sides:
         return "is crowded with objects that touch"
-    rows, columns = np.nonzero(labels)
-    _, owners, areas = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
+    places, _, owners, areas = _pixels_of(labels)
+    rows, columns = np.divmod(places, labels.shape[1])
     y, x = (places - (np.bincount(owners, places) / areas)[owners] for places in (rows, columns))
     yy, xx, xy = (np.bincount(owners, product) / areas for product in (y * y, x * x, y * x))
     ellipses = 4 * np.pi * np.sqrt((yy + 1 / 12) * (xx + 1 / 12) - xy**2)  # 1/12 is a pixel's own variance
