@@ -1,5 +1,6 @@
 """Threads. NumPy, the kernels and the image codecs let go of the interpreter lock."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -70,24 +71,34 @@ def own_threads() -> Iterator[int]:
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    parallel: bool = True,
+    at_once: int | None = None,
 ) -> Generator[Result, None, None]:
-    """``map``, on all threads. Small products and element-wise passes scale better so than inside BLAS."""
-    threads = thread_count() if parallel and len(items) > 1 else 1
+    """``map``, on all threads. Small products and element-wise passes scale better so than inside BLAS.
+
+    If only so many items may run ``at_once``, each gets its share of the threads for the maps within it.
+    """
+    available = thread_count() if parallel and len(items) > 1 else 1
+    threads = min(available, at_once or available)
     if threads == 1:
         yield from map(function, items)
         return
 
     def work_alone(item: Item) -> Result:
-        _ALLOWANCE.threads = 1
+        _ALLOWANCE.threads = math.ceil(available / threads)
         with serial_blas():
             return function(item)
 
     with serial_blas(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
-        for item in items:
-            running.append(pool.submit(work_alone, item))
-            if len(running) > 2 * threads:
+        try:
+            for item in items:
+                running.append(pool.submit(work_alone, item))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:  # after a failure or Ctrl-C, nobody should wait for what has not begun
+            pool.shutdown(cancel_futures=True)

@@ -6,7 +6,7 @@ set, never from an item.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol
@@ -59,11 +59,38 @@ def spread(
 
 
 def spread_rows(
-    label: str, function: Callable[[np.ndarray], Result], chunks: Iterable[np.ndarray], verbose: bool
+    label: str,
+    function: Callable[[np.ndarray], Result],
+    chunks: Iterable[np.ndarray],
+    verbose: bool,
+    overlap: bool = False,
 ) -> Iterator[Result]:
-    """`spread` over chunks of row numbers, showing the progress."""
+    """`spread` over chunks of row numbers, showing the progress. ``overlap`` is as for `map_rows`."""
     chunks = list(chunks)
-    with progress(label, sum(map(len, chunks)), verbose) as advance:
-        for rows, result in zip(chunks, spread(label, function, chunks), strict=True):
+    if workers := _WORKERS.get():
+        return _shown(label, chunks, workers.map(label, function, chunks), verbose)
+    return map_rows(label, function, chunks, verbose, overlap)
+
+
+def map_rows(
+    label: str,
+    function: Callable[[np.ndarray], Result],
+    chunks: Iterable[np.ndarray],
+    verbose: bool,
+    overlap: bool,
+) -> Iterator[Result]:
+    """The same, in this process. With ``overlap``, two chunks run at once, on half of the threads each.
+
+    One is then read, measured or classified, which keeps few threads busy, while the other is encoded.
+    """
+    chunks = list(chunks)
+    return _shown(label, chunks, ordered_map(function, chunks, overlap, at_once=2), verbose)
+
+
+def _shown(
+    label: str, chunks: list[np.ndarray], results: Generator[Result, None, None], verbose: bool
+) -> Iterator[Result]:
+    with progress(label, sum(map(len, chunks)), verbose) as advance, closing(results):
+        for rows, result in zip(chunks, results, strict=True):
             yield result
             advance(len(rows))

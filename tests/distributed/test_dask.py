@@ -159,7 +159,7 @@ def test_the_workers_do_the_work_and_give_what_one_process_does(there, command, 
         "objects.tissue.tissue_cover",
         "analysis.counting.prediction.assess",
         "analysis.measuring.measurements.compartments",
-        "analysis.comparing.comparison.blank_rows",
+        "analysis.comparing.reading.blank_rows",
         "analysis.comparing.flags._sharpness",
     ]:
         monkeypatch.setattr(f"rotrbm.{heavy}", lambda *_, heavy=heavy: pytest.fail(f"{heavy} ran here"))

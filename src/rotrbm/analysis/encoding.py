@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..estimators import Encoder, Precomputed, Remembered, quiet
+from .._spreading import map_rows
+from ..estimators import Encoder, Precomputed, Remembered, is_thread_safe, quiet
 from ..images import ImageSet, Rows
 
 
@@ -18,5 +19,8 @@ def encode(
         return model.matrix[rows]
     if not isinstance(model, Remembered):
         model = quiet(model)
-    parts = images.walk(rows, label, verbose)
-    return np.concatenate([np.asarray(model.transform(images.chunk(part))) for part in parts])
+
+    def of_chunk(part: np.ndarray) -> np.ndarray:
+        return np.asarray(model.transform(images.chunk(part)))
+
+    return np.concatenate(list(map_rows(label, of_chunk, images.walk(rows), verbose, is_thread_safe(model))))

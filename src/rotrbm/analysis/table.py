@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from .._spreading import map_rows
 from ..estimators import (
     Encoder,
     ImagesLike,
@@ -13,6 +14,7 @@ from ..estimators import (
     Precomputed,
     Remembered,
     as_encoder,
+    is_thread_safe,
     quiet,
     reference_of,
 )
@@ -106,8 +108,8 @@ def tabulated(
 ) -> Features:
     """`tabulate`, with what is known already: what the fit has encoded, and the objects' ``sizes``."""
     model = quiet(model)
-    parts = []
-    for part in images.walk(rows, "Encoding", verbose):
+
+    def of_chunk(part: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
         chunk = images.chunk(part)
         if isinstance(model, Precomputed):
             features, pose = model.matrix[part], None
@@ -121,7 +123,9 @@ def tabulated(
                 columns["size"] = major_axes(chunk).round(1)
             else:
                 columns["size"] = np.full(len(part), np.nan) if sizes is None else sizes[part].round(1)
-        parts.append((pd.DataFrame(columns | outlier_column(model, features)), features, chunk.obs))
+        return pd.DataFrame(columns | outlier_column(model, features)), features, chunk.obs
+
+    parts = map_rows("Encoding", of_chunk, images.walk(rows), verbose, is_thread_safe(model))
     found, matrices, tables = zip(*parts, strict=True)
     return Features(pd.concat(found), np.concatenate(matrices), pd.concat(tables))
 

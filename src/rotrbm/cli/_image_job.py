@@ -13,6 +13,7 @@ from .._provenance import digest_of_labels, running_command
 from .._runs import Inputs, OutputFolder
 from .._spreading import depend_on
 from ..distributed.cluster import on_cluster
+from ..formats import spooling
 from ..images import ImageSet, Settings, open_images
 from ..images.fields import files_read
 from ._console import counted, say
@@ -77,7 +78,8 @@ class ImageJob:
     @cached_property
     def stack(self) -> ImageSet:
         """The images, which are read as they are asked for."""
-        images = self._open()
+        with spooling():
+            images = self._open()
         Inputs(files_read(images)).protect(self._outputs)
         depend_on(files_read(images))
         if command := running_command():

@@ -82,9 +82,12 @@ class Job(ImageJob):
 
     @cached_property
     def images(self) -> ImageSet:
-        """The same for several passes: in memory if they are few, and no workers read them."""
+        """The same for several passes: in memory if they are few and no workers read them, else spooled."""
         small = 4 * math.prod(self.stack.shape) <= _IN_MEMORY_BYTES
-        return self.stack.load(verbose=True) if small and not is_on_cluster() else self.stack
+        if small and not is_on_cluster():
+            return self.stack.load(verbose=True)
+        self.stack.reader.keep_originals()
+        return self.stack
 
     def fitted(self, distributed: bool = False) -> OwnModel:
         """The model, fitted on the images unless it came from a file."""

@@ -74,7 +74,9 @@ def compare(
 
         job.stack.reader.keep_originals()
         model = job.fitted() if job.classifier is None else job.classifier
-        result = compare_replicates(model, job.images, replicates, clusters, seed, verbose=True)
+        result = compare_replicates(
+            model, job.images, replicates, clusters, seed, True, remembered=job.remembered
+        )
         written = {
             path: table for name, path in tables.items() if (table := getattr(result, name)) is not None
         }

@@ -21,6 +21,7 @@ def features(
     """Write each image's features, angle, size and outlier score."""
     from .._spreading import spread_rows
     from ..analysis import tabulate
+    from ..estimators import is_thread_safe
     from ..io import TableWriter
     from ._job import Job
     from ._outputs import check_table
@@ -32,6 +33,6 @@ def features(
         job.ensure_reference()
         work = partial(tabulate, job.model, job.stack)
         with TableWriter(output) as writer:
-            for table in spread_rows("Encoding", work, job.stack.walk(), verbose=True):
+            for table in spread_rows("Encoding", work, job.stack.walk(), True, is_thread_safe(job.model)):
                 writer.write(*table)
     say(f"Wrote {' and '.join(map(str, writer.paths))}: {counted(writer.rows, 'row')}.")

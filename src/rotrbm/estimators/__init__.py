@@ -33,7 +33,7 @@ from ._origin import provenance_of
 from ._pretrained import PretrainedEncoder, name_to_show
 from ._rbm import BaseRBM, fit_with, layer_of
 from ._reference import REFERENCE_SIZE, columns_of, reference_of, scores_against, set_reference
-from ._remembering import Remembered, fit_remembering
+from ._remembering import Remembered, fit_remembering, is_thread_safe
 from ._replacing import save_keeping, with_new_features, without_images
 from .protocols import Encoder, ImagesLike, ModelLike, ObjectEncoder, PoseEstimator
 

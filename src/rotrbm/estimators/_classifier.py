@@ -327,10 +327,16 @@ def assess(
 
 def blank_rows(squares: np.ndarray) -> np.ndarray:
     """Which images have one tone throughout, as an empty, a saturated or a one-pixel image has."""
-    # One axis at a time, since NumPy is very slow to reduce two when a short axis of channels follows them.
-    brightest = squares.max(axis=1).max(axis=1)
-    darkest = squares.min(axis=1).min(axis=1)
-    return (brightest - darkest).max(axis=1) < 1e-6
+
+    def has_one_tone(images: np.ndarray) -> np.ndarray:
+        # One axis at a time, since NumPy is very slow to reduce two when a short axis follows them.
+        brightest = images.max(axis=1).max(axis=1)
+        darkest = images.min(axis=1).min(axis=1)
+        return (brightest - darkest).max(axis=1) < 1e-6
+
+    is_blank = has_one_tone(squares[:, squares.shape[1] // 2, None])  # the middle row settles nearly all
+    is_blank[is_blank] = has_one_tone(squares[is_blank])
+    return is_blank
 
 
 def most_probable(classes: np.ndarray, chances: np.ndarray) -> np.ndarray:

@@ -40,6 +40,13 @@ class Remembered:
         return features, codes
 
 
+def is_thread_safe(model: object) -> bool:
+    """Whether two threads gain by encoding at once. Other models have their own threads, or keep state."""
+    if isinstance(model, Remembered):
+        model = model._model
+    return isinstance(model, InvariantEncoder) and model.device is None and model.pretrained is None
+
+
 def fit_remembering(model: InvariantEncoder | BaseRBM, images: ImageSet) -> Remembered | None:
     """Fit ``model``. The fit of a single layer, or with a pretrained block, leaves no whole features."""
     if isinstance(model, InvariantEncoder) and model.pretrained is None:

@@ -25,4 +25,5 @@ from .qupath import write_geojson
 from .readers.idx import read_idx
 from .readers.npy import read_npy
 from .sources import as_source, is_array
+from .spool import Spool, new_spool, spooling
 from .write_image import output_paths, write_image

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._messages import Skipped
 from .coverage import background_level, covered
+from .spool import Spool
 
 _BATCH_VALUES = 1 << 20
 
@@ -42,6 +43,7 @@ class Hints:
     project: str | None = None  # how a z-stack becomes one image: one of `PROJECTIONS`
     regions: bool = False  # only regions will be read, so find the pyramid's levels and allow any size
     pixel_size: float | None = None  # in µm, in place of what the file states
+    spool: Spool | None = None  # where whole pages are kept once they are decoded
 
 
 class Window(NamedTuple):

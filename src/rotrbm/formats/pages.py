@@ -4,7 +4,7 @@ import importlib
 import math
 import weakref
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -15,12 +15,14 @@ import numpy as np
 
 from .._errors import InputError
 from .._messages import Skipped, blame, option
+from .._planes import block_means
 from .calibration import METRES
 from .channels import require_alike, stack_channels, with_channels
 from .field import WHOLE, Batch, Field, Hints, PixelSize, Window
 from .files import File, without_suffix
 from .limits import check_field, check_image
 from .projection import projected
+from .spool import Spool
 
 Fact = TypeVar("Fact")
 
@@ -32,8 +34,13 @@ class Pages:
 
     last_field: tuple[int, Batch] | None = None  # the page that objects are being cut out of
 
-    def __init__(self, name: str, fields: list[Field]) -> None:
+    def __init__(
+        self, name: str, fields: list[Field], spool: Spool | None = None, key: Hashable = None
+    ) -> None:
+        """``key`` stands in the ``spool`` for this file, read in this way."""
         self.name = name
+        self.spool = spool
+        self._key = key
         self.fields = fields
         counts = [field.count for field in fields]
         self.starts = [0, *accumulate(counts)]
@@ -68,7 +75,14 @@ class Pages:
             yield from field.read(run - self.starts[number] if number else run)
 
     def page(self, page: int) -> Batch:
-        return next(self.read(np.array([page])))
+        """One whole page, which is decoded once if there is a spool with room."""
+        spool = None if self.mapped else self.spool
+        if spool is not None and (self._key, page) in spool:
+            return Batch(*spool.get((self._key, page)))
+        batch = next(self.read(np.array([page])))
+        if spool is not None:
+            spool.put((self._key, page), *batch)
+        return batch
 
     def scanned(self, page: int, window: Window = WHOLE) -> np.ndarray | None:
         """Which pixels of a page hold data, (h, w) as it is stored, or None if all do. Nothing is decoded.
@@ -171,10 +185,9 @@ def _shared(facts: set[Fact]) -> Fact | None:
 
 def _averaged(image: np.ndarray, factor: int) -> np.ndarray:
     """The mean of each square of ``factor`` pixels a side. The last row and column fill up their squares."""
-    height, width, channels = image.shape
+    height, width, _ = image.shape
     padded = np.pad(image, ((0, -height % factor), (0, -width % factor), (0, 0)), "edge")
-    sums = padded.reshape(-1, factor, *padded.shape[1:]).sum(axis=1, dtype=np.float64)
-    means = sums.reshape(len(sums), -1, factor, channels).sum(axis=2) / factor**2
+    means = block_means(padded, factor, axis=0, dtype=np.float64)
     return (means if image.dtype.kind == "f" else np.rint(means)).astype(image.dtype)
 
 
@@ -190,7 +203,8 @@ def open_file(file: File, hints: Hints) -> Pages:
             fields = [with_channels(file.name, field, chosen) for field in fields]
         if hints.project:
             fields = [projected(file.name, field, hints.project) for field in fields]
-        pages = Pages(file.name, _with_pages(file.name, fields))
+        key = None if hints.spool is None else (file, replace(hints, spool=None))
+        pages = Pages(file.name, _with_pages(file.name, fields), hints.spool, key)
         weakref.finalize(pages, resources.pop_all().close)
     return pages
 

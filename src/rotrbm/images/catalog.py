@@ -3,10 +3,12 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +19,7 @@ from .._messages import Skipped, UnreadableError, blame
 from .._parallel import ordered_map
 from .._progress import Advance, progress
 from .._spreading import spread
-from ..formats import Batch, File, Hints, Pages, PixelSize, open_file, paths_of, upright
+from ..formats import Batch, File, Hints, Pages, PixelSize, Spool, open_file, paths_of, upright
 from ..objects.cutouts import Objects
 from ..tables.wells import locate
 from .prepare import central
@@ -25,9 +27,13 @@ from .settings import Settings, same_size
 
 Result = TypeVar("Result")
 Finder = Callable[[File, Pages], Objects]
+#: Some images, and their positions among the rows that were asked for.
+Placed = tuple[np.ndarray, Batch]
 
 _OPEN_FILES = 8
-_TASK_PIXELS = 1 << 22
+_TASK_PIXELS = 1 << 20
+_STACK_PIXELS = 1 << 17  # small images are prepared together, as long as they fit the processor's cache
+_LEAST_PIXELS = 1 << 12  # opening a file is as much work as this many
 _THUMBNAIL_SIDE = 2400
 #: The columns of ``obs`` that come from the files, in their order.
 COLUMNS = ["file", "page", "field", "object", "x", "y", "plate", "well", "site", "time", "z", "pixel_size"]
@@ -109,6 +115,9 @@ def _entry(file: File, hints: Hints, finder: Finder | None, decode: bool) -> Ent
     if decode and hints.regions:  # a slide cannot be read whole
         for page in range(pages.count):
             pages.thumbnail(page, max(pages.levels(page)[0]) // 16 + 1)
+    elif decode and finder is not None:
+        for page in range(0 if pages.mapped else pages.count):
+            pages.page(page)  # which any spool keeps for the finder
     elif decode and not pages.mapped:
         for _ in pages.read(np.arange(pages.count)):
             pass
@@ -162,6 +171,9 @@ class Catalog:
         self._lock = threading.Lock()
         # No bound method is kept, as that cycle would hold files open after the last set is gone.
         self._thumbnail = lru_cache(_OPEN_FILES)(Pages.thumbnail)
+        self._kept = Spool()
+        #: Whether the images that are read from now on are kept, as far as there is room, and used again.
+        self.keeps_images = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.entries,)
@@ -297,6 +309,8 @@ class Catalog:
         opener = open_file if entry.n_pages == 1 else self.open
         with blame(entry.file.name):
             pages = opener(entry.file, entry.hints)
+            if entry.objects is None and (row := int(self.starts[number]) + page) in self._kept:
+                return pages, Batch(*self._kept.get(row))
             return pages, pages.page(page)
 
     def places(self) -> list[tuple[int, int]]:
@@ -317,15 +331,14 @@ class Catalog:
         """Call ``use(positions in rows, upright and cropped pixels)`` on each batch, from several threads."""
 
         def run(positions: np.ndarray) -> list[Result]:
-            results = []
             crop = settings.window
             if crop is not None:
                 crop = math.ceil(crop / self.zooms(rows[positions[0]], settings))
-            for batch in self._read(rows[positions]):
-                pixels = central(upright(batch.pixels, batch.orientation), crop)
-                results.append(use(positions[: len(pixels)], Batch(pixels, batch.alpha)))
-                positions = positions[len(pixels) :]
-            return results
+            shown = (
+                (places, Batch(central(upright(batch.pixels, batch.orientation), crop), batch.alpha))
+                for places, batch in self._stored(rows, positions)
+            )
+            return [use(places, batch) for places, batch in stacked(shown, _STACK_PIXELS)]
 
         tasks = self._tasks(rows)
         results = []
@@ -336,16 +349,33 @@ class Catalog:
         return results
 
     def _tasks(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Positions in ``rows``, grouped by file and pixel size, and in the file's order."""
+        """Positions in ``rows``, in the files' order. A task has one pixel size, and may have many files."""
         order = np.argsort(rows, kind="stable")
-        tasks = []
-        for group in runs(order, self.file_numbers(rows[order]), np.nan_to_num(self.microns[rows[order]])):
-            step = max(1, _TASK_PIXELS // int(self.sides[rows[group[0]]]) ** 2)
-            tasks += [group[start : start + step] for start in range(0, len(group), step)]
-        return tasks
+        ordered = rows[order]
+        numbers = self.file_numbers(ordered)
+        areas = np.square(self.sides[ordered], dtype=np.int64)
+        firsts = np.searchsorted(numbers, numbers)
+        before = np.cumsum(areas) - areas
+        work = before[firsts] + _LEAST_PIXELS * np.cumsum(firsts == np.arange(len(firsts)))
+        parts = (before - before[firsts]) // _TASK_PIXELS
+        return runs(order, work // _STACK_PIXELS, parts, np.nan_to_num(self.microns[ordered]))
 
-    def _read(self, rows: np.ndarray) -> Iterator[Batch]:
-        """``rows`` lie in one file."""
+    def _stored(self, rows: np.ndarray, positions: np.ndarray) -> Iterator[Placed]:
+        """The images at ``rows[positions]`` as their files hold them. Those that were kept are not read."""
+        is_kept = np.array([row in self._kept for row in rows[positions].tolist()], bool)
+        for position in positions[is_kept].tolist():
+            yield np.array([position]), Batch(*self._kept.get(int(rows[position])))
+        unread = positions[~is_kept]
+        for own in runs(unread, self.file_numbers(rows[unread])):
+            for batch, is_cheap in self._read(rows[own]):
+                places, own = own[: len(batch.pixels)], own[len(batch.pixels) :]
+                if self.keeps_images and not is_cheap:
+                    for row, pixels in zip(rows[places].tolist(), batch.pixels, strict=True):
+                        self._kept.put(row, pixels[None], *batch[1:])
+                yield places, batch
+
+    def _read(self, rows: np.ndarray) -> Iterator[tuple[Batch, bool]]:
+        """``rows`` lie in one file. With each batch comes whether a kept copy would be no quicker to read."""
         number = int(self.file_numbers(rows[0]))
         entry = self.entries[number]
         rows = rows - self.starts[number]
@@ -355,9 +385,31 @@ class Catalog:
             if pages.count != entry.n_pages:
                 raise InputError(f"{entry.file.name} has changed since it was opened; open the images again.")
             if entry.objects is None:
-                yield from pages.read(rows)
+                yield from zip(pages.read(rows), repeat(pages.mapped and not read_once))
             else:
-                yield from entry.objects.cut(pages, rows, self.open)
+                yield from zip(entry.objects.cut(pages, rows, self.open), repeat(False))
+
+
+def stacked(found: Iterable[Placed], most_pixels: float = math.inf) -> Iterator[Placed]:
+    """Batches of one shape and dtype as one, which is given as soon as it has ``most_pixels``."""
+    alike: dict[Any, list[Placed]] = defaultdict(list)
+    sizes = Counter[Any]()
+
+    def joined(kind: Any) -> Placed:
+        del sizes[kind]
+        places, batches = zip(*alike.pop(kind), strict=True)
+        if len(batches) == 1:
+            return places[0], batches[0]
+        pixels = np.concatenate([batch.pixels for batch in batches], dtype=batches[0].pixels.dtype)
+        return np.concatenate(places), batches[0]._replace(pixels=pixels)
+
+    for places, batch in found:
+        kind = batch.pixels.shape[1:], batch.pixels.dtype, batch.alpha
+        alike[kind].append((places, batch))
+        sizes[kind] += math.prod(batch.pixels.shape[:3])
+        if sizes[kind] >= most_pixels:
+            yield joined(kind)
+    yield from map(joined, list(alike))
 
 
 def runs(values: np.ndarray, *keys: np.ndarray) -> list[np.ndarray]:

@@ -108,7 +108,10 @@ def _take_sample(catalog: Catalog, settings: Settings) -> list[Thinned]:
         lowest = np.fmin.reduce(values, axis=(1, 2, 3)).astype(float)
         highest = np.fmax.reduce(values, axis=(1, 2, 3)).astype(float)
         _, height, width, _ = values.shape
-        pixels = batch.pixels[:, _thinned(height)][:, :, _thinned(width)]
+        pixels = batch.pixels
+        if max(height, width) > _THIN_SIDE:
+            pixels = pixels[:, _thinned(height)][:, :, _thinned(width)]
+        pixels = np.array(pixels, order="C")  # a view would hold on to its field
         return Thinned(int(rows[positions[0]]), Batch(pixels, batch.alpha), lowest, highest)
 
     if settings.has_objects and settings.find is None:
@@ -194,7 +197,9 @@ def _by_dtype(sample: list[Thinned], catalog: Catalog) -> list[Sample]:
             )
         known = np.isfinite(highest)
         name = catalog.id(parts[0].row)
-        samples.append(Sample(name, values[np.isfinite(values)], lowest[known], highest[known], steps[known]))
+        if dtype.kind == "f":
+            values = values[np.isfinite(values)]
+        samples.append(Sample(name, values, lowest[known], highest[known], steps[known]))
     return samples
 
 

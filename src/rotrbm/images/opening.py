@@ -21,6 +21,7 @@ from ..formats import (
     hint_at_channel_files,
     is_array,
     neighbours,
+    new_spool,
     paths_of,
     warn_of_leaving,
 )
@@ -112,6 +113,8 @@ def open_images(
         settings = _with_scale(catalog, settings)
     if settings.has_objects:
         catalog = catalog.with_windows(settings)
+    # The samples that the settings and the colours are judged on will be read again with all the rest.
+    catalog.keeps_images = catalog.entries[0].hints.spool is not None
     if stored is None:
         settings = decide_settings(catalog, settings, asked)
     else:
@@ -125,7 +128,9 @@ def open_images(
         labels = find_labels(images, asked.labels, asked.label_column)
     if labels is not None:
         images.obs["label"] = labels
-    return with_colours_matched(images, like, verbose)
+    images = with_colours_matched(images, like, verbose)
+    catalog.keeps_images = False
+    return images
 
 
 def _with_masks_listed(source: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -163,6 +168,7 @@ def _scan(
         project=settings.project,
         regions=settings.tiles is not None,
         pixel_size=options.pixel_size,
+        spool=new_spool(),
     )
     limits = Limits(options.min_area, options.max_area, options.exclude_edge)
     finder: Finder | None = None

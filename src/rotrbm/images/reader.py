@@ -1,7 +1,6 @@
 """Read the images of a catalog by some settings, as arrays or as their files hold them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,14 +11,12 @@ from .._errors import InputError
 from .._messages import AND_OTHERS, option, warn
 from .._progress import Advance
 from ..formats import Batch
-from .catalog import Catalog, Result, runs
+from .catalog import Catalog, runs, stacked
 from .colours.maps import Matching
 from .intensity import range_for
 from .prepare import MismatchError, backgrounds, flatten, may_be_trimmed, prepare, spanned
 from .settings import Options, Settings
 
-_KEPT_BYTES = 128_000_000
-_KEPT_AT_ONCE = 8
 _ORIGINAL_PIXELS_AT_ONCE = 1 << 22
 
 
@@ -51,8 +48,6 @@ class Reader:
         self.options = options
         self.matching = matching
         self._warned: set[str] = set()
-        self._originals: dict[int, Batch] = {}
-        self._room = 0  # in bytes, for originals
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reader, (self.catalog, self.settings, self.options, self.matching)
@@ -80,7 +75,7 @@ class Reader:
             except MismatchError as error:
                 raise InputError(f"{self.catalog.id(rows[positions[error.position]])} {error}") from None
 
-        self._visit(rows, store, advance)
+        self.catalog.visit(rows, self.settings, store, advance)
         if self.matching is not None:
             self.matching.apply(images, self.catalog.file_numbers(rows), self.settings.invert)
         for row, kind, words in sorted(complaints):
@@ -109,15 +104,15 @@ class Reader:
         return np.where(resampled | may_be_trimmed(sides, settings), np.nan, sides / settings.size)
 
     def keep_originals(self) -> None:
-        """Keep what is decoded from now on, as far as there is room, and use that again."""
-        if not self._originals:
-            self._room = _KEPT_BYTES
+        """Keep the images that are read from now on in a temporary file, and use them again."""
+        self.catalog.keeps_images = True
 
     def originals(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
         """Positions in ``rows`` and their stored pixels after the crop, in bounded batches of one shape."""
         areas = np.square(self.catalog.sides[rows], dtype=np.int64)
         for part in runs(np.arange(len(rows)), np.cumsum(areas) // _ORIGINAL_PIXELS_AT_ONCE):
-            for positions, batch in _stacked(self._visit(rows[part], lambda *found: found)):
+            found = self.catalog.visit(rows[part], self.settings, lambda *placed: placed)
+            for positions, batch in stacked(found):
                 yield part[positions], batch
 
     def original(self, row: int) -> Original:
@@ -135,37 +130,3 @@ class Reader:
         if pixels.shape[2] == 1:
             return Original(pixels[..., 0], background.reshape(()), False)
         return Original(pixels, background, batch.alpha)
-
-    def _visit(
-        self, rows: np.ndarray, use: Callable[[np.ndarray, Batch], Result], advance: Advance | None = None
-    ) -> list[Result]:
-        """`Catalog.visit`, without decoding again what has been kept."""
-        is_kept = np.array([row in self._originals for row in rows.tolist()], bool)
-        kept = np.flatnonzero(is_kept)
-        results = []
-        sizes = np.nan_to_num(self.catalog.microns[rows[kept]])
-        for part in runs(kept, np.arange(len(kept)) // _KEPT_AT_ONCE, sizes):
-            singles = [(np.array([position]), self._originals[rows[position]]) for position in part]
-            results += [use(positions, batch) for positions, batch in _stacked(singles)]
-            if advance is not None:
-                advance(len(part))
-        unread = np.flatnonzero(~is_kept)
-
-        def keep_and_use(positions: np.ndarray, batch: Batch) -> Result:
-            if batch.pixels.nbytes <= self._room:  # threads may overshoot it by a batch each
-                self._room -= batch.pixels.nbytes
-                for row, pixels in zip(rows[unread[positions]].tolist(), batch.pixels.copy(), strict=True):
-                    self._originals[row] = batch._replace(pixels=pixels[None])
-            return use(unread[positions], batch)
-
-        return results + self.catalog.visit(rows[unread], self.settings, keep_and_use, advance)
-
-
-def _stacked(found: Iterable[tuple[np.ndarray, Batch]]) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Batches of one shape and dtype, as one."""
-    alike = defaultdict(list)
-    for positions, batch in found:
-        alike[batch.pixels.shape[1:], batch.pixels.dtype, batch.alpha].append((positions, batch.pixels))
-    for (_, dtype, alpha), members in alike.items():
-        places, pixels = zip(*members, strict=True)
-        yield np.concatenate(places), Batch(np.concatenate(pixels, dtype=dtype), alpha)

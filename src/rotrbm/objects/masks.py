@@ -145,7 +145,7 @@ class MaskFiles:
 
     def __call__(self, image: File, pages: Pages) -> MaskFile:
         file = self._pairs.mask_of(image)
-        hints = Hints(axes="NYX" if pages.count > 1 else None, indices=True)
+        hints = Hints(axes="NYX" if pages.count > 1 else None, indices=True, spool=pages.spool)
         planes = open_file(file, hints)
         if planes.count != pages.count:
             raise InputError(

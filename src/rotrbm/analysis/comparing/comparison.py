@@ -2,8 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from sklearn.utils import gen_batches
 
 from ..._errors import InputError
 from ..._messages import option
-from ..._spreading import spread_rows
 from ...estimators import (
     Encoder,
     ImagesLike,
@@ -19,26 +17,24 @@ from ...estimators import (
     InvariantClustering,
     ModelLike,
     Precomputed,
+    Remembered,
     as_encoder,
-    blank_rows,
     cluster_labels,
     most_probable,
     predictor_of,
-    quiet,
 )
 from ...images import ImageSet, as_image_set
 from ...tables import TableLike
 from ..exploring.pictures import typical_first
 from ..measuring.measurements import measured_names, unit_of
 from ..measuring.traits import Traits
-from ..table import measurer_for
 from . import screen, tables
 from .carriers import find_carriers
 from .contrasts import Contrast, Profiles, find_contrasts, overall
-from .flags import flag_fields
 from .hits import Noise, call_hits
 from .names import Columns
 from .quality import z_primes
+from .reading import FeatureFile, observe
 from .replicates import Replicates, find_replicates
 from .scoring import ROWS_AT_ONCE, Scored, Scorer, score_images
 from .verdict import Verdict
@@ -191,6 +187,7 @@ def compare_replicates(
     seed: int,
     verbose: bool,
     scorer: Scorer | None = None,
+    remembered: Remembered | None = None,
 ) -> Comparison:
     """`compare`, once the metadata are joined, which a command does before it spends time on a model.
 
@@ -203,13 +200,13 @@ def compare_replicates(
     encoder = model.encoder_ if isinstance(model, InvariantClassifier) else model
     rng = np.random.default_rng(seed)
     sample = images.sample(_SAMPLE, seed)
-    measures, sampled = _measure(encoder, images, replicates, sample, verbose)
-    fields = flag_fields(images, replicates, verbose)
     listed = replicates.table.rename_axis("replicate").reset_index()[["replicate", "group"]]
     listed = listed.reindex(replicates.of_image, fill_value="").reset_index(drop=True).assign(cluster="")
 
     with tempfile.TemporaryFile() as file:
-        features = _FeatureFile(file, encoder, images, verbose)
+        features, measures, sampled, fields = observe(
+            encoder, images, replicates, sample, file, remembered, verbose
+        )
         shares = pd.DataFrame(index=listed.index)
         descriptions: dict[str, str] = {}
         typical: dict[str, np.ndarray] = {}
@@ -278,65 +275,7 @@ def judge(
 # From the images to the profiles.
 
 
-class _FeatureFile:
-    """The features of all images, in a file. Unlike one memory map, it lets go of the pages it has read."""
-
-    def __init__(self, file: IO[bytes], encoder: Encoder, images: ImageSet, verbose: bool) -> None:
-        blanks = []
-        work = partial(_encode_chunk, encoder, images)
-        for features, is_blank in spread_rows("Encoding", work, images.walk(), verbose):
-            file.write(features.tobytes())
-            blanks.append(is_blank)
-        self.is_blank = np.concatenate(blanks)
-        file.flush()
-        self._file = file
-        self.shape = len(images), file.tell() // (4 * len(images))
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
-        features = np.empty((len(rows), self.shape[1]), np.float32)
-        blocks = rows // ROWS_AT_ONCE
-        for block in np.unique(blocks):
-            mapped = np.memmap(self._file, np.float32, "r", shape=self.shape)
-            features[blocks == block] = mapped[rows[blocks == block]]
-        return features
-
-
-def _encode_chunk(encoder: Encoder, images: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features at ``rows``, and which of the images are blank."""
-    if isinstance(encoder, Precomputed):
-        return encoder.matrix[rows], np.zeros(len(rows), bool)
-    chunk = images.chunk(rows)
-    return np.asarray(quiet(encoder).transform(chunk), np.float32), blank_rows(chunk.images)
-
-
-def _measure(
-    encoder: Encoder, images: ImageSet, replicates: Replicates, sample: np.ndarray, verbose: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each replicate's mean measurements, and all the measurements of the images in ``sample``."""
-    sums = []
-    counts = []
-    sampled = []
-    start = 0
-    for part in measurer_for(encoder, images).parts(verbose=verbose):
-        values = part[measured_names(part)].astype(float)
-        rows = start + np.arange(len(values))
-        start += len(rows)
-        grouped = values.where(np.isfinite(values)).groupby(replicates.of_image[rows])
-        sums.append(grouped.sum())
-        counts.append(grouped.count())
-        sampled.append(part[np.isin(rows, sample)])
-    means = pd.concat(sums).groupby(level=0).sum() / pd.concat(counts).groupby(level=0).sum()
-    means = means.reindex(range(len(replicates.table)))
-    if replicates.table["fields"].notna().all():
-        means["objects_per_field"] = (replicates.table["images"] / replicates.table["fields"]).to_numpy()
-    return means, pd.concat(sampled, ignore_index=True)
-
-
-def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray:
+def _mean_features(replicates: Replicates, features: FeatureFile) -> np.ndarray:
     counts = replicates.table["images"].replace(0, np.nan).to_numpy()
     sums = np.zeros((len(counts) + 1, features.shape[1]))  # the last row takes the images that are left out
     for rows in gen_batches(len(features), ROWS_AT_ONCE):
@@ -345,7 +284,7 @@ def _mean_features(replicates: Replicates, features: _FeatureFile) -> np.ndarray
     return sums[:-1] / counts[:, None]
 
 
-def _predicted(classifier: InvariantClassifier, features: _FeatureFile) -> np.ndarray:
+def _predicted(classifier: InvariantClassifier, features: FeatureFile) -> np.ndarray:
     predictor = predictor_of(classifier)
     batches = gen_batches(len(features), ROWS_AT_ONCE)
     chances = np.concatenate([predictor.assess(features[rows]).chances for rows in batches])
@@ -354,7 +293,7 @@ def _predicted(classifier: InvariantClassifier, features: _FeatureFile) -> np.nd
 
 
 def _describe_clusters(
-    clusters: np.ndarray, sample: np.ndarray, sampled: pd.DataFrame, features: _FeatureFile
+    clusters: np.ndarray, sample: np.ndarray, sampled: pd.DataFrame, features: FeatureFile
 ) -> tuple[dict[str, str], dict[str, np.ndarray]]:
     """What each cluster's images are like, and its most typical ones, by the name of its measure."""
     traits = Traits(sampled, clusters[sample])
@@ -365,7 +304,7 @@ def _describe_clusters(
     return {f"cluster_{k}": phrase for k, phrase in phrases}, typical
 
 
-def _noise(scored: Scored, means: np.ndarray, features: _FeatureFile) -> Noise:
+def _noise(scored: Scored, means: np.ndarray, features: FeatureFile) -> Noise:
     replicates, scorer, scores = scored
     owners = replicates.of_image
     if scores is not None:
@@ -396,7 +335,7 @@ def _moved_to(scores: np.ndarray, of_wells: np.ndarray, replicates: Replicates) 
     return scores + corrections[replicates.of_image]
 
 
-def _along_own_direction(replicates: Replicates, means: np.ndarray, features: _FeatureFile) -> np.ndarray:
+def _along_own_direction(replicates: Replicates, means: np.ndarray, features: FeatureFile) -> np.ndarray:
     """How far each image lies towards its group's mean from the reference. Controls face all the others."""
     wells = pd.DataFrame(means)
     is_reference = replicates.is_negative | (replicates.control is None)
@@ -413,7 +352,7 @@ def _examples(
     contrast: Contrast,
     profiles: Profiles,
     replicates: Replicates,
-    features: _FeatureFile,
+    features: FeatureFile,
     rng: np.random.Generator,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Of each side, the images furthest along the line from the other side's mean, and random ones."""

@@ -1,12 +1,14 @@
 """Fields that are empty, saturated or out of focus."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._progress import progress
 from ..._spreading import spread
+from ...formats import Batch
 from ...images import ImageSet
 from ...images.catalog import Catalog
 from ...objects.cutouts import colours
@@ -24,28 +26,40 @@ _LEAST_CONTRAST = 0.2
 _FAR = 8
 
 
-def flag_fields(images: ImageSet, replicates: Replicates, verbose: bool) -> pd.DataFrame | None:
-    """A row for each compared field, or None if the images are not fields or objects of fields.
+class Quality(NamedTuple):
+    """Of each channel of one field."""
 
-    A row has the field's group, its ``objects``, ``sharpness`` and ``saturation``, and its ``flag``.
+    sharpness: list[float]
+    saturation: list[float]
+
+
+def has_fields(images: ImageSet, replicates: Replicates) -> bool:
+    """Whether the images are fields, or objects of fields."""
+    if not images.has_files or images.cutouts:
+        return images.cutouts in ("masks", "points")
+    return replicates.noun == "well" and bool(np.median(images.reader.catalog.sides) >= _LEAST_SIDE)
+
+
+def flag_fields(
+    images: ImageSet, replicates: Replicates, known: dict[str, Quality], verbose: bool
+) -> pd.DataFrame:
+    """A row for each compared field, with its group, ``objects``, ``sharpness``, ``saturation`` and ``flag``.
+
+    The fields whose quality is not ``known`` yet are read, such as those without objects.
     """
-    if not images.has_files or images.cutouts == "tiles":
-        return None
-    if not images.cutouts and (
-        replicates.noun != "well" or np.median(images.reader.catalog.sides) < _LEAST_SIDE
-    ):
-        return None
     catalog = images.reader.catalog
     fields = zip(catalog.fields().index, catalog.places(), strict=True)
     places = {name: place for name, place in fields if name in replicates.of_field}
     names = list(places)
-    sharpness = []
-    saturation = []
-    with progress("Checking fields", len(names), verbose) as advance:
-        for sharp, saturated in spread("Checking fields", partial(_quality, catalog), list(places.values())):
-            sharpness.append(sharp)
-            saturation.append(saturated)
+    unknown = {name: place for name, place in places.items() if name not in known}
+    qualities = dict(known)
+    with progress("Checking fields", len(unknown), verbose and bool(unknown)) as advance:
+        found = spread("Checking fields", partial(_quality_at, catalog), list(unknown.values()), threads=True)
+        for name, quality in zip(unknown, found, strict=True):
+            qualities[name] = quality
             advance(1)
+    sharpness = [qualities[name].sharpness for name in names]
+    saturation = [qualities[name].saturation for name in names]
 
     owners = replicates.table.iloc[replicates.of_field[names].to_numpy()]
     table = pd.DataFrame({"field": names, "replicate": owners.index, "group": owners["group"].to_numpy()})
@@ -68,11 +82,13 @@ def flag_fields(images: ImageSet, replicates: Replicates, verbose: bool) -> pd.D
     return table
 
 
-def _quality(catalog: Catalog, place: tuple[int, int]) -> tuple[list[float], list[float]]:
-    """The sharpness and the saturation of each channel of one field."""
-    _, field = catalog.page(*place)
+def quality_of(field: Batch) -> Quality:
     planes = np.moveaxis(colours(field)[0], -1, 0)
-    return [_sharpness(plane) for plane in planes], [_saturation(plane) for plane in planes]
+    return Quality([_sharpness(plane) for plane in planes], [_saturation(plane) for plane in planes])
+
+
+def _quality_at(catalog: Catalog, place: tuple[int, int]) -> Quality:
+    return quality_of(catalog.page(*place)[1])
 
 
 def _sharpness(plane: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._errors import InputError
 from ..._spreading import spread_rows
 from ...classifier import Assessment
-from ...estimators import ImagesLike, InvariantClassifier, assess, most_probable, rows_for
+from ...estimators import ImagesLike, InvariantClassifier, assess, is_thread_safe, most_probable, rows_for
 from ...images import ImageSet, Rows
 from ...images.fields import calibration_of
 from ...objects.tiles import Tiles
@@ -65,7 +65,8 @@ def classify_parts(
     check_is_fitted(classifier)
     whole = rows_for(classifier.encoder_, images)
     work = partial(_classify_chunk, classifier, whole)
-    for table, of_chunk in spread_rows("Classifying", work, whole.walk(rows), verbose):
+    overlap = is_thread_safe(classifier.encoder_)
+    for table, of_chunk in spread_rows("Classifying", work, whole.walk(rows), verbose, overlap):
         if drift is not None:
             drift._include(of_chunk)
         yield table

@@ -157,7 +157,7 @@ class Measurer:
 
     def parts(self, rows: Rows = slice(None), verbose: bool = False) -> Iterator[pd.DataFrame]:
         """The columns of `measure`, a chunk of ``rows`` at a time."""
-        return spread_rows("Measuring", self._part, self._chunks(rows), verbose)
+        return spread_rows("Measuring", self.part, self.chunks(rows), verbose, overlap=self.masked)
 
     def table(self, rows: Rows = slice(None), verbose: bool = False) -> pd.DataFrame:
         return pd.concat(self.parts(rows, verbose), ignore_index=True)
@@ -170,7 +170,7 @@ class Measurer:
     def _lighting(self) -> Lighting:
         return lighting_of_fields(self._images)
 
-    def _chunks(self, rows: Rows) -> Iterable[np.ndarray]:
+    def chunks(self, rows: Rows = slice(None)) -> Iterable[np.ndarray]:
         """Chunks of ``rows`` that end where a masked field does, so that its background is found once."""
         images = self._images
         numbers = row_numbers(rows, images)
@@ -180,14 +180,16 @@ class Measurer:
         firsts = np.flatnonzero(np.diff(fields, prepend=-1))
         return runs(numbers, np.repeat(firsts // images.chunk_size, np.diff(firsts, append=len(numbers))))
 
-    def _part(self, rows: np.ndarray) -> pd.DataFrame:
-        images = self._images
-        if images.cutouts:
-            tables = map(self._of_field, read_fields(images, rows))
-        else:
-            tables = map(self._of_whole_images, self._affordable(np.unique(rows)))
+    def part(self, rows: np.ndarray) -> pd.DataFrame:
+        """The table of one of the `chunks`."""
+        if self._images.cutouts:
+            return self.joined(rows, map(self.of_field, read_fields(self._images, rows)))
+        return self.joined(rows, map(self._of_whole_images, self._affordable(np.unique(rows))))
+
+    def joined(self, rows: np.ndarray, tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+        """The same from the tables of its fields."""
         measured = pd.concat(tables).loc[rows].reset_index(drop=True)
-        return pd.DataFrame(images.names(rows)).filter(["id", "label"]).join(measured)
+        return pd.DataFrame(self._images.names(rows)).filter(["id", "label"]).join(measured)
 
     def _affordable(self, rows: np.ndarray) -> list[np.ndarray]:
         """``rows``, in parts whose pixels fit in memory at their own resolution."""
@@ -208,7 +210,7 @@ class Measurer:
         )
         return stacked_regions(masks, block.values), masks
 
-    def _of_field(self, field: FieldObjects) -> pd.DataFrame:
+    def of_field(self, field: FieldObjects) -> pd.DataFrame:
         return self._of_boxes(field) if field.mask is None else pd.concat(self._of_mask(field))
 
     def _of_mask(self, field: FieldObjects) -> Iterator[pd.DataFrame]:
