@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 from torch.nn import functional
 
 from rotrbm._atomic import atomic_path
-from rotrbm.nn import TrainableLayers
+from rotrbm.convnet.trainable import TrainableLayers
 from rotrbm.objects.nuclei.unet import unet
 
 _BATCH = 16

@@ -11,11 +11,11 @@ from torch import nn  # noqa: E402
 
 from rotrbm import InputError, kernels  # noqa: E402
 from rotrbm.convnet import FixedLayers  # noqa: E402
+from rotrbm.convnet.trainable import TrainableLayers  # noqa: E402
 from rotrbm.nn import (  # noqa: E402
     OrientationPool2d,
     RotationEquivariantBatchNorm2d,
     RotationEquivariantConv2d,
-    TrainableLayers,
 )
 from rotrbm.objects.nuclei.unet import unet  # noqa: E402
 

@@ -1,4 +1,7 @@
-"""Convolutional networks that share each filter over quarter turns, as far as they need no torch."""
+"""Convolutional networks that share each filter over quarter turns.
+
+Only `equivariant` and `trainable` need torch, so they are not imported here.
+"""
 
 from .layers import FixedLayers, Layers
 from .sharing import QUARTER_TURNS, to_quadrants, turned_filters

@@ -27,8 +27,9 @@ class Layers(Protocol):
         stride: int = 1,
         lifting: bool = False,
         activate: bool = True,
+        pooled: bool = False,
     ) -> Array:
-        """A `RotationEquivariantConv2d`, and a ReLU if ``activate``."""
+        """A `RotationEquivariantConv2d`, then a ReLU if ``activate``, and `pool` if ``pooled``."""
 
     def pool(self, maps: Array) -> Array:
         """The maximum of each 2 × 2 pixels."""
@@ -38,7 +39,7 @@ class Layers(Protocol):
 
 
 class FixedLayers:
-    """`Layers` in NumPy, from the weights that `rotrbm.nn.TrainableLayers` gave. Threads may share it.
+    """`Layers` in NumPy, from the weights that `TrainableLayers` gave. Threads may share it.
 
     The maps that it returns have their channels last in memory, where the products want them.
     """
@@ -62,10 +63,12 @@ class FixedLayers:
         stride: int = 1,
         lifting: bool = False,
         activate: bool = True,
+        pooled: bool = False,
     ) -> np.ndarray:
         floor = 0.0 if activate else -math.inf
         out = correlate(np.moveaxis(maps, 1, 3), self._filters[name], self._biases[name], stride, floor)
-        return np.moveaxis(out, 3, 1)
+        maps = np.moveaxis(out, 3, 1)
+        return self.pool(maps) if pooled else maps
 
     def pool(self, maps: np.ndarray) -> np.ndarray:
         rows = np.maximum(maps[:, :, ::2], maps[:, :, 1::2])

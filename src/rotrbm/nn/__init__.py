@@ -4,14 +4,13 @@ from .._errors import require
 
 require("torch", "torch", "rotrbm.nn")
 
-from ._convert import to_module  # noqa: E402
-from ._equivariant import (  # noqa: E402
+from ..convnet.equivariant import (  # noqa: E402
     OrientationPool2d,
     RotationEquivariantBatchNorm2d,
     RotationEquivariantConv2d,
 )
+from ._convert import to_module  # noqa: E402
 from ._layers import RotationInvariantLinear  # noqa: E402
-from ._trainable import TrainableLayers as TrainableLayers  # noqa: E402
 
 __all__ = [
     "OrientationPool2d",

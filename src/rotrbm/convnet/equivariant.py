@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from .._checks import check_choice, check_count
 from .._errors import InputError
-from ..convnet import QUARTER_TURNS, turned_filters
 from ..geometry import Group
+from .sharing import QUARTER_TURNS, turned_filters
 
 
 class RotationEquivariantConv2d(nn.Module):
