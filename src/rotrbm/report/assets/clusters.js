@@ -36,11 +36,7 @@ function clusterCard(cluster, k) {
     "div",
     { className: "links" },
     link("select", members.length < cluster.size ? `Select ${count(members.length)}` : "Select", () => gather(name, members)),
-    link("locate", "On map", () => {
-      revealMap();
-      update({ focus: { name, members: new Set(members) } });
-      if (members.length) choose(members[0]);
-    }),
+    link("locate", "On map", () => showOnMap(name, members)),
     link("save", held < cluster.size ? `Download ${count(held)} ids` : "Download ids", () => downloadIds(`cluster-${k}`, ids())),
     opener,
   ));

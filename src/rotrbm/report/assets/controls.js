@@ -27,5 +27,6 @@ function startPage(caption) {
   byId("help-open").onclick = shortcuts["?"];
   byId("help-close").onclick = () => byId("help").close();
   startKeys();
+  startSectionLinks();
   update({ colour: state.colour, selection: state.selection, current: state.current });
 }

@@ -1,6 +1,6 @@
 // The map. Every image has a grid cell. Zoomed out, one image stands for a block of cells.
 
-const SMALLEST_TILE = 36, LARGEST_TILE = 170, CLOSE_TILE = 84, MARGIN = 10;
+const SMALLEST_TILE = 36, LARGEST_TILE = 170, CLOSE_TILE = 84, MARGIN = 10, MOST_PINNED = 48;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function insidePolygon([x, y], corners) {
@@ -12,6 +12,19 @@ function insidePolygon([x, y], corners) {
   return inside;
 }
 
+/** In a narrow window, the side panel takes its room from the bottom of the page. */
+function keepMapInSight() {
+  if (narrow.matches) byId("map-frame").scrollIntoView({ block: "nearest" });
+}
+
+/** Go to the map, where `images` stand out and the first of them is chosen. */
+function showOnMap(name, images) {
+  revealMap();
+  update({ focus: { name, members: new Set(images) } });
+  if (images.length) choose(images[0]);
+  keepMapInSight();
+}
+
 function startMap() {
   const canvas = byId("map"), context = canvas.getContext("2d");
   const [xs, ys] = data.cells;
@@ -20,21 +33,40 @@ function startMap() {
   let width = 0, height = 0, whole = null, drawn = [], waiting = false, layout = null, lasso = null;
 
   const toScreen = (x, y) => [(x - camera.x) * camera.scale + width / 2, (y - camera.y) * camera.scale + height / 2];
-  const inFocus = (i) => !state.focus || state.focus.members.has(i);
-  const blockSize = () => (camera.scale <= whole.scale ? whole.block : Math.ceil(SMALLEST_TILE / camera.scale));
+  const inFocus = (i) => !state.focus?.members.size || state.focus.members.has(i);
+  const blockSize = () => (camera.scale <= whole.scale ? whole.block : Math.ceil(whole.smallest / camera.scale));
   const blockOf = (i, block) => Math.floor(ys[i] / block) * extent[0] + Math.floor(xs[i] / block);
   const targets = () => (state.selection.size ? [...state.selection] : state.current === null ? [] : [state.current]);
 
-  /** The image that stands for each block: the current one, a selected one, one in focus, or the most central. */
+  /** The few images that no other may stand for: those in focus, or the outliers when their score is the colour. */
+  function pinned() {
+    const { size } = state.focus?.members ?? {};
+    if (size && size <= MOST_PINNED) return [...state.focus.members];
+    return state.colour === "outlier" ? (data.outliers ?? []).filter(inFocus) : [];
+  }
+
+  /** Give each of `images` a tile: its own block's, or the nearest that is free, since odd images often lie together. */
+  function pin(images, tiles) {
+    const free = new Set(tiles.values()), block = blockSize();
+    for (const i of new Set(images)) {
+      const own = tiles.get(blockOf(i, block)), distance = ({ left, top }) => Math.hypot(left + block / 2 - xs[i], top + block / 2 - ys[i]);
+      const tile = free.has(own) ? own : [...free].sort((a, b) => distance(a) - distance(b))[0];
+      if (free.delete(tile)) tile.i = i;
+    }
+  }
+
+  /** The image that stands for each block: a pinned one, the current one, a selected one, one in focus, or the most central. */
   function representatives() {
     const block = blockSize(), best = new Map(), middle = (block - 1) / 2;
     if (layout?.block === block) return layout.best;
     for (const i of everyone) {
       const across = xs[i] % block, down = ys[i] % block, key = blockOf(i, block);
       const rank = i === state.current ? 0 : state.selection.has(i) ? 1 : !inFocus(i) ? 4 : state.colour === "label" && data.label[i] < 0 ? 3 : 2;
-      const cost = rank * block + Math.abs(across - middle) + Math.abs(down - middle);
+      const offCentre = Math.abs(across - middle) + Math.abs(down - middle);
+      const cost = rank * block + (state.colour === "outlier" ? 0.5 / (1 + data.outlier[i]) : offCentre); // or the oddest
       if (!(best.get(key)?.cost <= cost)) best.set(key, { i, left: xs[i] - across, top: ys[i] - down, cost });
     }
+    pin([...pinned(), ...(state.current === null ? [] : [state.current])], best);
     layout = { block, best };
     return best;
   }
@@ -59,8 +91,8 @@ function startMap() {
     context.setTransform(canvas.width / width, 0, 0, canvas.height / height, 0, 0);
     context.clearRect(0, 0, width, height);
     context.imageSmoothingQuality = "high";
-    drawn = [...representatives().values()]
-      .map(({ i, left, top }) => ({ i, at: toScreen(left, top), side }))
+    drawn = [...representatives()]
+      .map(([key, { i, left, top }]) => ({ key, i, at: toScreen(left, top), side }))
       .filter(({ at: [x, y] }) => x > -side && y > -side && x < width && y < height);
     let missing = false;
     for (const { i, at: [x, y] } of drawn) {
@@ -92,11 +124,14 @@ function startMap() {
 
   /** The view of the whole map, with the smallest blocks that are still large enough to see. */
   function wholeView() {
+    // A small map takes smaller tiles, or the pinned images would be pushed far from their places.
+    const roomy = Math.sqrt((width * height) / (10 * pinned().length));
+    const smallest = Math.max(Math.min(roomy, SMALLEST_TILE), SMALLEST_TILE / 2);
     for (let block = 1; ; block++) {
       const [across, down] = extent.map((span) => Math.ceil(span / block));
       const side = Math.min((width - 2 * MARGIN) / across, (height - 2 * MARGIN) / down, 100);
-      if (side >= SMALLEST_TILE || across * down === 1) {
-        return { block, x: (across * block) / 2, y: (down * block) / 2, scale: Math.max(side, 1) / block };
+      if (side >= smallest || across * down === 1) {
+        return { block, smallest, x: (across * block) / 2, y: (down * block) / 2, scale: Math.max(side, 1) / block };
       }
     }
   }
@@ -122,9 +157,10 @@ function startMap() {
     return { x, y, across, down };
   }
 
-  function zoomIn() {
-    if (targets().length) {
-      const { x, y } = bounds(targets());
+  /** The keyboard cannot drag the map, so it zooms in on the chosen images, unless the reader has left them behind. */
+  function zoomInOnTargets() {
+    if (targets().some(isInView)) {
+      const { x, y } = bounds(targets().filter(isInView));
       Object.assign(camera, { x, y });
     }
     zoom(1.6);
@@ -138,10 +174,13 @@ function startMap() {
     redraw();
   }
 
+  function isInView(i) {
+    const [x, y] = toScreen(xs[i], ys[i]);
+    return x >= 0 && y >= 0 && x + camera.scale <= width && y + camera.scale <= height;
+  }
+
   function keepInView(i) {
-    const [x, y] = toScreen(xs[i], ys[i]), side = camera.scale;
-    const outside = x < 0 || y < 0 || x + side > width || y + side > height;
-    if (outside && side > whole.scale) Object.assign(camera, { x: xs[i] + 0.5, y: ys[i] + 0.5 });
+    if (!isInView(i) && camera.scale > whole.scale) Object.assign(camera, { x: xs[i] + 0.5, y: ys[i] + 0.5 });
   }
 
   function under([atX, atY]) {
@@ -151,8 +190,8 @@ function startMap() {
   /** Select every image of the tiles whose centres are inside `corners`, whether it is highlighted or not. */
   function selectInside(corners, adding) {
     const block = blockSize(), inside = drawn.filter(({ at: [x, y], side }) => insidePolygon([x + side / 2, y + side / 2], corners));
-    const blocks = new Set(inside.map(({ i }) => blockOf(i, block)));
-    const images = everyone.filter((i) => blocks.has(blockOf(i, block)));
+    const blocks = new Set(inside.map(({ key }) => key)), own = new Set([...representatives().values()].map(({ i }) => i));
+    const images = everyone.filter((i) => !own.has(i) && blocks.has(blockOf(i, block)));
     const onShow = inside.map(({ i }) => i); // first, so that the list starts with all kinds
     gather("Lasso", [...new Set([...onShow, ...images, ...(adding ? state.selection : [])])], { focus: null });
   }
@@ -191,7 +230,7 @@ function startMap() {
     else if (done && !press.moved && i !== undefined) (adding || event.shiftKey ? toggle : choose)(i);
     lasso = null;
     canvas.focus({ preventScroll: true });
-    if (narrow.matches) canvas.scrollIntoView({ block: "nearest" }); // the side panel may have taken its room
+    keepMapInSight();
     redraw();
   };
   // The browser must make no gesture of a touch. A tap would go on to click on the panel that it has opened.
@@ -207,7 +246,7 @@ function startMap() {
 
   /** The image of the nearest tile in a direction. Without a current image, that of the most central tile. */
   function tileTowards([dx, dy]) {
-    const tiles = representatives(), from = state.current === null ? null : tiles.get(blockOf(state.current, blockSize()));
+    const tiles = representatives(), from = [...tiles.values()].find(({ i }) => i === state.current);
     let best = { cost: Infinity };
     for (const { i, left, top } of tiles.values()) {
       const x = left - (from?.left ?? camera.x), y = top - (from?.top ?? camera.y);
@@ -225,7 +264,7 @@ function startMap() {
     else return;
     event.preventDefault();
   };
-  const zooms = { "zoom-in": ["+=", zoomIn], "zoom-out": ["-", () => zoom(1 / 1.6)], "zoom-selection": ["z", zoomToSelection], "zoom-fit": ["f", fit] };
+  const zooms = { "zoom-in": ["+=", zoomInOnTargets], "zoom-out": ["-", () => zoom(1 / 1.6)], "zoom-selection": ["z", zoomToSelection], "zoom-fit": ["f", fit] };
   for (const [id, [keys, act]] of Object.entries(zooms)) {
     byId(id).onclick = act;
     for (const key of keys) {
@@ -233,23 +272,26 @@ function startMap() {
         revealMap();
         resize();
         act();
+        keepMapInSight();
       };
     }
   }
+  byId("zoom-in").onclick = () => zoom(1.6);
   byId("lasso").onclick = ({ target }) => {
     target.ariaPressed = canvas.classList.toggle("drawing");
   };
 
   function resize() {
     if (whole && width === canvas.clientWidth && height === canvas.clientHeight) return;
-    const wasFitted = !whole || camera.scale <= whole.scale;
+    const wasFitted = !whole || camera.scale <= whole.scale, wasInView = state.current !== null && isInView(state.current);
     ({ clientWidth: width, clientHeight: height } = canvas);
     if (whole && !width) return; // out of sight
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(height * devicePixelRatio);
     whole = wholeView();
     if (wasFitted) fit();
-    else redraw();
+    else if (wasInView) keepInView(state.current);
+    redraw();
   }
 
   resize();
@@ -259,6 +301,10 @@ function startMap() {
     redraw();
   });
   watch([...DISPLAY, "thumbnails"], redraw);
-  watch(["focus"], () => state.focus && fit());
+  watch(["colour", "focus"], ({ focus }) => {
+    const wasFitted = camera.scale <= whole.scale;
+    if (width) whole = wholeView();
+    if (focus || wasFitted) fit();
+  });
   watch(["current"], () => state.current === null || !width || keepInView(state.current));
 }

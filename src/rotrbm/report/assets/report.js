@@ -28,6 +28,14 @@ function clearestExample() {
   return Math.max(0, data.cluster.indexOf(shares.indexOf(Math.max(...shares))));
 }
 
+function showOutliers() {
+  const card = byId("outliers"), images = data.outliers;
+  gallery(card, { caption: (i) => [data.outlier[i].toFixed(2)] }).show(images);
+  card.querySelector(".select").onclick = () => gather("Outliers", images);
+  card.querySelector(".locate").onclick = () => showOnMap("Outliers", images);
+  card.querySelector(".save").onclick = () => downloadIds("outliers", images.map((i) => data.ids[i]));
+}
+
 state.keepsSelection = true;
 state.current = clearestExample();
 watch(["current"], ({ current }) => {
@@ -36,5 +44,5 @@ watch(["current"], ({ current }) => {
 });
 if (data.fields) startField();
 showClusters();
-gallery(byId("outliers"), { caption: (i) => [data.outlier[i].toFixed(2)] }).show(data.outliers);
+showOutliers();
 startPage();
