@@ -200,3 +200,17 @@ def test_a_second_alignment_leaves_no_image_of_the_first(run, folder, model):
     rows = run("align", model, folder / "ell", "-o", "up").rows("up/angles.csv")
     left = {path.relative_to("up").as_posix() for path in Path("up").rglob("*.png")}
     assert left == {"mine.png", *(row["file"] for row in rows)}
+
+
+def test_clusters_of_fields_are_not_described_as_kinds(run):
+    mask = np.kron(np.arange(1, 17).reshape(4, 4), np.pad(np.ones((10, 10), int), 5)).astype(np.uint8)
+    for name, level in (("dim", 60), ("lit", 220)):
+        noise = np.random.default_rng(level).integers(0, 20, mask.shape)
+        write_image(f"fields/{name}.png", (level * (mask > 0) + noise).astype(np.uint8))
+        write_image(f"masks/{name}.png", mask)
+    said = run("explore", "fields", "--masks", "masks", "--clusters", 2, "-o", "out").err
+    for text in (said, Path("out/report.html").read_text("utf-8")):
+        assert "The clusters follow the field" in text and "explore one field at a time" in text
+        assert "100% of it, against 0% of the rest, is from lit.png" in text and "brighter (" not in text
+    again = run("cluster", "out/model.rotrbm", "fields", "--masks", "masks", "--clusters", 2)
+    assert "The clusters follow the field" in again.err

@@ -20,6 +20,8 @@ def cluster(
 ) -> None:
     """Sort images into groups that look alike, whichever way they point."""
     from .._atomic import together
+    from ..analysis.exploring.batches import advice_on, find_sources
+    from ._console import say
     from ._job import Job
     from ._outputs import check_picture, check_table, write_picture, write_table
 
@@ -29,6 +31,8 @@ def cluster(
     job.will_write(output, picture)
     job.check_cluster_count(clusters)
     clustering = job.clustering(job.encode(job.images), clusters)
+    if sources := find_sources(job.images, clustering.labels_):
+        say(advice_on(sources, job.images, clustering.n_clusters_))
     with together():
         write_table(output, job.images.names() | {"cluster": clustering.labels_})
         if picture is not None:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from ..images import ImageSet
+
 _NAMES = ("report.html", "features.csv", "measurements.csv", "model.rotrbm")
 _MOST_LABELS = 12
 
@@ -58,7 +60,7 @@ def explore(
         job.ensure_reference(table.features)
         table = table.assign(**outlier_column(model, table.features))
     clustering = job.clustering(table.features, clusters)
-    _describe(measurements, clustering.labels_)
+    _describe(job.images, measurements, clustering.labels_)
     with folder.writing():
         if job.model_file is None:
             model.save(model_file)
@@ -81,14 +83,20 @@ def explore(
     say(f"Wrote {report}. Open it in a browser.")
 
 
-def _describe(measurements: "pd.DataFrame", clusters: "np.ndarray") -> None:
+def _describe(images: "ImageSet", measurements: "pd.DataFrame", clusters: "np.ndarray") -> None:
+    import numpy as np
+
+    from ..analysis.exploring.batches import advice_on, describe_clusters, find_sources
     from ..analysis.measuring.traits import Traits
 
-    traits = Traits(measurements, clusters)
-    if len(traits.groups) > 1:
-        say("What sets each cluster apart, with its median against that of the rest:")
-        for cluster, size, phrase in zip(traits.groups, traits.sizes, traits.phrases(), strict=True):
-            say(f"  Cluster {cluster}, {counted(size, 'image')}: {phrase}.")
+    sizes = np.bincount(clusters)
+    if len(sizes) > 1:
+        if sources := find_sources(images, clusters):
+            say(advice_on(sources, images, len(sizes)))
+        if sources is None or len(sources.phrases) < len(sizes):
+            say("What sets each cluster apart, with its median against that of the rest:")
+        for cluster, phrase in enumerate(describe_clusters(measurements, clusters, sources)):
+            say(f"  Cluster {cluster}, {counted(sizes[cluster], 'image')}: {phrase}.")
     if "label" in measurements and len((traits := Traits(measurements, measurements["label"])).groups) > 1:
         say(traits.summary("labels"))
         if len(traits.groups) <= _MOST_LABELS:

@@ -70,5 +70,5 @@ def train(
     if report is not None:
         from ..report import write_evaluation
 
-        write_evaluation(report, result, labelled.images, title=output.stem, verbose=True)
+        write_evaluation(report, result, labelled.images, model=job.model, title=output.stem, verbose=True)
         say(f"Wrote {report}. Open it in a browser.")

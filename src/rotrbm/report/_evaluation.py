@@ -11,8 +11,9 @@ from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
 from ..analysis import Evaluation
-from ..estimators import ImagesLike
+from ..estimators import Encoder, ImagesLike, as_encoder
 from ..images import as_image_set
+from .methods import methods
 from .rendering import render
 from .thumbnails import Thumbnails
 
@@ -31,6 +32,7 @@ def write_evaluation(
     evaluation: Evaluation,
     images: ImagesLike,
     *,
+    model: Encoder | None = None,
     title: str = "Classifier",
     verbose: bool = False,
 ) -> None:
@@ -47,6 +49,8 @@ def write_evaluation(
         The result of ``analysis.evaluate``.
     images : array, or the result of ``read_images`` or ``open_images``
         Those whose features were evaluated, with the unlabelled ones.
+    model : fitted model, optional
+        The one that gave the features, for the page's paragraph of methods.
     title : str, default="Classifier"
     verbose : bool, default=False
     """
@@ -72,6 +76,7 @@ def write_evaluation(
         "look": thumbnails.look,
         "sheets": _sheets(thumbnails, pictured, verbose),
     }
+    encoder = as_encoder(learned.source.points.features if model is None else model, images)
     page = render(
         __package__,
         "evaluation",
@@ -79,8 +84,29 @@ def write_evaluation(
         title=title,
         data=data,
         evaluation=evaluation,
+        methods=methods(encoder, images, _analysis(evaluation), learned.source.seed),
     )
     write_file(path, page)
+
+
+def _analysis(evaluation: Evaluation) -> str:
+    """The page's own part of the methods."""
+    learned = evaluation.learned
+    sentences = [
+        f"A classifier of {len(evaluation.classes):,} classes was learned from {len(learned.rows):,} "
+        "labelled images by kernel ridge regression, whose kernel joined the features with a graph of "
+        "nearest neighbours among labelled and unlabelled images.",
+        f"It was tested on {len(evaluation.rows):,} of them by {evaluation.folds}-fold cross-validation.",
+    ]
+    if evaluation.n_groups < len(evaluation.rows):
+        sentences.append(
+            f"Images that belonged together were kept in one fold, in {evaluation.n_groups:,} groups."
+        )
+    sentences.append(
+        f"Its accuracy was {evaluation.accuracy:.1%} (standard error {100 * evaluation.standard_error:.1f} "
+        f"points), and the mean over the classes was {evaluation.balanced_accuracy:.1%}."
+    )
+    return " ".join(sentences)
 
 
 def _verdicts(evaluation: Evaluation) -> pd.DataFrame:

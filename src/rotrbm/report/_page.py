@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import __version__
 from .._atomic import write_file
 from .._errors import InputError
+from .._messages import counted
 from .._neighbours import nearest
 from .._parallel import ordered_map
 from .._progress import progress
 from ..analysis import keep_reference, measure_invariance, tabulate
 from ..analysis.exploring import pictures
+from ..analysis.exploring.batches import ClusterSources, advice_on, describe_clusters, find_sources
 from ..analysis.measuring.measurements import in_words, measured_names, unit_of
 from ..analysis.measuring.traits import Traits
 from ..analysis.table import measurer_for, outlier_column, pose_of
@@ -25,8 +26,6 @@ from ..estimators import (
     InvariantClustering,
     ModelLike,
     ObjectEncoder,
-    OwnModel,
-    PoseEstimator,
     Precomputed,
     as_encoder,
     quiet,
@@ -34,6 +33,7 @@ from ..estimators import (
 )
 from ..images import Features, ImageSet, as_image_set
 from ..images.fields import read_fields
+from .methods import methods
 from .overview import overview
 from .rendering import MAP, render
 from .thumbnails import Thumbnails, data_uri
@@ -111,7 +111,12 @@ def write_report(
     rows = _shown(table, clustering.labels_, max_shown, random_state)
     thumbnails = Thumbnails(model, images, pose_of(table.columns), _MOST_CHANNELS)
     data = overview(table, clustering, rows, thumbnails, random_state, verbose)
-    data |= _groups(images, clustering.labels_, measurements, rows) | _sheets(thumbnails, rows, verbose)
+    sources = find_sources(images, clustering.labels_)
+    phrases = describe_clusters(measurements, clustering.labels_, sources)
+    data |= _groups(images, clustering.labels_, phrases, rows) | _sheets(thumbnails, rows, verbose)
+    if sources is not None:
+        codes, names = pd.factorize(sources.names[rows], sort=True)
+        data["source"] = {"noun": sources.noun, "codes": codes.tolist(), "names": names.tolist()}
     data["neighbours"] = _neighbours(table.features[rows])
     data["outliers"] = _oddest(table.obs["outlier"].to_numpy()[rows], len(rows)).tolist()
     data["measurements"] = _measurements(measurements, rows)
@@ -126,6 +131,9 @@ def write_report(
         n_features=table.features.shape[1],
         labels=None if images.labels is None else _label_traits(Traits(measurements, images.labels)),
         petals=_petals(table.obs) if "angle" in table.columns else None,
+        sources=sources,
+        advice=sources and advice_on(sources, images, clustering.n_clusters_),
+        methods=methods(model, images, _analysis(clustering, sources), random_state),
         **_about_model(model, images, random_state, verbose),
     )
     write_file(path, page)
@@ -142,7 +150,6 @@ def _about_model(model: Encoder, images: ImageSet, seed: int, verbose: bool) -> 
     about = {
         "is_encoder": isinstance(model, ObjectEncoder),
         "filters": [data_uri(picture) for picture in pictures.filter_pictures(model, _N_FILTERS)],
-        "methods": _methods(model, images),
     }
     if isinstance(model, Precomputed):
         return about | {"invariance": None}
@@ -173,15 +180,12 @@ def _neighbours(features: np.ndarray) -> list[list[int]]:
     return [[other for other in others if other != own][:count] for own, others in enumerate(found)]
 
 
-def _groups(
-    images: ImageSet, clusters: np.ndarray, measurements: pd.DataFrame, rows: np.ndarray
-) -> dict[str, Any]:
+def _groups(images: ImageSet, clusters: np.ndarray, phrases: list[str], rows: np.ndarray) -> dict[str, Any]:
     """The labels, and of each cluster its commonest, its traits and the ids of the members not shown."""
     labels = np.full(len(images), "") if images.labels is None else images.labels.astype(str)
     codes, names = pd.factorize(pd.Series(labels).mask(labels == ""), sort=True)  # -1 is no label
     table = pd.DataFrame({"id": images.ids.astype(str), "label": codes, "listed": len(images) <= _MOST_IDS})
     table.loc[rows, "listed"] = False
-    phrases = Traits(measurements, clusters).phrases() if clusters.any() else [""]
     described = []
     for (_, members), phrase in zip(table.groupby(clusters), phrases, strict=True):
         counts = members["label"][members["label"] >= 0].value_counts()
@@ -253,12 +257,16 @@ def _petals(obs: pd.DataFrame) -> pd.DataFrame:
     return (obs["angle_confidence"] >= _SURE).groupby(bins.to_numpy()).agg(["size", "sum"])
 
 
-def _methods(model: Encoder, images: ImageSet) -> list[str]:
-    sentences = [] if images.settings is None else [images.settings.describe()]
-    if isinstance(model, ObjectEncoder):
-        sentences.append(f"Preparation: {model.describe_preparation()}.")
-    if not isinstance(model, OwnModel):
-        return [*sentences, f"Features: {model}. Analysed with rotrbm {__version__}."]
-    mirrors = "as alike" if isinstance(model, PoseEstimator) and model.reflections else "as different"
-    sentences.append(f"Model: {type(model).__name__} of rotrbm {__version__}; mirror images count {mirrors}.")
-    return sentences
+def _analysis(clustering: InvariantClustering, sources: ClusterSources | None) -> str:
+    """The report's own part of the methods."""
+    chosen = "set beforehand" if clustering.n_clusters else "chosen by modularity"
+    sentences = [
+        f"Spectral clustering of a graph of {clustering.n_neighbors} nearest neighbours sorted the images "
+        f"into {counted(clustering.n_clusters_, 'cluster')}, a number that was {chosen}.",
+        "An image's outlier score was its mean distance to the nearest training images, over that of a "
+        "typical training image.",
+        "The map was made by t-SNE and moved onto a grid, so its axes and gaps have no meaning.",
+    ]
+    if sources is not None:
+        sentences.insert(1, f"Of the clusters, {len(sources.phrases)} followed the {sources.noun}.")
+    return " ".join(sentences)

@@ -79,6 +79,11 @@ class Evaluation:
         sizes = self.confusion.sum(axis=1)
         return float(np.mean(np.diag(self.confusion)[sizes > 0] / sizes[sizes > 0]))
 
+    @property
+    def n_groups(self) -> int:
+        """How many groups the tested images are in. Without groups, each image is one with its copies."""
+        return len(np.unique(self._group_of))
+
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Labels for other images, from all the labelled ones, and the chance that each is right.
 

@@ -15,12 +15,17 @@ function examples(label, i) {
   return images.length ? element("figure", {}, element("figcaption", {}, `Clear cases of ${labelName(label)}`), ...pictures) : "";
 }
 
+function channelKey() {
+  return line(...look.channels.map(({ name, tint }) => element("div", {}, dot(`rgb(${tint.map((share) => 255 * share)})`), name)));
+}
+
 /** Show image `i` of the gallery `list` in the dialog. */
 function enlarge(list, i) {
   const images = list.images(), place = images.indexOf(i), tested = data.predicted[i] >= 0;
   const facts = [["Label", labelName(data.label[i])]];
   if (tested) facts.push(["Taken for", `${labelName(data.predicted[i])} (${percent(data.confidence[i])} sure)`]);
   if (doubts.has(i)) facts.push(["In doubt", `All the other labels suggest ${labelName(data.suggested[i])} (${percent(data.support[i])} sure).`]);
+  if (!look.colour && look.channels.length > 1) facts.push(["Channels", channelKey()]);
   const classes = new Set([data.label[i], doubts.has(i) ? data.suggested[i] : data.predicted[i]]);
   enlarged = { list, i };
   byId("large-title").textContent = data.ids[i];

@@ -26,6 +26,7 @@ function byNumber(title, values, unit) {
 const colourings = {
   cluster: byGroup("cluster", () => data.cluster, () => data.clusters.map((_, k) => String(k)), "Cluster "),
   ...(data.label && { label: byGroup("label", () => data.label, () => data.labelNames) }),
+  ...(data.source && { source: byGroup(data.source.noun, () => data.source.codes, () => data.source.names) }),
   ...(data.outlier && { outlier: byNumber("outlier score", data.outlier, "") }),
   ...(data.size && { size: byNumber("size", data.size, "px") }),
   ...Object.fromEntries((data.measurements ?? []).map(({ name, title, values, unit }) => [name, byNumber(title, values, unit)])),
