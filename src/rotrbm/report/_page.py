@@ -105,8 +105,7 @@ def write_report(
         raise InputError(
             f"measurements, table and clustering need a row for each of the {len(images)} images."
         )
-    if "outlier" not in table.columns:
-        table = _with_outliers(model, images, table)
+    table = _with_outliers(model, images, table)
 
     rows = _shown(table, clustering.labels_, max_shown, random_state)
     thumbnails = Thumbnails(model, images, pose_of(table.columns), _MOST_CHANNELS)
@@ -114,11 +113,8 @@ def write_report(
     sources = find_sources(images, clustering.labels_)
     phrases = describe_clusters(measurements, clustering.labels_, sources)
     data |= _groups(images, clustering.labels_, phrases, rows) | _sheets(thumbnails, rows, verbose)
-    if sources is not None:
-        codes, names = pd.factorize(sources.names[rows], sort=True)
-        data["source"] = {"noun": sources.noun, "codes": codes.tolist(), "names": names.tolist()}
-    data["neighbours"] = _neighbours(table.features[rows])
-    data["outliers"] = _oddest(table.obs["outlier"].to_numpy()[rows], len(rows)).tolist()
+    data["source"] = sources and _source(sources, rows)
+    data |= _likenesses(table, rows)
     data["measurements"] = _measurements(measurements, rows)
     data["fields"] = _fields(images, rows, verbose) if images.cutouts else None
     page = render(
@@ -140,6 +136,8 @@ def write_report(
 
 
 def _with_outliers(model: Encoder, images: ImageSet, table: Features) -> Features:
+    if "outlier" in table.columns:
+        return table
     if reference_of(model) is None:
         model = copy.copy(model)
         keep_reference(model, images, features=table.features)
@@ -173,6 +171,12 @@ def _shown(table: Features, clusters: np.ndarray, most: int, seed: int) -> np.nd
     return order[np.isin(order, np.argsort(priority, kind="stable")[:most])]
 
 
+def _likenesses(table: Features, rows: np.ndarray) -> dict[str, Any]:
+    """Among ``rows``, each one's neighbours and the oddest."""
+    oddest = _oddest(table.obs["outlier"].to_numpy()[rows], len(rows))
+    return {"neighbours": _neighbours(table.features[rows]), "outliers": oddest.tolist()}
+
+
 def _neighbours(features: np.ndarray) -> list[list[int]]:
     count = min(_N_NEIGHBOURS, len(features) - 1)
     centred = features - features.mean(axis=0)  # or float32 distances between near copies would be noise
@@ -197,6 +201,12 @@ def _groups(images: ImageSet, clusters: np.ndarray, phrases: list[str], rows: np
         "labelNames": names.tolist(),
         "label": codes[rows].tolist() if len(names) else None,
     }
+
+
+def _source(sources: ClusterSources, rows: np.ndarray) -> dict[str, Any]:
+    """The field, or whatever else the clusters follow, as a colouring of the map."""
+    codes, names = pd.factorize(sources.names[rows], sort=True)
+    return {"noun": sources.noun, "codes": codes.tolist(), "names": names.tolist()}
 
 
 def _sheets(thumbnails: Thumbnails, rows: np.ndarray, verbose: bool) -> dict[str, Any]:
