@@ -5,9 +5,10 @@ Wherever a function takes ``images``, they may be an array or what ``read_images
 
 from .comparing.comparison import Comparison, compare
 from .counting.auditing import audit, draw_sample
+from .counting.drift import Drift
 from .counting.drivers import describe_drivers, describe_groups
 from .counting.evaluation import Evaluation, evaluate, evaluate_channels, pixel_features
-from .counting.prediction import Counts, Drift, classify, tile_areas
+from .counting.prediction import Counts, classify, tile_areas
 from .exploring.invariance import Invariance, measure_invariance
 from .exploring.layout import embed
 from .exploring.outliers import keep_reference, outlier_scores

@@ -137,6 +137,8 @@ class Assessment(NamedTuple):
     unfamiliar: np.ndarray
     #: Unit vectors from each image's nearest training images to it, and zeros for a training image.
     directions: np.ndarray
+    #: How far each image lies from its nearest training images. Those above 1 are unfamiliar.
+    strangeness: np.ndarray
 
 
 class Predictor:
@@ -167,7 +169,7 @@ class Predictor:
         others = neighbours.others()
         is_new = others.found[:, :1] == neighbours.found[:, :1]
         directions = is_new * normalize(others.offsets(centred, nodes))
-        return Assessment(chances, familiarity.strangeness > 1, directions)
+        return Assessment(chances, familiarity.strangeness > 1, directions, familiarity.strangeness)
 
     def probabilities(self, points: Points) -> np.ndarray:
         """For images that are as familiar as the labelled ones."""

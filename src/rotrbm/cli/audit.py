@@ -37,6 +37,7 @@ def audit(
     from .._atomic import together
     from .._provenance import digest_of_labels
     from .._runs import OutputFolder
+    from ..analysis.counting.prediction import classify_parts
     from ..estimators import class_order
     from ..images.labels import labels_from_table
     from ..tables.spelling import respelt
@@ -58,11 +59,7 @@ def audit(
     if answers is not None:
         known = labels_from_table(job.stack, answers, reading.label_column, "label_column")
 
-    parts = [
-        analysis.classify(model, job.stack, rows)
-        for rows in job.stack.walk(label="Classifying", verbose=True)
-    ]
-    predictions = pd.concat(parts, ignore_index=True)
+    predictions = pd.concat(classify_parts(model, job.stack, verbose=True), ignore_index=True)
     rows = analysis.draw_sample(predictions, sample, random_state=seed)
     classes = class_order(model)
     drawn = job.stack.take(rows)

@@ -1,6 +1,8 @@
 """From images to the rows of a table of predictions, and from those to counts."""
 
+import pickle
 import posixpath
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,17 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 from ..._errors import InputError
 from ..._spreading import spread_rows
 from ...classifier import Assessment
-from ...estimators import ImagesLike, InvariantClassifier, assess, is_thread_safe, most_probable, rows_for
+from ...estimators import (
+    ImagesLike,
+    InvariantClassifier,
+    assess,
+    is_thread_safe,
+    most_probable,
+    predictor_of,
+    rows_for,
+)
 from ...images import ImageSet, Rows
 from ...images.fields import calibration_of
 from ...objects.tiles import Tiles
 from ..table import outlier_column
+from .drift import Drift, tempered
 
-# With fewer images than this, a folder's drift cannot be told from chance.
-_LEAST_FOR_DRIFT = 20
-_MOST_UNFAMILIAR = 0.1
-# More images of the training images' own kind agree by about 0.01, and those of one class by about 0.02.
-_MOST_AGREEMENT = 0.03
+_SPOOLED_BYTES = 32_000_000
 
 
 def classify(
@@ -30,9 +37,13 @@ def classify(
     images: ImagesLike,
     rows: Rows = slice(None),
     *,
-    drift: "Drift | None" = None,
+    drift: Drift | None = None,
 ) -> pd.DataFrame:
-    """The table that ``rotrbm predict`` writes, for ``images[rows]``. No row depends on another.
+    """The table that ``rotrbm predict`` writes, for ``images[rows]``.
+
+    An image's class depends on no other image. But when much of a folder is unfamiliar, the confidence of the
+    rest falls, and from a third on all of it is marked as unfamiliar. That takes the whole set, so a table of
+    only some ``rows`` has what each image shows by itself, as ``predict_proba`` does.
 
     Parameters
     ----------
@@ -58,27 +69,44 @@ def classify_parts(
     classifier: InvariantClassifier,
     images: ImagesLike,
     rows: Rows = slice(None),
-    drift: "Drift | None" = None,
+    drift: Drift | None = None,
     verbose: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """`classify`, a chunk of ``rows`` at a time."""
+    """`classify`, a chunk of ``rows`` at a time. The first comes when all have been classified."""
     check_is_fitted(classifier)
     whole = rows_for(classifier.encoder_, images)
+    chunks = list(whole.walk(rows))
     work = partial(_classify_chunk, classifier, whole)
     overlap = is_thread_safe(classifier.encoder_)
-    for table, of_chunk in spread_rows("Classifying", work, whole.walk(rows), verbose, overlap):
+    own = Drift()
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
+        for table, of_chunk in spread_rows("Classifying", work, chunks, verbose, overlap):
+            pickle.dump(table, spool)
+            own._include(of_chunk)
         if drift is not None:
-            drift._include(of_chunk)
-        yield table
+            drift._include(own)
+        verdicts = own.verdicts()
+        is_whole = sum(map(len, chunks)) == len(whole)
+        is_doubted = is_whole and is_tempered(classifier) and verdicts["trust"].min() < 1
+        spool.seek(0)
+        for part in chunks:
+            table = pickle.load(spool)
+            yield tempered(table, whole.take(part), verdicts) if is_doubted else table
+
+
+def is_tempered(classifier: InvariantClassifier) -> bool:
+    """Whether its confidence follows familiarity. Those of earlier releases give what they gave."""
+    return predictor_of(classifier).caution > 0
 
 
 def _classify_chunk(
     classifier: InvariantClassifier, images: ImageSet, rows: np.ndarray
-) -> tuple[pd.DataFrame, "Drift"]:
-    features, found = assess(classifier, images, rows)
+) -> tuple[pd.DataFrame, Drift]:
+    chunk = images.chunk(rows) if images.has_files else images.take(rows)
+    features, found = assess(classifier, chunk, np.arange(len(rows)))
     drift = Drift()
-    drift.add(found)
-    return table_of(classifier, images.take(rows), features, found), drift
+    drift.add(found, chunk)
+    return table_of(classifier, chunk, features, found), drift
 
 
 def table_of(
@@ -98,52 +126,6 @@ def table_of(
     if images.cutouts == "tiles":
         table |= {axis: images.obs[axis].to_numpy() for axis in ("x", "y")}
     return pd.DataFrame(table | images.centres_of_nuclei())
-
-
-class Drift:
-    """Whether a folder as a whole differs from the training images. Give it to each call of `classify`.
-
-    Another slide or microscope moves all of its images the same way, even if it moves none of them far. A
-    change in the mix of classes does not, because each image is compared with its own nearest neighbours.
-
-    Examples
-    --------
-    >>> Drift().found
-    False
-    """
-
-    def __init__(self) -> None:
-        self._images = 0
-        self._unfamiliar = 0
-        self._directions = np.zeros(1)
-        self._squares = 0.0
-
-    def add(self, found: Assessment) -> None:
-        self._images += len(found.unfamiliar)
-        self._unfamiliar += int(found.unfamiliar.sum())
-        self._directions = self._directions + found.directions.sum(axis=0, dtype=float)
-        self._squares += float(np.sum(found.directions**2, dtype=float))
-
-    def _include(self, other: "Drift") -> None:
-        self._images += other._images
-        self._unfamiliar += other._unfamiliar
-        self._directions = self._directions + other._directions
-        self._squares += other._squares
-
-    @property
-    def agreement(self) -> float:
-        """The mean cosine between two images' offsets from their nearest training images."""
-        n_pairs = max(self._images * (self._images - 1), 1)
-        return float(self._directions @ self._directions - self._squares) / n_pairs
-
-    @property
-    def found(self) -> bool:
-        """Whether many of the images are unfamiliar, or all differ from the training images in one way."""
-        if self._unfamiliar >= max(5, _MOST_UNFAMILIAR * self._images):
-            return True
-        # A few directions agree by chance, and the more so in a space of few features.
-        by_chance = max(0.6, 5 / np.sqrt(len(self._directions))) / max(self._images, 1)
-        return bool(self._images >= _LEAST_FOR_DRIFT and self.agreement > _MOST_AGREEMENT + by_chance)
 
 
 class Counts:
