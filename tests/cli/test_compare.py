@@ -40,11 +40,12 @@ def test_the_tables_and_the_page(compare, visit):  # noqa: F811
     expect(page.locator(".contrast h2")).to_have_text([f"{LABEL} against plain", "=1+1 against plain"])
     assert page.locator("b").count() == 0 and page.locator("#profiles circle").count() == 15
     assert page.evaluate("document.documentElement.scrollWidth") == 380
-    shown = page.locator(".extremes").first.locator("img:visible")
-    before = shown.evaluate_all("all => all.map(one => [one.title.slice(0, 4), one.naturalWidth])")
-    assert before == [["ell/", 32]] * 12
-    page.check("#stretch")
-    expect(shown).to_have_class(["picture own"] * 12)
+    extremes = page.locator(".extremes").first
+    extremes.scroll_into_view_if_needed()
+    expect(extremes.locator("[title^='ell/'] canvas")).to_have_count(12)
+    extremes.locator("button").first.click()
+    page.click("#cell-facts button")
+    expect(page.locator("#facts-line")).to_contain_text(LABEL)
 
 
 @pytest.mark.slow

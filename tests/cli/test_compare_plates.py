@@ -66,13 +66,18 @@ def test_empty_fields_and_wells_count_as_zero(compare, survivors):
     assert (pd.read_csv("out/fields.csv")["flag"] == "empty").sum() == (10 if survivors else 15)
 
 
-def test_one_map_serves_two_plates_whose_wells_stay_apart(compare):
+def test_one_map_serves_two_plates_whose_wells_stay_apart(compare, visit):  # noqa: F811
     write_map(range(2, 5))
     for plate, gain in (("plate1", 1), ("plate2", 0.6)):
         for well in pd.read_csv("plate.csv")["well"]:
             write_field(f"{plate}/{well}", radius=5 if well < "C" else 8, gain=gain)
     assert re.match(r"drug differs from control \(p = 0.005; 6 against 6 wells\)", compare())
-    assert pd.read_csv("out/heatmap-2.csv")["plate"].unique().tolist() == ["plate2"]
+    assert pd.read_csv("out/heatmap.csv")["plate"].value_counts().to_dict() == {"plate1": 6, "plate2": 6}
+    page = visit(Path("out/report.html").resolve().as_uri())
+    for plate in ("plate2", "plate1"):
+        page.click(f"#sheet .caption:has-text('{plate}')")
+        page.locator("#plate .well").last.click()
+        expect(page.locator("#field-note")).to_have_text(f"{plate}/C04.png")
 
 
 def test_the_fields_of_three_like_wells_against_three_show_nothing(compare):
@@ -98,14 +103,13 @@ def test_flags_figures_and_what_an_earlier_run_left(compare, visit):  # noqa: F8
 
     assert "px²" in compare()
     assert not Path("out/quality.csv").exists()
-    for figure, words in (("heatmap", {"Row", "Column", "C", "7"}), ("dots", {"B02", "C07"})):
+    for figure, words in (("heatmap", {"C", "7"}), ("dots", {"B02", "C07"})):
         assert words <= {text.strip() for text in ElementTree.parse(f"out/{figure}.svg").getroot().itertext()}
         assert Image.open(f"out/{figure}.png").width > 1000 and len(pd.read_csv(f"out/{figure}.csv")) == 12
     page = visit(Path("out/report.html").resolve().as_uri(), width=380)
     assert page.evaluate("document.documentElement.scrollWidth") == 380 and page.locator("b").count() == 0
-    assert (
-        page.locator("#plots img").evaluate_all("all => all.map(one => one.naturalWidth > 0)") == [True] * 2
-    )
+    assert page.locator("#dots img").evaluate("one => one.naturalWidth") > 0
+    expect(page.locator("#plate .flagged")).to_have_count(3)
     expect(page.locator("#flags td")).to_have_count(3)
 
 

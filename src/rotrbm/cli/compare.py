@@ -80,7 +80,7 @@ def compare(
         written = {
             path: table for name, path in tables.items() if (table := getattr(result, name)) is not None
         }
-        page, drawn = render_comparison(result, job.images, job.source.resolve().name, formats)
+        page, drawn = render_comparison(result, job.images, job.source.resolve().name, verbose=True)
         with folder.writing():
             for path, table in written.items():
                 write_parts(path, [table])

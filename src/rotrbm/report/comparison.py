@@ -1,6 +1,5 @@
-"""The page of a comparison. It needs no script."""
+"""The page of a comparison, on which each number leads back to its cells."""
 
-import base64
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import PCA
 
-from .. import __version__
 from .._atomic import together, write_file
 from .._checks import check_choice
 from .._errors import InputError
@@ -18,14 +16,26 @@ from ..analysis import Comparison
 from ..analysis.comparing.verdict import p_text
 from ..analysis.exploring import pictures
 from ..estimators import ImagesLike
-from ..images import ImageSet, as_image_set, resized
+from ..images import ImageSet, as_image_set
 from ..images.fields import files_read
-from ..tables import TableWriter
-from ._comparison_figures import Picture, draw
+from ._comparison_data import data_of, favoured, measures_of, ranked_hits, table_of
+from ._comparison_figures import Drawing, draw
+from ._comparison_methods import analysis_sentences
+from ._comparison_pictures import Cells, pictures_of
 from .rendering import render
-from .thumbnails import data_uri
+from .thumbnails import data_address
 
-_TILE = 96
+_ASSETS = (
+    "comparison.css",
+    "pictures.js",
+    "replicates.js",
+    "plates.js",
+    "well.js",
+    "enlarged.js",
+    "comparison.js",
+)
+_MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "csv": "text/csv"}
+_MOST_LISTED = 500
 _MOST_IN_STRIP = 100
 _MOST_ON_MAP = 2_000
 
@@ -39,6 +49,9 @@ def write_comparison(
     figures: Sequence[str] = (),
 ) -> None:
     """Write what ``analysis.compare`` found as one HTML file that works offline.
+
+    The page holds its figures' files, and pictures of each replicate's fields and cells. In a large screen
+    those are fewer and smaller, so that they take under 40 MB.
 
     Parameters
     ----------
@@ -54,7 +67,9 @@ def write_comparison(
     """
     path = Path(path)
     images = as_image_set(images)
-    page, drawn = render_comparison(comparison, images, title, figures)
+    for suffix in figures:
+        check_choice("figures", suffix, tuple(_MEDIA_TYPES))
+    page, drawn = render_comparison(comparison, images, title)
     with together():
         write_file(path, page)
         if figures:
@@ -64,64 +79,68 @@ def write_comparison(
 
 
 def render_comparison(
-    comparison: Comparison, images: ImageSet, title: str, figures: Sequence[str]
-) -> tuple[bytes, list[Picture]]:
+    comparison: Comparison, images: ImageSet, title: str, verbose: bool = False
+) -> tuple[bytes, list[Drawing]]:
     """The page, and its figures."""
     if not np.array_equal(images.ids, comparison.images["id"]):
         raise InputError("These are not the images that were compared; give the same ones.")
-    for suffix in figures:
-        check_choice("figures", suffix, ("svg", "png", "csv"))
     details = comparison.details
-    replicates = details.verdict.replicates
+    verdict = details.verdict
+    replicates = verdict.replicates
+    wells = table_of(verdict, details.profiles.measures)
+    measures = measures_of(verdict, wells, details.profiles.measures.columns)
     palette = [f"#{rgb.tobytes().hex()}" for rgb in pictures.palette(len(replicates.levels))]
     colours = dict(zip(replicates.levels, palette, strict=True))
-    drawn = draw(details.verdict, details.profiles.measures, colours, with_png="png" in figures)
-    shown = [rows for sides in details.examples.values() for side in sides for rows in side]
+    drawn = draw(verdict, wells, measures[0], colours)
+    profile_map = _profile_map(details.profiles.features)
+
+    scores = details.ranking if verdict.is_scored else None
+    typical = {name: rows[replicates.of_image[rows] >= 0] for name, rows in details.typical.items()}
+    examples = [rows for sides in details.examples.values() for side in sides for rows in side]
+    needed = np.concatenate([np.empty(0, int), *examples, *typical.values()])
+    cells = Cells(details.ranking, scores)
+    flagged = set(verdict.flagged["field"])
+    look, packed = pictures_of(
+        images, replicates, cells, needed, favoured(wells, measures[0]), flagged, verbose
+    )
+    plots = {drawing.name: drawing.panels for drawing in drawn} | {
+        "profiles": profile_map and profile_map["panels"]
+    }
+    data = data_of(verdict, wells, measures, scores) | {"look": look, "pictures": packed, "plots": plots}
+
     page = render(
         __package__,
         "comparison",
-        ["comparison.css"],
-        **details._asdict(),
+        _ASSETS,
+        title=f"{title} by {replicates.by}",
+        data=data,
+        verdict=verdict,
         replicates=replicates,
-        title=title,
+        profiles=details.profiles,
+        examples=details.examples,
+        typical=typical,
+        ids=images.ids,
+        hits=ranked_hits(wells),
+        groups=wells.groupby("group", sort=False)["images"].agg(["size", "sum", "idxmax"]),
+        most_listed=_MOST_LISTED,
         p_text=p_text,
         strip=_strip,
         colours=colours,
-        drawn=[(picture, base64.b64encode(picture.svg).decode()) for picture in drawn],
-        saved=figures,
-        map=_profile_map(details.profiles.features),
-        ids=images.ids,
-        pictures=_pictures(images, np.unique(np.concatenate([*shown, *details.typical.values()]))),
-        reading="" if images.settings is None else images.settings.describe(),
-        version=__version__,
+        figures={drawing.name: (drawing.caption, _addresses(drawing)) for drawing in drawn},
+        map=profile_map,
+        methods=" ".join(analysis_sentences(verdict)),
     )
     return page, drawn
 
 
-def save_figures(folder: Path, drawn: list[Picture], suffixes: Sequence[str]) -> None:
-    for picture in drawn:
+def save_figures(folder: Path, drawn: list[Drawing], suffixes: Sequence[str]) -> None:
+    for drawing in drawn:
         for suffix in suffixes:
-            path = folder / f"{picture.name}.{suffix}"
-            if suffix == "csv":
-                with TableWriter(path) as writer:
-                    writer.write(picture.table.reset_index(drop=True))
-            else:
-                write_file(path, getattr(picture, suffix))
+            write_file(folder / f"{drawing.name}.{suffix}", drawing.files[suffix])
 
 
-def _pictures(images: ImageSet, rows: np.ndarray) -> dict[int, tuple[str, str]]:
-    """Each image in one shared range of brightness, since that may be the difference, and in its own."""
-    side = min(images.side, _TILE)
-    squares = np.concatenate([resized(images.squares(part), side) for part in images.walk(rows)])
-    colour = pictures.is_colour(squares, images.settings)
-    own = np.array([pictures.display_range(square, colour) for square in squares[:, None]])
-    # One speck of bright dirt must not leave all other images dark.
-    shared = np.array([np.percentile(own[:, 0], 10, axis=0), np.percentile(own[:, 1], 90, axis=0)])
-
-    def uri(square: np.ndarray, ends: np.ndarray) -> str:
-        return data_uri(pictures.to_screen(square[None], ends, images.inverted)[0], "jpeg")
-
-    return {row: (uri(squares[k], shared), uri(squares[k], own[k])) for k, row in enumerate(rows.tolist())}
+def _addresses(drawing: Drawing) -> dict[str, str]:
+    return {suffix: data_address(drawing.files[suffix], kind) for suffix, kind in _MEDIA_TYPES.items()}
 
 
 def _strip(values: np.ndarray, sides: tuple[np.ndarray, ...]) -> list[tuple[np.ndarray, float]]:
@@ -144,9 +163,11 @@ def _profile_map(features: np.ndarray) -> dict[str, Any] | None:
     places = pca.fit_transform(features)
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
     places /= np.max(np.abs(places) / [200, 105])  # half the width and height of the picture
-    rows = _thinned(np.arange(len(places)), _MOST_ON_MAP)
+    rows = _thinned(np.argsort(places[:, 0]), _MOST_ON_MAP)
     dots = zip(known[rows], places[rows].round(1), strict=True)
-    return {"dots": dots, "shares": pca.explained_variance_ratio_}
+    spots = [known[rows].tolist(), *(places[rows] / [420, 230] + 0.5).round(4).T.tolist()]
+    panels = [{"name": "Profiles", "box": [0, 0, 1, 1], "spots": spots}]
+    return {"dots": dots, "shares": pca.explained_variance_ratio_, "panels": panels}
 
 
 def _thinned(values: np.ndarray, most: int) -> np.ndarray:
