@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 
 import rotrbm
 from rotrbm import analysis
-from rotrbm.analysis.comparing.comparison import judge
-from rotrbm.analysis.comparing.contrasts import Profiles, find_contrasts
-from rotrbm.analysis.comparing.replicates import find_replicates
+from rotrbm.analysis.comparing.judging import judge
+from rotrbm.analysis.comparing.replicates import Profiles, find_replicates
+from rotrbm.analysis.comparing.testing import find_contrasts
 
 
 def simulated(sizes, shifts, control=None, cells=5, seed=0):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from rotrbm.analysis.comparing import permutation
+from rotrbm.analysis.comparing.regression import Line
 
 
 def welch(a, b, axis=0):
@@ -34,7 +35,7 @@ def permuted(values, size, most=20_000):
     """The permutations' part alone, with the first measure as the features."""
     x, plates = design(len(values), size)
     scaled = permutation._standardised(values, plates)
-    return permutation._permute(x, plates, scaled[:, :1], scaled, most, np.random.default_rng(0))
+    return permutation._permute(Line(x, plates), scaled[:, :1], scaled, most, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("n", "size"), [(8, 4), (9, 3)])
@@ -79,7 +80,7 @@ def test_wells_are_relabelled_within_their_plates():
     values = np.random.default_rng(0).normal(size=(12, 1)) + 100 * plates[:, None] + 20 * x[:, None]
     assert permutation.smallest_p(x, plates) == 2 / 64
     assert_allclose(permutation.trend_test(x, plates, values, values, 1_000, None).p, 2 / 64)
-    line = permutation._Line(x, plates)
+    line = Line(x, plates)
     slope, residuals = line.fit(values)
     assert_allclose(slope / np.linalg.norm(residuals), stats.ttest_rel(values[1::2], values[::2]).statistic)
 

@@ -8,11 +8,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit
 
 from rotrbm import InputError
-from rotrbm.analysis.comparing.comparison import judge
-from rotrbm.analysis.comparing.contrasts import Profiles
 from rotrbm.analysis.comparing.curves import fit_curve
+from rotrbm.analysis.comparing.judging import judge
 from rotrbm.analysis.comparing.quality import z_primes
-from rotrbm.analysis.comparing.replicates import find_replicates
+from rotrbm.analysis.comparing.replicates import Profiles, find_replicates
 from rotrbm.analysis.comparing.scoring import score_images
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -53,7 +52,7 @@ def judged(replicates, strength, width=30):
     features[:, 0] += strength * responds
     area = (100 + 5 * strength * responds + rng.normal(0, 10, len(owners))) * (1 + replicates.plates[owners])
     means = replicates.mean(pd.DataFrame(features)).to_numpy()
-    replicates, _, scores = score_images(replicates, means, features.astype(np.float32), rng)
+    replicates, _, scores, _ = score_images(replicates, means, features.astype(np.float32), rng)
     return judge(replicates, Profiles(replicates.mean(pd.DataFrame({"area": area, "score": scores})), means))
 
 

@@ -10,9 +10,8 @@ from analysis.plates import named
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from rotrbm.analysis.comparing.comparison import judge
-from rotrbm.analysis.comparing.contrasts import Profiles
-from rotrbm.analysis.comparing.replicates import find_replicates
+from rotrbm.analysis.comparing.judging import judge
+from rotrbm.analysis.comparing.replicates import Profiles, find_replicates
 from rotrbm.report import _comparison_figures
 from rotrbm.report._comparison_data import table_of
 from rotrbm.report._comparison_pictures import _allowances

@@ -28,18 +28,16 @@ from ...tables import TableLike
 from ..exploring.pictures import typical_first
 from ..measuring.measurements import measured_names, unit_of
 from ..measuring.traits import Traits
-from . import screen, tables
-from .carriers import find_carriers
-from .contrasts import Contrast, Profiles, find_contrasts, overall
-from .hits import Noise, call_hits
+from . import tables
+from .cells import along_own_direction, carriers_of, examples_of, moved_to, noise_of
+from .crowding import find_crowding
+from .judging import judge
 from .names import Columns
-from .quality import z_primes
 from .reading import FeatureFile, observe
-from .replicates import Replicates, find_replicates
-from .scoring import ROWS_AT_ONCE, Scored, Scorer, score_images
+from .replicates import Profiles, Replicates, find_replicates
+from .scoring import ROWS_AT_ONCE, Scorer, score_images
 from .verdict import Verdict
 
-_N_EXTREME = 12
 _N_TYPICAL = 4
 #: Clusters are described, and pictures are picked, from a sample of so many images.
 _SAMPLE = 10_000
@@ -49,7 +47,7 @@ class Details(NamedTuple):
     """What the page shows beyond the tables. Images are given by their rows."""
 
     verdict: Verdict
-    #: Normalised, where there are several plates.
+    #: Normalised where there are several plates, and corrected for position.
     profiles: Profiles
     #: For each group that is shown, its most extreme images and random ones, and the same of its reference.
     examples: dict[str, list[tuple[np.ndarray, np.ndarray]]]
@@ -89,7 +87,8 @@ class Comparison:
     curves : DataFrame or None
         With a dose, each ``group`` and ``measure``, its ``ec50`` and the ``low`` and ``high`` end of its 95%
         interval, and the curve's ``unit``, ``hill``, ``start`` and ``end``. Where the data fix no EC50, those
-        are NaN, and ``note`` says why.
+        are NaN, and ``note`` says why. A response that is not monotone has the dose of its ``peak``, and
+        its curve ends there.
     fields : DataFrame or None
         Each ``field`` with its ``sharpness``, ``saturation`` and ``flag``, if the images come from fields.
     carriers : DataFrame or None
@@ -200,21 +199,19 @@ def compare_replicates(
     encoder = model.encoder_ if isinstance(model, InvariantClassifier) else model
     rng = np.random.default_rng(seed)
     sample = images.sample(_SAMPLE, seed)
-    listed = replicates.table.rename_axis("replicate").reset_index()[["replicate", "group"]]
-    listed = listed.reindex(replicates.of_image, fill_value="").reset_index(drop=True).assign(cluster="")
+    listed = tables.image_table(replicates, images.ids)
 
     with tempfile.TemporaryFile() as file:
         features, measures, sampled, fields = observe(
             encoder, images, replicates, sample, file, remembered, verbose
         )
-        shares = pd.DataFrame(index=listed.index)
         descriptions: dict[str, str] = {}
         typical: dict[str, np.ndarray] = {}
         if scorer is None:
             clustering = InvariantClustering(n_clusters, encoder=encoder, random_state=seed, verbose=verbose)
             listed["cluster"] = clusters = cluster_labels(clustering, images, features)
-            shares = pd.get_dummies(clusters, prefix="cluster")
             descriptions, typical = _describe_clusters(clusters, sample, sampled, features)
+        shares = pd.get_dummies(listed["cluster"], prefix="cluster") if scorer is None else listed[[]]
         if isinstance(model, InvariantClassifier):
             listed["predicted"] = _predicted(model, features)
             classes = pd.Categorical(listed["predicted"]).set_categories(model.classes_)
@@ -226,20 +223,24 @@ def compare_replicates(
         scores = noise = carriers = None
         if replicates.control is not None:
             scored = score_images(replicates, raw.features, features, rng, scorer)
-            replicates, scorer, scores = scored
-            noise = _noise(scored, raw.features, features)
+            replicates, scorer, scores, _ = scored
+            noise = noise_of(scored, raw.features, features)
+        each = sampled[measured_names(sampled)].set_axis(sample).join(shares)
         if scores is not None:
+            each["score"] = scores[sample]
             raw.measures["score"] = replicates.mean(pd.DataFrame(scores))[0]
-            carriers = _carriers(replicates, sample, sampled, scores)
+            carriers = carriers_of(replicates, sample, sampled, scores)
         units = {name: unit_of(name, sampled) for name in measured_names(sampled)}
         descriptions = dict.fromkeys(shares, "") | descriptions
-        verdict, profiles = judge(replicates, raw, seed, noise)
+        each = each.reindex(columns=raw.measures.columns)
+        crowding = find_crowding(replicates, images.obs, sample, each, features)
+        verdict, profiles = judge(replicates, raw, seed, noise, crowding)
         verdict = replace(verdict, units=units, shares=descriptions, fields=fields, carriers=carriers)
-        examples = {one.group: _examples(one, profiles, replicates, features, rng) for one in verdict.shown}
+        examples = {one.group: examples_of(one, profiles, replicates, features, rng) for one in verdict.shown}
         if scores is None:
-            ranking = _along_own_direction(replicates, raw.features, features)
+            ranking = along_own_direction(replicates, raw.features, features)
         else:
-            ranking = _moved_to(scores, profiles.measures["score"].to_numpy(), replicates)
+            ranking = moved_to(scores, profiles.measures["score"].to_numpy(), replicates)
             listed["score"] = np.where(replicates.is_used[replicates.of_image], ranking, np.nan).round(4)
 
     return Comparison(
@@ -247,29 +248,15 @@ def compare_replicates(
         verdict.differ,
         tables.difference_table(verdict),
         profile_table,
-        pd.DataFrame({"id": images.ids}).join(listed),
+        listed,
         tables.score_table(verdict, profiles),
-        tables.quality_table(verdict, profiles),
+        tables.quality_table(verdict),
         None if replicates.dose is None else tables.curve_table(verdict),
         None if fields is None else fields.reset_index(drop=True),
         carriers,
         scorer,
         Details(verdict, profiles, examples, typical, ranking.astype(np.float32)),
     )
-
-
-def judge(
-    replicates: Replicates, raw: Profiles, seed: int = 0, noise: Noise | None = None
-) -> tuple[Verdict, Profiles]:
-    """All that follows from the replicates' profiles, and the normalised profiles."""
-    shares = [name for name in raw.measures if name.startswith(("cluster_", "class_"))]
-    profiles = screen.normalise(replicates, raw, shares)
-    contrasts = find_contrasts(replicates, raw, profiles, seed)
-    whole = overall(replicates, raw, profiles, contrasts, seed)
-    curves = screen.dose_curves(replicates, profiles.measures, contrasts)
-    quality = None if replicates.positive is None else z_primes(replicates, profiles.measures)
-    hits = None if replicates.control is None else call_hits(replicates, profiles, noise or Noise())
-    return Verdict(replicates, contrasts, whole, curves, quality, hits), profiles
 
 
 # From the images to the profiles.
@@ -302,70 +289,3 @@ def _describe_clusters(
     order = sample[typical_first(features[sample], clusters[sample])]
     typical = {f"cluster_{k}": order[clusters[order] == k][:_N_TYPICAL] for k in traits.groups}
     return {f"cluster_{k}": phrase for k, phrase in phrases}, typical
-
-
-def _noise(scored: Scored, means: np.ndarray, features: FeatureFile) -> Noise:
-    replicates, scorer, scores = scored
-    owners = replicates.of_image
-    if scores is not None:
-        own = (owners >= 0) & (replicates.is_negative & replicates.is_used)[owners]
-        return Noise(scores[own] - pd.Series(scores[own]).groupby(owners[own]).transform("mean").to_numpy())
-    squares = np.concatenate(
-        [
-            np.square((features[rows] - means[owners[rows]]) / scorer.spread).sum(axis=1)
-            for rows in gen_batches(len(owners), ROWS_AT_ONCE)
-        ]
-    )
-    counts = replicates.counts
-    variances = replicates.mean(pd.DataFrame(squares))[0].to_numpy() * counts / (counts - 1).clip(1)
-    return Noise(None, scorer.spread, variances)
-
-
-def _carriers(
-    replicates: Replicates, sample: np.ndarray, sampled: pd.DataFrame, scores: np.ndarray
-) -> pd.DataFrame:
-    """Among the controls' images, since other drugs may change other things along with the score."""
-    wells = replicates.is_used & (replicates.is_negative | replicates.is_positive | (not replicates.positive))
-    return find_carriers(sampled, np.where(wells[replicates.of_image], scores, np.nan)[sample])
-
-
-def _moved_to(scores: np.ndarray, of_wells: np.ndarray, replicates: Replicates) -> np.ndarray:
-    """The images' scores, with the correction that their wells' have had."""
-    corrections = of_wells - replicates.mean(pd.DataFrame(scores))[0].to_numpy()
-    return scores + corrections[replicates.of_image]
-
-
-def _along_own_direction(replicates: Replicates, means: np.ndarray, features: FeatureFile) -> np.ndarray:
-    """How far each image lies towards its group's mean from the reference. Controls face all the others."""
-    wells = pd.DataFrame(means)
-    is_reference = replicates.is_negative | (replicates.control is None)
-    directions = wells.groupby(replicates.groups).transform("mean") - wells[is_reference].mean()
-    directions.loc[replicates.is_negative] = (wells.mean() - wells[is_reference].mean()).to_numpy()
-    towards = directions.to_numpy(np.float32)
-    parts = gen_batches(len(features), ROWS_AT_ONCE)
-    return np.concatenate(
-        [np.sum(features[rows] * towards[replicates.of_image[rows]], axis=1) for rows in parts]
-    )
-
-
-def _examples(
-    contrast: Contrast,
-    profiles: Profiles,
-    replicates: Replicates,
-    features: FeatureFile,
-    rng: np.random.Generator,
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Of each side, the images furthest along the line from the other side's mean, and random ones."""
-    owners = replicates.of_image
-    members = [np.flatnonzero(np.isin(owners, side)) for side in contrast.sides]
-    if not all(map(len, members)):
-        return []
-    own, other = (np.nanmean(profiles.features[side], axis=0).astype(np.float32) for side in contrast.sides)
-    chosen = []
-    for rows, direction in zip(members, (own - other, other - own), strict=True):
-        rows = rng.permutation(rows)[:_SAMPLE]
-        ranked = rows[np.argsort(features[rows] @ -direction, kind="stable")]
-        # Replicates take turns, so that one odd field cannot fill the row.
-        turns = pd.Series(ranked).groupby(owners[ranked]).cumcount().to_numpy()
-        chosen.append((ranked[np.argsort(turns, kind="stable")[:_N_EXTREME]], rows[: _N_EXTREME // 2]))
-    return chosen

@@ -1,4 +1,4 @@
-"""Which groups are set against which, and what the tests make of each pair."""
+"""Which groups are set against which."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,21 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from . import permutation
 from .replicates import Replicates
 
 LEVEL = 0.05
-_RELABELLINGS = 20_000
-# With many contrasts, the smallest p must stay well under the level once it is adjusted.
-_RELABELLINGS_EACH = 200
-_RELABELLINGS_OF_ALL = 2_000
-
-
-class Profiles(NamedTuple):
-    """Each replicate's measures and mean features. What a replicate without objects lacks is NaN."""
-
-    measures: pd.DataFrame
-    features: np.ndarray
 
 
 class Difference(NamedTuple):
@@ -55,13 +43,21 @@ class Contrast(NamedTuple):
     floor: float = np.nan
     #: The smallest adjusted p of Welch's tests, which have no floor.
     welch: float = np.nan
+    #: The dose at which a response turns back, and its ``x``. They are NaN if it does not.
+    peak: float = np.nan
+    peak_x: float = np.nan
+    #: The effects of position that this test allowed for, beyond those of the whole plate.
+    position: tuple[str, ...] = ()
+    #: The measures, or "features", that differ by no more than crowding can explain.
+    crowded: tuple[str, ...] = ()
 
     @property
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
-        """The replicates of the group and of the reference, or those of the highest and the lowest dose."""
+        """The replicates of the group and of the reference, or of the highest or peak dose and the lowest."""
         if not self.is_trend:
             return self.rows[self.x == 1], self.rows[self.x == 0]
-        return self.rows[self.x == self.x.max()], self.rows[self.x == self.x.min()]
+        top = self.x.max() if np.isnan(self.peak_x) else self.peak_x
+        return self.rows[self.x == top], self.rows[self.x == self.x.min()]
 
     @property
     def found(self) -> list[Difference]:
@@ -73,64 +69,7 @@ class Contrast(NamedTuple):
         return float(np.fmin.reduce([one.p_adjusted for one in (self.features, *self.measures)]))
 
 
-def find_contrasts(replicates: Replicates, raw: Profiles, normalised: Profiles, seed: int) -> list[Contrast]:
-    """Test each contrast. Bonferroni's factor adjusts for their number.
-
-    Effects and means come from the ``normalised`` profiles. The tests take the ``raw`` ones and compare
-    within each plate, since normalising makes a plate's controls look more alike than they are.
-    """
-    contrasts = list(_pairs(replicates))
-    plates = [pd.factorize(replicates.blocks[one.rows])[0] for one in contrasts]
-    testable = [permutation.can_test(one.x, own) for one, own in zip(contrasts, plates, strict=True)]
-    count = sum(testable)
-    most = max(_RELABELLINGS, _RELABELLINGS_EACH * count)
-    rng = np.random.default_rng(seed)
-    results = []
-    for contrast, own, is_testable in zip(contrasts, plates, testable, strict=True):
-        table = _effects(contrast, normalised)
-        if is_testable:
-            measures = raw.measures.iloc[contrast.rows]
-            if replicates.is_positive[contrast.rows].any():  # the score was fitted to tell these two apart
-                measures = measures.assign(score=np.nan)
-            features = raw.features[contrast.rows]
-            tested = permutation.trend_test(contrast.x, own, features, measures.to_numpy(float), most, rng)
-            table["p"] = tested.p
-            table["p_adjusted"] = np.minimum(count * tested.adjusted, 1)
-            floor = count * permutation.smallest_p(contrast.x, own)
-            contrast = contrast._replace(floor=floor, welch=count * tested.welch)
-        clearest = table.iloc[1:].sort_values(["p_adjusted", "effect"], ascending=[True, False], key=abs)
-        whole = Difference("features", *table.iloc[0])
-        results.append(
-            contrast._replace(features=whole, measures=tuple(map(Difference._make, clearest.itertuples())))
-        )
-    return results
-
-
-def overall(
-    replicates: Replicates, raw: Profiles, normalised: Profiles, contrasts: list[Contrast], seed: int
-) -> Difference | None:
-    """Whether any of three or more groups differ in their features.
-
-    This test decides the verdict only if the groups are too small for any contrast to, as triplicates are.
-    Otherwise it would be a second chance of a false alarm, and so its adjusted p is at least the contrasts'.
-    """
-    kept = (replicates.counts > 0) & replicates.is_used
-    kept[kept] = pd.Series(replicates.groups[kept]).duplicated(keep=False)
-    numbers, levels = pd.factorize(replicates.groups[kept])
-    tested = [one for one in contrasts if np.isfinite(one.floor)]
-    if len(levels) < 3 or not tested or replicates.dose is not None:
-        return None
-    rng = np.random.default_rng(seed)
-    p = permutation.any_group(numbers, replicates.blocks[kept], raw.features[kept], _RELABELLINGS_OF_ALL, rng)
-    # Like any permutation test, that one is fooled by a small group that scatters more.
-    p = min(max(p, min(one.welch for one in tested)), 1)
-    deciding = [one.p for one in tested if one.floor < LEVEL]
-    features = normalised.features[kept]
-    effect = permutation.separation(*(features[numbers == k] for k in range(len(levels))))
-    return Difference("features", effect, p, max(p, min(deciding, default=0)))
-
-
-def _pairs(replicates: Replicates) -> Iterator[Contrast]:
+def pairs(replicates: Replicates) -> Iterator[Contrast]:
     """Without a control, the second of two groups meets the first, and each of several meets the rest."""
     groups = replicates.groups
     blocks = replicates.blocks
@@ -156,17 +95,3 @@ def _pairs(replicates: Replicates) -> Iterator[Contrast]:
         is_shared = np.isin(blocks, blocks[is_own]) & np.isin(blocks, blocks[is_other])
         rows = np.flatnonzero((is_own | is_other) & is_shared if is_shared.any() else is_own)
         yield Contrast(level, reference, rows, is_own[rows].astype(float), is_trend=False)
-
-
-def _effects(contrast: Contrast, profiles: Profiles) -> pd.DataFrame:
-    """A row for the features and one for each measure, with the fields of `Difference` but no p."""
-    own, other = (profiles.measures.iloc[side] for side in contrast.sides)
-    table = pd.DataFrame(np.nan, ["features", *own.columns], Difference._fields[1:])
-    table["mean"] = own.mean()
-    table["reference_mean"] = other.mean()
-    table["effect"] = permutation.cohens_d(own, other)
-    features = [profiles.features[side] for side in contrast.sides]
-    table.loc["features", "effect"] = permutation.separation(
-        *(side[np.isfinite(side[:, 0])] for side in features)
-    )
-    return table

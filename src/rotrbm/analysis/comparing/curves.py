@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, fdtrc, stdtrit
+from sklearn.isotonic import isotonic_regression
 
 _CONFIDENCE = 0.95
 _N_PARAMETERS = 4
 # A plate has dozens of measures, so a curve must beat a flat line by more than the usual level.
-_FLAT_LEVEL = 0.001
+FLAT_LEVEL = 0.001
 _HILL_RANGE = (0.3, 10.0)
 #: How far beyond the tested doses an EC50 is looked for, as a factor.
 _BEYOND = 10.0
@@ -16,10 +17,16 @@ _GRID = (61, 21)
 _ZOOMS = 2
 #: How many degrees of freedom the noise of all wells counts for, beside that of the wells near the EC50.
 _PRIOR_DOF = 2.0
+#: A response turns back if both its rise and its fall are this share of its range.
+_LEAST_TURN = 0.25
+FLAT = "no clear change with the dose"
 
 
 class Curve(NamedTuple):
-    """``start + (end - start) / (1 + (ec50 / dose) ** hill)``. If the data fix none, ``note`` says why."""
+    """``start + (end - start) / (1 + (ec50 / dose) ** hill)``. If the data fix none, ``note`` says why.
+
+    A response that turns back has its ``peak`` at that dose, and the curve is of the doses up to there.
+    """
 
     ec50: float = np.nan
     low: float = np.nan
@@ -28,27 +35,72 @@ class Curve(NamedTuple):
     start: float = np.nan
     end: float = np.nan
     note: str = ""
+    peak: float = np.nan
 
     def at(self, doses: np.ndarray) -> np.ndarray:
         return self.start + (self.end - self.start) * _fraction(_logs(doses), np.log(self.ec50), self.hill)
 
 
-def fit_curve(doses: np.ndarray, values: np.ndarray) -> Curve:
+def fit_curve(doses: np.ndarray, values: np.ndarray, level: float = FLAT_LEVEL) -> Curve:
     """The least-squares curve through each well's value. A dose may be 0, and a value NaN.
 
     The interval is a profile interval: it holds each EC50 with which some curve fits nearly as well as the
-    best. Unlike a standard error, that stays right where the curve is steep or lacks a plateau.
+    best. Unlike a standard error, that stays right where the curve is steep or lacks a plateau. A curve
+    must beat a flat line with a p under ``level``.
     """
     known = np.isfinite(values)
-    logs = _logs(doses[known])
+    doses = doses[known]
     values = values[known]
+    peak = find_peak(doses, values, level)
+    if np.isnan(peak):
+        return _sigmoid(_logs(doses), values, level)
+    logs = _logs(doses[doses <= peak])
+    values = values[doses <= peak]
+    curve = _sigmoid(logs, values, level)
+    if curve.note:  # the fall has cut the plateau short, so the peak stands for it
+        curve = _sigmoid(np.where(logs == logs.max(), np.inf, logs), values, level, logs.max())
+    return curve._replace(peak=peak, note="too few doses on the rise" if curve.note else "")
+
+
+def find_peak(doses: np.ndarray, values: np.ndarray, level: float = FLAT_LEVEL) -> float:
+    """The dose at which a response turns back, up or down, or NaN if a monotone one fits about as well."""
+    levels, numbers, sizes = np.unique(doses, return_inverse=True, return_counts=True)
+    if len(levels) < _N_PARAMETERS:
+        return np.nan
+    means = np.bincount(numbers, values) / sizes
+    turns = [min(side.max() - side[0], side.max() - side[-1]) for side in (means, -means)]
+    if max(turns) <= _LEAST_TURN * np.ptp(means) + 1e-12 * np.abs(means).max():
+        return np.nan
+    signed = means if turns[0] > turns[1] else -means
+    top = int(signed.argmax())
+
+    def misfit(part: slice, increasing: bool) -> tuple[float, int]:
+        fit = isotonic_regression(signed[part], sample_weight=sizes[part], increasing=increasing)
+        return sizes[part] @ np.square(signed[part] - fit), len(set(fit))
+
+    monotone = min(misfit(slice(None), increasing)[0] for increasing in (True, False))
+    turning, n_fitted = np.add(misfit(slice(top + 1), True), misfit(slice(top + 1, None), False))
+    squares = np.bincount(numbers, np.square(values - means[numbers]))
+    dof = len(values) - n_fitted
+    if dof < 2:
+        return np.nan
+    # Wells at a toxic dose scatter more than the others, and those are the ones that fall.
+    noise = max(
+        (squares.sum() + turning) / dof, squares[top:].sum() / max((sizes[top:] - 1).sum(), 1), 1e-300
+    )
+    is_clear = fdtrc(2, dof, max(monotone - turning, 0) / 2 / noise) < level
+    return float(levels[top]) if is_clear else np.nan
+
+
+def _sigmoid(logs: np.ndarray, values: np.ndarray, level: float, highest: float | None = None) -> Curve:
+    """``highest`` is the true log dose of the wells that are put on the last plateau, at infinity."""
     dof = len(values) - _N_PARAMETERS
     if len(np.unique(logs)) < _N_PARAMETERS or dof < 2:
         return Curve(note="too few doses or wells for a curve")
     if np.ptp(values) <= 1e-12 * np.abs(values).max():
-        return Curve(note="no clear change with the dose")
+        return Curve(note=FLAT)
 
-    tested = logs[np.isfinite(logs)]
+    tested = np.append(logs[np.isfinite(logs)], [] if highest is None else highest)
     searched = np.array([tested.min() - np.log(_BEYOND), tested.max() + np.log(_BEYOND)])
     total = len(values) * values.var()
     ends = searched
@@ -61,8 +113,8 @@ def fit_curve(doses: np.ndarray, values: np.ndarray) -> Curve:
         row, column = np.unravel_index(errors.argmin(), errors.shape)
         least = max(errors[row, column], 1e-12 * total)
         explained = (total - least) / (_N_PARAMETERS - 1)
-        if fdtrc(_N_PARAMETERS - 1, dof, max(explained, 0) / (least / dof)) > _FLAT_LEVEL:
-            return Curve(note="no clear change with the dose")
+        if fdtrc(_N_PARAMETERS - 1, dof, max(explained, 0) / (least / dof)) > level:
+            return Curve(note=FLAT)
         curve, margin = _solved(logs, values, middles[row], hills[column])
         plausible = errors <= least + margin
         ends = _widened(middles, plausible.any(axis=1))
@@ -71,7 +123,7 @@ def fit_curve(doses: np.ndarray, values: np.ndarray) -> Curve:
     if ends[1] > tested.max():
         return Curve(note="the response does not level off at the highest dose")
     # The dose 0 fixes the first plateau, so with it the interval may reach below the lowest dose.
-    lowest = searched[0] if len(tested) < len(logs) else tested.min()
+    lowest = searched[0] if np.isneginf(logs).any() else tested.min()
     if ends[0] <= lowest or middles[row] < tested.min():
         return Curve(note="the lowest dose already has much of the effect")
     low, high = np.exp(ends + np.array([0.5, -0.5]) * (middles[1] - middles[0]))
@@ -102,7 +154,9 @@ def _solved(logs: np.ndarray, values: np.ndarray, middle: float, hill: float) ->
     # So each well's noise counts by its influence on the EC50, as in a sandwich estimate. Few wells
     # have much influence, so they may widen the interval, but not narrow it.
     steepness = fraction * (1 - fraction)
-    jacobian = np.column_stack([steepness, steepness * np.nan_to_num(logs - middle, neginf=0), basis])
+    jacobian = np.column_stack(
+        [steepness, steepness * np.nan_to_num(logs - middle, posinf=0, neginf=0), basis]
+    )
     inverse = np.linalg.pinv(jacobian, 1e-6)
     freedom = (1 - np.sum(jacobian * inverse.T, axis=1)).clip(0)
     influence = inverse[0] ** 2 / max(np.square(inverse[0]).sum(), 1e-300)

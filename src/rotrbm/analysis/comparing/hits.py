@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax, stdtr
+from scipy.special import logsumexp, ndtr, softmax, stdtr
 from scipy.stats import false_discovery_control, t
 
-from .contrasts import LEVEL, Profiles
-from .replicates import LEAST_CONTROLS, Replicates
+from .contrasts import LEVEL
+from .position import Position
+from .replicates import LEAST_CONTROLS, Profiles, Replicates
 
 #: The standard deviation of a normal distribution whose median absolute deviation is 1.
 _MAD = 1.4826
@@ -28,25 +29,26 @@ _DEGREES = np.array([2, 3, 5, 10, 40])
 _ACTIVE_SHARES = np.array([0, 0.02, 0.1, 0.3, 0.7])
 _ACTIVE_RANGE = (2.5, 250)
 _STEPS_PER_LOG = 12
+#: Distances are skewed. This power of them is less so.
+_POWER = 0.5
 
 
 class Noise(NamedTuple):
-    """How the images of one well differ, which makes a well of few images noisy."""
+    """What the images say beyond the profiles. The more they differ, the noisier is a well of few."""
 
-    #: The negative controls' images' scores, each less its well's. None if the z is of the distance.
-    deviations: np.ndarray | None = None
-    #: Without those: the unit of each feature, and the total variance of each well's images in these units.
+    #: With a score: each image's, and its log odds.
+    scores: np.ndarray | None = None
+    odds: np.ndarray | None = None
+    #: Without one: the unit of each feature, and the total variance of each well's images in these units.
     spread: np.ndarray | float = 1.0
     variances: np.ndarray | float = 0.0
 
 
-def call_hits(
-    replicates: Replicates, profiles: Profiles, noise: Noise, leverage: np.ndarray | float = 0.0
-) -> pd.DataFrame:
+def call_hits(replicates: Replicates, profiles: Profiles, noise: Noise, position: Position) -> pd.DataFrame:
     """Each well's ``z``, whether it is a ``hit``, its ``rank`` by z, and its ``q``.
 
     ``q`` is the lowest false discovery rate at which it would be a hit. Controls have no rank and no q.
-    ``leverage`` is the variance of a well's correction for its position, over that of a well.
+    ``profiles`` have been corrected for ``position``.
     """
     is_known = (replicates.counts > 0) & replicates.is_used
     is_control = replicates.is_negative & is_known
@@ -58,24 +60,51 @@ def call_hits(
         return table.astype({"rank": "Int64"})
 
     # A control has pulled the fit to the controls towards itself, and any other well bears that fit's error.
-    leverage = leverage + 1 / n_controls.clip(1)
+    leverage = position.leverage + 1 / n_controls.clip(1)
     inflation = np.where(is_control, 1 - leverage, 1 + leverage)
     inflation = np.where(is_known & (inflation > 1e-6), inflation, np.nan)
-    least_p = np.zeros(len(table))
+    wells = _Wells(replicates, blocks, is_control, np.sqrt(inflation))
     if "score" in profiles.measures:
         scores = np.where(is_known, profiles.measures["score"], np.nan)
-        z, least_p = _of_scores(scores, replicates.counts, blocks, is_control, noise.deviations)
-        comparable = z / np.sqrt(inflation)
+        z, comparable, least_p = _by_score(wells, scores, noise, position)
     else:
-        distances = _distances(profiles.features / noise.spread, blocks, is_control) / np.sqrt(inflation)
-        z = comparable = _of_distances(distances, replicates.counts, blocks, is_control, noise.variances)
+        z, comparable, least_p = _by_distance(wells, profiles.features, noise)
     table["z"] = z
     is_tested &= np.isfinite(comparable)
     table["rank"] = table["z"].where(is_tested).rank(method="first", ascending=False)
-    if is_tested.any() and not (replicates.table["failed"] != "").all():
+    if is_tested.any() and not replicates.all_failed:
         p = _upper_tails(comparable[is_control & np.isfinite(comparable)], comparable[is_tested])
         table.loc[is_tested, "q"] = false_discovery_control(np.maximum(p, least_p[is_tested]).clip(0, 1))
     return table.assign(hit=table["q"] <= LEVEL).astype({"rank": "Int64"})
+
+
+class _Wells(NamedTuple):
+    replicates: Replicates
+    blocks: np.ndarray
+    is_control: np.ndarray
+    #: How much the fit to the controls widens each well's deviation from them.
+    inflation: np.ndarray
+
+    @property
+    def usual_count(self) -> float:
+        return float(np.median(self.replicates.counts[self.is_control]))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """A well of more images than the controls have is not taken to be steadier than they are."""
+        return self.replicates.counts.clip(1, self.usual_count)
+
+    def deviations(self, values: np.ndarray) -> np.ndarray:
+        """The ``values`` of the controls' images, each less its well's mean."""
+        owners = self.replicates.of_image
+        own = (owners >= 0) & self.is_control[owners]
+        return values[own] - pd.Series(values[own]).groupby(owners[own]).transform("mean").to_numpy()
+
+    def z(self, values: np.ndarray, of_images: float = 0.0) -> np.ndarray:
+        """``of_images`` is the variance among one well's images, which adds to that of wells with few."""
+        centres, scales = _centre_and_scale(values, self.blocks, self.is_control)
+        of_wells = (scales**2 - of_images / self.usual_count).clip(0)
+        return (values - centres) / np.sqrt(of_wells + of_images / self.counts)
 
 
 def _centre_and_scale(
@@ -96,55 +125,47 @@ def _centre_and_scale(
     return centres.to_numpy(), np.sqrt(variances.to_numpy()).clip(max(pooled, 1e-9))
 
 
-def _of_scores(
-    scores: np.ndarray,
-    counts: np.ndarray,
-    blocks: np.ndarray,
-    is_control: np.ndarray,
-    deviations: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each well's z, and the chance that as many of the controls' images would score as high together."""
-    centres, scales = _centre_and_scale(scores, blocks, is_control)
-    usual = np.median(counts[is_control])
-    if deviations is None or usual < 2:
-        return (scores - centres) / scales, np.zeros(len(scores))
+def _by_score(
+    wells: _Wells, scores: np.ndarray, noise: Noise, position: Position
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each well's z, a z whose tails can be learned, and a lower limit of its p.
+
+    A share cannot fall far under the controls', so the wells below them say nothing of how far an inert well
+    may rise. Their mean log odds can fall, and do say so.
+    """
+    if noise.scores is None or noise.odds is None or wells.usual_count < 2:
+        z = wells.z(scores)
+        return z, z / wells.inflation, np.zeros(len(z))
+    odds = position.flattened(wells.replicates.mean(pd.DataFrame(noise.odds))[0].to_numpy())
+    comparable = wells.z(odds, float(np.mean(wells.deviations(noise.odds) ** 2))) / wells.inflation
     # The next image may look positive, even if none of the controls' did.
-    deviations = np.append(deviations, 1.0)
-    of_images = np.mean(deviations**2)
-    of_wells = (scales**2 - of_images / usual).clip(0)
-    z = (scores - centres) / np.sqrt(of_wells + of_images / counts.clip(1, usual))
+    deviations = np.append(wells.deviations(noise.scores), 1.0)
+    variance = float(np.mean(deviations**2))
+    z = wells.z(scores, variance)
 
     # Chernoff's bound knows that one odd image in five is no rare event, as a z does not.
-    tilts = np.geomspace(0.01, 10, 40) / np.sqrt(of_images)
+    tilts = np.geomspace(0.01, 10, 40) / np.sqrt(variance)
     sizes, edges = np.histogram(deviations, 1000)
     cumulants = logsumexp(np.outer(tilts, edges[:-1] + edges[1:]) / 2, b=sizes / sizes.sum(), axis=1)
-    exponents = (cumulants - np.outer(scores - centres, tilts)).min(axis=1)
-    return z, np.exp(counts * np.minimum(exponents, 0))
+    above = scores - _centre_and_scale(scores, wells.blocks, wells.is_control)[0]
+    exponents = (cumulants - np.outer(above, tilts)).min(axis=1).clip(max=0)
+    return z, comparable, np.maximum(np.exp(wells.replicates.counts * exponents), ndtr(-z / wells.inflation))
 
 
-def _distances(features: np.ndarray, blocks: np.ndarray, is_control: np.ndarray) -> np.ndarray:
+def _by_distance(
+    wells: _Wells, features: np.ndarray, noise: Noise
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `_by_score`, for each distance over that of an inert well with as many and as varied images."""
+    blocks, is_control = wells.blocks, wells.is_control
     centres = pd.DataFrame(features[is_control]).groupby(blocks[is_control]).mean().reindex(blocks)
-    return np.linalg.norm(features - centres.to_numpy(), axis=1)
-
-
-def _of_distances(
-    distances: np.ndarray,
-    counts: np.ndarray,
-    blocks: np.ndarray,
-    is_control: np.ndarray,
-    variances: np.ndarray | float,
-) -> np.ndarray:
-    """The z of each distance, over the distance that an inert well of as many and as varied images has."""
-    variances = np.broadcast_to(variances, len(counts))
+    distances = np.linalg.norm((features - centres.to_numpy()) / noise.spread, axis=1) / wells.inflation
+    variances = np.broadcast_to(noise.variances, len(blocks))
     of_images = np.median(variances[is_control])
-    usual = np.median(counts[is_control])
-    of_wells = max(np.nanmedian(distances[is_control]) ** 2 - of_images / usual, 0)
-    expected = of_wells + np.fmax(variances, of_images) / counts.clip(1, usual)
-    ratios = distances / np.sqrt(expected.clip(1e-300))
-    if usual > 2:  # a lone image may be any piece of dirt
-        ratios[counts == 1] = np.nan
-    centres, scales = _centre_and_scale(ratios, blocks, is_control)
-    return (ratios - centres) / scales
+    of_wells = max(np.nanmedian(distances[is_control]) ** 2 - of_images / wells.usual_count, 0)
+    ratios = distances / np.sqrt((of_wells + np.fmax(variances, of_images) / wells.counts).clip(1e-300))
+    if wells.usual_count > 2:  # a lone image may be any piece of dirt
+        ratios[wells.replicates.counts == 1] = np.nan
+    return wells.z(ratios), wells.z(ratios**_POWER), np.zeros(len(blocks))
 
 
 def _upper_tails(controls: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -21,9 +21,9 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 from scipy.special import fdtrc
 
+from .regression import LEAST_VARIANCE, Line, centred, residuals_of
+
 _BATCH_VALUES = 2**20
-# Of values that are scaled to a variance of 1, a smaller variance is only rounding.
-_LEAST_VARIANCE = 1e-12
 # Rounding must not put a relabelling below its own mirror image.
 _TIE = 1e-5
 # Wells of a few cells are skewed, which makes Welch's p a little too small. It is enlarged by this factor.
@@ -47,6 +47,7 @@ def trend_test(
     measures: np.ndarray,
     most: int,
     rng: np.random.Generator,
+    covariates: np.ndarray | None = None,
 ) -> Tested:
     """Test whether the profiles change with ``x``, within each plate.
 
@@ -60,11 +61,16 @@ def trend_test(
         NaN where a replicate has none. What too few replicates have is not tested, and its p is NaN.
     most : int
         With more possible relabellings than this, so many are drawn at random.
+    covariates : ndarray of shape (n, k), optional
+        What they explain is taken out of the profiles and of ``x``, and the residuals are permuted.
     """
+    covariates = np.empty((len(x), 0)) if covariates is None else covariates
     features = _principal_axes(features, plates)
     measures = _standardised(measures, plates)
     varies = np.nan_to_num(measures).any(axis=0)
-    welch = np.append(_welch_features(x, plates, features), _welch_measures(x, plates, measures))
+    welch = np.append(
+        _welch_features(x, plates, covariates, features), _welch_measures(x, plates, covariates, measures)
+    )
     welch = np.minimum(_SKEW_ALLOWANCE * welch, 1)
     welch_adjusted = np.fmin(welch, 1)
     welch_adjusted[1:][varies] = _holm(welch_adjusted[1:][varies])
@@ -73,7 +79,8 @@ def trend_test(
     welch_joint = min(2 * smaller, larger)
 
     # A missing value becomes the mean of its plate, which favours no group.
-    p, adjusted = _permute(x, plates, np.nan_to_num(features), np.nan_to_num(measures), most, rng)
+    features, measures = (residuals_of(values, plates, covariates) for values in (features, measures))
+    p, adjusted = _permute(Line(x, plates, covariates), features, measures, most, rng)
     adjusted = np.maximum(adjusted, welch_adjusted).clip(welch_joint)
     return Tested(np.maximum(p, welch), np.where(np.isnan(welch), np.nan, adjusted), welch_joint)
 
@@ -95,15 +102,15 @@ def any_group(
     return float(np.mean(null >= scatter_between(groups) * (1 - _TIE)))
 
 
-def can_test(x: np.ndarray, plates: np.ndarray) -> bool:
+def can_test(x: np.ndarray, plates: np.ndarray, covariates: np.ndarray | None = None) -> bool:
     """Whether there are enough replicates to estimate the noise on both sides."""
     # A side of one replicate has no degree of freedom, and two pairs give each side a half.
-    return len(x) > 0 and bool(_Line(x, plates).dof.min() > 0.4)
+    return len(x) > 0 and bool(Line(x, plates, covariates).dof.min() > 0.4)
 
 
 def smallest_p(x: np.ndarray, plates: np.ndarray) -> float:
     """What no data can get below. If ``x`` is symmetric, reversing it gives the same statistic."""
-    x = _centred(x, plates)
+    x = centred(x, plates)
     blocks = [np.sort(x[plates == plate]) for plate in np.unique(plates)]
     symmetric = all(np.allclose(block, -block[::-1]) for block in blocks)
     count = math.prod(_count_arrangements(np.unique(block, return_counts=True)[1]) for block in blocks)
@@ -143,41 +150,9 @@ def separation(*groups: np.ndarray) -> float:
 # Welch's tests.
 
 
-class _Line:
-    """The regression on ``x`` within plates, with a standard error that lets each replicate's noise differ.
-
-    The error is MacKinnon and White's HC2. For two groups on one plate, the slope is the difference of the
-    means and the error is Welch's. The two sides are the replicates below and above their plate's mean ``x``.
-    """
-
-    def __init__(self, x: np.ndarray, plates: np.ndarray) -> None:
-        self.plates = plates
-        self.x = _centred(x, plates)
-        #: The slope is ``coefficients @ values``, and its variance is ``weights @ residuals**2``.
-        self.coefficients = self.x / max(self.x @ self.x, _LEAST_VARIANCE)
-        freedom = (1 - 1 / np.bincount(plates)[plates] - self.coefficients * self.x).clip(_LEAST_VARIANCE)
-        self.weights = self.coefficients**2 / freedom
-        self.sides = np.array([self.x < -1e-9, self.x > 1e-9], float)
-        squares = (self.sides @ self.weights**2).clip(np.finfo(float).tiny)
-        #: Each side's degrees of freedom, which for two groups are their sizes less one.
-        self.dof = (self.sides @ self.weights) * (self.sides @ (self.weights * freedom)) / squares
-
-    def fit(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's slope, and residuals whose squares sum to the slope's variance."""
-        values = _centred(values, self.plates)
-        slopes = self.coefficients @ values
-        return slopes, (values - np.outer(self.x, slopes)) * np.sqrt(self.weights)[:, None]
-
-    def variances(self, residuals: np.ndarray) -> np.ndarray:
-        """What each side adds to the variance of each column's slope, of shape (2, columns)."""
-        return self.sides @ residuals**2 + _LEAST_VARIANCE * (self.sides @ self.weights)[:, None]
-
-    def satterthwaite(self, variances: np.ndarray) -> np.ndarray:
-        """The degrees of freedom of the sum of both sides' ``variances``."""
-        return variances.sum(axis=0) ** 2 / ((1 / self.dof) @ variances**2)
-
-
-def _welch_measures(x: np.ndarray, plates: np.ndarray, measures: np.ndarray) -> np.ndarray:
+def _welch_measures(
+    x: np.ndarray, plates: np.ndarray, covariates: np.ndarray, measures: np.ndarray
+) -> np.ndarray:
     """Welch's p of each measure, among the replicates that have it.
 
     In a group of three or four, some of many measures have a tiny variance by chance, and Welch's test then
@@ -186,13 +161,13 @@ def _welch_measures(x: np.ndarray, plates: np.ndarray, measures: np.ndarray) -> 
     p = np.full(measures.shape[1], np.nan)
     patterns, pattern_of = np.unique(np.isfinite(measures), axis=1, return_inverse=True)
     for number, known in enumerate(patterns.T):
-        if not can_test(x[known], plates[known]):
+        if not can_test(x[known], plates[known], covariates[known]):
             continue
-        line = _Line(x[known], plates[known])
+        line = Line(x[known], plates[known], covariates[known])
         columns = pattern_of.ravel() == number
         slopes, residuals = line.fit(measures[known][:, columns])
         variances = line.variances(residuals)
-        is_scattered = line.sides @ residuals**2 > _LEAST_VARIANCE
+        is_scattered = line.sides @ residuals**2 > LEAST_VARIANCE
         typical = line.sides @ line.weights
         if (both := is_scattered.all(axis=0)).any():
             typical = np.array([1, np.median(variances[1, both] / variances[0, both])])
@@ -206,15 +181,15 @@ def _welch_measures(x: np.ndarray, plates: np.ndarray, measures: np.ndarray) -> 
     return p
 
 
-def _welch_features(x: np.ndarray, plates: np.ndarray, features: np.ndarray) -> float:
+def _welch_features(x: np.ndarray, plates: np.ndarray, covariates: np.ndarray, features: np.ndarray) -> float:
     """The p of Welch's t² with both its terms summed over the features, by Box's approximation to F."""
     known = np.isfinite(features[:, 0])
-    if not can_test(x[known], plates[known]):
+    if not can_test(x[known], plates[known], covariates[known]):
         return np.nan
-    line = _Line(x[known], plates[known])
+    line = Line(x[known], plates[known], covariates[known])
     slopes, residuals = line.fit(features[known])
     shift = slopes @ slopes
-    if shift < _LEAST_VARIANCE:
+    if shift < LEAST_VARIANCE:
         return 1.0
     variances = line.variances(residuals).sum(axis=1)
     dof = float(line.satterthwaite(variances))
@@ -229,7 +204,7 @@ def _welch_features(x: np.ndarray, plates: np.ndarray, features: np.ndarray) -> 
 def _dimensions(residuals: np.ndarray, dof: float) -> float:
     """In how many directions the rows scatter, with Huynh and Feldt's correction for having seen few."""
     scatter = residuals.T @ residuals
-    if np.trace(scatter) < _LEAST_VARIANCE:
+    if np.trace(scatter) < LEAST_VARIANCE:
         return 1.0
     seen = np.trace(scatter) ** 2 / np.square(scatter).sum()
     return float(max(((dof + 1) * seen - 2) / max(dof - seen, 0.3), 1))
@@ -245,8 +220,7 @@ def _holm(p: np.ndarray) -> np.ndarray:
 
 
 def _permute(
-    x: np.ndarray,
-    plates: np.ndarray,
+    line: Line,
     features: np.ndarray,
     measures: np.ndarray,
     most: int,
@@ -257,7 +231,7 @@ def _permute(
     Measures are adjusted for each other by Westfall and Young's step-down max-T. No adjusted p is under that
     of the joint test, whose statistic is the stronger of the features' and the best measure's.
     """
-    line = _Line(x, plates)
+    x, plates = line.x, line.plates
     values = np.hstack([features, measures])
     squares = values**2
     width = features.shape[1]
@@ -270,17 +244,18 @@ def _permute(
         """The t² of the features and of each measure, and the joint statistic, if ``x`` were ``x[rows]``."""
         slopes = line.coefficients[rows] @ values
         variances = line.weights[rows] @ squares - 2 * slopes * ((line.weights * line.x)[rows] @ values)
-        variances = (variances + slopes**2 * (line.weights @ line.x**2)).clip(_LEAST_VARIANCE)
+        variances = (variances + slopes**2 * (line.weights @ line.x**2)).clip(LEAST_VARIANCE)
         whole = np.square(slopes[:, :width]).sum(axis=1) / variances[:, :width].sum(axis=1)
         each = slopes[:, width:] ** 2 / variances[:, width:]
         best = n_measures * fdtrc(1, dof, each.max(axis=1, initial=0))
         return np.column_stack([whole, each]), np.minimum(fdtrc(dimensions, dimensions * dof, whole), best)
 
     (observed,), (joint,) = statistics(np.arange(len(x))[None])
-    observed = observed * (1 - _TIE) - _LEAST_VARIANCE
+    observed = observed * (1 - _TIE) - LEAST_VARIANCE
     order = 1 + np.argsort(observed[1:], kind="stable")
     # Replicates of one plate and one x are alike to the line, so the first of them stands for all.
-    _, first, labels = np.unique(np.column_stack([plates, x]), axis=0, return_index=True, return_inverse=True)
+    alike = np.column_stack([plates, x, line.weights / line.weights.max()]).round(9)
+    _, first, labels = np.unique(alike, axis=0, return_index=True, return_inverse=True)
     total = 0
     n_joint = 0
     n_each = np.zeros(len(observed))
@@ -339,28 +314,19 @@ def _arrangements(sizes: np.ndarray) -> np.ndarray:
 # Preparing the values.
 
 
-def _centred(values: np.ndarray, plates: np.ndarray) -> np.ndarray:
-    """``values`` less the mean of those of their plate that are known."""
-    centred = np.array(values, float)
-    for plate in np.unique(plates):
-        block = centred[plates == plate]
-        centred[plates == plate] -= np.nansum(block, axis=0) / np.isfinite(block).sum(axis=0).clip(1)
-    return centred
-
-
 def _standardised(measures: np.ndarray, plates: np.ndarray) -> np.ndarray:
     """Centred, with a variance of 1, or all 0 if a measure varies only by rounding."""
-    centred = _centred(measures, plates)
-    spread = np.sqrt(np.mean(np.nan_to_num(centred) ** 2, axis=0))
+    deviations = centred(measures, plates)
+    spread = np.sqrt(np.mean(np.nan_to_num(deviations) ** 2, axis=0))
     varies = spread > 1e-12 * np.abs(np.nan_to_num(measures)).max(axis=0)
-    return centred / np.where(varies, spread, np.inf)
+    return deviations / np.where(varies, spread, np.inf)
 
 
 def _principal_axes(features: np.ndarray, plates: np.ndarray) -> np.ndarray:
     """Centred, with a total variance of 1 and the same relative distances, in no more columns than rows."""
-    centred = np.nan_to_num(_centred(features, plates))
-    if len(centred) < centred.shape[1]:
-        centred = np.asarray(np.linalg.qr(centred.T, "r")).T
-    spread = np.sqrt(np.square(centred).sum(axis=1).mean())
+    deviations = np.nan_to_num(centred(features, plates))
+    if len(deviations) < deviations.shape[1]:
+        deviations = np.asarray(np.linalg.qr(deviations.T, "r")).T
+    spread = np.sqrt(np.square(deviations).sum(axis=1).mean())
     varies = spread > 1e-6 * np.abs(np.nan_to_num(features)).max()  # features are float32
-    return np.where(np.isfinite(features[:, :1]), centred / spread if varies else 0 * centred, np.nan)
+    return np.where(np.isfinite(features[:, :1]), deviations / spread if varies else 0 * deviations, np.nan)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,28 @@ from .names import Columns, find_columns, joined, listed, natural, one_spelling,
 
 #: What a table may call the things that were treated on their own, if they are not wells.
 _SUBJECTS = ("animal", "mouse", "patient", "donor", "subject", "specimen", "sample", "slide", "dish")
+#: The words for a replicate that are trusted to take an s. Any other may be any heading of the user's.
+_USUAL_NOUNS = (
+    "field well folder stack outline image slide plate sample animal patient donor subject specimen"
+)
 #: Fewer negative controls than this give no robust z.
 LEAST_CONTROLS = 3
+
+
+class Profiles(NamedTuple):
+    """Each replicate's measures and mean features. What a replicate without objects lacks is NaN."""
+
+    measures: pd.DataFrame
+    features: np.ndarray
+
+    def matrix(self) -> np.ndarray:
+        """The measures and the features, side by side."""
+        return np.hstack([self.measures.to_numpy(float), self.features])
+
+    def like(self, matrix: np.ndarray) -> "Profiles":
+        """The profiles whose `matrix` this is."""
+        width = self.measures.shape[1]
+        return Profiles(pd.DataFrame(matrix[:, :width], columns=self.measures.columns), matrix[:, width:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +69,13 @@ class Replicates:
     notes: list[str]
     #: The word for the images, in the plural: "cells", "objects", "tiles" or "images".
     things: str = "images"
+
+    @property
+    def nouns(self) -> str:
+        noun = self.noun.lower()
+        if noun in _USUAL_NOUNS.split():
+            return f"{noun}s"
+        return {"mouse": "mice", "dish": "dishes"}.get(noun, "replicates")
 
     @property
     def groups(self) -> np.ndarray:
@@ -93,8 +121,11 @@ class Replicates:
     @property
     def is_used(self) -> np.ndarray:
         """False on a failed plate, unless that would leave nothing to show."""
-        passed = (self.table["failed"] == "").to_numpy()
-        return passed if passed.any() else ~passed
+        return (self.table["failed"] == "").to_numpy() | self.all_failed
+
+    @property
+    def all_failed(self) -> bool:
+        return bool((self.table["failed"] != "").all())
 
     def with_failures(self, reasons: np.ndarray) -> "Replicates":
         return replace(self, table=self.table.assign(failed=reasons))

@@ -48,16 +48,27 @@ class Scorer:
     window: float = 1.0
     by_share: bool = True
 
-    def likeness(self, features: np.ndarray, origins: np.ndarray) -> np.ndarray:
-        """How much each image is like the positive control's. ``origins`` are its plate's negative means."""
+    def odds(self, features: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """Each image's log odds of being positive, in units of those between the two controls.
+
+        ``origins`` are the mean features of its own plate's negative controls.
+        """
         assert self.shift is not None and self.direction is not None
-        odds = features @ self.direction - (origins + self.shift / 2) @ self.direction
-        return _likeness(odds, self.shift @ self.direction, self.by_share)
+        return (features @ self.direction - (origins + self.shift / 2) @ self.direction) / self._distance
+
+    def likeness(self, odds: np.ndarray) -> np.ndarray:
+        """How much images with these `odds` are like the positive control's."""
+        return _likeness(odds, self._distance, self.by_share)
 
     def score(self, features: np.ndarray, is_negative: np.ndarray) -> np.ndarray:
         """The score of each image of one plate, against those that are its negative controls."""
-        likeness = self.likeness(features, features[is_negative].mean(axis=0))
+        likeness = self.likeness(self.odds(features, features[is_negative].mean(axis=0)))
         return (likeness - likeness[is_negative].mean()) / self.window
+
+    @property
+    def _distance(self) -> float:
+        assert self.shift is not None and self.direction is not None
+        return max(float(self.shift @ self.direction), 1e-12)
 
 
 class Scored(NamedTuple):
@@ -66,7 +77,9 @@ class Scored(NamedTuple):
     replicates: Replicates
     scorer: Scorer
     #: Each image's score, if there is a discriminant. On a failed plate it is on the other plates' scale.
-    scores: np.ndarray | None
+    scores: np.ndarray | None = None
+    #: Each image's log odds, in units of those between the two controls.
+    odds: np.ndarray | None = None
 
 
 def score_images(
@@ -91,20 +104,20 @@ def score_images(
         return _with_scorer(replicates, means, features, scorer)
     controls = _Controls(replicates, means, features, rng)
     if replicates.positive is None:
-        return Scored(replicates, controls.baseline(), None)
+        return Scored(replicates, controls.baseline())
 
     # A swapped plate would cancel the others' shift, so at first each plate counts the way that agrees.
     signs = agreeing_signs(replicates, means / controls.baseline().spread)
-    likeness = controls.held_out(signs)
+    likeness, odds = controls.held_out(signs)
     replicates = replicates.with_failures(find_failures(replicates, _of_wells(replicates, likeness)))
     if not np.array_equal(signs, replicates.is_used):
         signs = replicates.is_used.astype(int)
-        likeness = controls.held_out(signs)
+        likeness, odds = controls.held_out(signs)
     zeros, windows, window = _scale(replicates, _of_wells(replicates, likeness))
     fit = controls.fit(signs, None)
     scorer = replace(controls.baseline(replicates.is_used), shift=fit.shift, direction=fit.direction)
     scorer = replace(scorer, window=window, by_share=controls.by_share)
-    return Scored(replicates, scorer, _scaled(replicates, likeness, zeros, windows))
+    return Scored(replicates, scorer, _scaled(replicates, likeness, zeros, windows), odds)
 
 
 def _with_scorer(replicates: Replicates, means: np.ndarray, features: Sliceable, scorer: Scorer) -> Scored:
@@ -118,17 +131,18 @@ def _with_scorer(replicates: Replicates, means: np.ndarray, features: Sliceable,
             raise InputError(
                 f"The assay was made without a positive control; leave out {option('positive')}."
             )
-        return Scored(replicates, scorer, None)
+        return Scored(replicates, scorer)
     blocks = replicates.blocks
     origins = _block_means(means, blocks, replicates.is_negative)
     of_image = blocks[replicates.of_image]
     parts = gen_batches(len(of_image), ROWS_AT_ONCE)
-    likeness = np.concatenate([scorer.likeness(features[part], origins[of_image[part]]) for part in parts])
+    odds = np.concatenate([scorer.odds(features[part], origins[of_image[part]]) for part in parts])
+    likeness = scorer.likeness(odds)
     wells = _of_wells(replicates, likeness)
     replicates = replicates.with_failures(find_failures(replicates, wells, scorer.window))
     zeros, _, _ = _scale(replicates, wells)
     return Scored(
-        replicates, scorer, _scaled(replicates, likeness, zeros, np.full(len(zeros), scorer.window))
+        replicates, scorer, _scaled(replicates, likeness, zeros, np.full(len(zeros), scorer.window)), odds
     )
 
 
@@ -208,8 +222,8 @@ class _Controls:
         direction = solve(_shrunk(covariance, weights.sum()), shift, assume_a="sym")
         return _Fit(direction, (origins + shifts / 2) @ direction, shift)
 
-    def held_out(self, signs: np.ndarray) -> np.ndarray:
-        """Each image's likeness to the positive control, by a fit that left its well out."""
+    def held_out(self, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's likeness to the positive control and its odds, by a fit that left its well out."""
         fits = [self.fit(signs, fold) for fold in range(self.n_folds)]
         directions = np.array([fit.direction for fit in fits])
         owners = self.replicates.of_image
@@ -218,12 +232,13 @@ class _Controls:
         for part in gen_batches(len(owners), ROWS_AT_ONCE):
             of_each_fold = self.features[part] @ directions.T
             odds[part] += of_each_fold[np.arange(len(of_each_fold)), folds[part]]
-        return _likeness(odds, np.array([fit.shift @ fit.direction for fit in fits])[folds], self.by_share)
+        distances = np.array([max(fit.shift @ fit.direction, 1e-12) for fit in fits])[folds]
+        return _likeness(odds / distances, distances, self.by_share), odds / distances
 
 
 def _likeness(odds: np.ndarray, distance: np.ndarray | float, by_share: bool) -> np.ndarray:
     """``distance`` is how far apart the two controls' mean log odds are."""
-    return expit(odds) if by_share else 0.5 + odds / np.maximum(distance, 1e-12)
+    return expit(odds * distance) if by_share else 0.5 + odds
 
 
 def _block_means(values: np.ndarray, blocks: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -3,11 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from .contrasts import Difference, Profiles
+from .contrasts import Difference
 from .curves import Curve
-from .quality import z_primes
-from .replicates import Replicates
+from .replicates import Profiles, Replicates
 from .verdict import Verdict
+
+
+def image_table(replicates: Replicates, ids: np.ndarray) -> pd.DataFrame:
+    """The first columns of the table of images, with no ``cluster`` yet."""
+    owners = replicates.table.rename_axis("replicate").reset_index()[["replicate", "group"]]
+    owners = owners.reindex(replicates.of_image, fill_value="").reset_index(drop=True)
+    return pd.DataFrame({"id": ids}).join(owners).assign(cluster="")
 
 
 def profile_table(replicates: Replicates, profiles: Profiles) -> pd.DataFrame:
@@ -40,14 +46,13 @@ def score_table(verdict: Verdict, profiles: Profiles) -> pd.DataFrame | None:
     return table.join(verdict.hits.round({"z": 2}), lsuffix="_2")
 
 
-def quality_table(verdict: Verdict, profiles: Profiles) -> pd.DataFrame | None:
+def quality_table(verdict: Verdict) -> pd.DataFrame | None:
     """Failed plates count here, as they do not in the verdict, since this is the record of the assay."""
     quality = verdict.quality
     if quality is None:
         return None
-    if not verdict.replicates.is_used.all():
-        whole = z_primes(verdict.replicates, profiles.measures, with_failed=True).loc[quality.index]
-        quality = whole.assign(without_failed=quality["z_prime"])
+    if verdict.quality_with_failed is not None:
+        quality = verdict.quality_with_failed.loc[quality.index].assign(without_failed=quality["z_prime"])
     return quality.round(4).reset_index()
 
 
@@ -55,5 +60,5 @@ def curve_table(verdict: Verdict) -> pd.DataFrame:
     rows = [(*key, verdict.dose_unit(key[0]), *curve) for key, curve in verdict.curves.items()]
     table = pd.DataFrame(rows, columns=["group", "measure", "unit", *Curve._fields])
     table = table.sort_values("measure", key=lambda names: names != "score", kind="stable")
-    names = ["group", "measure", "ec50", "low", "high", "unit", "hill", "start", "end", "note"]
+    names = ["group", "measure", "ec50", "low", "high", "unit", "hill", "start", "end", "note", "peak"]
     return table[names].reset_index(drop=True)

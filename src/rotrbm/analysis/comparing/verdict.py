@@ -3,23 +3,22 @@
 import itertools
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
 from ..._messages import some
 from ..measuring.measurements import in_words
+from . import remarks
 from .contrasts import LEVEL, Contrast, Difference
+from .crowding import COUNT
 from .curves import Curve
 from .replicates import Replicates
 
 _MOST_NAMED = 3
 _MOST_GROUPS = 24
-#: The words for a replicate that are trusted to take an s. Any other may be any heading of the user's.
-_USUAL_NOUNS = (
-    "field well folder stack outline image slide plate sample animal patient donor subject specimen"
-)
-#: The Z′ from which an assay is commonly taken to be fit for screening.
-_GOOD_Z_PRIME = 0.5
+#: From so many treatments that are too small to test, the verdict is about hits.
+_A_SCREEN = 5
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,22 @@ class Verdict:
     contrasts: list[Contrast]
     overall: Difference | None
     curves: dict[tuple[str, str], Curve] = field(default_factory=dict)
-    #: Of the plates that passed.
+    #: Of the plates that passed, and if any has failed, of all.
     quality: pd.DataFrame | None = None
+    quality_with_failed: pd.DataFrame | None = None
     #: Each replicate's ``z``, ``hit``, ``rank`` and ``q``.
     hits: pd.DataFrame | None = None
+    #: What all wells were corrected for, such as "an edge effect".
+    position: tuple[str, ...] = ()
+    #: The groups whose finding the layout cannot tell from an effect of position.
+    confounded: tuple[str, ...] = ()
     #: Each measure's unit, and for each that is the share of a cluster or a class, what its images are like.
     units: dict[str, str] = field(default_factory=dict)
     shares: dict[str, str] = field(default_factory=dict)
     fields: pd.DataFrame | None = None
     carriers: pd.DataFrame | None = None
+    #: Under an assay, the sentences that say how the controls have drifted from its own.
+    drift: list[str] | None = None
 
     @property
     def things(self) -> str:
@@ -50,10 +56,7 @@ class Verdict:
 
     @property
     def nouns(self) -> str:
-        noun = self.replicates.noun.lower()
-        if noun in _USUAL_NOUNS.split():
-            return f"{noun}s"
-        return {"mouse": "mice", "dish": "dishes"}.get(noun, "replicates")
+        return self.replicates.nouns
 
     @property
     def p(self) -> float:
@@ -66,11 +69,36 @@ class Verdict:
         """None if there are too few replicates to tell."""
         if self.p < LEVEL:
             return True
+        if self.is_screen:
+            return bool(self._hit_groups)
         return False if any(one.floor < LEVEL for one in self.contrasts) else None
 
-    @property
+    @cached_property
+    def is_screen(self) -> bool:
+        """Whether treatments are judged by their hits, as they have one well each or are many and small."""
+        if self.hits is None or self.hits["q"].isna().all():
+            return False
+        is_positive = self.replicates.is_positive
+        treated = [one for one in self.contrasts if not is_positive[one.rows].any()]
+        small = [one for one in treated if not one.floor < LEVEL]
+        are_single = all(len(one.sides[0]) == 1 and not one.is_trend for one in small)
+        return 2 * len(small) > len(treated) and (are_single or len(small) >= _A_SCREEN)
+
+    @cached_property
+    def _hit_groups(self) -> list[str]:
+        """The groups that have a hit, that with the highest z first."""
+        if self.hits is None:
+            return []
+        hits = self.hits[self.hits["hit"]].sort_values("rank")
+        return pd.unique(self.replicates.groups[hits.index]).tolist()
+
+    @cached_property
     def shown(self) -> list[Contrast]:
-        """The contrasts to describe: of a large screen, those with the smallest p or the highest score."""
+        """The contrasts to describe: a screen's hits, and of many groups those with the smallest p."""
+        if self.is_screen:
+            by_group = {one.group: one for one in self.contrasts}
+            groups = [*self._hit_groups, *(one.group for one in self.contrasts if one.floor < LEVEL)]
+            return [by_group[group] for group in dict.fromkeys(groups)][:_MOST_GROUPS]
         if len(self.contrasts) <= _MOST_GROUPS:
             return self.contrasts
         keys = pd.DataFrame([(one.p, -_score_of(one)) for one in self.contrasts])
@@ -100,14 +128,28 @@ class Verdict:
 
     def text(self) -> str:
         """The verdict, and under each group its clearest measurements and clusters."""
-        lines = [self.headline()] if len(self.contrasts) > 1 else []
+        lines = [line for warning in self.warnings() for line in (warning, "")]
+        lines += [self.headline()] if len(self.contrasts) > 1 or self.is_screen else []
         for contrast in self.shown:
             lines += ["", self.sentence(contrast), *(f"  {line}" for line in self.details(contrast))]
         for remark in self.remarks():
             lines += ["", remark]
-        return "\n".join(lines).strip()
+        return "\n".join(lines).strip().replace("\n\n\n", "\n\n")
+
+    def warnings(self) -> list[str]:
+        """What must be read before the findings."""
+        lines = list(remarks.failures(self.replicates))
+        if self.drift:
+            lines += self.drift
+            lines.append(
+                "Scores are against the new negative controls, but their scale may not hold; to make a new "
+                "assay, run compare without this one."
+            )
+        return lines
 
     def headline(self) -> str:
+        if self.is_screen and self.hits is not None:
+            return remarks.hits(self.replicates, self.hits, self.is_scored)
         if len(self.contrasts) == 1:
             return self.sentence(self.contrasts[0])
         test = "" if math.isnan(self.p) else f" (all groups at once: {p_is(self.p)})"
@@ -129,21 +171,72 @@ class Verdict:
             denial = f"No difference was found between {contrast.group} and {contrast.reference}"
             sizes = f"{len(contrast.sides[0]):,} against {len(contrast.sides[1]):,} {self.nouns}"
         if not contrast.floor < LEVEL:
-            count = max(1, sum(not math.isnan(one.floor) for one in self.contrasts))
-            needed = next(n for n in itertools.count(2) if count * 2 / math.comb(2 * n, n) < LEVEL)
-            reason = "allow no test" if math.isnan(contrast.floor) else f"cannot give a p under {LEVEL}"
-            advice = "" if contrast.is_trend else f" It takes at least {needed} in each group."
-            sizes = sizes.removesuffix(f" {self.nouns}")
-            return f"There are too few {self.nouns} to tell whether {claim}: {sizes} {reason}.{advice}"
+            return self._as_hit(contrast) or self._too_few(contrast, claim, sizes)
         evidence = f"({p_is(contrast.p)}; {sizes})"
+        if not contrast.p < LEVEL:
+            if any(not self.curves[contrast.group, name].note for name in self.on_curves(contrast)):
+                return f"A curve suggests that {claim}, but too few {self.nouns} bear it out {evidence}."
+            return f"{denial} {evidence}."
         if contrast.features.found:
-            return f"{claim} {evidence}."
-        if contrast.found:
-            return f"{claim} in {len(contrast.found)} of {len(contrast.measures)} measures {evidence}."
-        return f"{denial} {evidence}."
+            text = f"{claim} {evidence}."
+        elif [one.measure for one in contrast.found] == [COUNT]:
+            text = f"{claim} only in the number of {self.things} {evidence}."
+        else:
+            text = f"{claim} in {len(contrast.found)} of {len(contrast.measures)} measures {evidence}."
+        peaks = [
+            contrast.peak,
+            *(self.curves[contrast.group, name].peak for name in self.on_curves(contrast)),
+        ]
+        for peak in [peak for peak in peaks if not math.isnan(peak)][:1]:
+            dose = self._dose(contrast.group, peak)
+            text += f" It is active, but not monotone: the response turns back after {dose}."
+        return text
+
+    def _as_hit(self, contrast: Contrast) -> str:
+        """What its wells' z say of a group that is too small to test, or "" if they are not asked."""
+        rows = contrast.rows[self.replicates.groups[contrast.rows] == contrast.group]
+        if self.hits is None or not (self.is_screen or len(rows) == 1):
+            return ""
+        wells = self.hits.iloc[rows].dropna(subset="q").sort_values("rank")
+        if wells.empty:
+            return ""
+        best = wells.iloc[0]
+        claim = "a hit" if best["hit"] else "no hit"
+        if len(rows) > 1:
+            claim += f" in {wells['hit'].sum()} of {len(rows)} {self.nouns}" if best["hit"] else ""
+        place = self.replicates.table.index[wells.index[0]]
+        return f"{contrast.group} is {claim} ({place}: z = {best['z']:,.1f}, {p_is(best['q'], 'q')})."
+
+    def _too_few(self, contrast: Contrast, claim: str, sizes: str) -> str:
+        """What stands in the way of a test, and what would remove it."""
+        own, other = map(len, contrast.sides)
+        if not other:
+            return (
+                f"{contrast.group} cannot be set against {contrast.reference}, since it is alone on its "
+                f"plates. More {self.nouns} there would not help; put both on one plate."
+            )
+        count = max(1, sum(not math.isnan(one.floor) for one in self.contrasts))
+        needed = next(n for n in itertools.count(2) if count * 2 / math.comb(2 * n, n) < LEVEL)
+        advice = f" It takes at least {needed} in each group."
+        if contrast.is_trend:
+            advice = ""
+        elif min(own, other) >= needed:
+            advice = f" Only {self.nouns} of one plate are compared, so put more of both on a plate."
+        elif (most := max(own, other)) >= needed:
+            needed = next(
+                n for n in itertools.count(min(own, other) + 1) if count / math.comb(n + most, n) < LEVEL
+            )
+            advice = (
+                f" It takes at least {needed} of {contrast.group if own < other else contrast.reference}."
+            )
+        reason = "allow no test" if math.isnan(contrast.floor) else f"cannot give a p under {LEVEL}"
+        sizes = sizes.removesuffix(f" {self.nouns}")
+        return f"There are too few {self.nouns} to tell whether {claim}: {sizes} {reason}.{advice}"
 
     def side_names(self, contrast: Contrast) -> tuple[str, str]:
-        return ("the highest dose" if contrast.is_trend else contrast.group), contrast.reference
+        if not contrast.is_trend:
+            return contrast.group, contrast.reference
+        return ("the highest dose" if math.isnan(contrast.peak) else "the peak"), contrast.reference
 
     def results(self, contrast: Contrast) -> list[str]:
         """A group's EC50s, or its score."""
@@ -162,17 +255,24 @@ class Verdict:
         for kind in ("", "class", "cluster"):
             named += [one for one in found if self._kind(one.measure) == kind][:_MOST_NAMED]
         if named and contrast.is_trend:
-            lines.append(f"At the highest dose, against {contrast.reference}:")
+            lines.append(f"At {self.side_names(contrast)[0]}, against {contrast.reference}:")
         lines += map(self._detail, named)
         if len(found) > len(named):
             lines.append(f"and {len(found) - len(named)} more")
         if contrast.features.found and not contrast.found:
             lines.append("No single measure is clear, once p is adjusted for their number. The nearest are:")
             lines += map(self._detail, contrast.measures[:_MOST_NAMED])
+        if contrast.crowded:
+            names = ["profile" if name == "features" else self.name(name) for name in contrast.crowded]
+            lines.append(
+                f"Crowding explains the rest, as near neighbours have the same effect: {some(names)}."
+            )
         return lines
 
     def on_curves(self, contrast: Contrast) -> list[str]:
         """The measures to show curves of: the score and the best measurement, or else the clearest."""
+        if not contrast.is_trend:
+            return []
         if self.is_scored:
             return ["score", *self._measurements_by_quality()[:1]]
         fitted = [
@@ -185,39 +285,48 @@ class Verdict:
         curve = self.curves[group, measure]
         if curve.note:
             return f"the data fix none ({curve.note})"
-        amount = f"{digits(curve.ec50)} {self.dose_unit(group)}".rstrip()
-        return f"{amount} (95% interval {digits(curve.low)} to {digits(curve.high)})"
+        text = f"{self._dose(group, curve.ec50)} (95% interval {digits(curve.low)} to {digits(curve.high)})"
+        return text if math.isnan(curve.peak) else f"{text}, on the way to the peak"
+
+    def _dose(self, group: str, dose: float) -> str:
+        return f"{digits(dose)} {self.dose_unit(group)}".rstrip()
 
     def dose_unit(self, group: str) -> str:
         return str(self.replicates.table.loc[self.replicates.groups == group, "dose_unit"].iloc[0])
 
     def remarks(self) -> list[str]:
         """What holds for the whole experiment."""
-        remarks = []
-        if len(self.contrasts) > len(self.shown):
-            remarks.append(
+        lines = []
+        if len(self.contrasts) > len(self.shown) and (not self.is_screen or len(self.shown) == _MOST_GROUPS):
+            lines.append(
                 f"These are {len(self.shown)} of {len(self.contrasts):,} groups. The tables have them all."
             )
-        if self.differ is False:
-            remarks.append(
+        if self.differ is False and not self.is_screen:
+            lines.append(
                 f"That does not show them to be alike: a small difference takes more {self.nouns} to find."
             )
         if self.replicates.noun == "image":
-            remarks.append(
+            lines.append(
                 "Each image counts as an independent replicate, since nothing names its well or slide."
             )
+        if self.drift == []:
+            lines.append("The controls are like those that the assay was made from.")
+        lines += remarks.position(self.replicates, self.position, self.contrasts, self.confounded)
         if self.quality is not None:
-            remarks.append(self._quality(self.quality["z_prime"]))
+            best = {name: self.name(name) for name in self._measurements_by_quality()[:1]}
+            lines.append(remarks.quality(self.replicates, self.quality, best))
+        if self.carriers is not None and len(self.carriers) and not self.replicates.all_failed:
+            lines.append(remarks.carriers(self.carriers))
         if len(self.flagged):
             flags = self.flagged.groupby("flag")["field"]
             kinds = [f"{len(names):,} {flag} ({some(names.tolist())})" for flag, names in flags]
-            remarks.append(f"Flagged fields, which count like the others: {'; '.join(kinds)}.")
-        return remarks
+            lines.append(f"Flagged fields, which count like the others: {'; '.join(kinds)}.")
+        return lines
 
     def name(self, measure: str) -> str:
         if self._kind(measure):
             return "share in " + measure.replace("_", " ", 1)
-        return f"{self.things} per field" if measure == "objects_per_field" else in_words(measure)
+        return f"{self.things} per field" if measure == COUNT else in_words(measure)
 
     def amount(self, measure: str, value: float) -> str:
         if math.isnan(value):
@@ -252,19 +361,6 @@ class Verdict:
         known = self.quality["z_prime"].drop("score").dropna()
         return [name for name in known.index if self._kind(name) != "cluster"]
 
-    def _quality(self, z_primes: pd.Series) -> str:
-        replicates = self.replicates
-        controls = {replicates.control: replicates.is_negative, replicates.positive: replicates.is_positive}
-        sizes = " and ".join(f"{sum(own & replicates.is_used)} of {name}" for name, own in controls.items())
-        text = f"The score's Z′ is {z_primes['score']:.2f}, over the {self.nouns} of the controls: {sizes}."
-        for best in self._measurements_by_quality()[:1]:
-            text += f" The best single measure is the {self.name(best)}, with {z_primes[best]:.2f}."
-        if not z_primes["score"] > 0:
-            return f"{text} The controls overlap, so a single score means little."
-        if z_primes["score"] < _GOOD_Z_PRIME:
-            return f"{text} A screen usually needs {_GOOD_Z_PRIME}."
-        return text
-
     def _detail(self, one: Difference) -> str:
         amounts = " against ".join(self.amount(one.measure, mean) for mean in (one.mean, one.reference_mean))
         members = f"; its {self.things}: {self.shares[one.measure]}" if self.shares.get(one.measure) else ""
@@ -288,5 +384,5 @@ def p_text(p: float) -> str:
     return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
-def p_is(p: float) -> str:
-    return f"p {p_text(p)}" if p < 0.001 else f"p = {p_text(p)}"
+def p_is(p: float, letter: str = "p") -> str:
+    return f"{letter} {p_text(p)}" if p < 0.001 else f"{letter} = {p_text(p)}"
