@@ -10,7 +10,7 @@ from .._atomic import write_file
 from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
-from ..analysis import Evaluation
+from ..analysis.counting.evaluation import MOST_LABELLED, Evaluation
 from ..estimators import Encoder, ImagesLike, as_encoder
 from ..images import as_image_set
 from .methods import methods
@@ -84,6 +84,7 @@ def write_evaluation(
         title=title,
         data=data,
         evaluation=evaluation,
+        most_labelled=MOST_LABELLED,
         methods=methods(encoder, images, _analysis(evaluation), learned.source.seed),
     )
     write_file(path, page)
@@ -91,9 +92,9 @@ def write_evaluation(
 
 def _analysis(evaluation: Evaluation) -> str:
     """The page's own part of the methods."""
-    learned = evaluation.learned
+    n_labelled = len(evaluation.learned.known.features)  # with those of an earlier classifier
     sentences = [
-        f"A classifier of {len(evaluation.classes):,} classes was learned from {len(learned.rows):,} "
+        f"A classifier of {len(evaluation.classes):,} classes was learned from {n_labelled:,} "
         "labelled images by kernel ridge regression, whose kernel joined the features with a graph of "
         "nearest neighbours among labelled and unlabelled images.",
         f"It was tested on {len(evaluation.rows):,} of them by {evaluation.folds}-fold cross-validation.",

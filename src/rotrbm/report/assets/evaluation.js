@@ -15,9 +15,16 @@ function examples(label, i) {
   return images.length ? element("figure", {}, element("figcaption", {}, `Clear cases of ${labelName(label)}`), ...pictures) : "";
 }
 
-function channelKey() {
-  return line(...look.channels.map(({ name, tint }) => element("div", {}, dot(`rgb(${tint.map((share) => 255 * share)})`), name)));
+/** A key to the overlay's tints, in which a click shows a channel alone. */
+function makeChannelKey() {
+  const chips = look.channels.map(({ name, tint }, k) => {
+    const onclick = () => update({ channel: state.channel === k ? -1 : k });
+    return element("button", { className: "chip", ariaPressed: false, onclick }, dot(`rgb(${tint.map((share) => 255 * share)})`), name);
+  });
+  watch(["channel"], () => chips.forEach((chip, k) => (chip.ariaPressed = state.channel === k)));
+  return line(...chips);
 }
+const channelKey = !look.colour && look.channels.length > 1 && makeChannelKey();
 
 /** Show image `i` of the gallery `list` in the dialog. */
 function enlarge(list, i) {
@@ -25,14 +32,16 @@ function enlarge(list, i) {
   const facts = [["Label", labelName(data.label[i])]];
   if (tested) facts.push(["Taken for", `${labelName(data.predicted[i])} (${percent(data.confidence[i])} sure)`]);
   if (doubts.has(i)) facts.push(["In doubt", `All the other labels suggest ${labelName(data.suggested[i])} (${percent(data.support[i])} sure).`]);
-  if (!look.colour && look.channels.length > 1) facts.push(["Channels", channelKey()]);
+  if (channelKey) facts.push(["Channels", channelKey]);
   const classes = new Set([data.label[i], doubts.has(i) ? data.suggested[i] : data.predicted[i]]);
   enlarged = { list, i };
   byId("large-title").textContent = data.ids[i];
   byId("large-place").textContent = `${count(place + 1)} of ${count(images.length)}`;
   byId("large-picture").replaceChildren(picture(i));
   byId("examples").replaceChildren(...[...classes].map((label) => examples(label, i)));
+  const focused = document.activeElement;
   listFacts(byId("facts"), facts);
+  if (byId("facts").contains(focused)) focused.focus(); // a button of the key, which has just been moved
   if (!byId("large").open) byId("large").showModal();
 }
 
