@@ -10,6 +10,7 @@ from ._errors import DivergenceError as DivergenceError
 from ._errors import InputError as InputError
 from ._errors import ModelFileError as ModelFileError
 from .estimators import RBM as RBM
+from .estimators import Assay as Assay
 from .estimators import AugmentedRBM as AugmentedRBM
 from .estimators import DominantRBM as DominantRBM
 from .estimators import Encoder as Encoder

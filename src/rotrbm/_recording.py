@@ -33,8 +33,9 @@ def as_recorded(name: str, bound: inspect.BoundArguments) -> Command:
                 named[role] = path
         values = value if isinstance(value, tuple) else (value,)
         words += [*filter(None, [flag]), *map(str, values)]
-    seed = bound.signature.parameters.get("seed")
-    return Command(shlex.join(words), seed and bound.arguments.get("seed", seed.default), named)
+    parameter = bound.signature.parameters.get("seed")
+    seed = None if parameter is None else bound.arguments.get("seed", parameter.default)
+    return Command(shlex.join(words), seed, named)
 
 
 def _given(bound: inspect.BoundArguments) -> Iterator[tuple[str, str, Any]]:

@@ -82,8 +82,8 @@ def test_the_classifying_tutorial(follow):
 
 @pytest.mark.slow
 def test_the_mask_tutorial(follow):
-    assert "```python" not in (DOCS / "tutorial-plate.md").read_text("utf-8")
-    printed = follow("tutorial-plate.md", "## Fields with masks")
+    assert "```python" not in (DOCS / "tutorial-masks.md").read_text("utf-8")
+    printed = follow("tutorial-masks.md")
     assert re.search(r"drug differs from control \(p = 0.00\d; 6 against 6 wells\)", printed)
     with Path("compared/differences.csv").open() as table:
         found = {
@@ -106,14 +106,18 @@ def test_the_mask_tutorial(follow):
 
 @pytest.mark.slow
 def test_the_plate_tutorial(follow):
-    printed = follow("tutorial-plate.md", "## A raw plate")
-    assert "inhibitor changes the images with its dose" in printed and "1 out of focus (F06" in printed
+    printed = follow("tutorial-plate.md")
+    assert "inhibitor changes the cells with its dose" in printed and "1 out of focus (F06" in printed
     assert "No trend with the dose of analogue was found" in printed
     curves = pd.read_csv("results/curves.csv", index_col=["group", "measure"])
     assert 20 < curves.at[("inhibitor", "score"), "ec50"] < 45 and curves.loc["analogue", "ec50"].isna().all()
     assert pd.read_csv("results/quality.csv", index_col="measure").at["score", "z_prime"] > 0.6
-    assert list(pd.read_csv("results/scores.csv")) == ["well", "score", "drug", "dose", "unit", "role"]
+    assert list(pd.read_csv("results/scores.csv"))[:6] == ["well", "score", "drug", "dose", "unit", "role"]
     assert "dose (nM)" in Path("results/dose-curves.svg").read_text("utf-8")
+
+    assert "The controls are like those that the assay was made from." in printed
+    curves = pd.read_csv("next-results/curves.csv", index_col=["group", "measure"])
+    assert 20 < curves.at[("inhibitor", "score"), "ec50"] < 45
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from ._options import Reading
 from ._outputs import check_file
 
 if TYPE_CHECKING:
-    from ..estimators import OwnModel
+    from ..estimators import Assay, OwnModel
 
 
 class ImageJob:
@@ -100,5 +100,5 @@ class ImageJob:
     def _open(self) -> ImageSet:
         return self._open_like(None)
 
-    def _open_like(self, model: "OwnModel | Settings | None") -> ImageSet:
+    def _open_like(self, model: "OwnModel | Assay | Settings | None") -> ImageSet:
         return open_images(self.source, like=model, verbose=True, **self._reading.given())

@@ -19,6 +19,7 @@ from ..distributed import fit as fit_on_all_ranks
 from ..estimators import (
     MODELS,
     REFERENCE_SIZE,
+    Assay,
     BaseRBM,
     InvariantClassifier,
     InvariantClustering,
@@ -62,9 +63,13 @@ class Job(ImageJob):
         self._seed = seed
 
         given = {name: value for name, value in asdict(fitting).items() if value is not None}
-        model = _new_model(given, seed) if self.model_file is None else _saved_model(self.model_file, given)
+        model: Any = (
+            _new_model(given, seed) if self.model_file is None else _saved_model(self.model_file, given)
+        )
         if command := running_command():
             command.earlier = provenance_of(model)
+        self.assay = model if isinstance(model, Assay) else None
+        model = model if self.assay is None else self.assay.model_
         self.classifier = model if isinstance(model, InvariantClassifier) else None
         self.model: OwnModel = model if self.classifier is None else model.encoder_
         self.model.set_params(verbose=False, device=device)
@@ -149,6 +154,8 @@ class Job(ImageJob):
         return clustering
 
     def _open(self) -> ImageSet:
+        if self.assay is not None and "reading_" in vars(self.assay):
+            return self._open_like(self.assay)
         if self.model_file is not None:
             return self._open_like(self.model if self.judges_colours else settings_of(self.model))
         images = self._open_like(None)

@@ -1,7 +1,8 @@
 """The scikit-learn faces of the models: they validate, then delegate."""
 
 from ..geometry import Pose
-from ._adapting import Precomputed, as_encoder, as_matrix, is_fitted, rows_for
+from ._adapting import Precomputed, as_encoder, as_matrix, is_fitted, rows_for, snapshot
+from ._assay import Assay
 from ._base import check_settings, quiet
 from ._classifier import (
     InvariantClassifier,
@@ -29,7 +30,7 @@ from ._models import (
     RotationInvariantRBM,
     TransformationInvariantRBM,
 )
-from ._origin import provenance_of
+from ._origin import note_step, provenance_of
 from ._pretrained import PretrainedEncoder, name_to_show
 from ._rbm import BaseRBM, fit_with, layer_of
 from ._reference import REFERENCE_SIZE, columns_of, reference_of, scores_against, set_reference

@@ -3,10 +3,13 @@
 import os
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
 from .._errors import ModelFileError
 from ..backend import Device
 from . import _files
 from ._adapting import Precomputed
+from ._assay import Assay
 from ._base import ImageEstimator
 from ._classifier import InvariantClassifier
 from ._clustering import InvariantClustering
@@ -15,7 +18,7 @@ from ._files import Record
 from ._models import SINGLE_LAYER
 from ._pretrained import PretrainedEncoder
 
-_OTHERS = (InvariantClassifier, InvariantClustering, InvariantEncoder, Precomputed, PretrainedEncoder)
+_OTHERS = (Assay, InvariantClassifier, InvariantClustering, InvariantEncoder, Precomputed, PretrainedEncoder)
 _CLASSES: dict[str, type[ImageEstimator]] = {cls.__name__: cls for cls in (*SINGLE_LAYER.values(), *_OTHERS)}
 
 
@@ -37,11 +40,15 @@ def load(path: str | os.PathLike[str], *, device: Device = None) -> Any:
             f"{path} holds a model that this rotrbm does not know ({error}). Upgrade rotrbm."
         ) from error
     if device is not None:
-        names = [name for name in model.get_params() if name.rpartition("__")[2] == "device"]
-        model.set_params(**dict.fromkeys(names, device))
-        if "encoder_" in vars(model) and "device" in model.encoder_.get_params():
-            model.encoder_.set_params(device=device)
+        _move(model.model_ if isinstance(model, Assay) else model, device)
     return model
+
+
+def _move(model: BaseEstimator, device: Device) -> None:
+    names = [name for name in model.get_params() if name.rpartition("__")[2] == "device"]
+    model.set_params(**dict.fromkeys(names, device))
+    if "encoder_" in vars(model) and "device" in model.encoder_.get_params():
+        model.encoder_.set_params(device=device)
 
 
 def _restore(value: Any, version: int) -> Any:

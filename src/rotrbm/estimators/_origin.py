@@ -15,22 +15,25 @@ _MOST_VALUES = 2**24
 
 
 def note_fit(model: object, method: str, images: ImageSet) -> None:
-    """Record a call of ``model``'s ``method`` from Python.
-
-    ``images`` are as the model takes them. A command records itself when it saves, so that one which saves
-    nothing spends no time on digests.
-    """
-    if running_command() is not None:
-        return
+    """Record a call of ``model``'s ``method``. ``images`` are as the model takes them."""
     state = vars(model)
     call = f"{type(model).__name__}.{method}"
     earlier = provenance_of(model) or provenance_of(state.get("encoder_", model))
     if method == "partial_fit":  # it is called thousands of times, so only the last call is kept
         earlier = [step for step in earlier if step["command"] != call]
     given = state.get("random_state")
-    seed = int(given) if isinstance(given, Integral) else None
-    step = new_step(call, seed, {"images": _digest(images)}, state.get("_labels_digest"))
-    state["provenance_"] = [*earlier, step]
+    note_step(model, call, images, int(given) if isinstance(given, Integral) else None, earlier)
+
+
+def note_step(model: object, call: str, images: ImageSet, seed: int | None, earlier: list[Step]) -> None:
+    """Record a ``call`` from Python, after the ``earlier`` steps.
+
+    A command records itself when it saves, so that one which saves nothing spends no time on digests.
+    """
+    if running_command() is None:
+        state = vars(model)
+        step = new_step(call, seed, {"images": _digest(images)}, state.get("_labels_digest"))
+        state["provenance_"] = [*earlier, step]
 
 
 def provenance_of(model: object) -> list[Step]:
@@ -53,6 +56,6 @@ def _digest(images: ImageSet) -> Digest:
     rows = np.linspace(0, len(images) - 1, count).round().astype(int)
     digest = hashlib.sha256(str(tuple(source.shape)).encode())
     for start in range(0, count, images.chunk_size):
-        digest.update(np.ascontiguousarray(source[rows[start : start + images.chunk_size]]))
+        digest.update(np.ascontiguousarray(source[rows[start : start + images.chunk_size]]).data)
     sampled = {"n_digested": count} if count < len(images) else {}
     return {"n_images": len(images), **sampled, "sha256": digest.hexdigest()}

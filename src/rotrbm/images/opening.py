@@ -39,7 +39,7 @@ from .imageset import ImageSet
 from .labels import find_labels
 from .matching import check_framing, choose_pixel_size, first_pixel_size, with_channels_in_order
 from .reader import Reader
-from .settings import Options, Settings, settings_of
+from .settings import Options, Settings, selection_of, settings_of
 from .swapped import refuse_swapped_masks
 
 # A nucleus that is found is shown with this many times its length at each side, which is about its cell.
@@ -88,7 +88,8 @@ def open_images(
     like : Settings or fitted model, optional
         Read as the training images were read. ``axes``, ``key``, ``intensity``, ``grey`` and the
         options on channels may still be given, to describe the new files. A model, unlike its settings,
-        also matches the colours of stained pictures that have drifted: see ``match_colours``.
+        also matches the colours of stained pictures that have drifted: see ``match_colours``. An `Assay`
+        also leaves out the objects that its own plate left out, as by ``min_area``.
     verbose : bool
         Show progress on stderr, and say how many objects were left out.
     **options
@@ -103,7 +104,7 @@ def open_images(
     InputError
         For a file that is broken, ambiguous or over a limit, and for options that do not fit the files.
     """
-    options = _with_masks_listed(source, options)
+    options = _with_masks_listed(source, selection_of(like) | options)
     source = as_source(source, "image")
     stored = None if like is None else settings_of(like)
     asked = Options(size, **options).completed(stored)

@@ -402,6 +402,11 @@ def _interval(ends: Any) -> tuple[float, float]:
     return low, high
 
 
+def selection_of(like: object) -> dict[str, Any]:
+    """The options that choose among objects, which only an assay keeps."""
+    return like.selection_ if isinstance(like, _Selects) else {}
+
+
 # Image sets and the estimators import this module, so they are known here by what they hold.
 @runtime_checkable
 class _HasSettings(Protocol):
@@ -411,6 +416,11 @@ class _HasSettings(Protocol):
 @runtime_checkable
 class _FittedOnFiles(Protocol):
     reading_: dict[str, Any]
+
+
+@runtime_checkable
+class _Selects(Protocol):
+    selection_: dict[str, Any]
 
 
 @runtime_checkable

@@ -25,6 +25,8 @@ def analysis_sentences(verdict: Verdict) -> Iterator[str]:
             f"each {noun} their mean, scaled from 0 for the negative control to 1 for the positive. "
             f"No {noun} was scored by a fit that included it."
         )
+    if verdict.drift is not None:
+        yield "The model and the scale of the scores were fixed by an earlier run, and not fitted again."
     if verdict.quality is not None:
         yield "Z′ was computed as by Zhang, Chung and Oldenburg (1999)."
     if verdict.hits is not None and verdict.hits["z"].notna().any():

@@ -22,6 +22,7 @@ from ._comparison_data import data_of, favoured, measures_of, ranked_hits, table
 from ._comparison_figures import Drawing, draw
 from ._comparison_methods import analysis_sentences
 from ._comparison_pictures import Cells, pictures_of
+from .methods import methods
 from .rendering import render
 from .thumbnails import data_address
 
@@ -128,7 +129,7 @@ def render_comparison(
         colours=colours,
         figures={drawing.name: (drawing.caption, _addresses(drawing)) for drawing in drawn},
         map=profile_map,
-        methods=" ".join(analysis_sentences(verdict)),
+        methods=methods(details.encoder, images, " ".join(analysis_sentences(verdict)), details.seed),
     )
     return page, drawn
 

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from .._messages import counted, some
 from .._provenance import Digest, Step
 from ..estimators import (
+    Assay,
     InvariantClassifier,
     InvariantClustering,
     ObjectEncoder,
@@ -19,7 +20,7 @@ from ..images.settings import Settings
 
 def describe_model(model: BaseEstimator, most_names: int | None = None) -> Iterator[str]:
     """Lines of text. The first says what kind of model it is."""
-    encoder = vars(model).get("encoder_", model)
+    encoder = model.encoder_ if isinstance(model, Assay) else vars(model).get("encoder_", model)
     yield _kind(model, most_names)
     yield f"Features: {_features(encoder)}."
     if reading := vars(model).get("reading_") or vars(encoder).get("reading_"):
@@ -36,6 +37,13 @@ def describe_model(model: BaseEstimator, most_names: int | None = None) -> Itera
 
 
 def _kind(model: BaseEstimator, most_names: int | None) -> str:
+    if isinstance(model, Assay):
+        control = model.design_["control"]
+        if not model.scores:
+            return "an assay that was made without working controls, and so gives only features"
+        if "direction" in model.scorer_:
+            return f"an assay that scores from the control {control} (0) to {model.design_['positive']} (1)"
+        return f"an assay that ranks by the distance from the control {control}"
     if isinstance(model, InvariantClassifier):
         classes = class_order(model)
         return f"a classifier of {len(classes)} classes: {some(classes, most_names or len(classes))}"

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from ..._errors import InputError
-from ..._messages import option
 from ...estimators import (
+    Assay,
     Encoder,
     ImagesLike,
     InvariantClassifier,
@@ -29,13 +29,15 @@ from ..exploring.pictures import typical_first
 from ..measuring.measurements import measured_names, unit_of
 from ..measuring.traits import Traits
 from . import tables
+from .assay import Design, learned_by, make_assay
 from .cells import along_own_direction, carriers_of, examples_of, moved_to, noise_of
 from .crowding import find_crowding
+from .drift import find_drift
 from .judging import judge
 from .names import Columns
 from .reading import FeatureFile, observe
-from .replicates import Profiles, Replicates, find_replicates
-from .scoring import ROWS_AT_ONCE, Scorer, score_images
+from .replicates import Profiles, Replicates
+from .scoring import ROWS_AT_ONCE, score_images
 from .verdict import Verdict
 
 _N_TYPICAL = 4
@@ -55,6 +57,8 @@ class Details(NamedTuple):
     typical: dict[str, np.ndarray]
     #: What puts a replicate's images in order: their scores, or else how far they lie in its direction.
     ranking: np.ndarray
+    encoder: Encoder
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +98,8 @@ class Comparison:
     carriers : DataFrame or None
         With a score, each ``channel`` and ``compartment``, and the share of the variance of the images'
         scores that its measurements alone ``explains``.
-    scorer : Scorer or None
-        With a control, all that was learned in order to score images.
+    assay : Assay or None
+        What scores a later plate in the same way. It is None for precomputed features.
     """
 
     verdict: str
@@ -108,15 +112,15 @@ class Comparison:
     curves: pd.DataFrame | None = field(repr=False)
     fields: pd.DataFrame | None = field(repr=False)
     carriers: pd.DataFrame | None = field(repr=False)
-    scorer: Scorer | None = field(repr=False)
+    assay: Assay | None = field(repr=False)
     details: Details = field(repr=False)
 
 
 def compare(
-    model: ModelLike | InvariantClassifier,
+    model: ModelLike | InvariantClassifier | Assay,
     images: ImagesLike,
     metadata: TableLike,
-    by: Columns,
+    by: Columns | None = None,
     *,
     unit: Columns | None = None,
     control: str | None = None,
@@ -134,15 +138,17 @@ def compare(
 
     Parameters
     ----------
-    model : model, transformer, or the features of ``images``
-        With an ``InvariantClassifier``, the shares of its classes are compared too.
+    model : model, transformer, Assay, or the features of ``images``
+        With an ``InvariantClassifier``, the shares of its classes are compared too. With an earlier
+        comparison's ``assay``, nothing is fitted, and the verdict says whether the controls have drifted.
     images : images
         The ids of a bare array are its row numbers.
     metadata : path, DataFrame or dict of columns
         A table with a column of file names, wells or folders, or a plate map. A ``ReadingWarning`` names any
         row that matches no image, any image without a row, and any group of one replicate.
     by : str or sequence of str
-        The column of groups, or several. One string may have commas between them.
+        The column of groups, or several. One string may have commas between them. An assay needs none, and
+        then also gives its own ``unit``, ``positive`` and ``dose``. It always gives its ``control``.
     unit : str or sequence of str, optional
         The column of replicates, or several. By default they are the wells, if the table or the files' names
         give them, and otherwise the animals, slides or folders, the fields, or the images.
@@ -170,32 +176,29 @@ def compare(
     >>> print(compare(model, nuclei, "plate.csv", "treatment", control="DMSO").verdict)  # doctest: +SKIP
     """
     whole = as_image_set(images)
-    replicates = find_replicates(whole, metadata, by, unit, control, positive, dose, key_column)
-    if not isinstance(model, InvariantClassifier):
+    design = Design(by, unit, control, positive, dose)
+    replicates = design.replicates(model if isinstance(model, Assay) else None, whole, metadata, key_column)
+    if not isinstance(model, InvariantClassifier | Assay):
         model = as_encoder(model, images, random_state)
     elif isinstance(model.encoder_, Precomputed):
         raise InputError("This classifier cannot encode images. Pass their features as the model instead.")
-    return compare_replicates(model, whole, replicates, n_clusters, random_state, verbose)
+    return compare_replicates(model, whole, design, replicates, n_clusters, random_state, verbose)
 
 
 def compare_replicates(
-    model: Encoder | InvariantClassifier,
+    model: Encoder | InvariantClassifier | Assay,
     images: ImageSet,
+    design: Design,
     replicates: Replicates,
     n_clusters: int | None,
     seed: int,
     verbose: bool,
-    scorer: Scorer | None = None,
     remembered: Remembered | None = None,
 ) -> Comparison:
-    """`compare`, once the metadata are joined, which a command does before it spends time on a model.
-
-    With the ``scorer`` of an earlier comparison nothing is fitted to the images, so there are no clusters.
-    """
-    if scorer is not None and replicates.control is None:
-        raise InputError(
-            f"An assay scores each plate against its negative controls; give {option('control')}."
-        )
+    """`compare`, once the metadata are joined, which a command does before it spends time on a model."""
+    assay = model if isinstance(model, Assay) else None
+    scorer, controls = learned_by(assay, n_clusters)
+    model = model.model_ if isinstance(model, Assay) else model
     encoder = model.encoder_ if isinstance(model, InvariantClassifier) else model
     rng = np.random.default_rng(seed)
     sample = images.sample(_SAMPLE, seed)
@@ -236,6 +239,10 @@ def compare_replicates(
         crowding = find_crowding(replicates, images.obs, sample, each, features)
         verdict, profiles = judge(replicates, raw, seed, noise, crowding)
         verdict = replace(verdict, units=units, shares=descriptions, fields=fields, carriers=carriers)
+        if scorer is not None and controls is not None:
+            verdict = replace(verdict, drift=find_drift(replicates, raw, scorer, units, controls))
+        else:
+            assay = make_assay(model, images, design.completed(assay), verdict, raw, scorer, seed)
         examples = {one.group: examples_of(one, profiles, replicates, features, rng) for one in verdict.shown}
         if scores is None:
             ranking = along_own_direction(replicates, raw.features, features)
@@ -254,8 +261,8 @@ def compare_replicates(
         None if replicates.dose is None else tables.curve_table(verdict),
         None if fields is None else fields.reset_index(drop=True),
         carriers,
-        scorer,
-        Details(verdict, profiles, examples, typical, ranking.astype(np.float32)),
+        assay,
+        Details(verdict, profiles, examples, typical, ranking.astype(np.float32), encoder, seed),
     )
 
 
