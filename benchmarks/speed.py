@@ -62,7 +62,6 @@ def speedup(work, theirs, ours, target=None):
 
 def training(device):
     models = {
-        ("IRI-RBM, 100 epochs, S = 4", 2): rotrbm.RotationInvariantRBM(**COMMON),
         ("IRI-RBM, 100 epochs, S = 16", 1): rotrbm.RotationInvariantRBM(**COMMON, n_rotations=16),
         ("`InvariantEncoder.fit`", 1): rotrbm.InvariantEncoder(random_state=0),
     }
@@ -116,30 +115,31 @@ def inference(device):
 
 
 def resnet(device):
-    """Against the fastest thing that a user would run: one pass of ResNet-18, in its faster precision."""
+    """Against the fastest thing that a user would run: one pass of ResNet-18.
+
+    bfloat16 is timed too where it is the faster, which needs a processor that computes in it.
+    """
     import resnet as peer
     import torch
 
-    for name, target in (("plankton", 6), ("pbc", 5)):
+    for name in ("plankton", "pbc"):
         test = load(name).test
         some = test.images[:256]
         encoder = encoder_of(name).set_params(device=device)
         models = {dtype: peer.resnet18().eval().to(dtype) for dtype in (torch.float32, torch.bfloat16)}
         trials = {dtype: partial(peer.one_pass, models[dtype], some[:32], dtype) for dtype in models}
         warm = {dtype: times[-1] for dtype, times in in_turns(trials, 2).items()}
-        dtype = min(warm, key=warm.get)
+        dtypes = [dtype for dtype in models if warm[dtype] <= warm[torch.float32]]
         encoder.transform(test.take(np.arange(32)))
-        works = {
-            "ours": partial(encoder.transform, test),
-            "theirs": partial(peer.one_pass, models[dtype], some, dtype),
-        }
-        t = in_turns(works, 5)
+        works = {dtype: partial(peer.one_pass, models[dtype], some, dtype) for dtype in dtypes}
+        t = in_turns({"ours": partial(encoder.transform, test)} | works, 5)
         ours = t["ours"] / len(test)
-        theirs = t["theirs"] / len(some)
         work = f"`InvariantEncoder.transform` on {name} ({1 / np.median(ours):,.0f} images/s)"
-        yield speedup(
-            f"{work} against ResNet-18 in {dtype} ({1 / np.median(theirs):,.0f})", theirs, ours, target
-        )
+        for dtype in dtypes:
+            theirs = t[dtype] / len(some)
+            yield speedup(
+                f"{work} against ResNet-18 in {dtype} ({1 / np.median(theirs):,.0f})", theirs, ours, 8
+            )
 
 
 def extraction(device):

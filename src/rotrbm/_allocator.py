@@ -1,4 +1,4 @@
-"""The C library's allocator inside a Dask worker."""
+"""The C library's allocator, which is too quick to return freed arrays to the system."""
 
 import ctypes
 import os
@@ -6,11 +6,22 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 # What glibc's threshold for mapping a block starts at, and what it rises to when left alone.
 _FIRST = 2**17
 _HIGHEST = 2**25
+
+
+def keep_freed_memory() -> None:
+    """Let one chunk of images reuse the last one's memory. The page faults would add half to its time.
+
+    glibc keeps up to twice as much as the largest block that was ever freed, if that is under ``_HIGHEST``.
+    This block is never touched, so it takes no memory itself.
+    """
+    np.empty(_HIGHEST - _FIRST, np.uint8)
 
 
 @contextmanager

@@ -77,6 +77,14 @@ class Backend:
         """``out += alpha * Σ left ⊗ right``, over the rows."""
         self.gemm(left.T, right, out, alpha, 1.0)
 
+    def add_rows(self, rows: Array, out: Array, alpha: float) -> None:
+        """Add ``alpha`` times the sum of the ``rows`` to each row of ``out``."""
+        self.gemm(self.zeros(out.shape[0], rows.shape[0]) + 1, rows, out, alpha, 1.0)
+
+    def subtract(self, a: Array, b: Array, out: Array) -> Array:
+        """``out = a - b``. Returns the sum of the squares of each of its rows."""
+        return self.squared_norms(self.lib.subtract(a, b, out=out))
+
     def product(
         self, x: Array, matrices: Array, s: Array | None, out: Array, alpha: float = 1, beta: float = 0
     ) -> Array:
@@ -187,6 +195,16 @@ class CompiledBackend(Backend):
             return super().add_outer(left, right, out, alpha)
         _kernels("sparse").add_outer(left, right, out, alpha)
 
+    def add_rows(self, rows: Array, out: Array, alpha: float) -> None:
+        if not _is_large_pass(rows, out):
+            return super().add_rows(rows, out, alpha)
+        _kernels().add_rows(rows, out, float(alpha))
+
+    def subtract(self, a: Array, b: Array, out: Array) -> Array:
+        if not _is_large_pass(a, b, out):
+            return super().subtract(a, b, out)
+        return _kernels().subtract(a, b, out)
+
     def logistic(self, x: Array, matrices: Array, biases: Array, s: Array | None, out: Array) -> Array:
         if len(matrices) > 1 or biases.shape != (1, out.shape[1]) or not _is_large(x, matrices[0], out):
             return super().logistic(x, matrices, biases, s, out)
@@ -225,6 +243,11 @@ def _is_large(a: Array, b: Array, out: Array) -> bool:
         and b.flags.forc
         and out.flags.c_contiguous
     )
+
+
+def _is_large_pass(*matrices: Array) -> bool:
+    """The same for a pass over the first of some matrices."""
+    return matrices[0].size >= _LEAST_PASS and all(matrix.flags.c_contiguous for matrix in matrices)
 
 
 class TorchBackend(Backend):

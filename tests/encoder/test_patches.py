@@ -73,12 +73,11 @@ def test_training_moves_the_units_to_the_middle_of_their_patches():
 
 
 def test_the_features_are_the_gradients_of_eqs_3_and_4():
-    rng, branch = np.random.default_rng(0), Patch(n_units=3, pooling_power=1.0)
+    rng, branch = np.random.default_rng(0), Patch(n_units=3)
     patches = patches_of(rng.normal(size=(2, 4, 50)))
     layer = patch_layer.fit_layer(patches, branch, rng, Backend())
-    ours = patch_layer.statistics(layer, patches, np.full((1, 50), 0.02, np.float32), branch).reshape(
-        2, 3, -1
-    )
+    rings = np.full((1, 50), 0.02, np.float32)
+    ours = patch_layer.statistics(layer, patches, rings, branch.contrast_power, 0.5).reshape(2, 3, -1)
     v = (
         layer["axes"] @ patch_layer.compressed(patches, layer["floor"], branch.contrast_power)
         - layer["offset"]

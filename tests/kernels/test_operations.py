@@ -47,7 +47,7 @@ def matrix(rows, columns, density=1.0, order="C", seed=0):
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
 @pytest.mark.parametrize("panels", [False, True])
 def test_products(m, k, n, orders, panels, threads, monkeypatch):
-    monkeypatch.setattr("rotrbm.kernels.operations.WIDE", panels)
+    monkeypatch.setattr("rotrbm.kernels.panels.WIDE", panels)
     for density in (0, 0.2, 1):
         a, b, out = matrix(m, k, density, orders[0]), matrix(k, n, order=orders[1]), matrix(m, n)
         expected = 0.5 * a @ b + 2 * out
@@ -61,7 +61,7 @@ def test_products(m, k, n, orders, panels, threads, monkeypatch):
 @pytest.mark.parametrize("density", [0.2, 1])
 @pytest.mark.parametrize("panels", [False, True])
 def test_the_gradient(m, k, n, density, panels, threads, monkeypatch):
-    monkeypatch.setattr("rotrbm.kernels.operations.WIDE", panels)
+    monkeypatch.setattr("rotrbm.kernels.panels.WIDE", panels)
     monkeypatch.setattr("rotrbm.kernels.sparse.WIDE", panels)
     hidden, rows, out = matrix(k, m), matrix(k, n, density), matrix(m, n)
     expected = out + 0.1 * hidden.T @ rows
@@ -77,6 +77,12 @@ def test_passes(width, threads):
     assert_allclose(y, expected, atol=1e-6)
     indices = np.random.default_rng(0).integers(width, size=40)
     assert_array_equal(compiled.take(x, indices, 1, np.empty((3, 40), np.float32)), x[:, indices])
+    expected = y + 0.5 * x.sum(axis=0)
+    compiled.add_rows(x, y, 0.5)
+    assert_allclose(y, expected, atol=1e-5)
+    expected = x - y
+    assert_allclose(compiled.subtract(x, y, y), np.sum(expected**2, axis=1), rtol=1e-5)
+    assert_array_equal(y, expected)
 
 
 @pytest.mark.parametrize("width", [1, 16, 333, 1_025])

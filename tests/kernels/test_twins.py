@@ -15,8 +15,9 @@ import rotrbm
 from rotrbm import InvariantEncoder, kernels
 from rotrbm.analysis.exploring import layout
 from rotrbm.encoder import filters, orbits
+from rotrbm.encoder.branches import Shape
 from rotrbm.encoder.branches import patch as patches
-from rotrbm.encoder.prepare import clutter
+from rotrbm.encoder.prepare import clutter, prepared
 from rotrbm.estimators import columns_of
 from rotrbm.geometry import Group, turn
 
@@ -112,6 +113,41 @@ def test_patches(order, reflections):
     assert_allclose(*found, atol=1e-5)
     for ours, expected in zip(*both(patches.turn_upright, found[0], order, reflections, 0.1), strict=True):
         assert_allclose(ours, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("side", "grid", "n_units"), [(21, 9, 5), (40, 19, 32), (8, 1, 17)])
+def test_pooled_patches(side, grid, n_units):
+    inside = np.flatnonzero(patches.radii(grid) < 1)
+    fixed = *patches.patch_filters(side, 1.5, grid, 3), inside, (uniform(2, len(inside)) + 1) / len(inside)
+    layer = uniform(1) + 1, uniform(6, 20), uniform(6, 1), uniform(n_units, 6, seed=1), uniform(n_units, 1)
+    given = uniform(11, 2, side, side), *fixed, *layer, uniform(n_units, 1) + 2, 3, True, 0.1, 0.8, 0.5
+    assert_allclose(*both(patches._pooled_gradients, *given), atol=1e-5)
+
+
+@pytest.mark.parametrize(("side", "n_directions"), [(8, 4), (9, 6), (21, 12), (32, 16), (25, 36)])
+def test_pooled_filters(side, n_directions):
+    branch = Shape(side=side, n_directions=n_directions, ring_radii=(0.2, 0.5, 0.8))
+    view = prepared.View(uniform(3, 2, side, side))
+    assert_allclose(*both(branch.describe, branch.constants({}), view), atol=1e-6)
+
+
+@pytest.mark.parametrize(("n", "k", "m"), [(1, 5, 3), (16, 70, 64), (37, 131, 75)])
+def test_projections(n, k, m):
+    assert_allclose(*both(filters.projected, uniform(n, k), uniform(k, m)), atol=2e-5)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5])
+@pytest.mark.parametrize("n_filters", [1, 40])
+def test_levels_and_channels(channels, n_filters):
+    images = uniform(40, 45, 45, channels)
+    levels = uniform(40, channels, seed=1), uniform(40, channels, seed=2), uniform(40, 45, 45)
+    matrices = uniform(n_filters, 7, 45) / 7, uniform(n_filters, 19, 45) / 7
+    planes, expected = both(prepared.levelled_and_filtered, images, *levels, *matrices)
+    assert_allclose(planes, expected, atol=1e-5)
+    assert_allclose(*both(filters.mixed, uniform(2, channels), planes), atol=1e-5)
+    assert_allclose(*both(clutter.standing_out, planes, levels[0], uniform(channels) ** 2), atol=1e-5)
+    for sign in (1, -1):
+        assert_array_equal(*both(clutter._all_beyond, images, images[3, 4, 5], sign))
 
 
 @pytest.mark.parametrize("group", [Group(1), Group(1, True), Group(5, True), Group(24), Group(4, True)])

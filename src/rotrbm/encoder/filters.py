@@ -59,14 +59,20 @@ def smooth(planes: Array, filters: Array) -> Array:
 
 def resample(planes: Array, window: Window, side: int) -> Array:
     """Cut each image's ``window`` out at ``side`` pixels, by antialiased cubic interpolation."""
-    xp = array_namespace(planes)
+    return separable(planes, *resampling(window, planes.shape[-1], side))
+
+
+def resampling(window: Window, side: int, new_side: int) -> tuple[Array, Array]:
+    """The matrices with which ``resample`` filters each image's rows and columns."""
     row, column, reach = window
-    step = 2 * reach / side
+    xp = array_namespace(reach)
+    step = 2 * reach / new_side
     widths = xp.maximum(step, xp.ones_like(step))
-    offsets = step[:, None] * (xp.arange(side, dtype=planes.dtype, device=device(planes)) - (side - 1) / 2)
-    rows = _cubic_weights(row[:, None] + offsets, widths, planes.shape[-1])
-    columns = _cubic_weights(column[:, None] + offsets, widths, planes.shape[-1])
-    return separable(planes, rows, columns)
+    places = xp.arange(new_side, dtype=reach.dtype, device=device(reach)) - (new_side - 1) / 2
+    offsets = step[:, None] * places
+    rows = _cubic_weights(row[:, None] + offsets, widths, side)
+    columns = _cubic_weights(column[:, None] + offsets, widths, side)
+    return rows, columns
 
 
 @fused("filters")
@@ -137,5 +143,16 @@ def _compress(values: Array, exponent: float, knee: float, limit: float) -> Arra
 def mixed(matrix: Array, planes: Array) -> Array:
     """New planes, each a weighted sum of the (n, planes, side, side) ones."""
     xp = array_namespace(planes)
-    sums = matrix @ xp.reshape(planes, (*planes.shape[:2], -1))
+    sums = _weighted_sums(matrix, xp.reshape(planes, (*planes.shape[:2], -1)))
     return xp.reshape(sums, (*sums.shape[:2], *planes.shape[2:]))
+
+
+@fused("filters")
+def _weighted_sums(matrix: Array, planes: Array) -> Array:
+    return matrix @ planes
+
+
+@fused("panels")
+def projected(rows: Array, matrix: Array) -> Array:
+    """A few rows times a large matrix, which BLAS would spend much of its time repacking."""
+    return rows @ matrix

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
+from .._allocator import keep_freed_memory
 from ..backend import Array, Backend
 from .branches import BRANCHES, Axes, Described, Measurements
+from .filters import projected
 from .orbits import unit_length
 from .prepare.prepared import Batch, Preparer
 from .prepare.views import Statistics, TwoViews
@@ -15,6 +17,8 @@ from .recipe import Recipe
 from .saved.first import FirstPreparer
 from .saved.flat import is_flat, recipe_from_flat
 from .saved.second import Scene, ScenePreparer
+
+_CHUNK_VALUES = 2**21
 
 
 def recipe_from(values: dict[str, Any]) -> Recipe:
@@ -71,6 +75,7 @@ class Network:
 
     @classmethod
     def build(cls, levels: dict[str, Any], recipe: Recipe, learned: dict[str, np.ndarray]) -> "Network":
+        keep_freed_memory()
         preparer = preparer_from(levels, recipe)
         return cls(preparer, recipe, preparer.constants()).having(learned)
 
@@ -88,10 +93,12 @@ class Network:
         return replace(self, arrays=moved)
 
     def chunk_size(self, backend: Backend) -> int:
-        """Few enough images that their maps stay in a CPU's cache, or enough to fill a GPU."""
+        """Enough images to repay a chunk's hundreds of calls, or to fill a GPU."""
         if not backend.on_host:
             return 256
-        return 32 if self.preparer.levels.side <= 128 else 16  # the kernels pool 16 images at a time
+        levels = self.preparer.levels
+        fitting = _CHUNK_VALUES // (levels.side**2 * len(levels.gain))
+        return min(max(fitting // 16, 1), 8) * 16  # the kernels pool 16 images at a time
 
     def batch(self, images: np.ndarray, scales: np.ndarray | None, backend: Backend) -> Batch:
         """``scales`` are relative to a typical training image's, which is assumed without them."""
@@ -112,7 +119,7 @@ class Network:
             arrays = branch.own(self.arrays)
             descriptors = branch.describe(arrays, prepared[branch.view])
             values, codes[branch.name] = branch.activate(arrays, descriptors)
-            blocks.append((values - arrays[f"{branch.kind}_mean"]) @ arrays[f"{branch.kind}_axes"])
+            blocks.append(projected(values - arrays[f"{branch.kind}_mean"], arrays[f"{branch.kind}_axes"]))
         return Described(joined(blocks, self.arrays["shares"], self.recipe), codes["shape"])
 
     def code(self, batch: Batch) -> Array:

@@ -26,7 +26,7 @@ _CHUNK = 256
 
 def unit_length(vectors: Array) -> Array:
     xp = array_namespace(vectors)
-    return vectors / xp.sqrt(xp.sum(vectors * vectors, axis=-1, keepdims=True) + 1e-20)
+    return vectors / xp.sqrt(xp.vecdot(vectors, vectors)[..., None] + 1e-20)
 
 
 def turn_codes(codes: np.ndarray, frequencies: np.ndarray, degrees: np.ndarray) -> np.ndarray:
@@ -130,13 +130,13 @@ def _inputs(visible: Array, weights: Array, own: Array, partner: Array, swap: Ar
     return along_rows(visible[:, None] * own + partners[:, None] * partner, weights)
 
 
-@fused("shape")
+@fused("orbits")
 def _summed_odds(visible: Array, weights: Array, own: Array, partner: Array, swap: Array) -> Array:
     # Codes have a fixed length, so the inputs are bounded and need no guard against overflow.
     xp = array_namespace(visible)
     return xp.sum(xp.exp(_inputs(visible, weights, own, partner, swap)), axis=1)
 
 
-@fused("shape")
+@fused("orbits")
 def _best_inputs(visible: Array, weights: Array, own: Array, partner: Array, swap: Array) -> Array:
     return array_namespace(visible).max(_inputs(visible, weights, own, partner, swap), axis=1)

@@ -1,10 +1,52 @@
-"""Telling an image's main object from the parts that stray from it."""
+"""Finding an image's object, and telling it from marks and from the parts that stray from it."""
 
 import math
 
 import numpy as np
 
-from .compiling import check, helper, kernel
+from .compiling import check, helper, inlined, kernel
+from .vectors import LANES, load, maximum, splat, store
+
+
+@inlined
+def _compare(values: np.ndarray, channels: int, limits: np.ndarray, sign: float, out: np.ndarray) -> None:
+    for at in range(np.uintp(len(out))):
+        beyond = True
+        for channel in range(np.uintp(channels)):
+            beyond &= sign * values[at * np.uintp(channels) + channel] >= sign * limits[channel]
+        out[at] = beyond
+
+
+@kernel
+def all_beyond(images: np.ndarray, limits: np.ndarray, sign: int) -> np.ndarray:
+    n, height, width, channels = images.shape
+    check(len(limits) == channels)
+    out = np.empty(n * height * width, np.bool_)
+    values = images.reshape(-1)
+    # LLVM vectorises the loop only if it knows the channels, so grey and colour have their own calls.
+    if channels == 1:
+        _compare(values, 1, limits, np.float32(sign), out)
+    elif channels == 3:
+        _compare(values, 3, limits, np.float32(sign), out)
+    else:
+        _compare(values, channels, limits, np.float32(sign), out)
+    return out.reshape(n, height, width)
+
+
+@kernel
+def standing_out(small: np.ndarray, backgrounds: np.ndarray, opposite: np.ndarray) -> np.ndarray:
+    n, channels, height, width = small.shape
+    check(backgrounds.shape == (n, channels) and len(opposite) == channels)
+    out = np.empty((n, height * width), np.float32)
+    planes = small.reshape(n * channels, height * width)
+    for image in range(n):
+        for at in range(0, height * width, LANES):
+            total = splat(0)
+            for channel in range(channels):
+                value = load(planes, image * channels + channel, at) - backgrounds[image, channel]
+                total += maximum(value, -opposite[channel] * value)
+            store(out, image, at, total / channels)
+    return out.reshape(n, height, width)
 
 
 @helper

@@ -1,7 +1,6 @@
 """An RBM's products and passes, cut into tiles that the threads of a ``Pool`` claim.
 
-With AVX-512, the right-hand matrix of a product is copied a panel at a time to where the first-level cache
-holds it. Without it, each thread hands its tile to BLAS.
+With AVX-512, a product goes through ``panels``. Without it, each thread hands its tile to BLAS.
 """
 
 import math
@@ -17,22 +16,11 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
 from . import pool
-from .compiling import inlined, intrinsic, kernel, kernel_for
+from .compiling import check, inlined, intrinsic, kernel, kernel_for
+from .panels import LEAST_ROWS, PANEL, add_product, finish_panel, panels_pay
 from .pool import CLAIMS, DONE, NUMBER
-from .products import GIVEN, RESULT, ROWS, multiply, transpose
-from .vectors import (
-    LANES,
-    WIDE,
-    Vector,
-    exp,
-    load,
-    load_line,
-    load_whole,
-    padded,
-    prefetch,
-    store,
-    store_line,
-)
+from .products import GIVEN, RESULT, aligned, aligned_zeros, contiguous
+from .vectors import LANES, load, sigmoid, splat, store, sum_of_lanes
 
 #: The pool's count of jobs, this job's counters, and the thread's place: 0 for the leader, and less than 1.
 Job: TypeAlias = tuple[np.ndarray, np.ndarray, float]
@@ -42,15 +30,9 @@ _X86 = platform.machine().lower() in ("x86_64", "amd64")
 _SPINS = 15_000 if _X86 else 1_000_000
 # By name rather than by address, so that the compiled code can be cached.
 llvmlite.binding.add_symbol("rotrbm_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
-#: The side of a panel, which takes half of the first-level cache.
-PANEL = 4 * LANES
-ALIGNED = types.float32[:, ::1]
-CONTIGUOUS = types.Array(types.float32, 2, "C", readonly=True)
-# Skipping zeros pays if fewer entries than this are anything else, and enough rows share the cost of a panel.
+CONTIGUOUS = contiguous(2)
+# Skipping zeros pays if fewer entries than this are anything else.
 _SPARSE_BELOW = 0.6
-_LEAST_ROWS = 16
-# With AVX-512, panels are quicker than BLAS, until so many rows share the cost of its packing.
-_MOST_ROWS = 1024
 
 
 @intrinsic
@@ -155,11 +137,6 @@ def _call_blas(a: np.ndarray, b: np.ndarray, out: np.ndarray, alpha: float, beta
     _sgemm(flip_b, flip_a, m, n, k, np.float32(alpha), b, ldb, a, lda, np.float32(beta), out, ldc)
 
 
-@inlined
-def _sigmoid(x: Vector) -> Vector:
-    return 1 / (1 + exp(0 - x))
-
-
 @kernel_for(JOB, GIVEN, GIVEN, RESULT, types.float64, types.float64, GIVEN)
 def blas_product(
     job: Job, a: np.ndarray, b: np.ndarray, out: np.ndarray, alpha: float, beta: float, bias: np.ndarray
@@ -178,7 +155,7 @@ def blas_product(
         if len(bias):
             for row in range(len(own)):
                 for at in range(0, own.shape[1], LANES):
-                    store(own, row, at, _sigmoid(load(own, row, at) + load(bias, 0, columns.start + at)))
+                    store(own, row, at, sigmoid(load(own, row, at) + load(bias, 0, columns.start + at)))
         tile = claim(job, tile)
 
 
@@ -191,6 +168,32 @@ def axpy(job: Job, alpha: float, x: np.ndarray, y: np.ndarray) -> None:
         for at in range(part.start, part.stop, LANES):
             store(y, 0, at, load(y, 0, at) + alpha * load(x, 0, at))
         tile = claim(job, tile)
+
+
+@kernel
+def add_rows(rows: np.ndarray, out: np.ndarray, alpha: float) -> None:
+    check(out.shape[1] == rows.shape[1])
+    sums = aligned_zeros(1, rows.shape[1])
+    for row in range(len(rows)):
+        for at in range(0, rows.shape[1], LANES):
+            store(sums, 0, at, load(sums, 0, at) + load(rows, row, at))
+    for row in range(len(out)):
+        for at in range(0, rows.shape[1], LANES):
+            store(out, row, at, load(out, row, at) + alpha * load(sums, 0, at))
+
+
+@kernel
+def subtract(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> np.ndarray:
+    check(a.shape == b.shape == out.shape)
+    norms = np.empty(len(out), np.float32)
+    for row in range(len(out)):
+        squares = splat(0)
+        for at in range(0, out.shape[1], LANES):
+            difference = load(a, row, at) - load(b, row, at)
+            store(out, row, at, difference)
+            squares += difference * difference
+        norms[row] = sum_of_lanes(squares)
+    return norms
 
 
 @kernel
@@ -225,98 +228,12 @@ def take_columns(job: Job, x: np.ndarray, indices: np.ndarray, out: np.ndarray) 
         tile = claim(job, tile)
 
 
-@kernel_for(types.intp, types.intp)
-def aligned(rows: int, columns: int) -> np.ndarray:
-    """Zeros that start on a cache line. A vector that straddles two lines takes twice as long to load."""
-    flat = np.zeros(rows * columns + LANES, np.float32)
-    start = np.intp(-np.intp(flat.ctypes.data) // 4 % LANES)
-    return flat[start : start + rows * columns].reshape(rows, columns)
-
-
-@kernel_for(GIVEN, types.intp, ALIGNED)
-def pack(matrix: np.ndarray, start: int, panel: np.ndarray) -> np.ndarray:
-    """Copy a block of rows to the panel's corner. Return the next block, as it lies in memory."""
-    block = matrix[start : start + PANEL]
-    ahead = matrix[start + PANEL : start + 2 * PANEL]
-    if matrix.strides[1] != 4:
-        transpose(block.T, panel[: len(block), : block.shape[1]])
-        return ahead.T
-    for k in range(len(block)):
-        for at in range(0, PANEL, LANES):
-            store(panel, k, at, load(block, k, at))
-    return ahead
-
-
-@kernel_for(ALIGNED, RESULT, types.float32, types.float32, GIVEN)
-def finish_panel(sums: np.ndarray, out: np.ndarray, alpha: float, beta: float, bias: np.ndarray) -> None:
-    """``out = alpha * sums + beta * out``; and if ``bias`` has a row, the sigmoid of that plus it."""
-    for row in range(len(out)):
-        for at in range(0, out.shape[1], LANES):
-            value = alpha * load_whole(sums, row, at)
-            if beta:
-                value += beta * load(out, row, at)
-            store(out, row, at, _sigmoid(value + load(bias, 0, at)) if len(bias) else value)
-
-
-@inlined
-def add_scaled(sums: tuple[Vector, ...], x: float, row: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    return sums[0] + x * row[0], sums[1] + x * row[1], sums[2] + x * row[2], sums[3] + x * row[3]
-
-
-@inlined
-def fetch_ahead(block: np.ndarray, row: int) -> None:
-    """Fetch a row of the next block while this one is multiplied, so that packing it need not wait."""
-    if row < len(block):
-        for at in range(0, PANEL + 1, LANES):
-            prefetch(block, row, at)
-
-
-@kernel_for(GIVEN, ALIGNED, ALIGNED, GIVEN)
-def _add_dense(a: np.ndarray, panel: np.ndarray, sums: np.ndarray, ahead: np.ndarray) -> None:
-    """``sums += a @ panel``, five rows at a time, whose 20 vectors stay in AVX-512's registers."""
-    whole = len(a) // ROWS * ROWS
-    for i in range(0, whole, ROWS):
-        for row in range(i, i + ROWS):
-            fetch_ahead(ahead, row)
-        s0 = load_line(sums, i)
-        s1 = load_line(sums, i + 1)
-        s2 = load_line(sums, i + 2)
-        s3 = load_line(sums, i + 3)
-        s4 = load_line(sums, i + 4)
-        for k in range(np.uintp(a.shape[1])):
-            line = load_line(panel, k)
-            s0 = add_scaled(s0, a[i, k], line)
-            s1 = add_scaled(s1, a[i + 1, k], line)
-            s2 = add_scaled(s2, a[i + 2, k], line)
-            s3 = add_scaled(s3, a[i + 3, k], line)
-            s4 = add_scaled(s4, a[i + 4, k], line)
-        store_line(sums, i, s0)
-        store_line(sums, i + 1, s1)
-        store_line(sums, i + 2, s2)
-        store_line(sums, i + 3, s3)
-        store_line(sums, i + 4, s4)
-    multiply(a[whole:], panel[: a.shape[1]], sums[whole:], True)
-
-
-@kernel_for(GIVEN, GIVEN, ALIGNED, ALIGNED)
-def add_product(a: np.ndarray, b: np.ndarray, panel: np.ndarray, sums: np.ndarray) -> None:
-    """``sums += a @ b``, where ``b`` has at most ``PANEL`` columns."""
-    width = padded(b.shape[1])
-    for start in range(0, len(b), PANEL):
-        block = a[:, start : start + PANEL]
-        ahead = pack(b, start, panel)
-        if width == PANEL:
-            _add_dense(block, panel, sums, ahead)
-        else:
-            multiply(block, panel[: block.shape[1], :width], sums[:, :width], True)
-
-
 @kernel_for(JOB, GIVEN, GIVEN, RESULT, types.float64, types.float64, GIVEN)
 def panel_product(
     job: Job, a: np.ndarray, b: np.ndarray, out: np.ndarray, alpha: float, beta: float, bias: np.ndarray
 ) -> None:
     """``blas_product`` without BLAS, with a tile for each panel."""
-    panel = aligned(PANEL, PANEL)
+    panel = aligned_zeros(PANEL, PANEL)
     sums = aligned(len(out), PANEL)
     tile = claim(job, -1)
     while tile >= 0:
@@ -350,7 +267,7 @@ def dense_product(
     """``out = alpha * a @ b + beta * out``; or with a ``bias``, the sigmoid of that plus it."""
     arguments = (a, b, out, float(alpha), float(beta), out[:0] if bias is None else bias)
     enough_panels = math.ceil(out.shape[1] / PANEL) >= pool.current().size
-    if WIDE and enough_panels and _LEAST_ROWS <= len(out) <= _MOST_ROWS:
+    if enough_panels and panels_pay(len(out)):
         run(panel_product, *arguments, columns=out.shape[1])
     else:
         run(blas_product, *arguments)
@@ -358,4 +275,4 @@ def dense_product(
 
 
 def is_sparse(matrix: np.ndarray) -> bool:
-    return matrix.flags.c_contiguous and len(matrix) >= _LEAST_ROWS and density(matrix) < _SPARSE_BELOW
+    return matrix.flags.c_contiguous and len(matrix) >= LEAST_ROWS and density(matrix) < _SPARSE_BELOW

@@ -3,12 +3,14 @@
 import math
 
 import numpy as np
+from numba import types
 
-from .compiling import check, inlined, kernel
-from .products import bands_of, multiply, multiply_within, transpose
-from .vectors import LANES, Vector, exp, load, maximum, power, splat, sqrt, store
+from .compiling import check, helper, inlined, kernel, kernel_for
+from .products import aligned, aligned_zeros, bands_of, contiguous, multiply, multiply_within, transpose
+from .vectors import LANES, Vector, exp, load, maximum, padded, power, splat, sqrt, store
 
 _BLOCK = 4 * LANES  # positions, so that all of their values stay in the first-level cache
+_IMAGES = 8  # whose patches stay in the second-level cache
 
 
 @inlined
@@ -17,44 +19,73 @@ def _flushed(value: Vector) -> Vector:
     return (value + 1) - 1
 
 
-@kernel
+@helper
+def _runs(inside: np.ndarray, grid: int) -> np.ndarray:
+    """Where each run of up to 16 neighbours in a row starts: its place in ``inside``, its row and column."""
+    runs = np.empty((len(inside), 3), np.intp)
+    count = 0
+    for at in range(len(inside)):
+        row, column = divmod(inside[at], grid)
+        check(0 <= row < grid)
+        if not (at and column and inside[at] == inside[at - 1] + 1 and at - runs[count - 1, 0] < LANES):
+            runs[count, 0], runs[count, 1], runs[count, 2] = at, row, column
+            count += 1
+    return runs[:count]
+
+
+@helper
+def _terms(mix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The orders along y and x of each row's terms, and their number. Most of a mix is rounding errors."""
+    orders = np.empty((len(mix), count * count, 2), np.intp)
+    n_terms = np.zeros(len(mix), np.intp)
+    for row in range(len(mix)):
+        for column in range(count * count):
+            if abs(mix[row, column]) > 1e-9:
+                orders[row, n_terms[row], 0], orders[row, n_terms[row], 1] = divmod(column, count)
+                n_terms[row] += 1
+    return orders, n_terms
+
+
+@kernel_for(contiguous(4), contiguous(2), contiguous(2), contiguous(1, types.int64))
 def harmonics(planes: np.ndarray, filters: np.ndarray, mix: np.ndarray, inside: np.ndarray) -> np.ndarray:
     n, n_planes, side, _ = planes.shape
     count = int(math.sqrt(mix.shape[1]))
     grid = len(filters) // count
+    check(mix.shape[1] == count * count and len(filters) == count * grid)
     out = np.empty((n, n_planes, len(mix), len(inside)), np.float32)
     bands = bands_of(filters, 1)
-    flipped = np.empty((side, side), np.float32)
-    across = np.empty((len(filters), side), np.float32)
-    along = np.empty((side, len(filters)), np.float32)
-    products = np.empty((count, len(filters)), np.float32)
-    by_order = products.reshape(count * count, grid)
+    runs = _runs(inside, grid)
+    terms, n_terms = _terms(mix, count)
+    # Rows are padded to whole vectors, which are quicker than parts of one.
+    flipped = aligned_zeros(side, padded(side))
+    across = aligned_zeros(padded(len(filters)), padded(side))
+    along = aligned(side, len(across))
+    products = aligned(len(filters), len(across))
     for image in range(n):
         for plane in range(n_planes):
             # Rows are filtered as columns, since only there does a product skip all of a filter's zeros.
-            transpose(planes[image, plane], flipped)
+            transpose(planes[image, plane], flipped[:, :side])
+            for at in range(grid):
+                orders = slice(at, len(filters), grid)
+                multiply_within(filters[orders], flipped, across[orders], bands[at, 0], bands[at, 1], False)
+            transpose(across[:, :side], along)
             for at in range(grid):
                 multiply_within(
-                    filters[at::grid], flipped, across[at::grid], bands[at, 0], bands[at, 1], False
+                    filters[at::grid], along, products[at::grid], bands[at, 0], bands[at, 1], False
                 )
-            transpose(across, along)
-            start = 0
-            while start < len(inside):  # a run of neighbouring positions in one row of the grid
-                row, column = divmod(inside[start], grid)
-                check(0 <= row < grid)
-                length = 1
-                while start + length < len(inside) and column + length < grid:
-                    if inside[start + length] != inside[start] + length:
-                        break
-                    length += 1
-                multiply_within(filters[row::grid], along, products, bands[row, 0], bands[row, 1], False)
-                run = by_order[:, column : column + length]
-                multiply(mix, run, out[image, plane, :, start : start + length], False)
-                start += length
+            own = out[image, plane]
+            for k in range(len(mix)):
+                for run in range(len(runs)):  # each one overwrites the lanes that the last had to spare
+                    total = splat(0)
+                    for term in range(n_terms[k]):
+                        y, x = terms[k, term, 0], terms[k, term, 1]
+                        product = load(products, y * grid + runs[run, 1], x * grid + runs[run, 2])
+                        total += mix[k, y * count + x] * product
+                    store(own, k, runs[run, 0], total)
     return out
 
 
-@kernel
+@kernel_for(contiguous(4), types.intp, types.boolean, types.float64)
 def upright_patterns(
     coefficients: np.ndarray, order: int, reflections: bool, fade: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -97,9 +128,9 @@ def upright_patterns(
     return patterns, contrast
 
 
-@kernel
-def moments(
-    means: np.ndarray,
+@helper
+def _moments(
+    coefficients: np.ndarray,
     patterns: np.ndarray,
     contrast: np.ndarray,
     rings: np.ndarray,
@@ -110,33 +141,33 @@ def moments(
     bias: np.ndarray,
     contrast_power: float,
 ) -> np.ndarray:
+    """(n, rings, 1 + 2 visible, units): the sums of h, h v and h v² over the patches of each ring."""
     n, n_patterns, positions = patterns.shape
     n_units, n_visible = weights.shape
     check(len(offset) == n_visible and len(bias) == n_units and rings.shape[1] == positions)
     n_powers = 1 + 2 * n_visible
-    compressed = np.empty((n_patterns + means.shape[1], _BLOCK), np.float32)
-    visible, hidden = np.empty((n_visible, _BLOCK), np.float32), np.empty((n_units, _BLOCK), np.float32)
-    powers, by_position = (
-        np.empty((len(rings) * n_powers, _BLOCK), np.float32),
-        np.empty((_BLOCK, n_units), np.float32),
-    )
-    sums = np.empty((len(powers), n_units), np.float32)
-    out = np.empty((n, len(rings), n_units, n_powers), np.float32)
+    compressed = aligned_zeros(n_patterns + coefficients.shape[1], _BLOCK)
+    visible = aligned(n_visible, _BLOCK)
+    hidden = aligned(n_units, _BLOCK)
+    powers = aligned(len(rings) * n_powers, _BLOCK)
+    by_position = aligned(_BLOCK, n_units)
+    sums = aligned(n * len(powers), n_units).reshape(n, len(powers), n_units)
     for image in range(n):
-        own_means, own_patterns, own_contrast = means[image], patterns[image], contrast[image]
+        own_means, own_patterns, own_contrast = coefficients[image, :, 0], patterns[image], contrast[image]
         for start in range(0, positions, _BLOCK):
-            for at in range(0, _BLOCK, LANES):
+            width = padded(min(_BLOCK, positions - start))
+            for at in range(0, width, LANES):
                 gain = power(load(own_contrast, 0, start + at) + floor[0], -contrast_power)
                 for k in range(n_patterns):
                     store(compressed, k, at, _flushed(load(own_patterns, k, start + at) * gain))
                 for k in range(len(own_means)):
                     store(compressed, n_patterns + k, at, load(own_means, k, start + at))
-            multiply(axes, compressed, visible, False)
+            multiply(axes, compressed[:, :width], visible[:, :width], False)
             for k in range(n_visible):
-                for at in range(0, _BLOCK, LANES):
+                for at in range(0, width, LANES):
                     store(visible, k, at, load(visible, k, at) - offset[k, 0])
-            multiply(weights, visible, hidden, False)
-            for at in range(0, _BLOCK, LANES):
+            multiply(weights, visible[:, :width], hidden[:, :width], False)
+            for at in range(0, width, LANES):
                 peak, total = splat(-np.inf), splat(0)
                 for unit in range(n_units):
                     peak = maximum(peak, load(hidden, unit, at) + bias[unit, 0])
@@ -153,8 +184,65 @@ def moments(
                         value = load(visible, k, at)
                         store(powers, top + 1 + k, at, weight * value)
                         store(powers, top + 1 + n_visible + k, at, weight * value * value)
-            transpose(hidden, by_position)
-            multiply(powers, by_position, sums, start > 0)
-        for ring in range(len(rings)):
-            transpose(sums[ring * n_powers : (ring + 1) * n_powers], out[image, ring])
-    return out
+            transpose(hidden[:, :width], by_position[:width])
+            multiply_within(powers, by_position, sums[image], 0, width, start > 0)
+    return sums.reshape(n, len(rings), n_powers, n_units)
+
+
+@helper
+def _gradients(
+    sums: np.ndarray, means: np.ndarray, usual: np.ndarray, usual_spread: float, out: np.ndarray
+) -> None:
+    """Fill ``out``, (n, rings, units, 1 + 2 visible), with the moments less what the model expects."""
+    n, n_rings, n_powers, n_units = sums.shape
+    n_visible = means.shape[1]
+    check(len(means) == len(usual) == n_units and n_powers == 1 + 2 * n_visible and usual.shape[1] == 1)
+    by_entry = aligned(n_visible, n_units)
+    transpose(means, by_entry)
+    expected = usual.reshape(1, n_units)
+    gradient = aligned(n_powers, n_units)
+    for image in range(n):
+        for ring in range(n_rings):
+            own = sums[image, ring]
+            for at in range(0, n_units, LANES):
+                counts = load(own, 0, at)
+                scale = 1 / sqrt(load(expected, 0, at))
+                store(gradient, 0, at, (counts - load(expected, 0, at)) * scale)
+                for k in range(n_visible):
+                    mean = load(by_entry, k, at)
+                    first, second = load(own, 1 + k, at), load(own, 1 + n_visible + k, at)
+                    spread = second - 2 * first * mean + counts * (mean * mean - usual_spread)
+                    store(gradient, 1 + k, at, (first - counts * mean) * scale)
+                    store(gradient, 1 + n_visible + k, at, spread * 0.5**0.5 * scale)
+            transpose(gradient, out[image, ring])
+
+
+@kernel
+def pooled_gradients(
+    planes: np.ndarray,
+    filters: np.ndarray,
+    mix: np.ndarray,
+    inside: np.ndarray,
+    rings: np.ndarray,
+    floor: np.ndarray,
+    axes: np.ndarray,
+    offset: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+    usual: np.ndarray,
+    order: int,
+    reflections: bool,
+    fade: float,
+    contrast_power: float,
+    usual_spread: float,
+) -> np.ndarray:
+    n_units, n_visible = weights.shape
+    out = np.empty((len(planes), len(rings), n_units, 1 + 2 * n_visible), np.float32)
+    for start in range(0, len(planes), _IMAGES):
+        coefficients = harmonics(planes[start : start + _IMAGES], filters, mix, inside)
+        patterns, contrast = upright_patterns(coefficients, order, reflections, fade)
+        sums = _moments(
+            coefficients, patterns, contrast, rings, floor, axes, offset, weights, bias, contrast_power
+        )
+        _gradients(sums, weights, usual, usual_spread, out[start : start + _IMAGES])
+    return out.reshape(len(planes), -1)

@@ -4,7 +4,18 @@ import numpy as np
 from numba import types
 
 from .compiling import check, inlined, kernel_for
-from .vectors import LANES, WIDE, Vector, load, load_whole, splat, store, transpose_eight
+from .vectors import (
+    LANES,
+    WIDE,
+    Vector,
+    absolute,
+    load,
+    load_whole,
+    nonzero_lanes,
+    splat,
+    store,
+    transpose_eight,
+)
 
 #: Five rows of a vector each keep a processor's multipliers busy, and fit the 16 registers of AVX2.
 ROWS = 5
@@ -12,6 +23,35 @@ ROWS = 5
 GIVEN = types.Array(types.float32, 2, "A", readonly=True)
 RESULT = types.float32[:, :]
 _BANDS = types.intp[:, ::1]
+
+
+def contiguous(ndim: int, kind: types.Type = types.float32) -> types.Array:
+    """The type of what ``fused`` hands over. A kernel's own arrays pass for it too."""
+    return types.Array(kind, ndim, "C", readonly=True)
+
+
+@kernel_for(types.intp, types.intp)
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty matrix that starts on a cache line. A vector across two lines takes twice as long to load."""
+    flat = np.empty(rows * columns + LANES, np.float32)
+    start = np.intp(-np.intp(flat.ctypes.data) // 4 % LANES)
+    return flat[start : start + rows * columns].reshape(rows, columns)
+
+
+@inlined
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    matrix = aligned(rows, columns)
+    matrix[:] = 0
+    return matrix
+
+
+@inlined
+def copy(source: np.ndarray, out: np.ndarray) -> None:
+    """``out[...] = source`` for contiguous arrays. Numba's own assignment takes seconds to compile."""
+    check(source.shape == out.shape)
+    values, room = source.reshape(1, -1), out.reshape(1, -1)
+    for at in range(0, values.shape[1], LANES):
+        store(room, 0, at, load(values, 0, at))
 
 
 @inlined
@@ -104,15 +144,14 @@ def bands_of(filters: np.ndarray, step: int) -> np.ndarray:
     bands = np.empty((-(-len(filters) // step), 2), np.intp)
     for run in range(len(bands)):
         first, stop = filters.shape[1], 0
-        for row in range(run * step, min((run + 1) * step, len(filters))):
-            for column in range(first):
-                if filters[row, column] != 0:
-                    first = column
-                    break
-            for column in range(filters.shape[1], stop, -1):
-                if filters[row, column - 1] != 0:
-                    stop = column
-                    break
+        for at in range(0, filters.shape[1], LANES):
+            sizes = splat(0)
+            for row in range(run * step, min((run + 1) * step, len(filters))):
+                sizes += absolute(load(filters, row, at))
+            used = nonzero_lanes(sizes)
+            for lane in range(LANES if used else 0):
+                if used >> np.uint64(lane) & np.uint64(1):
+                    first, stop = min(first, at + lane), at + lane + 1
         bands[run, 0], bands[run, 1] = first, stop
     return bands
 

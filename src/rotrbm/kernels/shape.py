@@ -1,163 +1,182 @@
-"""The shape branch: its pooled filter responses, and its orbit-pooled layer in the frequency domain."""
+"""The shape branch's filters, pooled under its windows. A vector's lanes are 16 neighbouring pixels."""
 
 import numpy as np
-from numba import types
 
-from .compiling import check, helper, kernel, kernel_for
-from .products import ROWS, bands_of, filter_columns, filter_rows, multiply, transpose
-from .vectors import LANES, absolute, exp, load, maximum, padded, power, splat, store
+from .compiling import check, helper, inlined, kernel
+from .products import ROWS, aligned, aligned_zeros, bands_of, filter_columns, filter_rows, multiply, transpose
+from .vectors import LANES, Vector, absolute, load, maximum, padded, power, reverse, store
 
 _BLOCK = 4 * LANES  # pixels
-_STACK = types.Array(types.float32, 3, "C", readonly=True)
-# The orders along x and y of each derivative, as `jet` lists them.
-_ORDERS = ((1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (0, 0))
-
-
-@kernel_for(_STACK, _STACK, types.intp, types.intp)
-def _jets(planes: np.ndarray, filters: np.ndarray, first: int, stop: int) -> np.ndarray:
-    """Some of the derivatives of (n, side, side) planes, as (n, derivatives, pixels)."""
-    n, side, _ = planes.shape
-    out = np.empty((n, stop - first, side, side), np.float32)
-    transposed, along = np.empty((side, side), np.float32), np.empty((side, side), np.float32)
-    down, across = bands_of(filters[0], ROWS), bands_of(filters[0], LANES)
-    for x in range(3):
-        transpose(filters[x], transposed)
-        for plane in range(n):
-            filtered = False
-            for k in range(first, stop):
-                if _ORDERS[k][0] == x:
-                    if not filtered:
-                        filter_rows(planes[plane], transposed, across, along)
-                        filtered = True
-                    filter_columns(filters[_ORDERS[k][1]], down, along, out[plane, k - first])
-    return out.reshape(n, stop - first, side * side)
-
-
-@kernel
-def pooled_edges(
-    planes: np.ndarray, filters: np.ndarray, steering: np.ndarray, windows: np.ndarray, exponent: float
-) -> np.ndarray:
-    gradients = _jets(planes, filters, 0, 2)
-    check(gradients.shape[2] == len(windows))
-    out = np.empty((len(planes), len(steering), windows.shape[1]), np.float32)
-    maps = np.empty((len(steering), _BLOCK), np.float32)
-    for plane in range(len(planes)):
-        gradient = gradients[plane]
-        for start in range(0, len(windows), _BLOCK):
-            for at in range(0, _BLOCK, LANES):
-                x, y = load(gradient, 0, start + at), load(gradient, 1, start + at)
-                gain = power(x * x + y * y + 1e-8, (exponent / 3 - 1) / 2)
-                x, y = x * gain, y * gain
-                for k in range(len(steering)):
-                    # The floor is as good as 0, and keeps the cube from being denormal, which is slow.
-                    along = maximum(steering[k, 0] * x + steering[k, 1] * y, 1e-7)
-                    store(maps, k, at, along * along * along)
-            block = windows[start : start + _BLOCK]
-            multiply(maps[:, : len(block)], block, out[plane], start > 0)
-    return out
-
-
-@kernel
-def pooled_ridges(
-    planes: np.ndarray, filters: np.ndarray, steering: np.ndarray, windows: np.ndarray, intensity: float
-) -> np.ndarray:
-    derivatives = _jets(planes, filters, 2, 6)
-    check(derivatives.shape[2] == len(windows))
-    out = np.empty((len(planes), len(steering) + 1, windows.shape[1]), np.float32)
-    maps = np.empty((len(steering) + 1, _BLOCK), np.float32)
-    for plane in range(len(planes)):
-        own = derivatives[plane]
-        for start in range(0, len(windows), _BLOCK):
-            for at in range(0, _BLOCK, LANES):
-                xx, xy, yy = load(own, 0, start + at), load(own, 1, start + at), load(own, 2, start + at)
-                for k in range(len(steering)):
-                    curvature = steering[k, 0] * xx + steering[k, 1] * xy + steering[k, 2] * yy
-                    store(maps, k, at, maximum(curvature, 0))
-                store(maps, len(steering), at, intensity * absolute(load(own, 3, start + at)))
-            block = windows[start : start + _BLOCK]
-            multiply(maps[:, : len(block)], block, out[plane], start > 0)
-    return out
 
 
 @helper
-def _inputs_of_views(
-    codes: np.ndarray,
-    weights: np.ndarray,
-    stops: np.ndarray,
-    waves: np.ndarray,
-    spectrum: np.ndarray,
+def _jet(
+    plane: np.ndarray,
+    filters: np.ndarray,
+    transposed: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    along: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """One unit's input from every view of 16 codes, which lie side by side in ``codes``.
+    """d/dx and d/dy if ``out`` has two planes, or else d²/dx², d²/dxdy, d²/dy² and the smoothed plane."""
+    order = len(out) // 2
+    for y in range(order + 1):
+        filter_rows(plane, transposed[order - y], across, along)
+        filter_columns(filters[y], down, along, out[y])
+    if order == 2:
+        filter_columns(filters[0], down, along, out[3])
 
-    A turn multiplies all coefficients of one frequency by one phase. So each frequency is summed once, and a
-    short Fourier series gives the inputs. ``out`` has a row for each turn, with its mirror image alongside.
-    """
-    start = 0
-    for m in range(len(stops)):
-        rr = ii = ir = ri = splat(0)
-        for k in range(np.uintp(start), np.uintp(stops[m]), 2):
-            real, imaginary = load(codes, k, 0), load(codes, k + 1, 0)
-            rr += weights[k] * real
-            ir += weights[k] * imaginary
-            ri += weights[np.uintp(k + 1)] * real
-            ii += weights[np.uintp(k + 1)] * imaginary
-        store(spectrum, 2 * m, 0, rr + ii)
-        store(spectrum, 2 * m + 1, 0, ri - ir)
-        if spectrum.shape[1] > LANES:
-            store(spectrum, 2 * m, LANES, rr - ii)
-            store(spectrum, 2 * m + 1, LANES, 0 - ri - ir)
-        start = stops[m]
-    multiply(waves, spectrum, out, False)
+
+@helper
+def _folded_windows(windows: np.ndarray, n_angles: int) -> np.ndarray:
+    """(2, half of the pixels, half of the windows): half of opposite windows' sum, and difference."""
+    pixels, count = windows.shape
+    half = n_angles // 2
+    folded = aligned_zeros(2 * ((pixels + 1) // 2), padded(count // 2)).reshape(2, (pixels + 1) // 2, -1)
+    even, odd = folded[0], folded[1]
+    for pixel in range(len(even)):
+        share = 0.25 if 2 * pixel + 1 == pixels else 0.5  # the middle pixel is its own opposite
+        for ring in range(count // n_angles):
+            for angle in range(0, half, LANES):  # each ring overwrites the lanes that the last had to spare
+                near = load(windows, pixel, ring * n_angles + angle)
+                far = load(windows, pixel, ring * n_angles + half + angle)
+                store(even, pixel, ring * half + angle, share * (near + far))
+                store(odd, pixel, ring * half + angle, share * (near - far))
+    return folded
+
+
+@inlined
+def _opposite(planes: np.ndarray, row: int, at: int) -> tuple[Vector, Vector]:
+    """The pixels from ``at``, and those that half a turn brings there."""
+    return load(planes, row, at), reverse(load(planes, row, planes.shape[1] - LANES - at))
+
+
+@inlined
+def _fold(even: np.ndarray, odd: np.ndarray, row: int, at: int, near: Vector, far: Vector) -> None:
+    store(even, row, at, near + far)
+    store(odd, row, at, near - far)
+
+
+@inlined
+def _sharpened(x: Vector, y: Vector, exponent: float) -> tuple[Vector, Vector]:
+    gain = power(x * x + y * y + 1e-8, (exponent / 3 - 1) / 2)
+    return x * gain, y * gain
+
+
+@inlined
+def _cubed(along: Vector) -> Vector:
+    along = maximum(along, 1e-7)  # as good as 0, and keeps the cube from being denormal, which is slow
+    return along * along * along
+
+
+@inlined
+def _edges(
+    jet: np.ndarray, steering: np.ndarray, exponent: float, pixel: int, even: np.ndarray, odd: np.ndarray
+) -> None:
+    near_x, far_x = _opposite(jet, 0, pixel)
+    near_y, far_y = _opposite(jet, 1, pixel)
+    near_x, near_y = _sharpened(near_x, near_y, exponent)
+    far_x, far_y = _sharpened(far_x, far_y, exponent)
+    for k in range(np.uintp(len(steering))):
+        near = _cubed(steering[k, 0] * near_x + steering[k, 1] * near_y)
+        far = _cubed(steering[k, 0] * far_x + steering[k, 1] * far_y)
+        _fold(even, odd, k, pixel % _BLOCK, near, far)
+
+
+@inlined
+def _ridges(
+    jet: np.ndarray, steering: np.ndarray, intensity: float, pixel: int, even: np.ndarray, odd: np.ndarray
+) -> None:
+    near_xx, far_xx = _opposite(jet, 0, pixel)
+    near_xy, far_xy = _opposite(jet, 1, pixel)
+    near_yy, far_yy = _opposite(jet, 2, pixel)
+    for k in range(np.uintp(len(steering))):
+        near = steering[k, 0] * near_xx + steering[k, 1] * near_xy + steering[k, 2] * near_yy
+        far = steering[k, 0] * far_xx + steering[k, 1] * far_xy + steering[k, 2] * far_yy
+        _fold(even, odd, k, pixel % _BLOCK, maximum(near, 0), maximum(far, 0))
+    near, far = _opposite(jet, 3, pixel)
+    _fold(even, odd, len(steering), pixel % _BLOCK, intensity * absolute(near), intensity * absolute(far))
+
+
+@helper
+def _unfold(even: np.ndarray, odd: np.ndarray, n_angles: int, out: np.ndarray) -> None:
+    """Each window's sum, from those under ``_folded_windows``. Rounding must not make one negative."""
+    half = n_angles // 2
+    for row in range(len(out)):
+        for ring in range(out.shape[1] // n_angles):
+            for side in range(2):  # each overwrites the lanes that the last had to spare
+                for angle in range(0, half, LANES):
+                    at = ring * half + angle
+                    total = load(even, row, at) + (1 - 2 * side) * load(odd, row, at)
+                    store(out, row, ring * n_angles + side * half + angle, maximum(total, 0))
 
 
 @kernel
-def over_views(
-    codes: np.ndarray, weights: np.ndarray, stops: np.ndarray, waves: np.ndarray, mirrors: bool, largest: bool
+def _pooled(
+    planes: np.ndarray,
+    filters: np.ndarray,
+    edge_steering: np.ndarray,
+    ridge_steering: np.ndarray,
+    windows: np.ndarray,
+    exponents: np.ndarray,
+    intensity: float,
 ) -> np.ndarray:
-    """(units, codes): the sum over all views of e to the unit's input, or else the ``largest`` input.
+    """``pooled_responses``, with the ridges' ``filters`` after the edges'.
 
-    The code's entries up to each of ``stops`` share a frequency, whose cosine and sine at each turn are a
-    pair of columns of ``waves``.
+    Half a turn takes each window to the opposite one on its ring. So the sums and the differences of opposite
+    pixels, pooled under those of opposite windows, give all windows for half of the work.
     """
-    check(codes.shape[1] == weights.shape[1] == stops[-1] and waves.shape[1] == 2 * len(stops))
-    out = np.empty((len(weights), padded(len(codes))), np.float32)
-    side_by_side = np.zeros((codes.shape[1], LANES), np.float32)
-    spectrum = np.empty((waves.shape[1], LANES * (1 + mirrors)), np.float32)
-    inputs = np.empty((len(waves), spectrum.shape[1]), np.float32)
-    for start in range(0, len(codes), LANES):
-        some = codes[start : start + LANES]
-        transpose(some, side_by_side[:, : len(some)])
-        for unit in range(len(weights)):
-            _inputs_of_views(side_by_side, weights[unit], stops, waves, spectrum, inputs)
-            result = splat(-np.inf if largest else 0.0)
-            for turn in range(len(inputs)):
-                for at in range(0, inputs.shape[1], LANES):
-                    value = load(inputs, turn, at)
-                    result = maximum(result, value) if largest else result + exp(value)
-            store(out, unit, start, result)
+    n, side, _ = planes.shape
+    n_angles, n_edges = len(edge_steering), len(exponents)
+    check(filters.shape == (n_edges + 1, 3, side, side) and len(windows) == side * side >= 2 * LANES)
+    check(n_angles % 2 == 0 and windows.shape[1] % n_angles == 0)
+    n_maps = n_edges * n_angles + len(ridge_steering) + 1
+    out = np.empty((n, n_maps, windows.shape[1]), np.float32)
+    folded = _folded_windows(windows, n_angles)
+    transposed = aligned(len(filters) * 3 * side, side).reshape(filters.shape)
+    down, across = [], []
+    for scale in range(len(filters)):
+        down.append(bands_of(filters[scale, 0], ROWS))
+        across.append(bands_of(filters[scale, 0], LANES))
+        for order in range(3):
+            transpose(filters[scale, order], transposed[scale, order])
+    along = aligned(side, side)
+    derivatives = aligned(2 * n_edges + 4, side * side)
+    squares = derivatives.reshape(-1, side, side)
+    even, odd = aligned(n_maps, _BLOCK), aligned(n_maps, _BLOCK)
+    even_sums, odd_sums = aligned(n_maps, folded.shape[2]), aligned(n_maps, folded.shape[2])
+    for plane in range(n):
+        for scale in range(len(filters)):
+            own = squares[2 * scale : 2 * scale + (2 if scale < n_edges else 4)]
+            _jet(planes[plane], filters[scale], transposed[scale], down[scale], across[scale], along, own)
+        for start in range(0, folded.shape[1], _BLOCK):
+            stop = min(start + _BLOCK, folded.shape[1])
+            for scale in range(len(filters)):
+                jet = derivatives[2 * scale :]
+                own_even, own_odd = even[scale * n_angles :], odd[scale * n_angles :]
+                for pixel in range(start, stop, LANES):
+                    if scale < n_edges:
+                        _edges(jet, edge_steering, exponents[scale], pixel, own_even, own_odd)
+                    else:
+                        _ridges(jet, ridge_steering, intensity, pixel, own_even, own_odd)
+            multiply(even[:, : stop - start], folded[0, start:stop], even_sums, start > 0)
+            multiply(odd[:, : stop - start], folded[1, start:stop], odd_sums, start > 0)
+        _unfold(even_sums, odd_sums, n_angles, out[plane])
     return out
 
 
-def summed_odds(
-    visible: np.ndarray, weights: np.ndarray, own: np.ndarray, partner: np.ndarray, swap: np.ndarray
+def pooled_responses(
+    planes: np.ndarray,
+    edge_filters: np.ndarray,
+    ridge_filters: np.ndarray,
+    edge_steering: np.ndarray,
+    ridge_steering: np.ndarray,
+    windows: np.ndarray,
+    powers: list[float],
+    intensity: float,
 ) -> np.ndarray:
-    return _over_tables(visible, weights, own, partner, False)
-
-
-def best_inputs(
-    visible: np.ndarray, weights: np.ndarray, own: np.ndarray, partner: np.ndarray, swap: np.ndarray
-) -> np.ndarray:
-    return _over_tables(visible, weights, own, partner, True)
-
-
-def _over_tables(
-    visible: np.ndarray, weights: np.ndarray, own: np.ndarray, partner: np.ndarray, largest: bool
-) -> np.ndarray:
-    """``over_views``, for the group that ``view_tables`` describes. Mirrored views are its second half."""
-    mirrors = bool(own[len(own) // 2, 0] * own[len(own) // 2, 1] < 0)
-    turns = slice(len(own) // 2 if mirrors else None)
-    waves = np.stack([own[turns, ::2], -partner[turns, ::2]], axis=2)
-    ends = np.flatnonzero(np.append((waves[:, 1:] != waves[:, :-1]).any(axis=(0, 2)), True))
-    waves = np.ascontiguousarray(waves[:, ends]).reshape(len(waves), -1)
-    return over_views(visible, weights, 2 * (ends + 1), waves, mirrors, largest)[:, : len(visible)].T
+    filters = np.concatenate([edge_filters, ridge_filters[None]])
+    return _pooled(
+        planes, filters, edge_steering, ridge_steering, windows, np.array(powers, float), intensity
+    )

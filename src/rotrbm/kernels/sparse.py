@@ -3,7 +3,6 @@
 They have a module of their own so that a model that needs none of them does not wait for them to compile.
 """
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -11,28 +10,12 @@ from numba import types
 from numba.core import cgutils
 
 from .compiling import intrinsic, kernel_for
-from .operations import (
-    ALIGNED,
-    CONTIGUOUS,
-    JOB,
-    PANEL,
-    Job,
-    add_product,
-    add_scaled,
-    aligned,
-    claim,
-    dense_product,
-    fetch_ahead,
-    finish_panel,
-    pack,
-    run,
-    share_of,
-)
-from .products import GIVEN, RESULT, transpose
-from .vectors import LANES, WIDE, load, load_line, nonzero_lanes, store, store_line
+from .operations import CONTIGUOUS, JOB, Job, claim, dense_product, run, share_of
+from .panels import ALIGNED, PANEL, add_product, add_scaled, fetch_ahead, finish_panel, pack
+from .products import GIVEN, RESULT, aligned, aligned_zeros, transpose
+from .vectors import LANES, WIDE, load, load_line, nonzero_lanes, splat, store, store_line
 
 _MARKS = types.uint64[:, ::1]
-_SCRATCH = threading.local()
 
 
 def logistic(x: np.ndarray, matrix: np.ndarray, bias: np.ndarray, out: np.ndarray) -> np.ndarray:
@@ -44,14 +27,10 @@ def logistic(x: np.ndarray, matrix: np.ndarray, bias: np.ndarray, out: np.ndarra
 def add_outer(left: np.ndarray, right: np.ndarray, out: np.ndarray, alpha: float) -> None:
     """``out += alpha * left.T @ right``, where the first half of the rows of ``right`` is sparse."""
     half = len(right) // 2
-    size = half * right.shape[1]
-    if len(vars(_SCRATCH).get("values", ())) < size:
-        _SCRATCH.values = np.empty(size, np.float32)
-    by_pixel = _SCRATCH.values[:size].reshape(-1, half)
-    transpose(right[:half], by_pixel)
-    marks = mark_entries(by_pixel)
+    marks = mark_columns(right[:half])
     stop = len(right) if WIDE else half  # without AVX-512, BLAS is quicker for the dense half
-    run(add_transposed, by_pixel, marks, right[half:stop].T, left[:stop], out, float(alpha), columns=len(out))
+    arguments = right[:half].T, marks, right[half:stop].T, left[:stop], out, float(alpha)
+    run(add_transposed, *arguments, columns=len(out))
     if not WIDE:
         dense_product(left[half:].T, right[half:], out, alpha, 1)
 
@@ -76,20 +55,42 @@ def mark_entries(matrix: np.ndarray) -> np.ndarray:
     return marks
 
 
-@kernel_for(CONTIGUOUS, _MARKS, types.uintp, ALIGNED, ALIGNED, GIVEN)
+@kernel_for(CONTIGUOUS)
+def mark_columns(matrix: np.ndarray) -> np.ndarray:
+    """``mark_entries`` of the transpose."""
+    marks = np.zeros((-(-len(matrix) // PANEL), matrix.shape[1]), np.uint64)
+    for row in range(len(matrix)):
+        values, words = matrix[row], marks[row // PANEL]
+        bit = np.uint64(1) << np.uint64(row % PANEL)
+        for column in range(np.uintp(len(words))):
+            words[column] |= bit if values[column] != 0 else np.uint64(0)
+    return marks
+
+
+@kernel_for(GIVEN, _MARKS, types.uintp, ALIGNED, ALIGNED, GIVEN)
 def _add_sparse(
     a: np.ndarray, marks: np.ndarray, block: int, panel: np.ndarray, sums: np.ndarray, ahead: np.ndarray
 ) -> None:
-    """``sums += a @ panel``, for the marked entries in one block of the columns of ``a``."""
+    """``sums += a @ panel``, for the marked entries in one block of the columns of ``a``.
+
+    Entries go to two sums in turn, since with one each addition would wait for the last.
+    """
+    first = block * np.uintp(PANEL)
     for i in range(np.uintp(len(a))):
         fetch_ahead(ahead, i)
         left = marks[block, i]
         total = load_line(sums, i)
+        other = (splat(0), splat(0), splat(0), splat(0))
         while left:
             k = _lowest_bit(left)
             left &= left - np.uint64(1)
-            total = add_scaled(total, a[i, block * np.uintp(PANEL) + k], load_line(panel, k))
-        store_line(sums, i, total)
+            total = add_scaled(total, a[i, first + k], load_line(panel, k))
+            if not left:
+                break
+            k = _lowest_bit(left)
+            left &= left - np.uint64(1)
+            other = add_scaled(other, a[i, first + k], load_line(panel, k))
+        store_line(sums, i, add_scaled(total, np.float32(1), other))
 
 
 @kernel_for(JOB, CONTIGUOUS, _MARKS, GIVEN, RESULT, GIVEN)
@@ -97,7 +98,7 @@ def sparse_logistic(
     job: Job, a: np.ndarray, marks: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray
 ) -> None:
     """``out = σ(a @ b + bias)``, with a tile for each panel."""
-    panel = aligned(PANEL, PANEL)
+    panel = aligned_zeros(PANEL, PANEL)
     sums = aligned(len(out), PANEL)
     tile = claim(job, -1)
     while tile >= 0:
@@ -109,12 +110,12 @@ def sparse_logistic(
         tile = claim(job, tile)
 
 
-@kernel_for(JOB, CONTIGUOUS, _MARKS, GIVEN, GIVEN, RESULT, types.float64)
+@kernel_for(JOB, GIVEN, _MARKS, GIVEN, GIVEN, RESULT, types.float64)
 def add_transposed(
     job: Job, a: np.ndarray, marks: np.ndarray, more: np.ndarray, b: np.ndarray, out: np.ndarray, alpha: float
 ) -> None:
     """``out += alpha * (hstack([a, more]) @ b).T`` for a sparse ``a``, with a tile for each panel."""
-    panel = aligned(PANEL, PANEL)
+    panel = aligned_zeros(PANEL, PANEL)
     sums = aligned(out.shape[1], PANEL)
     strip = aligned(LANES, out.shape[1])
     tile = claim(job, -1)

@@ -107,6 +107,7 @@ absolute = _unary(lambda builder, a: _call(builder, "llvm.fabs.v16f32", _FLOATS,
 #: Both pass on a NaN in their first argument.
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+reverse = _unary(lambda builder, a: builder.shuffle_vector(a, a, _INTEGERS(list(range(LANES))[::-1])))
 sum_of_lanes = _unary(_sum, types.float32)
 #: A word whose bit k is set if lane k is not 0.
 nonzero_lanes = _unary(_nonzero, types.uint64)
@@ -290,6 +291,11 @@ def log(x: Vector) -> Vector:
 @inlined
 def power(x: Vector, exponent: float) -> Vector:
     return exp(exponent * log(x))
+
+
+@inlined
+def sigmoid(x: Vector) -> Vector:
+    return 1 / (1 + exp(0 - x))
 
 
 @inlined

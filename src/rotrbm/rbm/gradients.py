@@ -93,8 +93,7 @@ def _infer_up(machine: Machine, phases: Phases) -> Array:
 
 
 def _compare(machine: Machine, phases: Phases) -> Array:
-    machine.backend.lib.subtract(phases.data, phases.fantasy, out=phases.difference)
-    return machine.backend.squared_norms(phases.difference.reshape(-1))
+    return machine.backend.subtract(phases.data, phases.fantasy, phases.difference).sum()
 
 
 def add_cd_gradient(phases: Phases, gradient: Gradient) -> None:

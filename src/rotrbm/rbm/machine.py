@@ -159,8 +159,7 @@ def reconstruction_errors(machine: Machine, images: Array) -> Search:
     views = views.reshape(n * n_views, -1)
     hidden = machine.hidden_mean(views, elements, machine.scratch("of views", n * n_views, machine.n_hidden))
     residual = machine.visible_mean(hidden, elements, machine.scratch("residual", *views.shape))
-    residual -= views
-    errors = machine.backend.squared_norms(residual).reshape(n, n_views)
+    errors = machine.backend.subtract(residual, views, residual).reshape(n, n_views)
     return Search(elements, views, hidden, residual, errors)
 
 

@@ -75,14 +75,17 @@ class Gradient(Parameters):
         self, bias: Array, rows: Array, s: Array | None, weight: float = 1.0, less: float = 0.0
     ) -> None:
         """Add ``weight`` × Σ (``rows`` − ``less``) to one of the biases; without ``s``, to all of it."""
-        members = self._scratch("members", bias.shape[0], rows.shape[0])
+        alpha = weight * self.scale
         if bias.shape[0] == 1 or s is None:
-            members[...] = 1
+            counts = rows.shape[0]
+            self.backend.add_rows(rows, bias, alpha)
         else:
+            members = self._scratch("members", bias.shape[0], rows.shape[0])
             members[...] = self.backend.arange(bias.shape[0])[:, None] == s
-        self.backend.gemm(members, rows, bias, weight * self.scale, 1.0)
+            counts = members.sum(1)[:, None]
+            self.backend.gemm(members, rows, bias, alpha, 1.0)
         if less:
-            bias -= weight * self.scale * less * members.sum(1)[:, None]
+            bias -= alpha * less * counts
 
 
 class Momentum:

@@ -6,7 +6,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from ...backend import Array
-from ..filters import gaussian_derivatives, jet, radii, rectify
+from ..filters import gaussian_derivatives, radii, rectify, separable
 from ..prepare.prepared import View
 from .base import Axes, Branch, Described, Fitting
 
@@ -49,7 +49,11 @@ class Measurements(Branch):
         covered = mean / (mean + 0.1 * xp.max(mean, axis=2, keepdims=True) + 1e-3)
         totals = xp.sum(xp.concat([covered, amounts], axis=1), axis=2)
         log_totals = xp.log(totals + 0.1) + 2 * xp.log(view.pixel)
-        slopes = xp.take(xp.sum(jet(planes, arrays["measurements_filters"], 1) ** 2, axis=2), inside, axis=2)
+        smoothing, derivative = arrays["measurements_filters"][:1], arrays["measurements_filters"][1:2]
+        squares = (
+            separable(planes, smoothing, derivative) ** 2 + separable(planes, derivative, smoothing) ** 2
+        )
+        slopes = xp.take(xp.reshape(squares, (*planes.shape[:2], -1)), inside, axis=2)
         roughness = xp.log(xp.mean(slopes, axis=2) + 1e-5)
         quantiles = xp.take(xp.sort(values, axis=2, stable=False), arrays["measurements_ranks"], axis=2)
         roots = xp.reshape(quantiles / xp.sqrt(xp.abs(quantiles) + 0.02), (planes.shape[0], -1))

@@ -122,8 +122,11 @@ class Patch(Branch):
         parts = []
         for scale, planes in enumerate(self.planes(arrays, view)):
             layer = {name: arrays[f"patch_{scale}_{name}"] for name in STATE}
-            patches = self._patches(arrays, planes, scale)
-            parts.append(unit_length(statistics(layer, patches, arrays[f"patch_{scale}_rings"], self)))
+            fixed = (arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside", "rings"))
+            settings = self.order, self.reflections, self.fade, self.contrast_power, self.usual_spread
+            gradients = _pooled_gradients(planes, *fixed, *layer.values(), *settings)
+            # A signed root lets a few odd patches count beside many plain ones.
+            parts.append(unit_length(signed_power(gradients, self.pooling_power, 1e-3)))
         return array_namespace(view.detail).concat(parts, axis=1)
 
     def planes(self, arrays: dict[str, Array], view: View) -> list[Array]:
@@ -273,7 +276,9 @@ def posterior(layer: dict[str, Array], visible: Array) -> Array:
     return odds / xp.sum(odds, axis=1, keepdims=True)
 
 
-def statistics(layer: dict[str, Array], patches: Patches, rings: Array, branch: Patch) -> Array:
+def statistics(
+    layer: dict[str, Array], patches: Patches, rings: Array, contrast_power: float, usual_spread: float
+) -> Array:
     """For each image and ring, ⟨h⟩, ⟨h vᵀ⟩ and ⟨h (v²)ᵀ⟩ over its patches, less what the model expects.
 
     The first two are the gradients of eqs. 4 and 3, and the last is the one for the units' variances.
@@ -281,38 +286,43 @@ def statistics(layer: dict[str, Array], patches: Patches, rings: Array, branch: 
     """
     xp = array_namespace(patches.means)
     means = layer["weights"]
-    learned = (layer["floor"], layer["axes"], layer["offset"], layer["weights"], layer["bias"])
-    sums = _moments(*patches, rings, *learned, branch.contrast_power)
+    visible = layer["axes"] @ compressed(patches, layer["floor"], contrast_power) - layer["offset"]
+    # Flat patches, mostly background, count for little.
+    shares = rings * (patches.contrast / (patches.contrast + layer["floor"]))
+    powers = xp.concat([xp.ones_like(visible[:, :1]), visible, visible * visible], axis=1)
+    sums = posterior(layer, visible)[:, None] @ (powers[:, None] * shares[:, :, None]).mT
     counts = sums[..., :1]
     first = sums[..., 1 : 1 + means.shape[1]]
     second = sums[..., 1 + means.shape[1] :]
-    spread = second - 2 * first * means + counts * (means * means - branch.usual_spread)
-    gradient = xp.concat([counts - layer["usual"], first - counts * means, spread * 0.5**0.5], axis=3)
-    gradient = xp.reshape(gradient / xp.sqrt(layer["usual"]), (sums.shape[0], -1))
-    # Dividing by how common a unit is, and a signed root, let a few odd patches count beside many plain ones.
-    return signed_power(gradient, branch.pooling_power, 1e-3)
+    spread = second - 2 * first * means + counts * (means * means - usual_spread)
+    gradients = xp.concat([counts - layer["usual"], first - counts * means, spread * 0.5**0.5], axis=3)
+    # The rarer a unit is, the more it counts.
+    return xp.reshape(gradients / xp.sqrt(layer["usual"]), (sums.shape[0], -1))
 
 
 @fused("patches")
-def _moments(
-    means: Array,
-    patterns: Array,
-    contrast: Array,
+def _pooled_gradients(
+    planes: Array,
+    filters: Array,
+    mix: Array,
+    inside: Array,
     rings: Array,
     floor: Array,
     axes: Array,
     offset: Array,
     weights: Array,
     bias: Array,
+    usual: Array,
+    order: int,
+    reflections: bool,
+    fade: float,
     contrast_power: float,
+    usual_spread: float,
 ) -> Array:
-    """(n, rings, units, 1 + 2 visible): the sums of h, h v and h v² over the patches of each ring."""
-    xp = array_namespace(means)
-    visible = axes @ compressed(Patches(means, patterns, contrast), floor, contrast_power) - offset
-    shares = rings * (contrast / (contrast + floor))  # flat patches, mostly background, count for little
-    powers = xp.concat([xp.ones_like(visible[:, :1]), visible, visible * visible], axis=1)
-    hidden = posterior({"weights": weights, "bias": bias}, visible)
-    return hidden[:, None] @ (powers[:, None] * shares[:, :, None]).mT
+    """From planes to ``statistics`` in one step, so that the kernel can keep the patches in the cache."""
+    layer = dict(zip(STATE, (floor, axes, offset, weights, bias, usual), strict=True))
+    patches = turn_upright(harmonics(planes, filters, mix, inside), order, reflections, fade)
+    return statistics(layer, patches, rings, contrast_power, usual_spread)
 
 
 def _visible_axes(rows: np.ndarray, n_means: int, branch: Patch) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ from ..filters import (
     edge_steering,
     gaussian_derivatives,
     jet,
+    projected,
     rectify,
     ridge_steering,
 )
@@ -101,19 +102,15 @@ class Shape(Branch):
         outline = view.outline
         xp = array_namespace(outline)
         planes = xp.reshape(outline, (-1, self.side, self.side))
-        windows = arrays["windows"]
-        pooled = [
-            _pooled_edges(planes, arrays["edge_filters"][scale], arrays["edge_steering"], windows, power)
-            for scale, (_, power) in enumerate(self.edges)
-        ]
+        names = ("edge_filters", "ridge_filters", "edge_steering", "ridge_steering", "windows")
+        powers = [power for _, power in self.edges]
         intensity = self.intensity_weight * self.n_directions
-        pooled.append(
-            _pooled_ridges(planes, arrays["ridge_filters"], arrays["ridge_steering"], windows, intensity)
-        )
+        pooled = _pooled_responses(planes, *(arrays[name] for name in names), powers, intensity)
+        amounts = xp.reshape(pooled, (outline.shape[0], -1))
+        mean = xp.mean(amounts, axis=1, keepdims=True)
         # The small constant blunts the square root's infinite slope, which would magnify rounding errors.
-        amounts = xp.reshape(xp.concat(pooled, axis=1), (outline.shape[0], -1)) + 1e-6
-        amounts = amounts + self.floor * xp.mean(amounts, axis=1, keepdims=True)
-        return xp.sqrt(amounts / xp.sum(amounts, axis=1, keepdims=True))
+        lift = 1e-6 + self.floor * (mean + 1e-6)
+        return xp.sqrt((amounts + lift) / ((mean + lift) * amounts.shape[1]))
 
     def fit(self, descriptors: np.ndarray, fitting: Fitting) -> dict[str, np.ndarray]:
         count = self.n_directions
@@ -135,7 +132,7 @@ class Shape(Branch):
 
     def code(self, arrays: dict[str, Array], descriptors: Array) -> Array:
         """The descriptors' circular harmonics, reduced so that turning an image only shifts their phases."""
-        return unit_length(descriptors @ arrays["projection"] - arrays["offset"])
+        return unit_length(projected(descriptors, arrays["projection"]) - arrays["offset"])
 
     def activate(self, arrays: dict[str, Array], descriptors: Array) -> Described:
         code = self.code(arrays, descriptors)
@@ -200,20 +197,25 @@ def _fourier_basis(m: int, families: list[int], shape: Shape) -> sparse.csr_arra
 
 
 @fused("shape")
-def _pooled_edges(planes: Array, filters: Array, steering: Array, windows: Array, power: float) -> Array:
-    """(planes, side, side) to (planes, directions, windows)."""
+def _pooled_responses(
+    planes: Array,
+    edge_filters: Array,
+    ridge_filters: Array,
+    edge_steering: Array,
+    ridge_steering: Array,
+    windows: Array,
+    powers: list[float],
+    intensity: float,
+) -> Array:
+    """(planes, side, side) to (planes, filters, windows): each scale's edges, the ridges, and brightness."""
     xp = array_namespace(planes)
-    gradient = jet(planes, filters, 1)
-    energy = gradient[:, :1] ** 2 + gradient[:, 1:] ** 2 + 1e-8
-    # The cube sharpens the tuning to direction; the magnitude is set to end at its own power.
-    along = rectify(steering @ (gradient * xp.exp((power / 3 - 1) / 2 * xp.log(energy))))
-    return along_rows(along * along * along, windows.T)
-
-
-@fused("shape")
-def _pooled_ridges(planes: Array, filters: Array, steering: Array, windows: Array, intensity: float) -> Array:
-    """The same for valleys and ridges, and last for the brightness."""
-    xp = array_namespace(planes)
-    derivatives = jet(planes, filters, 2)
-    maps = [rectify(steering @ derivatives[:, 2:5]), intensity * xp.abs(derivatives[:, 5:])]
-    return along_rows(xp.concat(maps, axis=1), windows.T)
+    maps = []
+    for scale, power in enumerate(powers):
+        gradient = jet(planes, edge_filters[scale], 1)
+        energy = gradient[:, :1] ** 2 + gradient[:, 1:] ** 2 + 1e-8
+        # The cube sharpens the tuning to direction; the magnitude is set to end at its own power.
+        along = rectify(edge_steering @ (gradient * xp.exp((power / 3 - 1) / 2 * xp.log(energy))))
+        maps.append(along * along * along)
+    derivatives = jet(planes, ridge_filters, 2)
+    maps += [rectify(ridge_steering @ derivatives[:, 2:5]), intensity * xp.abs(derivatives[:, 5:])]
+    return xp.concat([along_rows(one, windows.T) for one in maps], axis=1)

@@ -23,14 +23,16 @@ def pure_pixels(levels: Levels, recipe: Recipe, images: np.ndarray) -> tuple[np.
     clear = 3 * levels.noise / np.abs(levels.gain) + 0.02 * span
     darkest = (levels.black + recipe.ink_tolerance * above_black).astype(np.float32)
     lightest = (levels.white - recipe.ink_tolerance * below_white).astype(np.float32)
-    black = np.full(images.shape[:3], np.any(above_black > clear))
-    white = np.full(images.shape[:3], np.any(below_white > clear + 0.1 * span))
-    for channel, plane in enumerate(np.moveaxis(images, 3, 0)):
-        if black.any():
-            black &= plane <= darkest[channel]
-        if white.any():
-            white &= plane >= lightest[channel]
+    none = np.zeros(images.shape[:3], bool)
+    black = _all_beyond(images, darkest, -1) if np.any(above_black > clear) else none
+    white = _all_beyond(images, lightest, 1) if np.any(below_white > clear + 0.1 * span) else none
     return black, white
+
+
+@fused("locating")
+def _all_beyond(images: np.ndarray, limits: np.ndarray, sign: int) -> np.ndarray:
+    """Whether each of a pixel's channels is at its limit or further, in the direction of ``sign``."""
+    return np.all(sign * images >= sign * limits, axis=3)
 
 
 def find_marks(levels: Levels, recipe: Recipe, images: np.ndarray) -> np.ndarray:
@@ -78,6 +80,16 @@ def _surroundings(levels: Levels, image: np.ndarray, box: tuple[slice, ...], hal
 
 
 @fused("locating")
+def standing_out(small: np.ndarray, backgrounds: np.ndarray, opposite: np.ndarray) -> np.ndarray:
+    """How far each pixel lies above its image's ``backgrounds``, or ``opposite`` times as far below them.
+
+    It is the mean over the channels of (n, channels, side, side).
+    """
+    values = small - backgrounds[:, :, None, None]
+    return np.maximum(values, -opposite[:, None, None] * values).mean(axis=1)
+
+
+@fused("locating")
 def strays(
     mass: np.ndarray,
     cores: np.ndarray,
@@ -110,7 +122,8 @@ def strays(
 
 def centroid_and_radius(mass: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """The row, the column and the radius of gyration of each ``mass``, or of ``fallback`` if it is blank."""
-    profiles = np.stack([mass.sum(axis=2), mass.sum(axis=1)], axis=1).astype(float)
+    ones = np.ones(mass.shape[1], np.float32)  # products sum short rows far quicker than `sum` does
+    profiles = np.stack([mass @ ones, ones @ mass], axis=1).astype(float)
     profiles += 1e-12 * fallback.sum(axis=1)
     shares = profiles / profiles.sum(axis=2, keepdims=True)
     axis = np.arange(mass.shape[1])

@@ -58,14 +58,15 @@ def measure_set(
     views = TwoViews(_with_exposure(views, small), recipe)
     small = views.exposed(small, views.exposures(small))
     own = views.own_backgrounds(small)
+    strength = views.strength(small, own)
     small -= own[:, :, None, None]
 
-    rims = views.strength(small)[:, views.rim]
+    rims = strength[:, views.rim]
     clutter = float(np.median(np.quantile(rims, recipe.clutter_quantile, axis=1)))
     emptiness = float(np.clip(2 - clutter / recipe.empty_below, 0, 1))
     emptiness = {"auto": emptiness, "object": 1.0, "frame": 0.0}[framing]
     views = TwoViews(replace(views.levels, clutter=clutter, emptiness=emptiness), recipe)
-    singleness, centredness = _singleness_and_centredness(views, small)
+    singleness, centredness = _singleness_and_centredness(views, strength)
     if framing == "object":
         singleness = 1.0
     is_scattered = singleness == 0 and centredness == 0
@@ -150,9 +151,9 @@ def _wiener_filter(changes: np.ndarray, accidents: np.ndarray) -> np.ndarray:
     return np.linalg.solve(accidents + np.atleast_2d(np.cov(ordinary.T)), accidents)
 
 
-def _singleness_and_centredness(views: TwoViews, small: np.ndarray) -> tuple[float, float]:
+def _singleness_and_centredness(views: TwoViews, strength: np.ndarray) -> tuple[float, float]:
     recipe = views.recipe
-    mass, stray = views.mass_and_strays(small)
+    mass, stray = views.mass_and_strays(strength)
     stray_share = np.mean(np.sum(mass * stray, axis=(1, 2)) / (np.sum(mass, axis=(1, 2)) + 1e-9))
     centroids = centroid_and_radius(mass * (1 - stray), views.distance < 0.5)[:, :2]
     offsets = np.linalg.norm((centroids + 0.5) / recipe.locating_side - 0.5, axis=1)

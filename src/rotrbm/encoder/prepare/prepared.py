@@ -8,7 +8,7 @@ from array_api_compat import array_namespace
 
 from ...backend import Array
 from ...kernels import fused
-from ..filters import Window
+from ..filters import Window, separable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +94,14 @@ def levelled(images: Array, level: Array, gain: Array, keep: Array) -> Array:
     """``(images - level) * gain * keep``, as (n, channels, side, side)."""
     planes = array_namespace(images).permute_dims(images, (0, 3, 1, 2)) - level[:, :, None, None]
     return planes * gain[:, :, None, None] * keep[:, None]
+
+
+@fused("filters")
+def levelled_and_filtered(
+    images: Array, level: Array, gain: Array, keep: Array, rows: Array, columns: Array
+) -> Array:
+    """One step, so that the kernel can filter each image while it is in the cache."""
+    return separable(levelled(images, level, gain, keep), rows, columns)
 
 
 def like(images: Array, planes: Array) -> Array:

@@ -15,10 +15,20 @@ from array_api_compat import array_namespace
 
 from ...backend import Array
 from ...geometry.frame import centred_grid
-from ..filters import Window, gaussian_derivatives, gaussian_resizing, mixed, resample, signed_power, smooth
+from ..filters import (
+    Window,
+    along_rows,
+    gaussian_derivatives,
+    gaussian_resizing,
+    mixed,
+    resample,
+    resampling,
+    signed_power,
+    smooth,
+)
 from ..recipe import Recipe
-from .clutter import centroid_and_radius, find_marks, strays
-from .prepared import Batch, Levels, Prepared, View, levelled, like
+from .clutter import centroid_and_radius, find_marks, standing_out, strays
+from .prepared import Batch, Levels, Prepared, View, levelled, levelled_and_filtered, like
 
 # By whether the frame view, and the object view, takes each out.
 _PLACES = {
@@ -100,7 +110,7 @@ class TwoViews:
         small = self.exposed(small, exposure)
         own = self.own_backgrounds(small)
         drift = np.clip(own, -self.recipe.most_drift, self.recipe.most_drift) @ levels.drift_filter
-        mass, dropped = self.mass_and_strays(small - own[:, :, None, None])
+        mass, dropped = self.mass_and_strays(self.strength(small, own))
         ignored = dropped * max(levels.singleness, levels.centredness)
         place = centroid_and_radius(mass * (1 - ignored), self.distance < 0.5)
 
@@ -124,40 +134,40 @@ class TwoViews:
         found = Found(*batch.found)
         keep = found.keep * arrays["corners"]
 
-        def signal(level: Array) -> Array:
-            planes = levelled(batch.images, level, found.gain, keep)
+        def reduced(planes: Array) -> Array:
             return mixed(arrays["mixing"], planes) if levels.mixing else planes
 
         def toned(planes: Array) -> Array:
             return signed_power(planes, recipe.compression, recipe.knee, recipe.brightest_detail)
 
         def at_one_contrast(planes: Array) -> Array:
-            squares = xp.sum(planes * planes * arrays["in_window"], axis=(2, 3), keepdims=True)
+            flat = xp.reshape(planes, (*planes.shape[:2], -1))
+            squares = ((flat * flat) @ xp.reshape(arrays["in_window"], (-1, 1)))[..., None]
             floor = recipe.faintest_plane * xp.mean(squares, axis=1, keepdims=True) + 1e-4
             return planes * (recipe.object_contrast / xp.sqrt(squares + floor))
 
         def pixel(window: Window, planes: Array) -> Array:
             return (2 * window[2] * batch.scales / planes.shape[-1])[:, None]
 
-        planes = signal(found.object_level)
-        if (
-            levels.blur > recipe.least_blur or levels.side <= recipe.object_side
-        ):  # or shrinking smooths enough
-            planes = smooth(planes, arrays["denoising"])
         window = self.window(arrays, batch)
-        cut = resample(planes, window, recipe.object_side)
+        cutting = list(resampling(window, levels.side, recipe.object_side))
+        # Unless images are noisy or small, shrinking smooths enough.
+        if levels.blur > recipe.least_blur or levels.side <= recipe.object_side:
+            cutting = [along_rows(matrix, arrays["denoising"][0].T) for matrix in cutting]
+        cut = reduced(levelled_and_filtered(batch.images, found.object_level, found.gain, keep, *cutting))
         outline = toned(at_one_contrast(mixed(arrays["outline_mix"], cut)))
         if outline_only:
             return {"object": View(outline)}
         log_radius = xp.log(found.place[:, 2] * batch.scales)[:, None]
-        of_object = View(outline, toned(at_one_contrast(cut)), cut, pixel(window, cut), log_radius)
+        detail = toned(at_one_contrast(cut)) if self._is_read("object", "detail") else None
+        of_object = View(outline, detail, cut, pixel(window, cut), log_radius)
 
-        frame = signal(found.frame_level)
+        frame = reduced(levelled(batch.images, found.frame_level, found.gain, keep))
         window = self._window(batch, levels.centre_frame, levels.rescale_frame)
         if levels.centre_frame or levels.rescale_frame or levels.side != recipe.frame_side:
             frame = resample(frame, window, recipe.frame_side)
         small = smooth(frame, arrays["shrinking"])
-        outline = toned(mixed(arrays["outline_mix"], small))
+        outline = toned(mixed(arrays["outline_mix"], small)) if self._is_read("frame", "outline") else None
         detail = frame.clip(-recipe.brightest_detail, recipe.brightest_detail)
         return {"object": of_object, "frame": View(outline, detail, small, pixel(window, small), log_radius)}
 
@@ -210,13 +220,15 @@ class TwoViews:
         background = np.tile(np.array(levels.background, np.float32), (len(images), 1))
         gain = np.tile(np.array(levels.gain, np.float32), (len(images), 1))
         shrinking = gaussian_resizing(levels.side, self.recipe.locating_side, self._locating_sigma)
-        return smooth(levelled(images, background, gain, keep), shrinking)
+        return levelled_and_filtered(images, background, gain, keep, shrinking, shrinking)
 
     def quantiles(self, small: np.ndarray, shares: Sequence[float]) -> np.ndarray:
         """One quantile of each channel within the inscribed disc, in the images' own intensities."""
-        values = np.sort(small[:, :, self.distance <= 0.5], axis=2)
+        values = _pixels(small, self.distance <= 0.5)
         ranks = (np.array(shares) * values.shape[2]).astype(int)
         ranks = np.where(np.array(self.levels.gain) > 0, ranks, -1 - ranks)
+        for channel, rank in enumerate(ranks):
+            values[:, channel].partition(rank)
         return self.levels.background + values[:, np.arange(len(ranks)), ranks] / self.levels.gain
 
     def exposures(self, small: np.ndarray) -> np.ndarray:
@@ -242,19 +254,18 @@ class TwoViews:
 
     def own_backgrounds(self, small: np.ndarray) -> np.ndarray:
         """The level nearest to the set's background that is common on each image's rim."""
-        values = np.sort(small[:, :, self.rim], axis=2)
+        values = np.sort(_pixels(small, self.rim), axis=2)
         low, high = (values[:, :, int(share * values.shape[2])] for share in self.recipe.rim_quantiles)
         return np.clip(np.zeros_like(low), low, high)
 
-    def strength(self, small: np.ndarray) -> np.ndarray:
-        """How far each pixel stands out from the background, in all channels together."""
-        opposite = np.array(self.levels.opposite, np.float32)[:, None, None]
-        return np.maximum(small, -opposite * small).mean(axis=1)
+    def strength(self, small: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
+        """How far each pixel stands out from its image's own background, in all channels together."""
+        return standing_out(small, backgrounds, np.array(self.levels.opposite, np.float32))
 
-    def mass_and_strays(self, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def mass_and_strays(self, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How much each pixel counts as an object, and 1 where that is not the image's main object."""
         recipe = self.recipe
-        strength = self.strength(small) * self._corners(recipe.locating_side)
+        strength = strength * self._corners(recipe.locating_side)
         peak = np.max(strength * (self.distance < recipe.peak_within), axis=(1, 2), keepdims=True)
         noise = self.levels.noise / (2 * math.sqrt(math.pi) * self._locating_sigma)
         level = max(recipe.clutter_factor * self.levels.clutter, recipe.noise_factor * noise)
@@ -274,6 +285,9 @@ class TwoViews:
             dropped[rows] = near_stray > near_object
         return mass, dropped
 
+    def _is_read(self, view: str, planes: str) -> bool:
+        return any((branch.view, branch.reads) == (view, planes) for branch in self.recipe.branches)
+
     def _corners(self, side: int) -> np.ndarray:
         """A turn loses the corners, so they count only where they hold nothing but the object."""
         in_disc = np.clip(side / 2 + 1 - np.abs(centred_grid(side)), 0, 1)
@@ -288,6 +302,11 @@ class TwoViews:
         if rescale:  # without the corners there is nothing to see beyond the inscribed disc
             reach = xp.minimum(self.recipe.reach * place[:, 2], reach + side * self.levels.emptiness)
         return middle[:, 0], middle[:, 1], reach
+
+
+def _pixels(planes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """``planes[:, :, chosen]``, but with each plane's pixels side by side in memory, for sorting."""
+    return np.take(planes.reshape(*planes.shape[:2], -1), np.flatnonzero(chosen), axis=2)
 
 
 def log_ratio(levels: np.ndarray, usual: np.ndarray) -> np.ndarray:
