@@ -1,14 +1,16 @@
 """The time and peak memory of each command, and of its library function, on a small and a large input.
 
     python benchmarks/commands.py [CASE ...] [--sizes small large] [--beside CHECKOUT] [--rounds 3]
+                                  [--from command library]
 
 Each is a process of its own, so its time includes the imports. That of `label` and `audit` ends when their
 page answers. With --beside, another checkout of rotrbm takes turns with this one, and the ratios are of this
-one to that. The first use of a checkout compiles its kernels, which is done before anything is timed.
+one to that. Each checkout compiles its modules and kernels before anything is timed.
 `reproduce` is left out, since it is an experiment of hours. Linux only.
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -35,6 +37,8 @@ class Size(NamedTuple):
 
 SIZES = {"small": Size(10, 2, "AB", 512, 1_600), "large": Size(300, 20, "ABCDEFGH", 2_048, 12_800)}
 
+WAYS = ["command", "library"]
+
 LIBRARY = "import rotrbm as r; "
 ENCODER = "r.InvariantEncoder(random_state=0)"
 CELLS = "x = r.read_images('cells'); "
@@ -56,8 +60,8 @@ CASES = {
     ),
     "predict-one": ("predict classifier.rotrbm one -o out/table.csv", ""),
     "predict-slide": (
-        "predict classifier.rotrbm slide.tif --tiles 96 -o out/table.csv",
-        TRAINED + "r.analysis.classify(m, r.open_images('slide.tif', like=m, tiles=96))",
+        "predict tissue.rotrbm slide.tif --tiles 100 -o out/table.csv",
+        "m = r.load('tissue.rotrbm'); r.analysis.classify(m, r.open_images('slide.tif', like=m, tiles=100))",
     ),
     "explore": (
         "explore cells -o out",
@@ -90,14 +94,27 @@ CASES = {
         "x = r.open_images('plate', find=0); "
         f"r.analysis.compare({ENCODER}.fit(x), x, 'plate.csv', 'role', control='negative')",
     ),
+    "bbbc013": (  # the README's plate, which has one size
+        "compare bbbc013/images --channel-files Channel1,Channel2 --channel-names GFP,DNA --find DNA "
+        "--metadata bbbc013/platemap.csv --by Drug --dose Concentration --control Role=negative "
+        "--positive Role=positive -o out",
+        "",
+    ),
     "demo": ("demo --plate -o out", ""),
 }
 #: The files that some cases read, and what each checkout runs to make its own.
 MADE_BY = {
     "model.rotrbm": "fit cells -o model.rotrbm",
     "classifier.rotrbm": "train model.rotrbm cells -o classifier.rotrbm",
+    "tissue.rotrbm": "train tissue -o tissue.rotrbm",
     "measured.csv": "measure fields --masks masks -o measured.csv",
 }
+#: Between them, these call every kernel of the commands that take long.
+WARMING_UP = [
+    "explore few -o out",
+    "train out/model.rotrbm few -o out/few.rotrbm",
+    "segment one-field -o found",
+]
 
 
 def copy(files: list[Path], target: Path) -> None:
@@ -136,7 +153,12 @@ def inputs(name: str) -> Path:
     for kind in filter(Path.is_dir, sorted(folder("pbc").iterdir())):
         cells = sorted(kind.iterdir())[: size.cells_of_a_class]
         copy(cells, partial / "cells" / kind.name)
+        copy(cells[:10], partial / "few" / kind.name)
     copy(cells[:1], partial / "one")
+    for kind in filter(Path.is_dir, sorted(folder("kather").iterdir())):
+        tiles = [path for path in sorted(kind.iterdir()) if slide.gave_labels(path.name)]
+        copy(tiles[: size.cells_of_a_class], partial / "tissue" / kind.name)
+    (partial / "bbbc013").symlink_to(folder("bbbc013").resolve())
     fields = sorted((folder("nuclei") / "images").iterdir())[: size.fields]
     copy(fields, partial / "fields")
     copy(fields[:1], partial / "one-field")
@@ -155,18 +177,21 @@ class Checkout:
         place.mkdir()
         for path in given.iterdir():
             (place / path.name).symlink_to(path)
-        self._make("model.rotrbm")  # it compiles the kernels too
+        compileall.compile_dir(root / "src", quiet=1)  # as an install does
+        for command in WARMING_UP:
+            self._run(["-m", "rotrbm", *command.split()])
 
     def cost(self, arguments: list[str]) -> Cost:
-        for name in MADE_BY:
-            if any(word.startswith(name) or f"'{name}'" in word for word in arguments):
-                self._make(name)
+        self._make_inputs(arguments)
         shutil.rmtree(self._place / "out", ignore_errors=True)
         return self._run(arguments)
 
-    def _make(self, name: str) -> None:
-        if not (self._place / name).exists():
-            self._run(["-m", "rotrbm", *MADE_BY[name].split()])
+    def _make_inputs(self, arguments: list[str], but: str = "") -> None:
+        for name, command in MADE_BY.items():
+            is_read = any(word.startswith(name) or f"'{name}'" in word for word in arguments)
+            if is_read and name != but and not (self._place / name).exists():
+                self._make_inputs(command.split(), but=name)
+                self._run(["-m", "rotrbm", *command.split()])
 
     def _run(self, arguments: list[str]) -> Cost:
         with tempfile.TemporaryFile("w+") as said:
@@ -193,6 +218,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--from", dest="ways", nargs="+", choices=WAYS, default=WAYS)
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
@@ -206,11 +232,11 @@ def main() -> None:
             checkouts = [Checkout(root, Path(scratch, str(k)), inputs(size)) for k, root in enumerate(roots)]
             for case in options.cases or CASES:
                 command, code = CASES[case]
-                ways = {"command": ["-m", "rotrbm", *command.split()]}
-                if code:
-                    ways["library"] = ["-c", LIBRARY + code]
-                for way, arguments in ways.items():
-                    rows.append([case, size, way, *cells_of(checkouts, arguments, options.rounds)])
+                ways = {"command": ["-m", "rotrbm", *command.split()], "library": ["-c", LIBRARY + code]}
+                for way in options.ways:
+                    if (way == "library" and not code) or (case, size) == ("bbbc013", "small"):
+                        continue
+                    rows.append([case, size, way, *cells_of(checkouts, ways[way], options.rounds)])
                     print(*rows[-1], file=sys.stderr, flush=True)
     print_table(["Case", "Input", "From", "Seconds", "CPU seconds", "Peak MB"], rows)
 

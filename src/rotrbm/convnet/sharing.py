@@ -40,11 +40,11 @@ def to_quadrants(maps: Array) -> Array:
     orientations can stand for the quadrants, and the finer map costs no further convolution.
     """
     xp = array_namespace(maps)
-    n, _, height, width = maps.shape
-    top_left, bottom_left, bottom_right, top_right = (maps[:, turn::QUARTER_TURNS] for turn in range(4))
-    top = xp.stack([top_left, top_right], axis=-1)
-    bottom = xp.stack([bottom_left, bottom_right], axis=-1)
-    return xp.reshape(xp.stack([top, bottom], axis=3), (n, -1, 2 * height, 2 * width))
+    n, count, height, width = maps.shape
+    finer = xp.empty((n, count // QUARTER_TURNS, 2 * height, 2 * width), dtype=maps.dtype, device=maps.device)
+    for turn, (row, column) in enumerate([(0, 0), (1, 0), (1, 1), (0, 1)]):
+        finer[:, :, row::2, column::2] = maps[:, turn::QUARTER_TURNS]
+    return finer
 
 
 def _acted_on(pictures: Array, element: int) -> Array:

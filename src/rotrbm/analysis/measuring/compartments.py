@@ -85,12 +85,15 @@ def _rings(nuclei: np.ndarray) -> np.ndarray:
     rows, columns = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
     numbers, areas = np.unique(nuclei[~outside], return_counts=True)
     squared_widths = np.maximum(RING_WIDTH**2 * 4 * areas / np.pi, _NARROWEST_RING**2)
-    down, across = np.ogrid[: nuclei.shape[0], : nuclei.shape[1]]
-    squares = (rows - down) ** 2 + (columns - across) ** 2
-    near = outside & (squares <= squared_widths.max())
-    nearest = nuclei[rows[near], columns[near]]
-    rings = np.zeros_like(nuclei)
-    rings[near] = nearest * (squares[near] <= squared_widths[np.searchsorted(numbers, nearest)])
+    # Few pixels are in any ring, so those within a square's reach are picked before any distance is taken.
+    reach = int(np.sqrt(squared_widths.max()))
+    down = np.abs(rows - np.arange(len(rows), dtype=rows.dtype)[:, None])
+    across = np.abs(columns - np.arange(rows.shape[1], dtype=rows.dtype))
+    near = np.flatnonzero(outside & (down <= reach) & (across <= reach))
+    squares = np.square(down.take(near), dtype=np.int64) + np.square(across.take(near), dtype=np.int64)
+    nearest = nuclei[rows.take(near), columns.take(near)]
+    rings = np.zeros(nuclei.shape, nuclei.dtype)
+    rings.put(near, nearest * (squares <= squared_widths[np.searchsorted(numbers, nearest)]))
     return rings
 
 
