@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .contrasts import LEVEL, Contrast
-from .crowding import Crowding
+from .crowding import COUNT, Crowding
 from .curves import FLAT, FLAT_LEVEL, Curve, fit_curve
 from .hits import Noise, call_hits
 from .position import Position
@@ -12,6 +12,11 @@ from .quality import z_primes
 from .replicates import Profiles, Replicates
 from .testing import Nuisances, find_contrasts, overall
 from .verdict import Verdict
+
+_SHARES = ("cluster_", "class_")
+#: Position is not suspected of so much of the positive control's effect, or of this factor in a measurement.
+_LARGE_SCORE = 0.5
+_LARGE_FACTOR = 2.0
 
 
 def judge(
@@ -22,7 +27,7 @@ def judge(
     crowding: Crowding | None = None,
 ) -> tuple[Verdict, Profiles]:
     """The verdict, and the profiles once they are normalised and corrected for position."""
-    shares = [name for name in raw.measures if name.startswith(("cluster_", "class_"))]
+    shares = [name for name in raw.measures if name.startswith(_SHARES)]
     normalised = normalise(replicates, raw, shares)
     position = Position(replicates, normalised)
     profiles = position.corrected(normalised)
@@ -40,21 +45,43 @@ def judge(
         uncrowded = profiles if crowding is None else crowding.of_wells(replicates, profiles)
         hits = call_hits(replicates, uncrowded, noise or Noise(), position)
         is_hit = hits["hit"].to_numpy()
-    confounded = tuple(one.group for one in contrasts if _is_confounded(one, position, is_hit))
+    confounded = tuple(one.group for one in contrasts if _is_confounded(one, position, profiles, is_hit))
     verdict = Verdict(
         replicates, contrasts, whole, curves, quality, with_failed, hits, position.kinds, confounded
     )
     return verdict, profiles
 
 
-def _is_confounded(contrast: Contrast, position: Position, is_hit: np.ndarray) -> bool:
+def _is_confounded(contrast: Contrast, position: Position, profiles: Profiles, is_hit: np.ndarray) -> bool:
     """Whether a group has a finding that its place on the plate could give as well."""
-    is_reference = contrast.x == contrast.x.min() if contrast.is_trend else contrast.x == 0
-    own = contrast.rows[~is_reference]
+    replicates = position.replicates
+    own, reference = contrast.sides
     has_finding = contrast.p < LEVEL if contrast.floor < LEVEL else is_hit[own].any()
-    if not has_finding or position.replicates.is_positive[own].any():
+    if not has_finding or replicates.is_positive[own].any() or _is_beyond_position(contrast):
         return False
-    return position.is_confounded(own, contrast.rows[is_reference])
+    if contrast.found or "score" in profiles.measures:
+        values = profiles.measures[contrast.found[0].measure if contrast.found else "score"].to_numpy()
+    else:
+        own_mean, reference_mean = (np.nanmean(profiles.features[side], axis=0) for side in contrast.sides)
+        values = profiles.features @ (own_mean - reference_mean)
+    # Another cell line has a level of its own.
+    zeros = pd.Series(values).where(replicates.is_negative).groupby(replicates.strata).transform("mean")
+    values = values - zeros.fillna(0).to_numpy()
+    values = values - np.nanmean(values[reference])
+    return position.is_confounded(own, reference, values / (np.nanmean(values[own]) or np.nan))
+
+
+def _is_beyond_position(contrast: Contrast) -> bool:
+    """Whether the cells have changed by more than evaporation or uneven heat and light change them."""
+    for one in contrast.measures:
+        if one.measure == "score":
+            if one.mean - one.reference_mean > _LARGE_SCORE:
+                return True
+        elif one.found and not one.measure.startswith((*_SHARES, COUNT)):
+            smaller, larger = sorted([one.mean, one.reference_mean])
+            if 0 < _LARGE_FACTOR * smaller < larger:
+                return True
+    return False
 
 
 def normalise(replicates: Replicates, profiles: Profiles, shares: list[str]) -> Profiles:

@@ -28,6 +28,8 @@ _LEAST_CONFOUNDING = 0.25
 #: The controls cover a term if they span this share of its range, and none alone gives this share of its fit.
 _LEAST_SPAN = 1 / 3
 _MOST_LEVERAGE = 0.7
+#: Wells share a finding if they show this much of it.
+_SHARED = 0.5
 _LEAST_DOF = 4
 _COMPONENTS = 5
 _EDGE = "an edge effect"
@@ -123,18 +125,27 @@ class Position:
                 best, strongest = term, strength
         return best
 
-    def is_confounded(self, own: np.ndarray, reference: np.ndarray) -> bool:
-        """Whether most ``own`` wells lie beyond all of the ``reference``: to one side, inside or outside."""
+    def is_confounded(self, own: np.ndarray, reference: np.ndarray, finding: np.ndarray) -> bool:
+        """Whether position alone could part the ``own`` wells from the ``reference``.
+
+        For that, most must lie beyond all of the reference: to one side, inside or outside. And the other
+        wells that lie as far out must share the ``finding``, which is 0 in the reference and 1 in ``own``.
+        """
         if self._places is None or not len(own) or not len(reference):
             return False
         rows, columns = self._places
         depth = np.minimum(
             _depth(rows, rows.min(), rows.max()), _depth(columns, columns.min(), columns.max())
         )
-        return any(
-            np.mean((line[own] < line[reference].min()) | (line[own] > line[reference].max())) > 0.5
-            for line in (rows, columns, np.sign(depth))
-        )
+        plates = self.replicates.plates
+        is_other = np.isin(plates, plates[own]) & np.isfinite(finding)
+        is_other[own] = False
+        for line in (rows, -rows, columns, -columns, np.sign(depth), -np.sign(depth)):
+            if np.mean(line[own] > line[reference].max()) > 0.5:
+                others = finding[is_other & (line >= np.median(line[own]))]
+                if len(others) < 2 or np.median(others) > _SHARED:
+                    return True
+        return False
 
     def _select(self, profiles: Profiles) -> None:
         """Add the term that explains most of any measure or main component, for as long as one is clear."""
