@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -19,9 +20,10 @@ from common import FOLDERS, encoder_of, folder, load, print_table, remembered, s
 
 import rotrbm
 from rotrbm import analysis
+from rotrbm.datasets._splits import alternate
 from rotrbm.estimators import Learner, classifier_from
 
-SHARED_CELLS = ["basophil", "eosinophil", "lymphocyte", "monocyte", "neutrophil"]
+LABORATORIES = ("bccd", "cellavision")
 DRAWS = range(5)
 AUDITS = range(200)
 
@@ -49,7 +51,8 @@ def judged(classifier, images):
     drift = analysis.Drift()
     table = analysis.classify(classifier, images, drift=drift)
     kept = {name: table[name].tolist() for name in ("predicted", "confidence", "unfamiliar")}
-    return kept | {"truth": images.labels.tolist(), "drifted": drift.found}
+    is_matched = images.has_files and images.reader.matching is not None
+    return kept | {"truth": images.labels.tolist(), "drifted": drift.found, "matched": is_matched}
 
 
 def columns(*results):
@@ -97,6 +100,16 @@ def measured(name):
     return remembered(f"classifier-{name}", partial(measure, name))
 
 
+def opened_alone(images, classifier, **options):
+    """The files of ``images`` as a batch of their own, as if they were a folder."""
+    paths = np.array(images.paths)[images.catalog_rows(slice(None))].tolist()
+    with warnings.catch_warnings(action="ignore"):  # that colours were matched
+        batch = rotrbm.read_images(paths, like=classifier, labels="none", **options)
+    truth = {Path(path).name: label for path, label in zip(paths, images.labels, strict=True)}
+    batch.obs["label"] = [truth[Path(name).name] for name in batch.ids]
+    return batch
+
+
 def held_out_slides():
     """Each slide of kather, judged by an encoder and a classifier that saw only the other nine."""
 
@@ -104,34 +117,61 @@ def held_out_slides():
         images = rotrbm.read_images(folder("kather"))
         is_held_out = images.obs["file"].str.contains(slide).to_numpy()
         classifier = rotrbm.InvariantClassifier(random_state=0).fit(images[~is_held_out])
-        return judged(classifier, images[is_held_out])
+        return judged(classifier, opened_alone(images[is_held_out], classifier))
 
     slides = [f"HE-{number:02}" for number in range(1, 11)]
     return {slide: remembered(f"classifier-{slide}", partial(without, slide)) for slide in slides}
 
 
-def other_laboratories():
-    def compute():
-        cells = rotrbm.read_images(folder("pbc"))
-        classifier = rotrbm.InvariantClassifier(random_state=0).fit(
-            cells[np.isin(cells.labels, SHARED_CELLS)]
-        )
-        others = rotrbm.read_images(folder("blood-labs"), like=classifier)
-        files = others.obs["file"].str
-        return {name: judged(classifier, others[files.contains(name)]) for name in ("bccd", "cellavision")}
+def other_laboratories(seed):
+    """Each laboratory of blood-labs, judged by a classifier of all eight classes of pbc."""
 
-    return remembered("classifier-laboratories", compute)
+    def compute():
+        classifier = rotrbm.InvariantClassifier(random_state=seed).fit(rotrbm.read_images(folder("pbc")))
+        others = rotrbm.open_images(folder("blood-labs"))
+        results = {"both in one folder": judged(classifier, opened_alone(others, classifier))}
+        for name in LABORATORIES:
+            is_own = others.obs["file"].str.contains(name).to_numpy()
+            own = others[is_own]
+            results[name] = judged(classifier, opened_alone(own, classifier))
+            unmatched = opened_alone(own, classifier, match_colours=False)
+            results[f"{name}, never matched"] = judged(classifier, unmatched)
+            unseen = others[is_own & ~alternate(others.labels)]
+            results[f"{name}, the half that chose nothing"] = judged(
+                classifier, opened_alone(unseen, classifier)
+            )
+        return results
+
+    return remembered(f"classifier-laboratories-{seed}", compute)
+
+
+def laboratories():
+    runs = [other_laboratories(seed) for seed in range(3)]
+    new_material({name: columns(*(run[name] for run in runs)) for name in runs[0]})
+
+
+def slides():
+    results = held_out_slides()
+    new_material(results | {"All": columns(*results.values())})
 
 
 def new_material(results):
     rows = []
-    for name, result in (results | {"All": columns(*results.values())}).items():
+    for name, result in results.items():
         table = columns(result)
         classes, sizes = np.unique(table["truth"], return_counts=True)
-        recall = np.mean([np.mean(table["predicted"][table["truth"] == c] == c) for c in classes[sizes >= 5]])
-        figures = (f"{value:.1f}" for value in (100 * recall, *summary(result)))
-        rows.append([name, *figures, f"{table['drifted'].sum()} of {len(table['drifted'])}"])
-    print_table(["", "Mean recall", "Accuracy", "Confidence", "Unfamiliar", "Said to drift"], rows)
+        is_right = table["predicted"] == table["truth"]
+        n_runs = len(table["drifted"]) if name != "All" else 1
+        recall = np.mean([is_right[table["truth"] == c].mean() for c in classes[sizes >= 5 * n_runs]])
+        is_counted = ~table["unfamiliar"]
+        shares = [is_right.mean(), recall, is_counted.mean()]
+        if is_counted.any():
+            shares += [is_right[is_counted].mean(), table["confidence"][is_counted].mean()]
+        figures = [f"{100 * share:.1f}" for share in shares] + [""] * (5 - len(shares))
+        times = [f"{table[sign].sum()} of {len(table[sign])}" for sign in ("matched", "drifted")]
+        rows.append([name, *figures, *times])
+    header = ["Accuracy", "Mean recall", "Counted", "Their accuracy", "Their confidence"]
+    print_table(["", *header, "Matched", "Said to drift"], rows)
 
 
 def strangers():
@@ -174,7 +214,7 @@ def audited(table):
 def audits():
     cases = {"kather, all slides held out": columns(*held_out_slides().values())}
     cases |= {f"kather, slide {name}": columns(held_out_slides()[name]) for name in ("HE-03", "HE-06")}
-    cases["blood-labs"] = columns(*other_laboratories().values())
+    cases["blood-labs"] = columns(*(other_laboratories(0)[name] for name in LABORATORIES))
     cases |= {name: columns(measured(name)["whole"]) for name in ("jurkat", "wafers")}
     whole = cases["jurkat"]
     is_rare = whole["truth"] == np.unique(whole["truth"])[-1]
@@ -216,8 +256,8 @@ def train(other):
 
 
 OTHERS = {
-    "slides": lambda: new_material(held_out_slides()),
-    "laboratories": lambda: new_material(other_laboratories()),
+    "slides": slides,
+    "laboratories": laboratories,
     "strangers": strangers,
     "audits": audits,
     "refit": refit,

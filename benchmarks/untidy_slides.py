@@ -9,6 +9,7 @@ signal with a camera's offset and noise. `predict` uses the classifier of slide.
 
 import argparse
 import tempfile
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -118,7 +119,8 @@ def main() -> None:
         row[column] = max(row.get(column, 0), change, key=abs)
 
     def by_class(image: np.ndarray, folder: Path) -> np.ndarray:
-        tiles = tiles_of(image, folder, tiles=TILE, like=model)
+        with warnings.catch_warnings(action="ignore"):  # that colours were matched
+            tiles = tiles_of(image, folder, tiles=TILE, like=model)
         return areas(tiles, classify(model, tiles), model.classes_)
 
     with tempfile.TemporaryDirectory() as name:

@@ -34,7 +34,13 @@ def _of_images(images: ImageSet) -> list[str]:
         sentences.append(f"Some objects were left out ({reasons}).")
     if images.skipped:
         sentences.append(f"Unreadable files were left out ({len(images.skipped):,}).")
-    return [*sentences, settings.describe().replace("Images are", "They were", 1)]
+    sentences.append(settings.describe().replace("Images are", "They were", 1))
+    if images.has_files and images.reader.matching is not None:
+        sentences.append(
+            "Where a slide or folder had another stain, its colours were matched to those of the training "
+            "images by one affine map (the linear Monge-Kantorovich map)."
+        )
+    return sentences
 
 
 def _source(images: ImageSet, settings: Settings) -> str:

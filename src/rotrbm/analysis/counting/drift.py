@@ -25,12 +25,13 @@ _MOST_CONTRAST = 1.6
 _MOST_DEVIATIONS = 2.5
 
 #: If this share of a folder is unfamiliar, none of it is counted.
-_UNCOUNTED = 1 / 3
-#: Shares of unfamiliar images, and the trust that is left to the others.
-_TRUST_BY_UNFAMILIAR = (0.15, _UNCOUNTED, 1), (1, 0.65, 0.2)
+_UNCOUNTED = 0.5
+#: Shares of unfamiliar images, and the most confidence that the others keep on average, where chance is 0.
+#: It is a ceiling and no factor, because on a new slide the confidence is often too low already.
+_CEILING_BY_UNFAMILIAR = (0.1, 0.25, 1), (1, 0.6, 0.2)
 #: The same for images that lie just past the limit, each in a way of its own. They are of new kinds, and more
 #: of those lie just within it. A shift that all share does less harm, and junk lies much farther out.
-_TRUST_BY_NEW_KINDS = (0.03, 0.1), (1, 0.65)
+_CEILING_BY_NEW_KINDS = (0.03, 0.1), (1, 0.45)
 _JUST_PAST = 1.5
 
 
@@ -42,6 +43,8 @@ class _Tally:
     blank: int = 0
     directions: np.ndarray = field(default_factory=lambda: np.zeros(1))
     squares: float = 0.0
+    #: That of the familiar images, on a scale from chance at 0 to certainty at 1.
+    confidence: float = 0.0
     #: That of each unfamiliar image which is not blank.
     strangeness: list[float] = field(default_factory=list)
 
@@ -49,11 +52,14 @@ class _Tally:
     def of(cls, found: Assessment, rows: np.ndarray | slice) -> "_Tally":
         is_blank = ~found.chances[rows].any(axis=1)
         directions = found.directions[rows]
+        chance = 1 / found.chances.shape[1]
+        confidences = found.chances[rows][~found.unfamiliar[rows]].max(axis=1)
         return cls(
             len(directions),
             int(is_blank.sum()),
             directions.sum(axis=0, dtype=float),
             float(np.sum(directions**2, dtype=float)),
+            float(np.sum(confidences - chance) / (1 - chance)),
             found.strangeness[rows][found.unfamiliar[rows] & ~is_blank].tolist(),
         )
 
@@ -62,6 +68,7 @@ class _Tally:
         self.blank += other.blank
         self.directions = self.directions + other.directions
         self.squares += other.squares
+        self.confidence += other.confidence
         self.strangeness += other.strangeness
 
     @property
@@ -85,8 +92,12 @@ class _Tally:
         unfamiliar = self.share(len(self.strangeness))
         own = np.array(self.strangeness) * np.sqrt(1 - np.clip(self.agreement, 0, 1))
         new_kinds = self.share(int(np.sum((own > 1) & (own < _JUST_PAST))))
-        trust = min(np.interp(unfamiliar, *_TRUST_BY_UNFAMILIAR), np.interp(new_kinds, *_TRUST_BY_NEW_KINDS))
-        return float(trust), unfamiliar < _UNCOUNTED
+        ceiling = min(
+            np.interp(unfamiliar, *_CEILING_BY_UNFAMILIAR), np.interp(new_kinds, *_CEILING_BY_NEW_KINDS)
+        )
+        n_familiar = self.images - self.blank - len(self.strangeness)
+        mean = self.confidence / n_familiar if n_familiar else 1.0
+        return float(ceiling / max(mean, ceiling)), unfamiliar < _UNCOUNTED
 
 
 class Drift:

@@ -42,7 +42,7 @@ def classify(
     """The table that ``rotrbm predict`` writes, for ``images[rows]``.
 
     An image's class depends on no other image. But when much of a folder is unfamiliar, the confidence of the
-    rest falls, and from a third on all of it is marked as unfamiliar. That takes the whole set, so a table of
+    rest falls, and from a half on all of it is marked as unfamiliar. That takes the whole set, so a table of
     only some ``rows`` has what each image shows by itself, as ``predict_proba`` does.
 
     Parameters
@@ -87,15 +87,16 @@ def classify_parts(
             drift._include(own)
         verdicts = own.verdicts()
         is_whole = sum(map(len, chunks)) == len(whole)
-        is_doubted = is_whole and is_tempered(classifier) and verdicts["trust"].min() < 1
+        is_doubted = verdicts["trust"].min() < 1 or not verdicts["is_counted"].all()
+        is_changed = is_doubted and is_whole and is_tempered(classifier)
         spool.seek(0)
         for part in chunks:
             table = pickle.load(spool)
-            yield tempered(table, whole.take(part), verdicts) if is_doubted else table
+            yield tempered(table, whole.take(part), verdicts) if is_changed else table
 
 
 def is_tempered(classifier: InvariantClassifier) -> bool:
-    """Whether its confidence follows familiarity. Those of earlier releases give what they gave."""
+    """Whether its confidence follows familiarity. Those of the first two releases give what they gave."""
     return predictor_of(classifier).caution > 0
 
 

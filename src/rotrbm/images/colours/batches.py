@@ -13,6 +13,7 @@ from ..._spreading import spread_rows
 from ...objects.lighting import Lighting
 from ..imageset import ImageSet
 from ..reader import Reader
+from .lights import MapsByLight, by_light, lights_of
 from .maps import ColourMap, Matching, Moments, evened, fit_map, misfits_of
 from .sampling import LEAST_IMAGES, MOST_IMAGES, sample_of
 
@@ -26,6 +27,8 @@ _MOST_MISFIT_LEFT = 0.85
 # stains. Or some were treated, and their colour is the result.
 _MOST_HARMED = 0.1
 _HARM = 1.5
+# A folder is divided if the images of one light fit the common map this many times worse than their own.
+_ILL_SUITED = 1.5
 # The model's `shift` must fall to this share of itself, and by more than one class alone gives.
 _MOST_SHIFT_LEFT = 0.7
 _LEAST_FALL = 0.012
@@ -56,7 +59,7 @@ def with_colours_matched(images: ImageSet, like: object, verbose: bool) -> Image
         settings = replace(settings, colours=_common_colours(images, batches or [np.arange(len(images))]))
     assert settings.colours is not None
     judge = like if is_judged and isinstance(like, Judge) else None
-    work = partial(_map_of, images, Moments.from_rows(settings.colours), judge)
+    work = partial(_maps_of, images, Moments.from_rows(settings.colours), judge)
     if len(batches) > 1:
         maps = list(spread_rows("Comparing colours", work, batches, verbose))
     else:  # a training set of one batch is its own reference
@@ -72,7 +75,7 @@ def with_colours_matched(images: ImageSet, like: object, verbose: bool) -> Image
     if matched or like is None:
         result = images.read_by(Reader(catalog, settings, images.reader.options, matching))
     if matched:
-        _announce(result, sum(len(rows) for rows, _ in matched), are_slides, like is None, verbose)
+        _announce(result, _subject(result, matched, are_slides), like is None, verbose)
     elif is_asked:
         reason = f"no batch of at least {LEAST_IMAGES} stained pictures has another stain"
         if like is None and len(batches) < 2:
@@ -87,9 +90,8 @@ def match_strays(strays: ImageSet, images: ImageSet) -> None:
     if reader.matching is None or reader.settings.colours is None or strays.inverted:
         return
     reference = Moments.from_rows(reader.settings.colours)
-    moments = Moments.of(strays.images)
-    choices = [moments, *map(moments.mapped, reader.matching.maps)]
-    best = np.argmin([misfits_of(choice, reference) for choice in choices], axis=0)
+    choices = [strays.images, *(colour_map(strays.images) for colour_map in reader.matching.maps)]
+    best = np.argmin([misfits_of(Moments.of(choice), reference) for choice in choices], axis=0)
     Matching(reader.matching.maps, best - 1).apply(strays.images, np.arange(len(strays)))
 
 
@@ -135,36 +137,71 @@ def _common_colours(images: ImageSet, batches: list[np.ndarray]) -> tuple[tuple[
     return common.take(rng.permutation(len(common.means))[:MOST_IMAGES]).to_rows()
 
 
-def _map_of(images: ImageSet, reference: Moments, judge: Judge | None, rows: np.ndarray) -> ColourMap | None:
-    """The map of the batch at ``rows``, if it has another stain, and any ``judge`` sees a clear gain."""
+def _maps_of(
+    images: ImageSet, reference: Moments, judge: Judge | None, rows: np.ndarray
+) -> ColourMap | MapsByLight | None:
+    """The map of the batch at ``rows``, or one for each of its lights if no one map suits them all."""
     sample = sample_of(images.take(rows))
     moments = Moments.of(sample.images)
-    colour_map = fit_map(moments, reference)
+    common = fit_map(moments, reference)
+    lights = lights_of(sample.images)
+    # Cut-outs may show no glass, and a plate is taken under one lamp.
+    is_folder = not images.cutouts and "well" not in images.reader.catalog.files
+    parts = by_light(lights, LEAST_IMAGES) if is_folder else []
+    own = [fit_map(moments.take(part), reference) for part in parts] if len(parts) > 1 else []
+
+    def misfit(part: np.ndarray, colour_map: ColourMap) -> float:
+        return float(np.median(misfits_of(moments.take(part).mapped(colour_map), reference)))
+
+    pairs = list(zip(parts, own, strict=False))
+    if not any(misfit(part, common) > _ILL_SUITED * misfit(part, found) for part, found in pairs):
+        return common if _helps(common, sample, reference, judge) else None
+    numbers = np.full(len(sample), -1)
+    for number, (part, found) in enumerate(pairs):
+        if _helps(found, sample.take(part), reference, judge):
+            numbers[part] = number
+    return MapsByLight(tuple(own), lights, numbers) if numbers.max() >= 0 else None
+
+
+def _helps(colour_map: ColourMap, sample: ImageSet, reference: Moments, judge: Judge | None) -> bool:
+    """Whether the ``sample`` has another stain, and any ``judge`` sees a clear gain from the map."""
+    moments = Moments.of(sample.images)
     before = misfits_of(moments, reference)
     after = misfits_of(moments.mapped(colour_map), reference)
     if np.median(after) >= _MOST_MISFIT_LEFT * np.median(before):
-        return None
+        return False
     if not Lighting(np.rint(255 * sample.images[:_VOTERS]).astype(np.uint8)).is_stained:
-        return None
+        return False
     if judge is None:
-        return colour_map
+        return True
     if np.mean(after > _HARM * before) > _MOST_HARMED:
-        return None
+        return False
     judged = sample.take(slice(_JUDGED))
     shift = judge.shift(judged)
     if not shift > _LEAST_FALL:
-        return None
+        return False
     left = judge.shift(judged.chunk(slice(None), colour_map(judged.squares(slice(None)))))
-    return colour_map if left <= min(_MOST_SHIFT_LEFT * shift, shift - _LEAST_FALL) else None
+    return left <= min(_MOST_SHIFT_LEFT * shift, shift - _LEAST_FALL)
 
 
-def _announce(images: ImageSet, n_matched: int, are_slides: bool, is_training: bool, verbose: bool) -> None:
-    """What was not asked for is always said."""
+def _subject(
+    images: ImageSet, matched: list[tuple[np.ndarray, ColourMap | MapsByLight]], are_slides: bool
+) -> str:
+    """What was matched, in words."""
     reader = images.reader
     assert reader.matching is not None
-    subject = f"the {counted(n_matched, 'image')}"
     if are_slides:
-        subject = some(reader.catalog.files["file"][reader.matching.of_files >= 0].tolist())
+        return some(reader.catalog.files["file"][reader.matching.of_files >= 0].tolist())
+    ((rows, found),) = matched
+    subject = f"the {counted(len(rows), 'image')}"
+    if isinstance(found, MapsByLight):
+        return f"about {found.share:.0%} of {subject} (they were taken in {len(found.maps)} lights)"
+    return subject
+
+
+def _announce(images: ImageSet, subject: str, is_training: bool, verbose: bool) -> None:
+    """What was not asked for is always said."""
+    reader = images.reader
     sentence = (
         f"Matched the colours of {subject} to {'one another' if is_training else 'the training images'}"
     )

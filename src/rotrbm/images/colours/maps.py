@@ -1,6 +1,6 @@
 """Affine maps of red, green and blue, and how one is fitted to a batch of images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -135,7 +135,7 @@ def _root(covariances: np.ndarray) -> np.ndarray:
 class Matching(NamedTuple):
     """The maps that a set is read with."""
 
-    maps: tuple[ColourMap, ...]
+    maps: tuple[Callable[[np.ndarray], np.ndarray], ...]
     #: For each file of the catalog, the number of its map, or -1 for none.
     of_files: np.ndarray
 
