@@ -51,14 +51,11 @@ def learn(
         learned |= branch.named(branch.start(branch.own(network.arrays), few[branch.view], fitting))
     network = network.having(learned)
 
-    count = min(branch.most_images for branch in recipe.branches)
-    rows = np.concatenate([np.sort(order[:count]), np.sort(order[count:])])
-    described = _describe(network, backend, images.take(rows[:count]), "Describing")
-    if len(rows) > count:
-        more = _describe(network, backend, images.take(rows[count:]), "Describing more", skip=count)
-        for name in list(more):
-            described[name] = np.concatenate([described[name], more.pop(name)])
-    copied = np.flatnonzero(np.isin(rows, order[: recipe.n_copies]))
+    # Images are read in their own order. Those whose place in the random one is under n are a sample of n.
+    places = np.argsort(order)
+    rows = order[places]
+    described = _describe(network, backend, images.take(rows), "Describing")
+    copied = np.flatnonzero(places < recipe.n_copies)
     copies = _describe(network, backend, images.take(rows[copied]), "Disturbing", fitting.seed)
     claims = {}
     fixed_shares = {}
@@ -74,16 +71,17 @@ def learn(
             values = _activate(branch, alone, backend, described.pop(branch.name))
             changed = _activate(branch, alone, backend, copies.pop(branch.name))
             changes = changed - backend.xp.take(values, backend.indices(copied), axis=0)
-            mean, axes = _output_layer(branch, values, changes, backend)
+            sample = backend.indices(np.flatnonzero(places < branch.most_images))
+            mean, axes = _output_layer(branch, backend.xp.take(values, sample, axis=0), changes, backend)
             learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
-            features = (backend.to_numpy(values[: recipe.likeness_images]) - mean) @ axes
-            blocks.append(features[:count])
+            features = (backend.to_numpy(values) - mean) @ axes
+            blocks.append(features)
             if isinstance(branch, Measurements):
                 fixed_shares[branch.name] = _measured_share(branch, network)
                 learned["far"] = _far(features, fixed_shares[branch.name])
             else:
                 # A branch in which no image is like any other, as the outline of tissue, adds only noise.
-                likeness = max(_likeness(features), recipe.least_likeness)
+                likeness = max(_likeness(features[places < recipe.likeness_images]), recipe.least_likeness)
                 claims[branch.name] = branch.weight * likeness**recipe.likeness_power
             del values, changed, changes
             advance()
@@ -99,7 +97,7 @@ def learn(
         learned["pictures"] = _unit_pictures(network, learned, codes[:_TEMPLATE_IMAGES], images.take(rows))
         advance()
     features = joined(blocks, learned["shares"], recipe)
-    return learned, Seen(rows[: len(features)], features, codes[: len(features)].copy())
+    return learned, Seen(rows, features, codes)
 
 
 def fit_whitening(values: Array, count: int, power: float, backend: Backend) -> tuple[Array, Array]:
@@ -189,13 +187,10 @@ def _prepare(network: Network, images: "ImageSet", rows: np.ndarray, outline_onl
 
 
 def _describe(
-    network: Network, backend: Backend, images: "ImageSet", label: str, seed: int | None = None, skip: int = 0
+    network: Network, backend: Backend, images: "ImageSet", label: str, seed: int | None = None
 ) -> dict[str, np.ndarray]:
-    """Each branch's descriptors and the second circular ``moments``: with a ``seed``, of disturbed copies.
-
-    Branches that learn from at most ``skip`` images are left out.
-    """
-    branches = [branch for branch in network.recipe.branches if branch.most_images > skip]
+    """Each branch's descriptors and the second circular ``moments``: with a ``seed``, of disturbed copies."""
+    branches = network.recipe.branches
     network = network.on(backend)
     second_moment = (centred_grid(network.recipe.shape.side).reshape(-1, 1) ** 2).view(float)
 

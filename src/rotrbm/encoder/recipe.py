@@ -18,26 +18,26 @@ class Recipe:
     Intensities are in units of the set's contrast, and a distance from the middle is a share of the side.
     """
 
-    version: int = 3
+    version: int = 4
     reflections: bool = False
     #: The one named "shape" gives the angles, and must see the object view.
     branches: tuple[Branch, ...] = (
-        Patch(prefix="frame_", view="frame", weight=0.8, n_features=100, whitening=0.1, tolerance=1.5,
-              scales=((1.2, 40, 1), (2.0, 24, 6), (4.0, 16, 6))),
-        Shape(prefix="frame_", view="frame", weight=0.3, n_features=300, whitening=0.4, tolerance=0.4,
-              n_units=1_000),
-        Patch(weight=0.15, n_features=80, whitening=0.15, tolerance=0.5),
-        Shape(weight=0.8, n_features=500, whitening=0.4, tolerance=0.4),
+        Patch(prefix="frame_", view="frame", weight=1.0, n_features=100, whitening=0.2, tolerance=1.5,
+              scales=((1.3, 26, 1), (2.8, 16, 6))),
+        Shape(prefix="frame_", view="frame", weight=0.45, n_features=200, whitening=0.4, tolerance=0.4,
+              n_units=400, n_rotations=16, edges=((0.7, 0.7),)),
+        Shape(weight=0.8, n_features=300, whitening=0.4, tolerance=0.4,
+              n_units=600, n_rotations=16, edges=((0.7, 0.7),)),
         Measurements(view="frame", weight=0.08, n_features=64, whitening=0.1, tolerance=10.0),
     )  # fmt: skip
     #: What the measurements leave of the vector is divided by the other branches' weights, each times a power
     #: of how alike some images and their nearest neighbours are in that branch.
-    likeness_power: float = 3
+    likeness_power: float = 6
     least_likeness: float = 0.35
     likeness_images: int = 1_500
 
     # The views' sides.
-    object_side: int = 48
+    object_side: int = 40
     #: That of the frame view's outline and measurements, and of the object view under ``small_below``.
     small_side: int = 32
     small_below: int = 40

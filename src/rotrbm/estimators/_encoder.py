@@ -59,7 +59,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The most features to give. "auto" grows with the number of images, up to about 1,050.
+        The most features to give. "auto" grows with the number of images, up to about 650.
     reflections : bool, default=False
         Also be invariant to mirroring.
     framing : {"auto", "object", "frame"}, default="auto"
@@ -74,7 +74,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
         Whether an object's size, in the file's pixels, and each channel's brightness are among the features.
     pretrained : str, path-like or PretrainedEncoder, default=None
         A vision model's hub name or folder. Its features are one more block, beyond ``n_components``.
-    max_samples : int, default=10_000
+    max_samples : int, default=3_000
         The layers are learned from a random sample of at most this many images.
     cd_epochs : int, default=0
         Epochs of contrastive divergence on the shape branches' RBMs, after k-means over orbits has set them.
@@ -129,7 +129,7 @@ class InvariantEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageE
     rescale: bool | str = "auto"
     measurements: bool = True
     pretrained: str | os.PathLike[str] | PretrainedEncoder | None = None
-    max_samples: int = 10_000
+    max_samples: int = 3_000
     cd_epochs: int = 0
     device: Device = None
     random_state: Seed = None

@@ -48,7 +48,7 @@ class Branch(ABC):
     view: str = "object"
     #: That of the planes that it reads. ``sized`` sets it.
     side: int = 0
-    #: The most images that it learns from.
+    #: The most images that its output layer learns from.
     most_images: int = sys.maxsize
     #: Whether it ignores mirroring. The recipe sets it.
     reflections: bool = False
