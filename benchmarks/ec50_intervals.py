@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from rotrbm.analysis.comparing.curves import fit_curve
+from rotrbm.analysis.comparing.statistics.curves import fit_curve
 
 DOSES = 2.0 ** np.arange(9)
 N_CONTROLS = 8

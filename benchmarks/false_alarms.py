@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import rotrbm
-from rotrbm.analysis.comparing import permutation
 from rotrbm.analysis.comparing.contrasts import LEVEL
+from rotrbm.analysis.comparing.statistics import permutation
 from rotrbm.analysis.measuring.measurements import measured_names
 
 N_FEATURES = 40

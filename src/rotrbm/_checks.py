@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from ._errors import InputError
 
@@ -50,10 +49,3 @@ def spread_angles(angles: object, n_images: int) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise InputError(f"angles must be degrees, one number or one per image; got {angles!r}.") from error
     return check_angles(np.full(n_images, degrees) if degrees.ndim == 0 else degrees, n_images)
-
-
-def draw_seed(random_state: Seed) -> int:
-    """One integer from anything that scikit-learn takes as ``random_state``, or from a Generator."""
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return int(check_random_state(random_state).randint(2**31 - 1))

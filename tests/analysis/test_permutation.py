@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from rotrbm.analysis.comparing import permutation
-from rotrbm.analysis.comparing.regression import Line
+from rotrbm.analysis.comparing.statistics import permutation
+from rotrbm.analysis.comparing.statistics.regression import Line
 
 
 def welch(a, b, axis=0):

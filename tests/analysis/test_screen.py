@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit
 
 from rotrbm import InputError
-from rotrbm.analysis.comparing.curves import fit_curve
 from rotrbm.analysis.comparing.judging import judge
 from rotrbm.analysis.comparing.quality import z_primes
 from rotrbm.analysis.comparing.replicates import Profiles, find_replicates
 from rotrbm.analysis.comparing.scoring import score_images
+from rotrbm.analysis.comparing.statistics.curves import fit_curve
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -251,7 +251,7 @@ def test_segment_resumes_unless_something_changed(there, change, monkeypatch):
     if change == "image":
         max(Path("images").iterdir()).touch()
     assert there("segment images -o ours" + " --diameter 20" * (change == "option")) == 0
-    assert len(written) == (3 if change == "nothing" else 5)
+    assert len(written) == (4 if change == "nothing" else 6)  # the last has the inputs' digests
     assert sorted(path.name for path in Path("ours").iterdir()) == [
         "fields.csv",
         "masks",

@@ -101,9 +101,9 @@ def test_the_second_layer_is_the_cores_pooled_rbm(digits):
     layers, network = model.layers_, network_of(model)
     visible = 3 * model._codes(X)
     machine = orbits.pooled_machine(
-        layers["weights"], layers["bias"], layers["frequencies"], Group(24, True), Backend()
+        layers["weights"], layers["bias"], layers["frequencies"], Group(16, True), Backend()
     )
-    expected = machine.hidden_from(visible, None).reshape(60, 48, -1).sum(axis=1)
+    expected = machine.hidden_from(visible, None).reshape(60, 32, -1).sum(axis=1)
     assert_allclose(orbits.pooled_posterior(network.arrays, visible), expected, rtol=1e-3)
 
 
@@ -159,7 +159,7 @@ def test_it_converts_to_an_exportable_module(encoder, digits):
 @pytest.mark.slow
 def test_sizes_follow_the_data_and_the_settings():
     X = blobs(40, 16)
-    assert InvariantEncoder(random_state=0).fit_transform(X).shape == (40, 4 * 20 + 11)
+    assert InvariantEncoder(random_state=0).fit_transform(X).shape == (40, 3 * 20 + 11)
     assert InvariantEncoder(12, random_state=0).fit_transform(X).shape == (40, 12)
     assert len(InvariantEncoder(max_samples=10, random_state=0).fit(X).layers_["weights"]) == 10
 

@@ -30,7 +30,7 @@ def nearest_neighbour_accuracy(change, **settings):
     """In the object view."""
     (train, known), (test, truth) = flowers(), flowers(seed=1)
     model = fitted(change(train), **settings)
-    nearest = pairwise_distances_argmin(*(view(model, change(x), "shape", "patch") for x in (test, train)))
+    nearest = pairwise_distances_argmin(*(view(model, change(x), "shape") for x in (test, train)))
     return np.mean(known[nearest] == truth)
 
 
@@ -72,7 +72,7 @@ def test_one_view_keeps_what_the_other_takes_out(varied, name):
         difference = view(varied, CHANGES[name](X), *branches) - view(varied, X, *branches)
         return np.median(np.linalg.norm(difference, axis=1))
 
-    assert moved("frame_patch", "frame_shape") > 2 * moved("patch", "shape")
+    assert moved("frame_patch", "frame_shape") > 2 * moved("shape")
     assert moved("shape") < 0.6  # different shapes are about 1.4 apart
 
 

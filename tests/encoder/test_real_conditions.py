@@ -141,7 +141,7 @@ def test_brightness_reaches_the_features_unless_it_is_left_out():
     model = fitted(X)
     measured = model.transform(X)[:, columns_of(model)["measurements"]]
     assert LinearRegression().fit(measured, np.arange(48)).score(measured, np.arange(48)) > 0.99
-    assert list(columns_of(fitted(X, measurements=False))) == ["frame_patch", "frame_shape", "patch", "shape"]
+    assert list(columns_of(fitted(X, measurements=False))) == ["frame_patch", "frame_shape", "shape"]
 
 
 @pytest.fixture(scope="module")

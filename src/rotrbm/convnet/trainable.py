@@ -1,5 +1,7 @@
 """The steps of `Layers` in torch, for training."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,7 +12,7 @@ from .equivariant import RotationEquivariantConv2d
 _EPSILON = 1e-5
 
 
-class TrainableLayers(nn.ModuleDict):
+class TrainableLayers(nn.Module):
     """Makes each layer when the network first asks for it, so run the network once before training it.
 
     With ``normalised``, a batch normalisation follows each convolution. `weights` folds it in.
@@ -20,6 +22,9 @@ class TrainableLayers(nn.ModuleDict):
         super().__init__()
         self.reflections = reflections
         self.normalised = normalised
+        self.convolutions = nn.ModuleDict()
+        self.norms = nn.ModuleDict()
+        self._orientations = 8 if reflections else 4
 
     def convolve(
         self,
@@ -33,9 +38,9 @@ class TrainableLayers(nn.ModuleDict):
         activate: bool = True,
         pooled: bool = False,
     ) -> Tensor:
-        if name not in self:
-            orientations = 1 if lifting else (8 if self.reflections else 4)
-            self[name] = RotationEquivariantConv2d(
+        if name not in self.convolutions:
+            orientations = 1 if lifting else self._orientations
+            self.convolutions[name] = RotationEquivariantConv2d(
                 maps.shape[1] // orientations,
                 filters,
                 kernel,
@@ -46,13 +51,13 @@ class TrainableLayers(nn.ModuleDict):
                 device=maps.device,
             )
             if self.normalised:
-                self[name].norm = _Normalisation(filters, len(self[name].group)).to(maps.device)
-        maps = self[name](maps)
+                self.norms[name] = _Normalisation(filters, self._orientations).to(maps.device)
+        maps = self.convolutions[name](maps)
         # The later steps never swap two values, so pooling first gives the same with a quarter of the work.
         if pooled:
             maps = self.pool(maps)
         if self.normalised:
-            maps = self[name].norm(maps)
+            maps = self.norms[name](maps)
         return maps.relu_() if activate else maps
 
     def pool(self, maps: Tensor) -> Tensor:
@@ -64,9 +69,13 @@ class TrainableLayers(nn.ModuleDict):
     @torch.no_grad()
     def weights(self) -> dict[str, np.ndarray]:
         """What `FixedLayers` runs the network from."""
-        tensors = {}
-        for name, layer in self.items():
-            weight, bias = layer.norm.folded(layer.weight) if self.normalised else (layer.weight, layer.bias)
+        tensors: dict[str, Tensor] = {}
+        for name, layer in self.convolutions.items():
+            weight = layer.get_parameter("weight")
+            if self.normalised:
+                weight, bias = cast(_Normalisation, self.norms[name]).folded(weight)
+            else:
+                bias = layer.get_parameter("bias")
             tensors |= {f"{name}.weight": weight, f"{name}.bias": bias}
         return {name: value.numpy(force=True).copy() for name, value in tensors.items()}
 

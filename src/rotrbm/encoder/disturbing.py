@@ -41,7 +41,7 @@ def disturbed(
     n, side, _, channels = images.shape
 
     def chosen(share: float = 1.0) -> np.ndarray:
-        return rng.random(n) < share * chance
+        return np.less(rng.random(n), share * chance)
 
     planes = _zoomed(images, zoom_factors(n, rng, strength, chance, recipe))
     for row in np.flatnonzero(chosen()):

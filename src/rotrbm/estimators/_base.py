@@ -11,10 +11,11 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._allocator import reusing_freed_memory
+from .._checks import Seed
 from .._errors import InputError, require
 from ..images import ImageSet, ImageShape
 from ..images.colours.sampling import with_reference
@@ -223,6 +224,13 @@ def keeps_dask_lazy(cls: Transformer) -> Transformer:
 def check_settings(model: ImageEstimator) -> None:
     """Refuse bad settings now, as ``fit`` would later."""
     model._check_settings()
+
+
+def draw_seed(random_state: Seed) -> int:
+    """One integer from anything that scikit-learn takes as ``random_state``, or from a Generator."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def quiet(model: Model) -> Model:

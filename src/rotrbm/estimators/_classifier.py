@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._checks import Seed, check_count, draw_seed
+from .._checks import Seed, check_count
 from .._errors import InputError
 from .._provenance import digest_of_labels
 from ..classifier import ADDED_STATE, STATE, Assessment, Earlier, Learned, Predictor, SemiSupervised, upgraded
@@ -23,7 +23,7 @@ from ..encoder.disturbing import disturbed
 from ..images import ImageSet
 from ..tables.spelling import respelt
 from ._adapting import Precomputed
-from ._base import ImageEstimator, quiet
+from ._base import ImageEstimator, draw_seed, quiet
 from ._holding import HoldsEncoder, encoded
 from ._origin import note_fit
 from ._reference import columns_of, lend_sample, reference_of

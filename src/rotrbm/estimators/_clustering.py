@@ -8,13 +8,13 @@ from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
 
 from .. import _neighbours
-from .._checks import Seed, check_count, draw_seed
+from .._checks import Seed, check_count
 from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
 from ..encoder.orbits import unit_length
 from ..images import ImageSet, Sliceable
-from ._base import ImageEstimator
+from ._base import ImageEstimator, draw_seed
 from ._encoder import InvariantEncoder
 from ._holding import HoldsEncoder, encoded
 from ._origin import note_fit

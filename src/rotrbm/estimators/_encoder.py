@@ -15,7 +15,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Seed, check_choice, check_count, draw_seed
+from .._checks import Seed, check_choice, check_count
 from .._errors import InputError
 from .._messages import option
 from .._parallel import ordered_map
@@ -31,7 +31,7 @@ from ..encoder.recipe import Recipe
 from ..encoder.saved.flat import is_flat
 from ..geometry import Pose
 from ..images import ImageSet
-from ._base import ImageEstimator, keeps_dask_lazy
+from ._base import ImageEstimator, draw_seed, keeps_dask_lazy
 from ._origin import note_fit
 from ._pretrained import PretrainedEncoder, name_to_show
 from ._schema import Optional, Tensor, validate

@@ -13,7 +13,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Seed, check_angles, check_choice, check_count, draw_seed, spread_angles
+from .._checks import Seed, check_angles, check_choice, check_count, spread_angles
 from .._errors import InputError
 from ..backend import Array, Device, Noise, get_backend
 from ..geometry import Group, Pose
@@ -23,7 +23,7 @@ from ..rbm.generative import pseudo_likelihood
 from ..rbm.machine import Machine
 from ..rbm.training import EarlyStopping, Hyperparameters, Orientation, Trainer, variances
 from . import _fitting, _generative
-from ._base import ImageEstimator, keeps_dask_lazy
+from ._base import ImageEstimator, draw_seed, keeps_dask_lazy
 from ._checkpoint import Checkpoint, fingerprint
 from ._fitting import BlankCorners
 from ._generative import LogLikelihood

@@ -129,7 +129,7 @@ def _histograms(scores: np.ndarray, owners: np.ndarray, count: int) -> dict[str,
     if not known.any():
         return None
     low, high = np.percentile(scores[known], [1, 99])
-    ends = [min(float(low), 0), max(float(high), 1)]
+    ends = min(float(low), 0), max(float(high), 1)
     bins = np.digitize(scores[known], np.linspace(*ends, _N_BINS + 1)[1:-1])
     counts = np.bincount(owners[known] * _N_BINS + bins, minlength=count * _N_BINS).reshape(count, _N_BINS)
     percents = np.ceil(100 * counts / counts.sum(axis=1, keepdims=True).clip(1))

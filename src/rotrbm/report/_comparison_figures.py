@@ -145,7 +145,7 @@ def _curve(
     zero = lowest / span**0.2  # a logarithmic axis has no 0, so that dose stands apart on the left
     places = np.column_stack([np.where(doses > 0, doses, zero), wells[measure]])
     tints = np.where(wells["group"] == contrast.group, colour, _GREY)
-    ax.scatter(*places.T, 14, tints, alpha=0.7, linewidths=0)
+    ax.scatter(places[:, 0], places[:, 1], s=14, c=tints, alpha=0.7, linewidths=0)
     ax.set_xscale("log")
     if not curve.note:
         between = np.geomspace(lowest, doses.max(), 200)
@@ -199,7 +199,7 @@ def _dot_plots(verdict: Verdict, wells: pd.DataFrame, colours: dict[str, str]) -
         values = shown[measure].reset_index(drop=True)
         stripes = np.column_stack([tops, heights])[::2]
         ax.barh(
-            *stripes.T[:1],
+            stripes[:, 0],
             1,
             stripes[:, 1],
             align="edge",
@@ -294,5 +294,5 @@ def _without_blanks(table: pd.DataFrame) -> pd.DataFrame:
 def _saved(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
     options = {"metadata": {"Date": None}} if kind == "svg" else {"pil_kwargs": {"compress_level": 4}}
-    figure.savefig(content, format=kind, dpi=_DPI, **options)  # type: ignore[arg-type]
+    figure.savefig(content, format=kind, dpi=_DPI, **options)
     return content.getvalue()

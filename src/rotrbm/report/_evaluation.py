@@ -126,7 +126,7 @@ def _verdicts(evaluation: Evaluation) -> pd.DataFrame:
 
 def _room(thumbnails: Thumbnails) -> int:
     """How many images the page can picture."""
-    look = thumbnails.look
+    look: dict[str, Any] = thumbnails.look
     planes = 1 if look["colour"] else len(look["channels"])
     return min(_MOST_PICTURES, int(_MOST_PIXELS / (planes * look["tile"] ** 2)))
 

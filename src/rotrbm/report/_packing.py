@@ -78,7 +78,8 @@ def scaled(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if pixels.shape[1::-1] == size:
         return pixels
     planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(pixels, 2, 0))
-    return np.dstack([plane.resize(size, Image.Resampling.BILINEAR, reducing_gap=2) for plane in planes])
+    resized = (plane.resize(size, Image.Resampling.BILINEAR, reducing_gap=2) for plane in planes)
+    return np.dstack(list(map(np.asarray, resized)))
 
 
 def _finite(pixels: np.ndarray) -> np.ndarray:

@@ -21,10 +21,10 @@ _MOST_SCATTERS = 2.0
 _LEAST_DISTANCE = 0.25
 #: A measurement may always move by this share of itself, and by so many deviations between wells.
 _LEAST_CHANGE = 0.25
-_LEAST_DEVIATIONS = 4.0
+_LEAST_DEVIATIONS = 2.5
 #: The positive control's score may always be this far from 1.
 _LEAST_RESPONSE = 0.25
-_LEVEL = 0.001
+_LEVEL = 0.01
 _MOST_NAMED = 3
 
 

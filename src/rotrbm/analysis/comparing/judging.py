@@ -5,11 +5,11 @@ import pandas as pd
 
 from .contrasts import LEVEL, Contrast
 from .crowding import COUNT, Crowding
-from .curves import FLAT, FLAT_LEVEL, Curve, fit_curve
 from .hits import Noise, call_hits
 from .position import Position
 from .quality import z_primes
 from .replicates import Profiles, Replicates
+from .statistics.curves import FLAT, FLAT_LEVEL, Curve, fit_curve
 from .testing import Nuisances, find_contrasts, overall
 from .verdict import Verdict
 

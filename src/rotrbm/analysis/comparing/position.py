@@ -13,8 +13,8 @@ from scipy.special import fdtrc, stdtr
 
 from ... import tables
 from ...tables.wells import well_position
-from .regression import basis_of, centred
 from .replicates import Profiles, Replicates
+from .statistics.regression import basis_of, centred
 
 #: The rows and columns of plates of 24, 96, 384 and 1,536 wells.
 _PLATES = ((4, 6), (8, 12), (16, 24), (32, 48))

@@ -76,7 +76,7 @@ def observe(
     sums = []
     counts = []
     sampled = []
-    qualities = {}
+    qualities: dict[str, Quality] = {}
     for part in spread_rows(
         "Measuring and encoding", work, measurer.chunks(), verbose, is_thread_safe(encoder)
     ):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from .contrasts import Difference
-from .curves import Curve
 from .replicates import Profiles, Replicates
+from .statistics.curves import Curve
 from .verdict import Verdict
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from . import permutation
 from .contrasts import LEVEL, Contrast, Difference, pairs
 from .crowding import COUNT, Crowding, differ_in_density
-from .curves import find_peak
 from .position import Position, Term
-from .regression import centred, residuals_of, slopes_of
 from .replicates import Profiles, Replicates
+from .statistics import permutation
+from .statistics.curves import find_peak
+from .statistics.regression import centred, residuals_of, slopes_of
 
 _RELABELLINGS = 20_000
 # With many contrasts, the smallest p must stay well under the level once it is adjusted.
@@ -50,7 +50,8 @@ def find_contrasts(
     tester = _Tester(replicates, raw, nuisances, sum(testable), np.random.default_rng(seed))
     results = []
     for contrast, is_testable in zip(contrasts, testable, strict=True):
-        p = adjusted = np.nan
+        p: np.ndarray | float = np.nan
+        adjusted: np.ndarray | float = np.nan
         if is_testable:
             contrast, p, adjusted = tester.test(contrast)
         table = _effects(contrast, normalised).assign(p=p, p_adjusted=adjusted)
@@ -154,7 +155,7 @@ class _Tester:
     @staticmethod
     def _no_clearer(first: permutation.Tested, second: permutation.Tested) -> permutation.Tested:
         """A second test is a second hurdle, and never a second chance."""
-        return permutation.Tested(*map(np.maximum, first, second))
+        return permutation.Tested(*(np.maximum(*pair) for pair in zip(first, second, strict=True)))
 
     def _slopes(self, rows: np.ndarray, x: np.ndarray, terms: list[Term], values: np.ndarray) -> np.ndarray:
         return slopes_of(x, self.blocks[rows], values, self.position.covariates(terms)[rows])

@@ -12,8 +12,8 @@ from ..measuring.measurements import in_words
 from . import remarks
 from .contrasts import LEVEL, Contrast, Difference
 from .crowding import COUNT
-from .curves import Curve
 from .replicates import Replicates
+from .statistics.curves import Curve
 
 _MOST_NAMED = 3
 _MOST_GROUPS = 24

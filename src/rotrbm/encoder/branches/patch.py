@@ -124,7 +124,8 @@ class Patch(Branch):
             layer = {name: arrays[f"patch_{scale}_{name}"] for name in STATE}
             fixed = (arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside", "rings"))
             settings = self.order, self.reflections, self.fade, self.contrast_power, self.usual_spread
-            gradients = _pooled_gradients(planes, *fixed, *layer.values(), *settings)
+            arguments = [*fixed, *layer.values(), *settings]
+            gradients = _pooled_gradients(planes, *arguments)
             # A signed root lets a few odd patches count beside many plain ones.
             parts.append(unit_length(signed_power(gradients, self.pooling_power, 1e-3)))
         return array_namespace(view.detail).concat(parts, axis=1)

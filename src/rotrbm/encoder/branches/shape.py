@@ -105,7 +105,8 @@ class Shape(Branch):
         names = ("edge_filters", "ridge_filters", "edge_steering", "ridge_steering", "windows")
         powers = [power for _, power in self.edges]
         intensity = self.intensity_weight * self.n_directions
-        pooled = _pooled_responses(planes, *(arrays[name] for name in names), powers, intensity)
+        arguments = [*(arrays[name] for name in names), powers, intensity]
+        pooled = _pooled_responses(planes, *arguments)
         amounts = xp.reshape(pooled, (outline.shape[0], -1))
         mean = xp.mean(amounts, axis=1, keepdims=True)
         # The small constant blunts the square root's infinite slope, which would magnify rounding errors.

@@ -4,7 +4,7 @@ The light is the colour of the glass between the cells. No treatment and no clas
 be divided by it, which it must not be by its stain.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -31,7 +31,8 @@ def by_light(lights: np.ndarray, least: int) -> list[np.ndarray]:
     return [rows for rows in clusters if len(rows) >= least]
 
 
-class MapsByLight(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class MapsByLight:
     """Gives an image the map of the sampled image whose light is nearest to its own."""
 
     maps: tuple[ColourMap, ...]

@@ -59,8 +59,8 @@ def doubt_of(labels: np.ndarray) -> str | None:
     sides = shared = 0
     for one, other in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
         differ = one != other
-        sides += np.count_nonzero(differ & (one > 0)) + np.count_nonzero(differ & (other > 0))
-        shared += 2 * np.count_nonzero(differ & (one > 0) & (other > 0))
+        sides += int(np.count_nonzero(differ & (one > 0)) + np.count_nonzero(differ & (other > 0)))
+        shared += 2 * int(np.count_nonzero(differ & (one > 0) & (other > 0)))
     if shared > _MOST_CONTACT * sides:
         return "is crowded with objects that touch"
     places, _, owners, areas = _pixels_of(labels)
