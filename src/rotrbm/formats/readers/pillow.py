@@ -30,9 +30,11 @@ class Frames:
         stream.seek(0)
         image: Any = plugin(stream)
         self._image = image
-        self._stored = image.tile[0].args if image.tile else None  # what Pillow's decoder is told
+        # What Pillow's decoder is told: a raw mode, alone or followed by the format's own settings.
+        told = image.tile[0].args if image.tile else None
+        self._stored, *self._settings = told if isinstance(told, tuple) and told else (told,)
         self._deep_png = image.format == "PNG" and self._stored in ("RGB;16B", "RGBA;16B", "LA;16B")
-        self._maxval = self._stored[1] if image.format == "PPM" and isinstance(self._stored, tuple) else 0
+        self._maxval = self._settings[0] if image.format == "PPM" and self._settings else 0
         mode = ImageMode.getmode(image.mode)
         self.shape = (getattr(image, "n_frames", 1), image.height, image.width, len(mode.bands))
         self.dtype = np.dtype("u2" if self._deep_png else mode.typestr)
@@ -109,7 +111,7 @@ class Frames:
         def unpack(rawmode: str) -> np.ndarray:
             with self._file.open() as stream:
                 image = self._plugin(stream)
-                image.tile = [tile._replace(args=rawmode) for tile in image.tile]
+                image.tile = [tile._replace(args=(rawmode, *self._settings)) for tile in image.tile]
                 return np.asarray(image)
 
         if self._stored == "LA;16B":
