@@ -3,7 +3,6 @@ import pytest
 from analysis.shapes import degrees_apart, draw, fitted, shapes
 
 from rotrbm import InputError, analysis
-from rotrbm.analysis.counting import evaluation
 from rotrbm.analysis.exploring.layout import to_cells
 from rotrbm.geometry import turn
 from rotrbm.images import imageset
@@ -85,7 +84,7 @@ def test_a_handful_of_labels_is_enough():
 
 
 def test_a_sample_of_many_labels_keeps_a_rare_class(monkeypatch):
-    monkeypatch.setattr(evaluation, "MOST_LABELLED", 40)
+    monkeypatch.setattr("rotrbm.classifier.folds.MOST_LABELLED", 40)
     labels = np.array(["common"] * 998 + ["rare"] * 2)
     result = analysis.evaluate(np.random.default_rng(0).normal(size=(1000, 2)), labels)
     assert result.confusion.sum(axis=1).tolist() == [38, 2]

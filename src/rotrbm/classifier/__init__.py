@@ -10,7 +10,9 @@
 5. Probabilities come from a discriminant analysis of the leave-one-out scores, or with more labels from a
    logistic regression on them.
 6. The suggestions are the images whose labels would most reduce the uncertainty about the others.
+7. If it is asked for, a small network learns from the labelled images' pixels too (`network/`).
 """
 
+from .folds import FOLDS, MOST_LABELLED, Split, UntestableError, sample_of_labels
 from .learner import Earlier, Learned, SemiSupervised
-from .predictor import ADDED_STATE, STATE, Assessment, Predictor, upgraded
+from .predictor import ADDED_STATE, STATE, Assessment, Opinion, Predictor, upgraded

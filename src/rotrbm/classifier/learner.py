@@ -42,6 +42,7 @@ class Earlier(NamedTuple):
 
     classes: np.ndarray
     arrays: dict[str, np.ndarray]
+    network: dict | None = None
 
 
 class _Fit(NamedTuple):

@@ -7,6 +7,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from .._neighbours import nearest
+from .network import blend
 from .regression import CHUNK, PENALTY, Kernel, Points, calibrated
 
 #: The arrays of a predictor, and their axes. Those with the axis "one" hold one number.
@@ -141,6 +142,13 @@ class Assessment(NamedTuple):
     strangeness: np.ndarray
 
 
+class Opinion(NamedTuple):
+    """What a network makes of some images, and the powers with which it is blended in."""
+
+    scores: np.ndarray
+    powers: np.ndarray
+
+
 class Predictor:
     """A fitted classifier of features. ``arrays`` are those of ``STATE`` and ``ADDED_STATE``."""
 
@@ -150,11 +158,14 @@ class Predictor:
         self.caution = float(arrays["caution"][0])
         self.centres = Points(arrays["centre_features"], arrays["centre_places"])
 
-    def assess(self, features: np.ndarray) -> Assessment:
-        parts = [self._assess(features[rows]) for rows in gen_batches(len(features), CHUNK)]
+    def assess(self, features: np.ndarray, opinion: Opinion | None = None) -> Assessment:
+        parts = []
+        for rows in gen_batches(len(features), CHUNK):
+            own = None if opinion is None else Opinion(opinion.scores[rows], opinion.powers)
+            parts.append(self._assess(features[rows], own))
         return Assessment(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _assess(self, features: np.ndarray) -> Assessment:
+    def _assess(self, features: np.ndarray, opinion: Opinion | None) -> Assessment:
         nodes = self.arrays["nodes"]
         centred = (features - self.arrays["mean"]).astype(np.float32)
         neighbours = Neighbours.of(centred, nodes)
@@ -165,7 +176,10 @@ class Predictor:
         # In double precision, the other rows of a batch cannot change how a row is rounded.
         points = Points(centred.astype(float), places.astype(float))
         similarity = self.kernel(points, self.centres)
-        chances = familiarity.temper(self.calibrated(similarity @ self.arrays["weights"]), self.caution)
+        chances = self.calibrated(similarity @ self.arrays["weights"])
+        if opinion is not None:
+            chances = blend(chances, *opinion)
+        chances = familiarity.temper(chances, self.caution)
         others = neighbours.others()
         is_new = others.found[:, :1] == neighbours.found[:, :1]
         directions = is_new * normalize(others.offsets(centred, nodes))

@@ -8,8 +8,15 @@ import numpy as np
 from .._errors import InputError
 from .._messages import counted, some
 from ..analysis.counting.copies import find_originals
-from ..analysis.counting.evaluation import Split, sample_of_labels
-from ..estimators import InvariantClassifier, Learner, class_order, with_new_features, with_unlabelled
+from ..classifier import Split, sample_of_labels
+from ..estimators import (
+    InvariantClassifier,
+    Learner,
+    class_order,
+    earlier_of,
+    with_new_features,
+    with_unlabelled,
+)
 from ..images import ImageSet
 from ..images.groups import find_groups
 from ..images.labels import shared_prefixes
@@ -97,7 +104,7 @@ class Labelled:
         earlier = self._earlier
         if earlier is not None:
             earlier = with_new_features(earlier, self.features[np.isin(self.rows, self._cut_anew)])
-        learner = Learner(self.features, model, self.seed, earlier, self.images, self.originals)
+        learner = Learner(self.features, model, self.seed, earlier_of(earlier), self.images, self.originals)
         return learner.without(np.searchsorted(self.rows, self._taken_off).tolist())
 
     def caveat(self) -> str:

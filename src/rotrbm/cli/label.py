@@ -95,7 +95,7 @@ def label(
         features, overview = _encoded(job, folder, identities, options, clusters)
         record.note(_digest(store))
         say("Preparing the classifier.")
-        learning = Learning(job.model, features, store, seed, earlier)
+        learning = Learning(job.model, features, store, seed, earlier, job.images)
         pictures = Pictures(job.model, job.images, overview)
         app = App(render_page(job.source.resolve().name, pictures, overview), store, pictures, learning)
         with learning.saving_to(folder):

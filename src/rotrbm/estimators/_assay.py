@@ -7,7 +7,7 @@ from .._errors import InputError
 from . import _files
 from ._adapting import Adapter
 from ._base import ImageEstimator
-from ._classifier import InvariantClassifier
+from ._classifying.classifier import InvariantClassifier
 from ._origin import steps_to_save
 from ._schema import Optional, Tensor
 from .protocols import Encoder

@@ -11,7 +11,7 @@ from . import _files
 from ._adapting import Precomputed
 from ._assay import Assay
 from ._base import ImageEstimator
-from ._classifier import InvariantClassifier
+from ._classifying.classifier import InvariantClassifier
 from ._clustering import InvariantClustering
 from ._encoder import InvariantEncoder
 from ._files import Record

@@ -10,7 +10,8 @@ import pandas as pd
 
 from .._errors import InputError
 from ..classifier import Learned
-from ..estimators import Encoder, InvariantClassifier, Learner, classifier_from, with_new_features
+from ..estimators import Encoder, InvariantClassifier, Learner, classifier_from, earlier_of, with_new_features
+from ..images import ImageSet
 from .accuracy import MOST_JUDGED, Stage, assess, random_order, stage_sizes, still_needed
 from .folder import Folder
 from .store import LabelStore, Snapshot
@@ -26,7 +27,8 @@ _MOST_COPIES = 8
 class Learning:
     """Answers from the labels that ``store`` holds, and refits when they have changed.
 
-    With an ``earlier`` classifier, the labels are added to those that it has learned from.
+    With an ``earlier`` classifier, the labels are added to those that it has learned from. If that has a
+    network, the saved classifier keeps it, which takes the ``images``. The page's guesses are the kernel's.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Learning:
         store: LabelStore,
         seed: int,
         earlier: InvariantClassifier | None = None,
+        images: ImageSet | None = None,
     ) -> None:
         #: Why the classifier on disk is out of date, if it is.
         self.trouble = ""
@@ -45,7 +48,8 @@ class Learning:
         self._squared_lengths = np.einsum("ij,ij->i", features, features)
         if earlier is not None:
             earlier = with_new_features(earlier, features[store.cut_anew()])
-        self._learner = Learner(features, model, seed, earlier=earlier, originals=_originals(store.contents))
+        originals = _originals(store.contents)
+        self._learner = Learner(features, model, seed, earlier_of(earlier), images, originals, disturbs=False)
         self._lock = threading.Lock()
         self._fit: tuple[Snapshot, Learned] | None = None
         self._saved: Learned | None = None

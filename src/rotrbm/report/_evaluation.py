@@ -10,7 +10,8 @@ from .._atomic import write_file
 from .._errors import InputError
 from .._parallel import ordered_map
 from .._progress import progress
-from ..analysis.counting.evaluation import MOST_LABELLED, Evaluation
+from ..analysis.counting.evaluation import Evaluation
+from ..classifier import MOST_LABELLED
 from ..estimators import Encoder, ImagesLike, as_encoder
 from ..images import as_image_set
 from .methods import methods
@@ -97,8 +98,17 @@ def _analysis(evaluation: Evaluation) -> str:
         f"A classifier of {len(evaluation.classes):,} classes was learned from {n_labelled:,} "
         "labelled images by kernel ridge regression, whose kernel joined the features with a graph of "
         "nearest neighbours among labelled and unlabelled images.",
-        f"It was tested on {len(evaluation.rows):,} of them by {evaluation.folds}-fold cross-validation.",
     ]
+    if evaluation._has_network:
+        sentences += [
+            "Its probabilities were pooled with those of a rotation-equivariant convolutional network, which "
+            "was trained on the same images.",
+            f"It was tested on {len(evaluation.rows):,} of them, which were held out of both.",
+        ]
+    else:
+        sentences.append(
+            f"It was tested on {len(evaluation.rows):,} of them by {evaluation.folds}-fold cross-validation."
+        )
     if evaluation.n_groups < len(evaluation.rows):
         sentences.append(
             f"Images that belonged together were kept in one fold, in {evaluation.n_groups:,} groups."

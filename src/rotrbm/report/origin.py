@@ -23,6 +23,8 @@ def describe_model(model: BaseEstimator, most_names: int | None = None) -> Itera
     encoder = model.encoder_ if isinstance(model, Assay) else vars(model).get("encoder_", model)
     yield _kind(model, most_names)
     yield f"Features: {_features(encoder)}."
+    if isinstance(model, InvariantClassifier) and model.network:
+        yield f"Network: it has {model.network_weight_:.0%} of the weight, and the kernel has the rest."
     if reading := vars(model).get("reading_") or vars(encoder).get("reading_"):
         yield Settings.from_dict(reading).describe()
     if isinstance(encoder, ObjectEncoder):

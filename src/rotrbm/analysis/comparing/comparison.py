@@ -21,6 +21,7 @@ from ...estimators import (
     as_encoder,
     cluster_labels,
     most_probable,
+    opinion_of_network,
     predictor_of,
 )
 from ...images import ImageSet, as_image_set
@@ -216,7 +217,7 @@ def compare_replicates(
             descriptions, typical = _describe_clusters(clusters, sample, sampled, features)
         shares = pd.get_dummies(listed["cluster"], prefix="cluster") if scorer is None else listed[[]]
         if isinstance(model, InvariantClassifier):
-            listed["predicted"] = _predicted(model, features)
+            listed["predicted"] = _predicted(model, images, features)
             classes = pd.Categorical(listed["predicted"]).set_categories(model.classes_)
             shares = shares.join(pd.get_dummies(classes, prefix="class"))
         listed = listed.assign(**images.centres_of_nuclei())
@@ -278,10 +279,13 @@ def _mean_features(replicates: Replicates, features: FeatureFile) -> np.ndarray:
     return sums[:-1] / counts[:, None]
 
 
-def _predicted(classifier: InvariantClassifier, features: FeatureFile) -> np.ndarray:
+def _predicted(classifier: InvariantClassifier, images: ImageSet, features: FeatureFile) -> np.ndarray:
     predictor = predictor_of(classifier)
-    batches = gen_batches(len(features), ROWS_AT_ONCE)
-    chances = np.concatenate([predictor.assess(features[rows]).chances for rows in batches])
+    parts = [
+        predictor.assess(features[rows], opinion_of_network(classifier, images.take(rows))).chances
+        for rows in gen_batches(len(features), ROWS_AT_ONCE)
+    ]
+    chances = np.concatenate(parts)
     chances[features.is_blank] = 0
     return most_probable(classifier.classes_, chances)
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from .._atomic import keep_copy
-from .._errors import InputError
-from .._neighbours import nearest, same_as
-from ._base import ImageEstimator
-from ._classifier import InvariantClassifier
-from ._loading import load
+from ..._atomic import keep_copy
+from ..._errors import InputError
+from ..._neighbours import nearest, same_as
+from .._base import ImageEstimator
+from .._loading import load
+from .classifier import InvariantClassifier
 
 # That share is 99% for nuclei that were outlined again, and about 40% for other nuclei of the same kind.
 _LEAST_RECOGNISED = 0.75
@@ -76,5 +76,6 @@ def _must_be_kept(path: Path, new: ImageEstimator) -> bool:
         same_arrays = all(
             np.array_equal(old.predictor_[name], new.predictor_[name]) for name in new.predictor_
         )
-        return not (same_arrays and np.array_equal(old.classes_, new.classes_))
+        same_network = np.array_equal(*(vars(one).get("network_", {}).get("head", ()) for one in (old, new)))
+        return not (same_arrays and same_network and np.array_equal(old.classes_, new.classes_))
     return isinstance(old, InvariantClassifier) or isinstance(new, InvariantClassifier)

@@ -1,10 +1,9 @@
 """A classifier of images that learns from a few labels."""
 
 import copy
-import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,72 +14,40 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._checks import Seed, check_count
-from .._errors import InputError
-from .._provenance import digest_of_labels
-from ..classifier import ADDED_STATE, STATE, Assessment, Earlier, Learned, Predictor, SemiSupervised, upgraded
-from ..encoder.disturbing import disturbed
-from ..images import ImageSet
-from ..tables.spelling import respelt
-from ._adapting import Precomputed
-from ._base import ImageEstimator, draw_seed, quiet
-from ._holding import HoldsEncoder, encoded
-from ._origin import note_fit
-from ._reference import columns_of, lend_sample, reference_of
-from ._schema import Optional, Tensor
-from .protocols import BlockEncoder, Encoder, ImagesLike
+from ..._checks import Seed, check_choice, check_count
+from ..._errors import InputError
+from ..._provenance import digest_of_labels
+from ...backend import Device
+from ...classifier import (
+    ADDED_STATE,
+    FOLDS,
+    STATE,
+    Assessment,
+    Earlier,
+    Learned,
+    Opinion,
+    Predictor,
+    Split,
+    UntestableError,
+    sample_of_labels,
+    upgraded,
+)
+from ...classifier.network import KERNEL_ALONE, NETWORK_STATE, Network, head_scores
+from ...images import ImageSet
+from ...images.groups import default_groups
+from ...tables.spelling import respelt
+from .._adapting import Precomputed
+from .._base import ImageEstimator, draw_seed, quiet
+from .._holding import HoldsEncoder, encoded
+from .._origin import note_fit
+from .._reference import lend_sample, reference_of
+from .._schema import Optional, Tensor
+from ..protocols import Encoder, ImagesLike
+from .learner import Learner, blocks_of
+from .networks import check_trainable, embed
 
 _MOST_UNLABELLED = 20_000
 _SUGGESTIONS_KEPT = 200
-
-
-class Learner(SemiSupervised):
-    """Learns from the ``features`` that ``model`` gave of a set, and so knows their blocks.
-
-    With ``earlier``, a classifier whose encoder is ``model``, every fit keeps what that has learned. With the
-    set's ``images``, it learns from disturbed copies of the labelled ones too.
-    """
-
-    def __init__(
-        self,
-        features: np.ndarray,
-        model: Encoder | None,
-        seed: int,
-        earlier: "InvariantClassifier | None" = None,
-        images: ImagesLike | None = None,
-        originals: np.ndarray | None = None,
-    ) -> None:
-        kept = None
-        if earlier is not None:
-            kept = Earlier(_as_classes_of(earlier, earlier.classes_), predictor_of(earlier).arrays)
-        disturb = None
-        if images is not None and isinstance(model, ImageEstimator) and isinstance(model, BlockEncoder):
-            disturb = partial(_encode_copies, model, model._rows(images), seed)
-        super().__init__(features, _blocks_of(model), seed, kept, disturb, originals)
-
-    def without(self, rows: Sequence[int]) -> Self:
-        """A learner that has forgotten the labels which the earlier classifier has for ``rows``."""
-        if self._kept is None or not len(rows):
-            return self
-        learner = copy.copy(self)
-        learner._kept = self._kept.take(~np.isin(self._kept.origins, self._originals[list(rows)]))
-        return learner
-
-
-def _encode_copies(model: Encoder, images: ImageSet, seed: int, rows: np.ndarray) -> np.ndarray:
-    """The features of a disturbed copy of each of ``rows``."""
-    chosen = images.take(rows)
-
-    def on_chunk(place: slice, chunk: np.ndarray) -> np.ndarray:
-        copies = disturbed(chunk, np.random.default_rng([seed, place.start]))
-        return np.asarray(quiet(model).transform(chosen.chunk(place, copies)))
-
-    with warnings.catch_warnings(action="ignore"):  # that the copies are unlike the training images
-        return chosen.map(on_chunk)
-
-
-def _blocks_of(model: Encoder | None) -> list[slice]:
-    return [part for part in columns_of(model).values() if part.start is None or part.stop > part.start]
 
 
 @dataclass(eq=False, repr=False)
@@ -92,6 +59,9 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     stain, exposure, focus and scale count as more labels. Its confidence falls for images that are unlike the
     training images.
 
+    With ``network``, a small convolutional network that shares its filters over turns learns from the labelled
+    images' pixels too. Labels that it has not seen decide how much it counts, down to nothing.
+
     Parameters
     ----------
     encoder : transformer of images or "precomputed", default=None
@@ -100,6 +70,11 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         every method takes a matrix of features in place of images. Only rotrbm's own encoders can be saved.
     reflections : bool, default=False
         Treat mirror images as alike.
+    network : bool, default=False
+        Also train the network, which pays from a few hundred labels on, where the arrangement of an object's
+        parts decides its class. Fitting it needs the ``torch`` extra and 50 labels. Predicting needs neither.
+    device : str or torch.device, default=None
+        Where the network is trained. By default that is the CPU.
     random_state : int, RandomState, Generator or None, default=None
         Fixes the samples and the default encoder.
     verbose : bool, default=False
@@ -115,6 +90,8 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         The model whose features are classified. Another library's is its ``transformer``.
     reading_ : dict
         How the training images were read, if they came from ``read_images`` or ``open_images``.
+    network_weight_ : float
+        How much the network counts, from 0 for nothing to 1 for everything.
 
     References
     ----------
@@ -137,6 +114,8 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     encoder: Encoder | str | None = None
     _: KW_ONLY
     reflections: bool = False
+    network: bool = False
+    device: Device = None
     random_state: Seed = None
     verbose: bool = False
 
@@ -149,35 +128,48 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
             **{name: Tensor(axes) for name, axes in STATE.items()},
             **{name: Optional(Tensor(axes)) for name, axes in ADDED_STATE.items()},
         },
+        "network_": Optional(
+            {"filters": dict, "reflections": bool, **{k: Tensor(axes) for k, axes in NETWORK_STATE.items()}}
+        ),
         "suggestions_": Optional(Tensor(())),
     }
 
-    def fit(self, X: ImagesLike, y: ArrayLike | None = None, features: np.ndarray | None = None) -> Self:
+    def fit(
+        self,
+        X: ImagesLike,
+        y: ArrayLike | None = None,
+        features: np.ndarray | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn from images ``X``, of which those with a ``y`` of "" or -1 have no label.
 
         ``y`` is by default the labels of what ``read_images`` gave. ``features``, if a fitted ``encoder``
         already made them, save that work. Of over 20,000 unlabelled images, a random sample is used.
+
+        ``groups`` has each image's slide or well, so that the network is weighed on groups that it has not
+        seen. By default they are the wells, stacks or fields that ``read_images`` found.
         """
         with self._fitting():
             images = self._first_rows(X, features)
             seed = draw_seed(self.random_state)
             labelled, labels = labelled_part(_labels_of(images, y), len(images))
+            split = self._split(images, labelled, labels, groups, seed) if self.network else None
             self._fit_encoder(X, images, features, seed)
-            self._learn(images, labelled, labels, features, seed, None)
+            self._learn(images, labelled, labels, features, seed, None, split)
             note_fit(self, "fit", images)
         return self
 
     def grow(self, X: ImagesLike, y: ArrayLike | None = None) -> Self:
         """Keep all that was learned, and add the images ``X`` with their labels ``y``, as `fit` takes them.
 
-        The encoder stays as it is. An image that the classifier already holds takes its new label, and
-        ``round`` is its class ``Round``.
+        The encoder stays as it is, and so do a network's filters and weight. An image that the classifier
+        already holds takes its new label, and ``round`` is its class ``Round``.
         """
         with self._fitting(fresh=False):
             images = self._new_rows(X)
             labelled, labels = labelled_part(_labels_of(images, y), len(images))
             labels = _as_classes_of(self, labels)
-            self._learn(images, labelled, labels, None, draw_seed(self.random_state), self)
+            self._learn(images, labelled, labels, None, draw_seed(self.random_state), earlier_of(self))
             note_fit(self, "grow", images)
         return self
 
@@ -221,14 +213,26 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
             return self._used[self._learned.suggest(count)]
         return self.suggestions_[:count].copy()
 
+    @property
+    def network_weight_(self) -> float:
+        check_is_fitted(self)
+        kernel, network = self.network_["powers"] if "network_" in vars(self) else KERNEL_ALONE
+        return float(network / (kernel + network)) if network else 0.0
+
     def __sklearn_is_fitted__(self) -> bool:
         return "predictor_" in vars(self)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("network", self.network, (False, True))
+        if self.network and (self.encoder == "precomputed" or isinstance(self.encoder, Precomputed)):
+            raise InputError("network=True learns from pixels, which precomputed features do not have.")
 
     def _validate_state(self, fitted: dict[str, Any]) -> None:
         fitted["predictor_"].pop("typical_gap", None)  # it scaled a second outlier score of earlier releases
         super()._validate_state(fitted)
         if not ADDED_STATE.keys() <= fitted["predictor_"].keys():
-            fitted["predictor_"] = upgraded(fitted["predictor_"], _blocks_of(fitted["encoder_"]))
+            fitted["predictor_"] = upgraded(fitted["predictor_"], blocks_of(fitted["encoder_"]))
         predictor = fitted["predictor_"]
         if reference_of(fitted["encoder_"]) is None:  # earlier releases stored a second sample
             lend_sample(fitted["encoder_"], predictor["nodes"], predictor["mean"])
@@ -240,12 +244,36 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
         labels: np.ndarray,
         features: np.ndarray | None,
         seed: int,
-        earlier: "InvariantClassifier | None",
+        earlier: Earlier | None,
+        split: Split | None = None,
     ) -> None:
         used = with_unlabelled(labelled, np.setdiff1d(np.arange(len(images)), labelled), seed)
         features = encoded(self.encoder_, images, used, features)
         learner = Learner(features, self.encoder_, seed, earlier, images.take(used))
-        self._keep(learner.fit_rows(np.searchsorted(used, labelled), labels), used)
+        learned = None
+        if split is not None:
+            split = split._replace(rows=np.searchsorted(used, split.rows))
+            reflections = bool(self.reflections or vars(self.encoder_).get("reflections"))
+            learned = learner.train_network(split, reflections, self.device, bool(self.verbose))[0]
+        if learned is None or len(learned.rows) < len(labelled):
+            learned = learner.fit_rows(np.searchsorted(used, labelled), labels)
+        self._keep(learned, used)
+
+    def _split(
+        self, images: ImageSet, labelled: np.ndarray, labels: np.ndarray, groups: ArrayLike | None, seed: int
+    ) -> Split:
+        check_trainable(len(labelled), self.device)
+        chosen = sample_of_labels(labels, seed)
+        if groups is not None:
+            if np.shape(groups) != (len(images),):
+                raise InputError(f"groups has shape {np.shape(groups)} for {len(images)} images.")
+            return Split.of(labelled[chosen], labels[chosen], np.asarray(groups), None, FOLDS, seed)
+        every_label = np.full(len(images), "", object)
+        every_label[labelled] = labels.astype(str)
+        if found := default_groups(images.obs, every_label):
+            with suppress(UntestableError):
+                return Split.of(labelled[chosen], labels[chosen], found.names, None, FOLDS, seed)
+        return Split.of(labelled[chosen], labels[chosen], None, None, FOLDS, seed)
 
     def _keep(self, learned: Learned, used: np.ndarray) -> None:
         if learned.predictor is None:
@@ -255,6 +283,9 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
             )
         self.classes_ = learned.classes
         self.predictor_ = learned.predictor.arrays
+        assert isinstance(learned.source, Learner)
+        if (network := learned.source.network_for(learned)) is not None:
+            self.network_ = network
         self.suggestions_ = used[learned.suggest(_SUGGESTIONS_KEPT)]
         self.encoder_ = copy.copy(self.encoder_)
         lend_sample(self.encoder_, self.predictor_["nodes"], self.predictor_["mean"])
@@ -280,6 +311,7 @@ def classifier_from(
     classifier.encoder_ = model
     classifier.__dict__.update({name: vars(model).get(name) for name in ("image_shape_", "n_features_in_")})
     classifier._keep(learned, np.arange(len(learned.source.points.features)) if rows is None else rows)
+    classifier.network = "network_" in vars(classifier)
     if order:
         classifier.class_order_ = np.array(order, object)
     return classifier
@@ -296,6 +328,23 @@ def _as_classes_of(classifier: InvariantClassifier, labels: np.ndarray) -> np.nd
     if all(isinstance(label, str) for label in (*classifier.classes_, *labels)):
         return respelt(labels, class_order(classifier))
     return labels
+
+
+def earlier_of(classifier: InvariantClassifier | None) -> Earlier | None:
+    """What a `Learner` builds on."""
+    if classifier is None:
+        return None
+    classes = _as_classes_of(classifier, classifier.classes_)
+    return Earlier(classes, predictor_of(classifier).arrays, vars(classifier).get("network_"))
+
+
+def opinion_of_network(classifier: InvariantClassifier, images: ImageSet) -> Opinion | None:
+    """It reads the ``images`` only if the classifier has a network that counts."""
+    if not classifier.network_weight_:
+        return None
+    state = classifier.network_
+    embeddings = embed(Network(state), classifier._rows(images))
+    return Opinion(head_scores(state["head"], embeddings), state["powers"])
 
 
 def predictor_of(classifier: InvariantClassifier) -> Predictor:
@@ -318,7 +367,7 @@ def assess(
     chunk = images.chunk(rows)
     if features is None:
         features = np.asarray(encoder.transform(chunk), np.float32)
-    found = predictor.assess(features)
+    found = predictor.assess(features, opinion_of_network(classifier, chunk))
     blank = blank_rows(chunk.images)
     found.chances[blank] = 0
     found.unfamiliar[blank] = True
