@@ -17,7 +17,7 @@ from rotrbm.datasets._splits import alternate
 from rotrbm.io import Settings
 
 FOLDERS = ("hep2", "pbc", "jurkat", "kather", "galaxies", "plankton", "wafers", "mpeg7", "herlev")
-SETS = (*FOLDERS, "mnist-rot", "fashion-rot")
+SETS = (*FOLDERS, "mitoses", "mnist-rot", "fashion-rot")
 CACHE = Path(".benchmarks")
 
 

@@ -7,6 +7,7 @@ from sklearn.utils import gen_batches
 
 from ._parallel import ordered_map
 
+_SETTLING_ROUNDS = 10
 _MOST_SUGGESTED = 40
 _SPARE = 4  # candidates
 _ROUNDING = 2e-6  # of a squared length: how far a product in single precision may be off
@@ -111,3 +112,33 @@ def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
     total = graph.sum()
     inside = edges.data[labels[edges.row] == labels[edges.col]].sum()
     return float(inside / total - np.sum((np.bincount(labels, graph.sum(axis=1)) / total) ** 2))
+
+
+def merged(graph: sparse.csr_array, labels: np.ndarray, count: int) -> np.ndarray:
+    """``labels`` as at most ``count`` clusters. Each step joins the pair that is best for modularity."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    while labels.max() >= count:
+        members = _members(labels)
+        between = (members.T @ graph @ members).toarray() / graph.sum()
+        gains = between - np.outer(between.sum(axis=0), between.sum(axis=0))
+        np.fill_diagonal(gains, -np.inf)
+        kept, gone = np.unravel_index(gains.argmax(), gains.shape)
+        labels = np.unique(np.where(labels == gone, kept, labels), return_inverse=True)[1]
+    return labels
+
+
+def settled(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+    """Each row moves to the cluster where it adds most to the modularity, for as long as none is emptied."""
+    degrees = graph.sum(axis=1)
+    for _ in range(_SETTLING_ROUNDS):
+        members = _members(labels)
+        by_chance = np.outer(degrees, degrees @ members) / degrees.sum()
+        moved = ((graph @ members).toarray() - by_chance).argmax(axis=1)
+        if np.array_equal(moved, labels) or len(np.unique(moved)) <= labels.max():
+            break
+        labels = moved
+    return labels
+
+
+def _members(labels: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))

@@ -22,9 +22,9 @@ class Recipe:
     reflections: bool = False
     #: The one named "shape" gives the angles, and must see the object view.
     branches: tuple[Branch, ...] = (
-        Patch(prefix="frame_", view="frame", weight=1.0, n_features=100, whitening=0.2, tolerance=1.5,
+        Patch(prefix="frame_", view="frame", weight=0.75, n_features=100, whitening=0.2, tolerance=1.5,
               scales=((1.3, 26, 1), (2.8, 16, 6))),
-        Shape(prefix="frame_", view="frame", weight=0.45, n_features=200, whitening=0.4, tolerance=0.4,
+        Shape(prefix="frame_", view="frame", weight=0.4, n_features=200, whitening=0.4, tolerance=0.4,
               n_units=400, n_rotations=16, edges=((0.7, 0.7),)),
         Shape(weight=0.8, n_features=300, whitening=0.4, tolerance=0.4,
               n_units=600, n_rotations=16, edges=((0.7, 0.7),)),
@@ -32,7 +32,7 @@ class Recipe:
     )  # fmt: skip
     #: What the measurements leave of the vector is divided by the other branches' weights, each times a power
     #: of how alike some images and their nearest neighbours are in that branch.
-    likeness_power: float = 6
+    likeness_power: float = 8
     least_likeness: float = 0.35
     likeness_images: int = 1_500
 

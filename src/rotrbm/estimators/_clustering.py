@@ -1,6 +1,7 @@
 """Groups of like images, without labels."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from .protocols import Encoder, ImagesLike, PoseEstimator
 
 _AVERAGED_MEMBERS = 80
 _ROWS_AT_ONCE = 5_000
+_MOST_SPARE = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -138,7 +140,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
         graph = _neighbours.neighbour_graph(features, self.n_neighbors)
         most = _neighbours.most_suggested(len(features))
         counts = [self.n_clusters] if self.n_clusters else list(range(2, most + 1))
-        vectors = _neighbours.spectrum(graph, max(counts), seed)[1]
+        vectors = _neighbours.spectrum(graph, max(counts) + _MOST_SPARE, seed)[1]
 
         def split(count: int, restarts: int) -> np.ndarray:
             kmeans = KMeans(count, n_init=restarts, random_state=seed)
@@ -149,7 +151,12 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
             for count in counts:
                 scores.append(_neighbours.modularity(graph, split(count, 1)))
                 advance()
-        best = split(counts[np.argmax(scores)], 10)
+        # The leading eigenvectors may cut one long class in two before they part two close ones. So a few
+        # more clusters are tried too, and joined again.
+        count = counts[np.argmax(scores)]
+        finer = range(count, min(count + _MOST_SPARE, max(count, len(features) // 10)) + 1)
+        tries = [_neighbours.settled(graph, _neighbours.merged(graph, split(n, 3), count)) for n in finer]
+        best = max(tries, key=partial(_neighbours.modularity, graph))
         _, labels, sizes = np.unique(best, return_inverse=True, return_counts=True)
         return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 

@@ -42,7 +42,7 @@ class Network:
         self._layers = FixedLayers(state["filters"])
 
     def embed(self, sources: Sources) -> np.ndarray:
-        """The mean of an image's and its mirror image's features, and without reflections their difference."""
+        """The mean of the features of an image and its mirror image, and if that counts their difference."""
         batches = gen_batches(len(sources.planes), _BATCH)
         return np.concatenate([self._embed(sources.take(rows)) for rows in batches])
 

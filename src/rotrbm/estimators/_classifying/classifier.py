@@ -59,8 +59,8 @@ class InvariantClassifier(ClassifierMixin, HoldsEncoder):
     stain, exposure, focus and scale count as more labels. Its confidence falls for images that are unlike the
     training images.
 
-    With ``network``, a small convolutional network that shares its filters over turns learns from the labelled
-    images' pixels too. Labels that it has not seen decide how much it counts, down to nothing.
+    With ``network``, a small convolutional network that shares its filters over turns learns from the
+    labelled images' pixels too. Labels that it has not seen decide how much it counts, down to nothing.
 
     Parameters
     ----------
