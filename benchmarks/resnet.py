@@ -1,26 +1,23 @@
-"""ImageNet's ResNet-18, fine-tuned on a set's training labels: the strongest peer in accuracy.
+"""ImageNet's ResNet-18: the encoder's peer in speed.py, and when fine-tuned the network's in network.py."""
 
-    python benchmarks/resnet.py [--epochs N] [SET ...]
-
-A set takes 6 to 8 minutes on two cores. Each epoch and each result is kept in .benchmarks/, so a run resumes.
-"""
-
-import argparse
 import math
-from functools import partial
 
 import numpy as np
 import torch
-from common import CACHE, FOLDERS, load, print_table, remembered
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
 
-from rotrbm._atomic import atomic_path
+from rotrbm.classifier.network import Sources
+from rotrbm.classifier.network.augmenting import disturbed_views
+from rotrbm.classifier.network.training import mixed_precision
+from rotrbm.encoder.disturbing import zoom_factors
 
 SIDE = 96
 BATCH = 32
 EPOCHS = 15
+LEAST_STEPS = 400
+STRENGTH = 0.5  # of the disturbances
 
 
 class Block(nn.Module):
@@ -58,9 +55,16 @@ def resnet18():
 
 def as_input(images):
     """(n, side, side[, channels]) in [0, 1], resized and with ImageNet's normalisation."""
-    planes = torch.tensor(images).reshape(*images.shape[:3], -1).movedim(3, 1)
-    if planes.shape[2] != SIDE:
-        planes = nn.functional.interpolate(planes, (SIDE, SIDE), mode="bilinear", antialias=True)
+    return normalised(resized(torch.tensor(images).reshape(*images.shape[:3], -1).movedim(3, 1)))
+
+
+def resized(planes):
+    if planes.shape[2] == SIDE:
+        return planes
+    return nn.functional.interpolate(planes, (SIDE, SIDE), mode="bilinear", antialias=True)
+
+
+def normalised(planes):
     mean = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
     deviation = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
     return ((planes - mean) / deviation).contiguous(memory_format=torch.channels_last)
@@ -72,54 +76,59 @@ def one_pass(model, images, dtype):
             model(as_input(images[start : start + BATCH]).to(dtype))
 
 
-def fine_tuned_accuracy(name, epochs):
-    """AdamW in one cycle up to 0.002, with random quarter turns and flips. Tests average four turns."""
-    train, _, test = load(name)
+def sources_of(images):
+    return Sources(*map(torch.from_numpy, Sources.of(images.squares(slice(None)), None)))
+
+
+def grid_of(angles, mirrored, zooms):
+    cos, sin, hand = np.cos(angles) / zooms, np.sin(angles) / zooms, np.where(mirrored, -1, 1)
+    maps = np.moveaxis(np.array([[hand * cos, -hand * sin, 0 * cos], [sin, cos, 0 * cos]], np.float32), 2, 0)
+    return nn.functional.affine_grid(torch.from_numpy(maps), [len(maps), 1, SIDE, SIDE], False)
+
+
+def fine_tuned(train, seed):
+    """A function from images to their classes.
+
+    It gets what rotrbm's network gets: any turn, mirrors, the disturbances, smoothed labels, bfloat16 where
+    the processor has it, and eight orientations at test time. AdamW runs in one cycle up to 0.002.
+    """
     classes, codes = np.unique(train.labels, return_inverse=True)
-    torch.manual_seed(0)
+    sources = sources_of(train)
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
     model = resnet18()
     model.fc = nn.Linear(512, len(classes))
-    optimiser = torch.optim.AdamW(model.parameters())
+    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
     steps = math.ceil(len(train) / BATCH)
+    epochs = max(EPOCHS, math.ceil(LEAST_STEPS / steps))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.002, epochs=epochs, steps_per_epoch=steps)
-    parts = {"model": model, "optimiser": optimiser, "schedule": schedule}
-    checkpoint = CACHE / f"resnet-{name}-{epochs}.pt"
-    if checkpoint.exists():
-        for key, state in torch.load(checkpoint).items():
-            parts[key].load_state_dict(state)
 
-    for epoch in range(schedule.last_epoch // steps, epochs):
-        rng = np.random.default_rng(epoch)
+    def logits_of(views):
+        with mixed_precision(torch.device("cpu")):
+            return model(normalised(views)).float()
+
+    for _ in range(epochs):
         for rows in np.array_split(rng.permutation(len(train)), steps):
-            views = np.stack([np.rot90(image, rng.integers(4)) for image in train.images[rows]])
-            flipped = rng.random(len(rows)) < 0.5
-            views[flipped] = views[flipped, :, ::-1]
+            zooms = zoom_factors(len(rows), rng, STRENGTH, 1)
+            grid = grid_of(rng.uniform(0, 2 * np.pi, len(rows)), rng.random(len(rows)) < 0.5, zooms)
+            logits = logits_of(disturbed_views(sources.take(rows), grid.numpy(), STRENGTH, rng))
             optimiser.zero_grad()
-            nn.functional.cross_entropy(model(as_input(views)), torch.tensor(codes[rows])).backward()
+            nn.functional.cross_entropy(logits, torch.tensor(codes[rows]), label_smoothing=0.1).backward()
             optimiser.step()
             schedule.step()
-        with atomic_path(checkpoint) as temporary:
-            torch.save({key: part.state_dict() for key, part in parts.items()}, temporary)
-
     model.eval()
-    with torch.inference_mode():
-        batches = as_input(test.images).split(BATCH)
-        votes = [sum(model(batch.rot90(k, (2, 3))).softmax(1) for k in range(4)) for batch in batches]
-    checkpoint.unlink()
-    return 100 * float(np.mean(classes[torch.cat(votes).argmax(1).numpy()] == test.labels))
 
+    @torch.inference_mode()
+    def predict(images):
+        tested = sources_of(images)
+        votes = torch.zeros(len(images), len(classes))
+        for rows in np.array_split(np.arange(len(images)), math.ceil(len(images) / BATCH)):
+            planes, levels, _ = tested.take(rows)
+            ones = np.ones(len(rows))
+            for view in range(8):
+                grid = grid_of((view + 0.5) * np.pi / 4 * ones, view % 2 * ones, ones)
+                views = nn.functional.grid_sample(planes, grid, align_corners=False) + levels
+                votes[rows] += logits_of(views).softmax(1)
+        return classes[votes.argmax(1).numpy()]
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sets", nargs="*", default=FOLDERS)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    options = parser.parse_args()
-    scores = [
-        remembered(f"resnet-{name}-{options.epochs}", partial(fine_tuned_accuracy, name, options.epochs))
-        for name in options.sets
-    ]
-    print_table(["", *options.sets], [["ResNet-18, fine-tuned", *(f"{score:.1f}" for score in scores)]])
-
-
-if __name__ == "__main__":
-    main()
+    return predict

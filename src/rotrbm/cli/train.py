@@ -112,9 +112,8 @@ def _with_network(
 
     reflections = bool(vars(labelled.job.model).get("reflections"))
     learned, chances, trained = learner.train_network(split, reflections, device, verbose=True)
-    say(
-        f"{_how(labelled)}, without the network: {_right(evaluation_of(learned, split, chances[split.tested]))}."
-    )
+    whole = evaluation_of(learned, split, chances[split.tested])
+    say(f"{_how(labelled)}, without the network: {_right(whole)}.")
     held_out = split._replace(tested=trained.is_held_out)
     alone = evaluation_of(learned, held_out, chances[held_out.tested])
     result = evaluation_of(learned, held_out, trained.chances, has_network=True)
