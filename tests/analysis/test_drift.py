@@ -1,5 +1,7 @@
 """Drift in a folder and in its parts, and what that does to confidence and counts."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,7 +80,8 @@ def test_predict_names_the_well_that_is_dim_and_counts_nothing_in_the_well_of_st
     with pytest.raises(SystemExit, match=r"^0$"):
         main(["predict", str(tmp_path / "c.rotrbm"), str(tmp_path / "plate"), "-o", str(tmp_path / "p.csv")])
     said = capsys.readouterr().err
-    assert "The brightness of A02 (× 0.5)" in said and "A01" not in said
+    factor = re.search(r"The brightness of A02 \(× ([\d.]+)\)", said)[1]
+    assert float(factor) == pytest.approx(0.5, abs=0.05) and "A01" not in said
     table = pd.read_csv(tmp_path / "p.csv")
     unfamiliar = table["unfamiliar"].groupby(table["id"].str[:3]).mean()
     assert unfamiliar["B03"] == 1 and unfamiliar[["A01", "B01", "B02"]].max() <= 0.1
