@@ -2,7 +2,7 @@
 
     python benchmarks/network.py [--only network|resnet] [SET ...]
 
-Times are CPU seconds from images in memory to a classifier. Set OMP_NUM_THREADS=1, so that no thread's waiting
+Times are CPU seconds from images in memory to a classifier. Set OMP_NUM_THREADS=1, so that no waiting
 counts. Each result is kept in .benchmarks/, so a run resumes.
 """
 

@@ -15,8 +15,8 @@ from rotrbm.encoder.disturbing import zoom_factors
 
 SIDE = 96
 BATCH = 32
-EPOCHS = 15
-LEAST_STEPS = 400
+EPOCHS = 30
+LEAST_STEPS = 600
 STRENGTH = 0.5  # of the disturbances
 
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from .._errors import InputError
 from .._messages import counted, some
@@ -25,6 +26,9 @@ from ..tables.spelling import respelt
 from ._console import say
 from ._job import Job
 from ._options import Reading
+
+# Three groups against three lie apart by chance one time in ten, and four against four one time in 35.
+_LEAST_GROUPS = 4
 
 
 class Labelled:
@@ -109,6 +113,11 @@ class Labelled:
 
     def caveat(self) -> str:
         """What a cross-validated accuracy does not say."""
+        if 0 < (count := self._most_groups_of_a_class()) < _LEAST_GROUPS:
+            return (
+                f"But {count} {self._noun}s of a class cannot show that the classes differ, since so few may "
+                f"differ by chance. Label at least {_LEAST_GROUPS} of each."
+            )
         if not self._n_unlabelled:
             return "That holds for images like these. On another slide or day, `rotrbm audit` measures it."
         others = counted(self._n_unlabelled, "other")
@@ -116,6 +125,15 @@ class Labelled:
             f"That is the accuracy on the labelled images, not on the set with its {others}, "
             "which `rotrbm audit` measures."
         )
+
+    def _most_groups_of_a_class(self) -> int:
+        """0 unless there are groups, and each holds one class."""
+        if self.groups is None:
+            return 0
+        pairs = pd.DataFrame({"group": self.groups, "label": self.labels})[
+            self.labels != ""
+        ].drop_duplicates()
+        return int(pairs["label"].value_counts().max()) if pairs["group"].is_unique else 0
 
     def _follow_page(self, table: Path) -> None:
         """A labelling page's table also tells the order of the classes, and which labels were taken off."""
