@@ -1,6 +1,7 @@
 """Experiments whose design would mislead a plain test, from the small inputs in ROTRBM_DATA/faults."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -54,6 +55,7 @@ def test_each_cell_line_has_its_own_controls(compared):
 
 def test_a_turned_plate_is_named_and_left_out(compared):
     assert "plate3 has failed: its controls are swapped" in compared("turned-plate", f"--by drug {CONTROLS}")
+    assert 'role="alert">The plate plate3 has failed' in Path("out/report.html").read_text("utf-8")
     scores = pd.read_csv("out/scores.csv")
     assert scores.loc[scores["plate"] == "plate3", "score"].isna().all()
     assert scores.loc[scores["drug"] == "active", "score"].mean() == pytest.approx(1, abs=0.05)
