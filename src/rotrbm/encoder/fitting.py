@@ -57,24 +57,33 @@ def learn(
     described = _describe(network, backend, images.take(rows), "Describing")
     copied = np.flatnonzero(places < recipe.n_copies)
     copies = _describe(network, backend, images.take(rows[copied]), "Disturbing", fitting.seed)
+    codes = np.empty(0)
+
+    def fit_branch(number: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """What one branch learns, and its features. Each draws its own numbers, so they can run at once."""
+        nonlocal codes
+        branch = recipe.branches[number]
+        rng = np.random.default_rng([fitting.seed, number])
+        own = branch.fit(described[branch.name], fitting._replace(rng=rng))
+        if branch is recipe.shape:
+            codes = recipe.shape.code(own, described[branch.name])
+        alone = replace(network, arrays=own | branch.constants(own)).on(backend)
+        # Descriptors are the bulk of a fit's memory, so each is let go of once it has served.
+        values = _activate(branch, alone, backend, described.pop(branch.name))
+        changed = _activate(branch, alone, backend, copies.pop(branch.name))
+        changes = changed - backend.xp.take(values, backend.indices(copied), axis=0)
+        sample = backend.indices(np.flatnonzero(places < branch.most_images))
+        mean, axes = _output_layer(branch, backend.xp.take(values, sample, axis=0), changes, backend)
+        output = {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
+        return branch.named(own) | output, (backend.to_numpy(values) - mean) @ axes
+
     claims = {}
     fixed_shares = {}
     blocks = []
     with images.progress("Learning", len(recipe.branches) + 1) as advance:
-        for branch in recipe.branches:
-            own = branch.fit(described[branch.name], fitting)
-            learned |= branch.named(own)
-            if branch is recipe.shape:
-                codes = recipe.shape.code(own, described[branch.name])
-            alone = replace(network, arrays=own | branch.constants(own)).on(backend)
-            # Descriptors are the bulk of a fit's memory, so each is let go of once it has served.
-            values = _activate(branch, alone, backend, described.pop(branch.name))
-            changed = _activate(branch, alone, backend, copies.pop(branch.name))
-            changes = changed - backend.xp.take(values, backend.indices(copied), axis=0)
-            sample = backend.indices(np.flatnonzero(places < branch.most_images))
-            mean, axes = _output_layer(branch, backend.xp.take(values, sample, axis=0), changes, backend)
-            learned |= {f"{branch.name}_mean": mean, f"{branch.name}_axes": axes}
-            features = (backend.to_numpy(values) - mean) @ axes
+        fits = ordered_map(fit_branch, range(len(recipe.branches)), backend.lib is np, at_once=2)
+        for branch, (own, features) in zip(recipe.branches, fits, strict=True):
+            learned |= own
             blocks.append(features)
             if isinstance(branch, Measurements):
                 fixed_shares[branch.name] = _measured_share(branch, network)
@@ -83,7 +92,6 @@ def learn(
                 # A branch in which no image is like any other, as the outline of tissue, adds only noise.
                 likeness = max(_likeness(features[places < recipe.likeness_images]), recipe.least_likeness)
                 claims[branch.name] = branch.weight * likeness**recipe.likeness_power
-            del values, changed, changes
             advance()
 
         rest = 1 - sum(fixed_shares.values())

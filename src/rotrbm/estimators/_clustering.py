@@ -22,7 +22,7 @@ from ._origin import note_fit
 from ._schema import Optional, Tensor
 from .protocols import Encoder, ImagesLike, PoseEstimator
 
-_AVERAGED_MEMBERS = 80
+_AVERAGED_MEMBERS = 48
 _ROWS_AT_ONCE = 5_000
 _MOST_SPARE = 4
 
@@ -60,7 +60,7 @@ class InvariantClustering(ClusterMixin, HoldsEncoder):
     n_clusters_ : int
         The number of clusters.
     cluster_images_ : ndarray of shape (n_clusters, side, side[, channels])
-        The average of each cluster's members (80 at most), aligned if the encoder gives angles. It is
+        The average of each cluster's members (48 at most), aligned if the encoder gives angles. It is
         absent if ``fit`` was given no images.
     encoder_ : fitted model
         The model whose features were clustered.

@@ -27,7 +27,7 @@ from .shape import ImageShape, Sliceable
 
 Rows = slice | np.ndarray
 
-_CHUNK_VALUES = 2**23
+_CHUNK_VALUES = 3 * 2**21
 _MOST_ROWS = 1024
 _MAPPED_VALUES = 2**21
 
