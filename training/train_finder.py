@@ -36,12 +36,13 @@ class Trainer:
         self.step = 0
         self.layers = TrainableLayers()
         unet(torch.zeros(1, 4, SIDE, SIDE), self.layers)
-        self.layers["head"].weight.data *= 0.01
+        self.layers.convolutions["head"].weight.data *= 0.01
         # Muon, which reached a given loss sooner than AdamW, wants each layer's filters as a matrix.
-        self._matrices = {layer.weight: layer.weight.detach().flatten(1) for layer in self.layers.values()}
+        convolutions = list(self.layers.convolutions.values())
+        self._matrices = {layer.weight: layer.weight.detach().flatten(1) for layer in convolutions}
         self._optimisers = [
             torch.optim.Muon(self._matrices.values(), weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW([layer.bias for layer in self.layers.values()], weight_decay=0),
+            torch.optim.AdamW([layer.bias for layer in convolutions], weight_decay=0),
         ]
 
     def run(self, crops: Crops, checkpoint: Path, last: int, decay: int = 1) -> None:

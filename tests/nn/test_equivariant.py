@@ -113,7 +113,7 @@ def test_the_finders_network_is_the_same_in_torch_in_numpy_and_compiled_and_turn
     planes = torch.randn(2, 4, 32, 48)
     trainable = TrainableLayers()
     unet(planes, trainable)
-    for layer in trainable.values():
+    for layer in trainable.convolutions.values():
         nn.init.normal_(layer.bias)
     expected = unet(planes, trainable).detach().numpy()
     layers = FixedLayers(trainable.weights())
