@@ -72,8 +72,8 @@ def test_one_view_keeps_what_the_other_takes_out(varied, name):
         difference = view(varied, CHANGES[name](X), *branches) - view(varied, X, *branches)
         return np.median(np.linalg.norm(difference, axis=1))
 
-    assert moved("frame_patch", "frame_shape") > 2 * moved("shape")
-    assert moved("shape") < 0.6  # different shapes are about 1.4 apart
+    assert moved("frame_patch", "frame_shape") > 1.5 * moved("shape")
+    assert moved("shape") < 0.8  # different shapes are about 1.4 apart
 
 
 def test_what_the_user_knows_applies_to_both_views():

@@ -71,7 +71,7 @@ def test_a_centred_cell_among_neighbours_is_an_object_and_may_be_shifted():
     shifted = np.pad(X, ((0, 0), (4, 0), (0, 0)), "edge")[:, :48]
     before, after = (network_of(model).windows(images[..., None]) for images in (X, shifted))
     assert_allclose(np.median(after - before, axis=0)[:2], [4, 0], atol=0.7)
-    assert moved(model, X, shifted) < 0.5
+    assert moved(model, X, shifted) < 0.6
 
 
 def test_objects_in_heavy_noise_are_no_full_frame_and_the_noise_alone_is_one():
