@@ -123,11 +123,12 @@ def held_out_slides():
     return {slide: remembered(f"classifier-{slide}", partial(without, slide)) for slide in slides}
 
 
-def other_laboratories(seed):
+def other_laboratories(seed, network=False):
     """Each laboratory of blood-labs, judged by a classifier of all eight classes of pbc."""
 
     def compute():
-        classifier = rotrbm.InvariantClassifier(random_state=seed).fit(rotrbm.read_images(folder("pbc")))
+        classifier = rotrbm.InvariantClassifier(network=network, random_state=seed)
+        classifier.fit(rotrbm.read_images(folder("pbc")))
         others = rotrbm.open_images(folder("blood-labs"))
         results = {"both in one folder": judged(classifier, opened_alone(others, classifier))}
         for name in LABORATORIES:
@@ -142,12 +143,14 @@ def other_laboratories(seed):
             )
         return results
 
-    return remembered(f"classifier-laboratories-{seed}", compute)
+    return remembered(f"classifier-laboratories-{seed}-{network}", compute)
 
 
 def laboratories():
-    runs = [other_laboratories(seed) for seed in range(3)]
-    new_material({name: columns(*(run[name] for run in runs)) for name in runs[0]})
+    for network in (False, True):
+        print("With the network:" if network else "By default:")
+        runs = [other_laboratories(seed, network) for seed in range(3)]
+        new_material({name: columns(*(run[name] for run in runs)) for name in runs[0]})
 
 
 def slides():

@@ -71,7 +71,7 @@ class TrainableLayers(nn.Module):
         """What `FixedLayers` runs the network from."""
         tensors: dict[str, Tensor] = {}
         for name, layer in self.convolutions.items():
-            weight = layer.get_parameter("weight")
+            weight: Tensor = layer.get_parameter("weight")
             if self.normalised:
                 weight, bias = cast(_Normalisation, self.norms[name]).folded(weight)
             else:

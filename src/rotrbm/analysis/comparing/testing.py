@@ -155,7 +155,7 @@ class _Tester:
     @staticmethod
     def _no_clearer(first: permutation.Tested, second: permutation.Tested) -> permutation.Tested:
         """A second test is a second hurdle, and never a second chance."""
-        return permutation.Tested(*(np.maximum(*pair) for pair in zip(first, second, strict=True)))
+        return permutation.Tested(*map(np.maximum, first, second))
 
     def _slopes(self, rows: np.ndarray, x: np.ndarray, terms: list[Term], values: np.ndarray) -> np.ndarray:
         return slopes_of(x, self.blocks[rows], values, self.position.covariates(terms)[rows])

@@ -50,8 +50,9 @@ class Trainer:
         device: Device = None,
     ) -> None:
         self._device = torch.device(device or "cpu")
-        self._fixed = measure_inputs(sources) | {"reflections": reflections}
-        self._statistics = {name: self._tensor(self._fixed[name]) for name in ("mean", "deviation", "scale")}
+        statistics = measure_inputs(sources)
+        self._fixed = statistics | {"reflections": reflections}
+        self._statistics = {name: self._tensor(values) for name, values in statistics.items()}
         self._sources = Sources(*map(self._tensor, sources))
         self._codes = self._tensor(codes)
         self._strength = 1.0 if is_disturbed else _MILD

@@ -8,7 +8,7 @@ separable Hermite functions, so the patches of a whole image take three matrix p
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -124,7 +124,7 @@ class Patch(Branch):
             layer = {name: arrays[f"patch_{scale}_{name}"] for name in STATE}
             fixed = (arrays[f"patch_{scale}_{name}"] for name in ("filters", "mix", "inside", "rings"))
             settings = self.order, self.reflections, self.fade, self.contrast_power, self.usual_spread
-            arguments = [*fixed, *layer.values(), *settings]
+            arguments: list[Any] = [*fixed, *layer.values(), *settings]
             gradients = _pooled_gradients(planes, *arguments)
             # A signed root lets a few odd patches count beside many plain ones.
             parts.append(unit_length(signed_power(gradients, self.pooling_power, 1e-3)))

@@ -6,7 +6,7 @@ only permutes the descriptor. It is computed once, and never on a turned image.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -105,7 +105,7 @@ class Shape(Branch):
         names = ("edge_filters", "ridge_filters", "edge_steering", "ridge_steering", "windows")
         powers = [power for _, power in self.edges]
         intensity = self.intensity_weight * self.n_directions
-        arguments = [*(arrays[name] for name in names), powers, intensity]
+        arguments: list[Any] = [*(arrays[name] for name in names), powers, intensity]
         pooled = _pooled_responses(planes, *arguments)
         amounts = xp.reshape(pooled, (outline.shape[0], -1))
         mean = xp.mean(amounts, axis=1, keepdims=True)

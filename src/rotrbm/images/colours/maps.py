@@ -1,6 +1,7 @@
 """Affine maps of red, green and blue, and how one is fitted to a batch of images."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ _LEAST_VARIANCE = 1e-5
 _UPPER = np.triu_indices(3)
 
 
-class ColourMap(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ColourMap:
     """Turns a row of red, green and blue into ``row @ matrix + offset``."""
 
     matrix: np.ndarray
@@ -60,8 +62,8 @@ class Moments(NamedTuple):
         return Moments(self.means[rows], self.covariances[rows])
 
     def mapped(self, colour_map: ColourMap) -> "Moments":
-        matrix, offset = colour_map
-        return Moments(self.means @ matrix + offset, matrix.T @ self.covariances @ matrix)
+        matrix = colour_map.matrix
+        return Moments(self.means @ matrix + colour_map.offset, matrix.T @ self.covariances @ matrix)
 
     def pooled(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance of all the images' pixels together."""
