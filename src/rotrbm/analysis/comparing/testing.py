@@ -155,7 +155,9 @@ class _Tester:
     @staticmethod
     def _no_clearer(first: permutation.Tested, second: permutation.Tested) -> permutation.Tested:
         """A second test is a second hurdle, and never a second chance."""
-        return permutation.Tested(*map(np.maximum, first, second))
+        p = np.maximum(first.p, second.p)
+        adjusted = np.maximum(first.adjusted, second.adjusted)
+        return permutation.Tested(p, adjusted, np.maximum(first.welch, second.welch))
 
     def _slopes(self, rows: np.ndarray, x: np.ndarray, terms: list[Term], values: np.ndarray) -> np.ndarray:
         return slopes_of(x, self.blocks[rows], values, self.position.covariates(terms)[rows])
