@@ -171,3 +171,22 @@ def test_intervals_hold_the_true_ec50_of_a_share():
     rng = np.random.default_rng(0)
     curves = [fit_curve(DOSES, rng.binomial(60, hill(DOSES, start=0.03, end=0.95)) / 60) for _ in range(150)]
     assert 0.9 <= np.mean([curve.low <= 15 <= curve.high for curve in curves]) <= 0.99
+
+
+def test_the_score_sees_the_ratios_and_a_later_plate_must_have_them():
+    replicates = experiment()
+    rng = np.random.default_rng(0)
+    is_positive = replicates.is_positive[replicates.of_image]
+    features = rng.normal(size=(len(is_positive), 5)).astype(np.float32)
+    ratios = (rng.normal(size=len(features)) + 8 * is_positive)[:, None].astype(np.float32)
+    means = replicates.mean(pd.DataFrame(features)).to_numpy()
+    _, scorer, scores, _ = score_images(replicates, means, features, rng, None, ratios)
+    assert (len(scorer.spread), scorer.n_ratios) == (5, 1)
+    assert_allclose(scores, is_positive, atol=0.05)
+    assert_allclose(score_images(replicates, means, features, rng, scorer, ratios).scores, scores, atol=0.05)
+    with pytest.raises(InputError, match="--nuclei"):
+        score_images(replicates, means, features, rng, scorer, ratios[:, :0])
+
+    plain = score_images(replicates, means, features, rng).scorer
+    with_ratios, without = (score_images(replicates, means, features, rng, plain, r) for r in (ratios, None))
+    assert_allclose(with_ratios.scores, without.scores)

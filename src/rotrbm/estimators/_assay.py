@@ -47,8 +47,8 @@ class Assay(ImageEstimator):
             {
                 "negative": Tensor(("features",)),
                 "spread": Tensor(("features",)),
-                "shift": Optional(Tensor(("features",))),
-                "direction": Optional(Tensor(("features",))),
+                "shift": Optional(Tensor(("features_and_ratios",))),
+                "direction": Optional(Tensor(("features_and_ratios",))),
                 "window": float,
                 "by_share": bool,
             }

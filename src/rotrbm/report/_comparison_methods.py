@@ -25,6 +25,8 @@ def analysis_sentences(verdict: Verdict) -> Iterator[str]:
             f"each {noun} their mean, scaled from 0 for the negative control to 1 for the positive. "
             f"No {noun} was scored by a fit that included it."
         )
+    if verdict.scores_ratios:
+        yield "It was fitted to the features and to each channel's log ratio of nucleus to cytoplasm."
     if verdict.drift is not None:
         yield "The model and the scale of the scores were fixed by an earlier run, and not fitted again."
     if verdict.quality is not None:

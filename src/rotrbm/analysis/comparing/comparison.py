@@ -206,7 +206,7 @@ def compare_replicates(
     listed = tables.image_table(replicates, images.ids)
 
     with tempfile.TemporaryFile() as file:
-        features, measures, sampled, fields = observe(
+        features, measures, sampled, fields, ratios = observe(
             encoder, images, replicates, sample, file, remembered, verbose
         )
         descriptions: dict[str, str] = {}
@@ -226,7 +226,7 @@ def compare_replicates(
 
         scores = noise = carriers = None
         if replicates.control is not None:
-            scored = score_images(replicates, raw.features, features, rng, scorer)
+            scored = score_images(replicates, raw.features, features, rng, scorer, ratios)
             replicates, scorer, scores, _ = scored
             noise = noise_of(scored, raw.features, features)
         each = sampled[measured_names(sampled)].set_axis(sample).join(shares)
@@ -240,6 +240,7 @@ def compare_replicates(
         crowding = find_crowding(replicates, images.obs, sample, each, features)
         verdict, profiles = judge(replicates, raw, seed, noise, crowding)
         verdict = replace(verdict, units=units, shares=descriptions, fields=fields, carriers=carriers)
+        verdict = replace(verdict, scores_ratios=scorer is not None and scorer.n_ratios > 0)
         if scorer is not None and controls is not None:
             verdict = replace(verdict, drift=find_drift(replicates, raw, scorer, units, controls))
         else:

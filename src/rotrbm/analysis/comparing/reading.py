@@ -13,6 +13,7 @@ from ...images.fields import read_fields
 from ..measuring.measurements import Measurer, measured_names
 from ..table import measurer_for
 from .flags import Quality, flag_fields, has_fields, quality_of
+from .ratios import log_ratios
 from .replicates import Replicates
 from .scoring import ROWS_AT_ONCE
 
@@ -49,6 +50,8 @@ class Observed(NamedTuple):
     sampled: pd.DataFrame
     #: What `flag_fields` gives.
     fields: pd.DataFrame | None
+    #: What `log_ratios` gives, of all images.
+    ratios: np.ndarray
 
 
 class _Part(NamedTuple):
@@ -76,6 +79,7 @@ def observe(
     sums = []
     counts = []
     sampled = []
+    ratios = []
     qualities: dict[str, Quality] = {}
     for part in spread_rows(
         "Measuring and encoding", work, measurer.chunks(), verbose, is_thread_safe(encoder)
@@ -87,6 +91,7 @@ def observe(
         sums.append(grouped.sum())
         counts.append(grouped.count())
         sampled.append(part.measurements[np.isin(part.rows, sample)])
+        ratios.append(log_ratios(encoder, part.measurements))
         qualities |= part.qualities
 
     means = pd.concat(sums).groupby(level=0).sum() / pd.concat(counts).groupby(level=0).sum()
@@ -95,7 +100,7 @@ def observe(
         means["objects_per_field"] = (replicates.table["images"] / replicates.table["fields"]).to_numpy()
     fields = flag_fields(images, replicates, qualities, verbose) if are_fields else None
     features = FeatureFile(file, np.concatenate(blanks))
-    return Observed(features, means, pd.concat(sampled, ignore_index=True), fields)
+    return Observed(features, means, pd.concat(sampled, ignore_index=True), fields, np.concatenate(ratios))
 
 
 def _part(

@@ -13,6 +13,7 @@ from ..._errors import InputError
 from ..._messages import option
 from ...images import Sliceable
 from .failures import agreeing_signs, find_failures
+from .ratios import WithRatios
 from .replicates import Replicates
 
 ROWS_AT_ONCE = 4096
@@ -31,9 +32,9 @@ class Scorer:
     negative, spread : ndarray of shape (n_features,)
         The mean of the negative control's images, and their standard deviation about their plates' means.
         The distance of a profile is measured in units of ``spread``.
-    shift : ndarray of shape (n_features,), or None without a positive control
+    shift : ndarray of shape (n_features + n_ratios,), or None without a positive control
         The positive control's mean less the negative's.
-    direction : ndarray of shape (n_features,), or None without a positive control
+    direction : ndarray of shape (n_features + n_ratios,), or None without a positive control
         Fisher's discriminant, in log odds for a unit of each feature.
     window : float
         The positive control's mean `likeness` less the negative's, which is a score of 1.
@@ -60,10 +61,9 @@ class Scorer:
         """How much images with these `odds` are like the positive control's."""
         return _likeness(odds, self._distance, self.by_share)
 
-    def score(self, features: np.ndarray, is_negative: np.ndarray) -> np.ndarray:
-        """The score of each image of one plate, against those that are its negative controls."""
-        likeness = self.likeness(self.odds(features, features[is_negative].mean(axis=0)))
-        return (likeness - likeness[is_negative].mean()) / self.window
+    @property
+    def n_ratios(self) -> int:
+        return 0 if self.direction is None else len(self.direction) - len(self.negative)
 
     @property
     def _distance(self) -> float:
@@ -88,6 +88,7 @@ def score_images(
     features: Sliceable,
     rng: np.random.Generator,
     scorer: Scorer | None = None,
+    ratios: np.ndarray | None = None,
 ) -> Scored:
     """Score each image, with a given ``scorer`` or with fits to the controls. A well's score is their mean.
 
@@ -99,9 +100,29 @@ def score_images(
     means : ndarray of shape (wells, n_features)
     features : array of shape (images, n_features)
         They may be on disk, and are read in parts.
+    ratios : ndarray of shape (images, n_ratios), optional
+        What `log_ratios` gives. Only the discriminant sees them.
     """
+    n_features = means.shape[1]
+    n_ratios = 0 if ratios is None else ratios.shape[1]
+    if scorer is not None:
+        _check_suits(scorer, n_features, n_ratios)
+        n_ratios = scorer.n_ratios
+    if ratios is not None and n_ratios:
+        means = np.hstack([means, replicates.mean(pd.DataFrame(ratios))])
+        features = WithRatios(features, ratios)
     if scorer is not None:
         return _with_scorer(replicates, means, features, scorer)
+    scored = _with_fits(replicates, means, features, rng)
+    own = scored.scorer
+    return scored._replace(
+        scorer=replace(own, negative=own.negative[:n_features], spread=own.spread[:n_features])
+    )
+
+
+def _with_fits(
+    replicates: Replicates, means: np.ndarray, features: Sliceable, rng: np.random.Generator
+) -> Scored:
     controls = _Controls(replicates, means, features, rng)
     if replicates.positive is None:
         return Scored(replicates, controls.baseline())
@@ -120,12 +141,20 @@ def score_images(
     return Scored(replicates, scorer, _scaled(replicates, likeness, zeros, windows), odds)
 
 
-def _with_scorer(replicates: Replicates, means: np.ndarray, features: Sliceable, scorer: Scorer) -> Scored:
-    if len(scorer.negative) != means.shape[1]:
+def _check_suits(scorer: Scorer, n_features: int, n_ratios: int) -> None:
+    if len(scorer.negative) != n_features:
         raise InputError(
             f"The scorer was made from {len(scorer.negative):,} features, and the model gives "
-            f"{means.shape[1]:,}; give the model that it was made with."
+            f"{n_features:,}; give the model that it was made with."
         )
+    if scorer.n_ratios not in (0, n_ratios):
+        raise InputError(
+            "The assay scores nuclei with their cytoplasm, and these images have none; give whole fields "
+            f"with their nuclei, and {option('nuclei', True)}."
+        )
+
+
+def _with_scorer(replicates: Replicates, means: np.ndarray, features: Sliceable, scorer: Scorer) -> Scored:
     if scorer.direction is None:
         if replicates.positive is not None:
             raise InputError(

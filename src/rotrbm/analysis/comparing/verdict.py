@@ -43,6 +43,8 @@ class Verdict:
     shares: dict[str, str] = field(default_factory=dict)
     fields: pd.DataFrame | None = None
     carriers: pd.DataFrame | None = None
+    #: Whether the score saw the ratios of nucleus to cytoplasm beside the features.
+    scores_ratios: bool = False
     #: Under an assay, the sentences that say how the controls have drifted from its own.
     drift: list[str] | None = None
 

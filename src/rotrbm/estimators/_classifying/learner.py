@@ -21,6 +21,9 @@ from .._reference import columns_of
 from ..protocols import BlockEncoder, Encoder, ImagesLike
 from .networks import Trained, embed, train_network
 
+# Copies must reach beyond the next laboratory to cover it. At 2, the labels often reject them.
+_COPY_STRENGTH = 1.4
+
 
 class Learner(SemiSupervised):
     """Learns from the ``features`` that ``model`` gave of a set, and so knows their blocks.
@@ -126,7 +129,7 @@ def _encode_copies(model: Encoder, images: ImageSet, seed: int, rows: np.ndarray
     chosen = images.take(rows)
 
     def on_chunk(place: slice, chunk: np.ndarray) -> np.ndarray:
-        copies = disturbed(chunk, np.random.default_rng([seed, place.start]))
+        copies = disturbed(chunk, np.random.default_rng([seed, place.start]), _COPY_STRENGTH)
         return np.asarray(quiet(model).transform(chosen.chunk(place, copies)))
 
     with warnings.catch_warnings(action="ignore"):  # that the copies are unlike the training images
