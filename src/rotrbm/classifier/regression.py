@@ -185,7 +185,7 @@ def tune(
         factors_with_copies = _search(loss_with_copies, untuned) if has_enough else untuned
         # Where brightness or size is what tells the classes apart, copies that change them are mislabelled.
         # They also hide which blocks matter, so each side is judged with its own weights.
-        keep_copies = loss_with_copies(factors_with_copies, ~sample.is_copy) <= 1.05 * loss(factors) + 0.03
+        keep_copies = loss_with_copies(factors_with_copies, ~sample.is_copy) <= 1.05 * loss(factors) + 0.05
         if keep_copies:
             factors = factors_with_copies
 
