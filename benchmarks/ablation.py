@@ -35,14 +35,14 @@ def random_units(visible, count, rng, backend, seeded=patch_branch._seeded_machi
 
 # The branches that are kept of the fitted encoder's features, and what to change before fitting.
 EVERY = tuple(branch.name for branch in Recipe.branches)
-PATCHES = ("frame_patch", "patch")
+PATCHES = ("frame_patch",)
 VARIANTS = {
     "The encoder": (EVERY, []),
     "The frame view and the measurements": (("frame_patch", "frame_shape", "measurements"), []),
-    "The object view and the measurements": (("patch", "shape", "measurements"), []),
+    "The object view and the measurements": (("shape", "measurements"), []),
     "Without the measurements": (EVERY[:-1], []),
-    "Without the patch branches": (("frame_shape", "shape", "measurements"), []),
-    "The patch branches alone": (PATCHES, []),
+    "Without the patch branch": (("frame_shape", "shape", "measurements"), []),
+    "The patch branch alone": (PATCHES, []),
     "… with random units": (
         PATCHES,
         [untrained_patches(), patch.object(patch_branch, "_seeded_machine", random_units)],
