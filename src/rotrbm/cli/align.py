@@ -95,17 +95,18 @@ def _turned(
     images: "ImageSet", poses: "dict[str, np.ndarray]", side: int | None, **options: bool
 ) -> "Iterator[tuple[np.ndarray, bool]]":
     """Each image as its row of ``poses`` says, and whether its last channel is opacity."""
+    from .._parallel import ordered_map
     from .._progress import progress
     from ..analysis import upright
 
+    def turn(row: int) -> "tuple[np.ndarray, bool]":
+        original = images.original(row)
+        pose = {name: values[row] for name, values in poses.items()}
+        shift = pose.get("shift_x", 0), pose.get("shift_y", 0)
+        mirrored = pose.get("mirrored", False)
+        return upright(original, pose["angle"], mirrored, shift=shift, side=side, **options), original.alpha
+
     with progress("Aligning", len(images)) as advance:
-        for row in range(len(images)):
-            original = images.original(row)
-            pose = {name: values[row] for name, values in poses.items()}
-            shift = pose.get("shift_x", 0), pose.get("shift_y", 0)
-            mirrored = pose.get("mirrored", False)
-            yield (
-                upright(original, pose["angle"], mirrored, shift=shift, side=side, **options),
-                original.alpha,
-            )
+        for turned in ordered_map(turn, range(len(images))):
+            yield turned
             advance()
