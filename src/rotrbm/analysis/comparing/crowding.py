@@ -36,12 +36,17 @@ class Crowding(NamedTuple):
     slopes: np.ndarray
     inverse: np.ndarray
     deviations: np.ndarray
+    #: The columns that are the clusters' shares, which add up to 1.
+    clusters: np.ndarray
 
     def explained(self, shifts: np.ndarray, closer: np.ndarray) -> np.ndarray:
         """The part of ``shifts`` that may come from being so much ``closer``. It is never more than all."""
         errors = np.sqrt(np.sum(closer @ self.inverse * closer, axis=-1, keepdims=True)) * self.deviations
         most = _ALLOWANCE * np.sign(shifts) * (closer @ self.slopes) + _ERRORS * errors
-        return np.nan_to_num(np.sign(shifts) * np.minimum(most.clip(0), np.abs(shifts)))
+        explained = np.nan_to_num(np.sign(shifts) * np.minimum(most.clip(0), np.abs(shifts)))
+        left = np.nan_to_num(shifts - explained)[..., self.clusters]
+        explained[..., self.clusters] += left - _balanced(left)
+        return explained
 
     def of_wells(self, replicates: Replicates, profiles: Profiles) -> Profiles:
         """Wells that are denser or sparser than their controls, moved back by what that may explain."""
@@ -58,6 +63,17 @@ class Crowding(NamedTuple):
         closer = np.nan_to_num(self.closeness - controls(self.closeness))
         values[rows] -= self.explained((values - controls(values))[rows], closer[rows])
         return profiles.like(values)
+
+
+def _balanced(shifts: np.ndarray) -> np.ndarray:
+    """The rises or the falls of shares, shrunk until they cancel.
+
+    What crowding gives to some clusters it takes from the others, even where no well shows that loss.
+    """
+    rises = shifts.clip(min=0).sum(axis=-1, keepdims=True)
+    falls = -shifts.clip(max=0).sum(axis=-1, keepdims=True)
+    own_side = np.where(shifts > 0, rises, falls)
+    return shifts * np.minimum(rises, falls) / np.maximum(own_side, 1e-12)
 
 
 def differ_in_density(counts: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -97,4 +113,6 @@ def find_crowding(
     parts = [within(measures.to_numpy(float)), within(features[sample])]
     slopes = np.hstack([(inverse @ near.T).astype(part.dtype) @ part for part in parts])
     deviations = np.hstack([part.std(axis=0) for part in parts])
-    return Crowding(replicates.mean(pd.DataFrame(closeness)).to_numpy(float), slopes, inverse, deviations)
+    of_wells = replicates.mean(pd.DataFrame(closeness)).to_numpy(float)
+    clusters = np.flatnonzero(measures.columns.str.startswith("cluster_"))
+    return Crowding(of_wells, slopes, inverse, deviations, clusters)
