@@ -36,7 +36,7 @@ class Crowding(NamedTuple):
     slopes: np.ndarray
     inverse: np.ndarray
     deviations: np.ndarray
-    #: The columns that are the clusters' shares, which add up to 1.
+    #: The columns that are the clusters' shares.
     clusters: np.ndarray
 
     def explained(self, shifts: np.ndarray, closer: np.ndarray) -> np.ndarray:
@@ -44,8 +44,12 @@ class Crowding(NamedTuple):
         errors = np.sqrt(np.sum(closer @ self.inverse * closer, axis=-1, keepdims=True)) * self.deviations
         most = _ALLOWANCE * np.sign(shifts) * (closer @ self.slopes) + _ERRORS * errors
         explained = np.nan_to_num(np.sign(shifts) * np.minimum(most.clip(0), np.abs(shifts)))
-        left = np.nan_to_num(shifts - explained)[..., self.clusters]
-        explained[..., self.clusters] += left - _balanced(left)
+        # If crowding is most of what moves the clusters, they have formed around it and show nothing else.
+        moved = np.nan_to_num(shifts[..., self.clusters])
+        own = explained[..., self.clusters]
+        left = np.square(moved - own).sum(axis=-1, keepdims=True)
+        follow_crowding = left < np.square(moved).sum(axis=-1, keepdims=True) / 2
+        explained[..., self.clusters] = np.where(follow_crowding, moved, own)
         return explained
 
     def of_wells(self, replicates: Replicates, profiles: Profiles) -> Profiles:
@@ -63,17 +67,6 @@ class Crowding(NamedTuple):
         closer = np.nan_to_num(self.closeness - controls(self.closeness))
         values[rows] -= self.explained((values - controls(values))[rows], closer[rows])
         return profiles.like(values)
-
-
-def _balanced(shifts: np.ndarray) -> np.ndarray:
-    """The rises or the falls of shares, shrunk until they cancel.
-
-    What crowding gives to some clusters it takes from the others, even where no well shows that loss.
-    """
-    rises = shifts.clip(min=0).sum(axis=-1, keepdims=True)
-    falls = -shifts.clip(max=0).sum(axis=-1, keepdims=True)
-    own_side = np.where(shifts > 0, rises, falls)
-    return shifts * np.minimum(rises, falls) / np.maximum(own_side, 1e-12)
 
 
 def differ_in_density(counts: np.ndarray, others: np.ndarray) -> np.ndarray:
